@@ -1,0 +1,75 @@
+//! What a deletion takes along, here and in the child clusters.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{APPS, Base, HelmRelease, ManagedCluster, SUBSCRIPTION_UID, Subscription};
+use crate::engine::{Live, Loss, Plan, Result, Section, Tone, reference_of};
+use crate::sources::{Key, Lean, ObjectRef, Scope};
+
+/// Descriptions and HelmReleases have owner references, so the engine finds those.
+pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+    let key = &loss.object.key;
+    if loss.is(APPS, "Subscription") {
+        let bases = live.list_metadata(
+            APPS,
+            "Base",
+            &Scope::default().labelled(format!("{SUBSCRIPTION_UID}={}", loss.meta.uid)),
+        )?;
+        Ok(bases.iter().map(|meta| Loss::of(Base::KIND.named(meta.key()), meta, "")).collect())
+    } else if loss.is(APPS, "Description") {
+        let (whole, fate) = (live.find(&loss.object)?, fate(live, &key.namespace, "deleted")?);
+        let generic = whole.iter().filter(|whole| whole.json["spec"]["deployer"] != "Helm");
+        let raw = generic.flat_map(|whole| whole.json["spec"]["raw"].as_array()).flatten();
+        Ok(raw.map(|raw| shipped(raw, &fate)).collect())
+    } else if loss.is(APPS, "HelmRelease") {
+        let Some(HelmRelease { spec, .. }) = live.get(key)? else { return Ok(Vec::new()) };
+        let name = if spec.release_name.is_empty() { &spec.chart } else { &spec.release_name };
+        let release = ObjectRef::new("", "Helm release", Key::new(&spec.target_namespace, name));
+        Ok(vec![Loss::remote(
+            release,
+            format!("chart {} {}, {}", spec.chart, spec.version, fate(live, &key.namespace, "uninstalled")?),
+        )])
+    } else {
+        Ok(Vec::new())
+    }
+}
+
+fn fate(live: &Live, namespace: &str, verb: &str) -> Result<String> {
+    Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
+        Some(cluster) => format!("{verb} in cluster {}", cluster.metadata.key()),
+        None => format!("{verb} if the cluster of {namespace}, which has no ManagedCluster, can still be reached"),
+    })
+}
+
+/// Only the identity leaves this function: the rest can be a Secret.
+fn shipped(raw: &Value, fate: &str) -> Loss {
+    let decoded = raw.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let object = match decoded.and_then(|json| serde_json::from_slice(&json).ok()) {
+        Some(object) => reference_of(&object),
+        None => ObjectRef::new("", "Object", Key::global("that cannot be decoded")),
+    };
+    let contents = if object.kind == "Namespace" { ", with everything in it" } else { "" };
+    Loss::remote(object, format!("{fate}{contents}"))
+}
+
+pub fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+    let mut sections = Vec::new();
+    for loss in plan.losses.iter().filter(|loss| loss.is(APPS, "Subscription")) {
+        let Some(subscription) = live.get::<Subscription>(&loss.object.key)? else { continue };
+        let bound = subscription.bound_clusters().map(|key| ManagedCluster::KIND.named(key)).collect_vec();
+        let clusters = live.find_all(&bound)?.into_iter().map(|cluster| cluster.meta.key().to_string()).collect_vec();
+        let feeds = subscription.spec.feeds.iter().map(|feed| {
+            let contents = if feed.kind == "Namespace" { ", with everything in it, whoever put it there" } else { "" };
+            format!("{} {}{contents}", feed.kind, Key::new(&feed.namespace, &feed.name))
+        });
+        let heading = format!("{} is uninstalled from {}", loss.object, crate::text::count(clusters.len(), "cluster"));
+        sections.push(Section::new(
+            Tone::Bad,
+            heading,
+            clusters.iter().map(|name| format!("cluster {name}")).chain(feeds),
+        ));
+    }
+    Ok(sections)
+}

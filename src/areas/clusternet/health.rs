@@ -1,0 +1,107 @@
+//! Broken links in the tree: what is missing, bound to nothing, or stuck.
+
+use jiff::Timestamp;
+
+use super::recreation::LAG;
+use super::tree::{LEVELS, Node, Tree};
+use super::{Base, Description, KINDS, ManagedCluster, Subscription};
+use crate::engine::{Reading, Rule, Severity, Survey, Surveyor, World};
+use crate::sources::{Lean, Source};
+use crate::text::{age, some_of};
+
+fn warning(id: &'static str, answer: Surveyor) -> Rule {
+    Rule { id, severity: Severity::Warning, survey: Some(Reading { kinds: KINDS, answer }), ..Rule::default() }
+}
+
+pub fn missing() -> Rule {
+    Rule {
+        summary: "every link from a Subscription down to its releases exists",
+        explanation: "From v0.17 Clusternet does not notice a deleted Description, so the application stays \
+                      uninstalled. A feed that cannot be resolved has the same look.",
+        remedy: "Check that the feeds exist, then touch the Subscription or restart Clusternet's controller manager.",
+        ..warning("intermediate-missing", missing_links)
+    }
+}
+
+pub fn stale_binding() -> Rule {
+    Rule {
+        summary: "a Subscription is bound only to clusters that exist",
+        explanation: "The ManagedCluster is gone, yet the Subscription still counts it. No Base was deleted by \
+                      mistake, and the workloads may still run in that cluster.",
+        remedy: "Have the Subscription rescheduled by editing its subscribers, or register the cluster again.",
+        ..warning("subscription-stale-binding", |_, source, survey| {
+            for subscription in source.all::<Subscription>().filter(|_| source.knows_all(ManagedCluster::KIND)) {
+                for gone in subscription.bound_clusters().filter(|key| source.get::<ManagedCluster>(key).is_none()) {
+                    survey.report(subscription, format!("is bound to cluster {gone}, which no longer exists"));
+                }
+            }
+        })
+    }
+}
+
+pub fn stuck() -> Rule {
+    Rule {
+        summary: "no deletion waits on a finalizer for long",
+        explanation: "Finalizers are released from the bottom up, so the lowest object holds all above it. Often its \
+                      ManagedCluster went first, and nobody is left to clean up.",
+        remedy: "Bring the cluster or its agent back. If it is gone for good, `tenure release` the object.",
+        ..warning("intermediate-stuck", stuck_objects)
+    }
+}
+
+fn is_past(time: Option<Timestamp>) -> bool {
+    time.is_some_and(|time| Timestamp::now().duration_since(time) > LAG)
+}
+
+fn missing_links(_: &World, source: &Source, survey: &mut Survey) {
+    let tree = Tree::of(source);
+    for node in tree.nodes().filter(|node| is_past(node.meta().creation_timestamp) && !node.meta().is_terminating()) {
+        if LEVELS.get(node.level + 1).is_some_and(|kind| source.knows_all(kind)) {
+            lacks(source, node, tree.children(node))
+                .into_iter()
+                .for_each(|what| survey.report(node.object, format!("has no {what}")));
+        }
+        if node.level > 0 && tree.parent(node).is_none() && source.knows_all(LEVELS[node.level - 1]) {
+            survey.report(node.object, format!("its {} no longer exists", LEVELS[node.level - 1].name));
+        }
+    }
+}
+
+fn lacks(source: &Source, node: Node, children: &[Node]) -> Vec<String> {
+    if let Some(subscription) = node.object.downcast::<Subscription>() {
+        let existing = subscription.bound_clusters().filter(|key| source.get::<ManagedCluster>(key).is_some());
+        let bare = existing.filter(|key| !children.iter().any(|base| base.meta().namespace == key.namespace));
+        return bare.map(|cluster| format!("Base for cluster {cluster}")).collect();
+    }
+    if let Some(base) = node.object.downcast::<Base>() {
+        let described =
+            |helm| children.iter().filter_map(|it| it.object.downcast::<Description>()).any(|it| it.is_helm() == helm);
+        let wanted = [(true, "Helm"), (false, "Generic")]
+            .into_iter()
+            .filter(|(helm, _)| base.spec.feeds.iter().any(|it| it.is_chart() == *helm));
+        return wanted
+            .filter(|(helm, _)| !described(*helm))
+            .map(|(_, deployer)| format!("{deployer} Description"))
+            .collect();
+    }
+    let charts = node.object.downcast::<Description>().filter(|it| it.is_helm()).map_or(0, |it| it.spec.charts.len());
+    (children.len() < charts)
+        .then(|| format!("HelmRelease for {} of its {charts} charts", charts - children.len()))
+        .into_iter()
+        .collect()
+}
+
+fn stuck_objects(_: &World, source: &Source, survey: &mut Survey) {
+    let tree = Tree::of(source);
+    let is_stuck = |node: &Node| is_past(node.meta().deletion_timestamp) && !node.meta().finalizers.is_empty();
+    for node in tree.nodes().filter(|node| is_stuck(node) && !tree.family(*node)[1..].iter().any(is_stuck)) {
+        let meta = node.meta();
+        let waited = age(Timestamp::now().duration_since(meta.deletion_timestamp.unwrap_or_default()));
+        let unmanaged = node.level > 0
+            && source.knows_all(ManagedCluster::KIND)
+            && source.within::<ManagedCluster>(&meta.namespace).next().is_none();
+        let cause =
+            if unmanaged { format!("; the ManagedCluster of {} is missing", meta.namespace) } else { String::new() };
+        survey.report(node.object, format!("has waited {waited} on finalizer {}{cause}", some_of(&meta.finalizers)));
+    }
+}

@@ -1,0 +1,46 @@
+//! Clusternet: the objects that it generates between a Subscription and a child cluster's workloads.
+
+mod cascade;
+mod health;
+mod kinds;
+mod protection;
+mod recreation;
+mod table;
+mod tree;
+
+pub use kinds::*;
+
+use crate::engine::{Area, Reading, SecretFields};
+use crate::settings::Settings;
+use crate::sources::Object;
+
+pub fn area(settings: &Settings) -> Area {
+    Area {
+        kinds: KINDS,
+        secrets: &[
+            SecretFields { group: APPS, kinds: &["Description"], paths: &["spec.raw", "spec.chartRaw"] },
+            SecretFields { group: APPS, kinds: &["HelmRelease"], paths: &["spec.overrides", "status.notes"] },
+            SecretFields { group: APPS, kinds: &["Localization", "Globalization"], paths: &["spec.overrides.*.value"] },
+            SecretFields { group: APPS, kinds: &["Manifest"], paths: &["template"] },
+        ],
+        rules: vec![
+            protection::protected(settings),
+            protection::still_wanted(settings),
+            recreation::rule(),
+            health::missing(),
+            health::stale_binding(),
+            health::stuck(),
+        ],
+        tables: vec![&table::TABLE],
+        holdings: Some(Reading { kinds: KINDS, answer: table::holdings }),
+        cascade: cascade::losses,
+        impact: cascade::clusters_reached,
+        owner: |source, object| {
+            let uid = parent_uid(&object.downcast::<Base>()?.metadata, "Subscription")?;
+            source.all::<Subscription>().find(|it| it.metadata.uid == uid).map(Object::reference)
+        },
+        gauges: table::gauges,
+        upkeep: Some(recreation::UPKEEP),
+        ..Area::named("clusternet")
+    }
+}

@@ -1,0 +1,147 @@
+//! The rules that keep generated objects from being deleted or gutted.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::tree::LEVELS;
+use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
+use crate::engine::{Blanks, Live, Loss, Params, Plan, Policy, Probe, Result, Rule};
+use crate::settings::Settings;
+use crate::sources::{Action, Identity, Key, Lean, ObjectRef, Scope, Write};
+use crate::text::{Str, count, some_of};
+
+const PROTECTED: &str = "intermediate-protected";
+const STILL_WANTED: &str = "intermediate-still-wanted";
+
+/// The hub did the controller manager's work before v0.15.
+fn clusternet(settings: &Settings) -> Vec<&str> {
+    let stock = [CONTROLLER, "system:serviceaccount:clusternet-system:clusternet-hub"];
+    stock.into_iter().chain(settings.clusternet.controllers.iter().map(Str::as_str)).collect()
+}
+
+fn controllers(settings: &Settings) -> Vec<&str> {
+    let kubernetes = [
+        "system:serviceaccount:kube-system:generic-garbage-collector",
+        "system:serviceaccount:kube-system:namespace-controller",
+        "system:kube-controller-manager",
+    ];
+    clusternet(settings).into_iter().chain(kubernetes).collect()
+}
+
+fn deletion_of(live: &Live, object: Option<ObjectRef>, acting_as: Option<Identity>) -> Result<Option<Probe>> {
+    let found = object.map(|object| live.find(&object)).transpose()?.flatten();
+    Ok(found.map(|whole| Probe { write: Write::new(whole, Action::Delete), acting_as }))
+}
+
+pub fn protected(settings: &Settings) -> Rule {
+    let others = &settings.clusternet.generated;
+    let stock = ["subscriptions", "bases", "descriptions", "helmreleases", "feedinventories", "localizations"];
+    let crds = stock
+        .iter()
+        .map(|plural| format!("{plural}.{APPS}"))
+        .chain(others.iter().map(ToString::to_string))
+        .collect_vec();
+    let blanks = Blanks::default().literal("CONTROLLERS", controllers(settings)).literal("CRDS", crds);
+
+    let any_generated = |live: &Live| {
+        let mut first = None;
+        for kind in &LEVELS[1..] {
+            let listed = || live.list_metadata(APPS, kind.name, &Scope::default().cached());
+            first = if first.is_some() { first } else { listed()?.first().map(|meta| kind.named(meta.key())) };
+        }
+        deletion_of(live, first, None)
+    };
+    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated).edited(|spec| {
+        let rule = |resource: &Str| {
+            let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+            json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": [plural], "scope": "*"})
+        };
+        spec["matchConstraints"]["resourceRules"].as_array_mut().into_iter().for_each(|rules| rules.extend(others.iter().map(rule)));
+    });
+    let a_crd = |live: &Live| {
+        let key = Key::global(&format!("descriptions.{APPS}"));
+        deletion_of(live, Some(ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", key)), None)
+    };
+    let crds = Policy::new(PROTECTED, "-crds", include_str!("crds.yaml"), &blanks, Description::KIND, a_crd);
+    Rule {
+        id: PROTECTED,
+        summary: "only their controllers delete or gut generated objects",
+        explanation: "Clusternet turns a Subscription into a Base, Descriptions and HelmReleases for each cluster. \
+                      Deleting one of those uninstalls the application in the child cluster, data included, and \
+                      Clusternet then installs it afresh. A finalizer cannot stop that, and RBAC cannot stop an admin.",
+        remedy: "Edit or delete the Subscription instead. To reinstall on purpose, break glass.",
+        waivable: true,
+        policies: vec![objects.waivable(), crds.waivable()],
+        guard: Some(taken_from_live_subscriptions),
+        ..Rule::default()
+    }
+}
+
+/// The server lets Kubernetes' own cascades through. A plan that starts one is still stopped here.
+fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let is_generated =
+        |loss: &&Loss| LEVELS[1..].iter().any(|kind| loss.is(APPS, kind.name)) && !loss.meta.is_terminating();
+    let generated = plan.losses.iter().filter(is_generated).collect_vec();
+    if generated.is_empty() || controllers(live.settings()).contains(&&*live.identity()?.username) {
+        return Ok(Vec::new());
+    }
+    let label = |loss: &Loss, key| Str::from(loss.meta.labels.get(key).unwrap_or_default());
+    let mut bereaved = Vec::new();
+    for namespace in generated.iter().map(|loss| label(loss, SUBSCRIPTION_NAMESPACE)).unique() {
+        bereaved.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
+    }
+    let taken = generated.iter().counts_by(|loss| label(loss, SUBSCRIPTION_UID));
+    let goes_too = |uid: &Str| plan.losses.iter().any(|loss| loss.meta.uid == *uid);
+    let bereaved = bereaved
+        .iter()
+        .map(|it| &it.metadata)
+        .filter(|it| taken.contains_key(&it.uid) && !it.is_terminating() && !goes_too(&it.uid));
+    let bereaved = bereaved.unique_by(|meta| &meta.uid).collect_vec();
+    let lost = count(bereaved.iter().map(|meta| taken[&meta.uid]).sum(), "generated object");
+    let objection = format!("it takes {lost} from Subscription {}", some_of(bereaved.iter().map(|meta| meta.key())));
+    Ok(bereaved.first().map(|_| objection).into_iter().collect())
+}
+
+pub fn still_wanted(settings: &Settings) -> Rule {
+    let blanks = Blanks::default().literal("CLUSTERNET", clusternet(settings));
+    let names = format!(
+        "!(request.userInfo.username in {}) ? [] : \
+         oldObject.metadata.?ownerReferences.orValue([]).filter(owner, owner.kind == 'Base').map(owner, owner.name)",
+        blanks.fill("$CLUSTERNET")
+    );
+    let policy = Policy::new(
+        STILL_WANTED,
+        "",
+        include_str!("still_wanted.yaml"),
+        &blanks,
+        Description::KIND,
+        wanted_description,
+    );
+    Rule {
+        id: STILL_WANTED,
+        summary: "not even Clusternet's controller deletes a Helm Description that its live Base still calls for",
+        explanation: "Clusternet v0.11 to v0.16 can take a chart that is missing from its cache for one that is no \
+                      longer wanted. It then deletes the Helm Description on every cluster, and makes it again.",
+        remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or later.",
+        policies: vec![
+            policy.with_params("apps.clusternet.io/v1alpha1", Params { kind: Base::KIND, names, required: false }),
+        ],
+        ..Rule::default()
+    }
+}
+
+/// The controller's mistaken delete, sent as a dry run under its name. The group only gets it past RBAC.
+fn wanted_description(live: &Live) -> Result<Option<Probe>> {
+    let wants_charts =
+        |base: &Base| !base.metadata.is_terminating() && base.spec.feeds.iter().any(super::Feed::is_chart);
+    let bases = live.list::<Base>(&Scope::default().cached())?;
+    let wanting: std::collections::HashSet<_> =
+        bases.iter().filter(|base| wants_charts(base)).map(|base| base.metadata.uid.as_str()).collect();
+    let is_wanted = |it: &Description| {
+        let owned = it.metadata.owner(APPS, "Base").is_some() && !it.metadata.is_terminating();
+        it.is_helm() && owned && parent_uid(&it.metadata, "Base").is_some_and(|uid| wanting.contains(uid))
+    };
+    let wanted = live.list::<Description>(&Scope::default().cached())?.into_iter().find(|it| is_wanted(it));
+    let controller = Identity::user(CONTROLLER, &["system:masters"]);
+    deletion_of(live, wanted.map(|it| Description::KIND.named(it.metadata.key())), Some(controller))
+}

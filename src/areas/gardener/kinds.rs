@@ -1,0 +1,119 @@
+//! Gardener's lean kinds. Fields that no policy reads are not serialised, which keeps judging quick.
+
+use std::collections::BTreeSet;
+
+use crate::settings::Settings;
+use crate::sources::{Conditions, Labels, Meta, Named, Selector};
+use crate::text::Str;
+use crate::{kind, shapes};
+
+pub const CORE: &str = "core.gardener.cloud";
+pub const API_VERSION: &str = "core.gardener.cloud/v1beta1";
+
+shapes! {
+    struct Shoot { metadata: Meta, spec: ShootSpec, status: ShootStatus }
+    struct ShootSpec {
+        region: Str,
+        seed_name: Str,
+        cloud_profile: ProfileRef,
+        cloud_profile_name: Str,
+        access_restrictions: Box<[Named]>,
+        seed_selector: Selector,
+    }
+    struct ProfileRef { kind: Str, name: Str }
+    struct ShootStatus { seed_name: Str, #[serde(skip_serializing)] last_operation: LastOperation }
+    struct LastOperation { r#type: Str, state: Str, progress: i64 }
+
+    struct Seed { metadata: Meta, spec: SeedSpec, #[serde(skip_serializing)] status: SeedStatus }
+    struct SeedSpec { access_restrictions: Box<[Named]>, #[serde(skip_serializing)] provider: SeedProvider }
+    struct SeedProvider { r#type: Str, region: Str, zones: Box<[Str]> }
+    struct SeedStatus { conditions: Conditions, allocatable: Allocatable }
+    struct Allocatable { shoots: serde_json::Value }
+
+    struct CloudProfile { metadata: Meta, spec: ProfileSpec }
+    struct ProfileSpec { regions: Box<[Region]> }
+    struct Region { name: Str, labels: Labels, access_restrictions: Box<[Named]> }
+    struct NamespacedCloudProfile { metadata: Meta, status: MergedProfile }
+    struct MergedProfile { cloud_profile_spec: ProfileSpec }
+
+    struct Project { metadata: Meta, spec: ProjectSpec }
+    struct ProjectSpec { namespace: Str, owner: Option<Member>, members: Vec<Member> }
+    struct Member { kind: Str, name: Str, role: Str, roles: Vec<Str> }
+}
+kind!(Shoot, CORE, "shoots", namespaced);
+kind!(Seed, CORE, "seeds", global);
+kind!(CloudProfile, CORE, "cloudprofiles", global);
+kind!(NamespacedCloudProfile, CORE, "namespacedcloudprofiles", namespaced);
+kind!(Project, CORE, "projects", global);
+
+/// Restrictions for display and for planning. Whether a shoot complies is the policies' to say.
+pub struct Restrictions<'a> {
+    pub native: BTreeSet<&'a str>,
+    pub legacy: BTreeSet<&'a str>,
+}
+
+impl<'a> Restrictions<'a> {
+    fn new(settings: &'a Settings, native: &'a [Named], is_set: impl Fn(&str) -> bool) -> Self {
+        let legacy =
+            settings.gardener.legacy_labels.iter().filter(|(label, _)| is_set(label)).map(|(_, name)| name.as_str());
+        Self { native: native.iter().map(|it| it.name.as_str()).collect(), legacy: legacy.collect() }
+    }
+
+    pub fn all(&self) -> BTreeSet<&'a str> {
+        &self.native | &self.legacy
+    }
+
+    pub fn form(&self) -> &'static str {
+        match (self.native.is_empty(), self.legacy.is_empty()) {
+            (true, true) => "",
+            (false, true) => "native",
+            (true, false) => "legacy",
+            (false, false) => "both",
+        }
+    }
+}
+
+impl Shoot {
+    pub fn restrictions<'a>(&'a self, settings: &'a Settings) -> Restrictions<'a> {
+        let Selector { match_labels, match_expressions } = &self.spec.seed_selector;
+        Restrictions::new(settings, &self.spec.access_restrictions, |label| {
+            let demands =
+                |it: &crate::sources::Requirement| it.key == label && it.operator == "In" && *it.values == ["true"];
+            match_labels.get(label) == Some("true") || match_expressions.iter().any(demands)
+        })
+    }
+
+    /// During a migration a shoot counts on both seeds.
+    pub fn seeds(&self) -> impl Iterator<Item = &Str> {
+        let leaving = Some(&self.status.seed_name).filter(|seed| **seed != self.spec.seed_name);
+        leaving.into_iter().chain([&self.spec.seed_name]).filter(|seed| !seed.is_empty())
+    }
+
+    /// How far a migration has come, in percent of both its phases. `Migrate` succeeding is only half way.
+    pub fn migration(&self) -> Option<i64> {
+        let LastOperation { r#type, state, progress } = &self.status.last_operation;
+        let progress = progress.clamp(&0, &100);
+        match r#type.as_str() {
+            "Migrate" | "LiveMigrate" if *r#type == "Migrate" || state != "Succeeded" => Some(progress / 2),
+            "Restore" if state != "Succeeded" => Some(50 + progress / 2),
+            _ => (self.seeds().count() > 1).then_some(0),
+        }
+    }
+}
+
+impl Seed {
+    pub fn offers<'a>(&'a self, settings: &'a Settings) -> Restrictions<'a> {
+        Restrictions::new(settings, &self.spec.access_restrictions, |label| {
+            self.metadata.labels.get(label) == Some("true")
+        })
+    }
+
+    /// `None` is unlimited.
+    pub fn capacity(&self) -> Option<usize> {
+        let shoots = &self.status.allocatable.shoots;
+        let text = shoots.as_str().map_or_else(|| shoots.to_string(), str::to_owned);
+        // A quantity: the server writes 1000 as "1k". One that cannot be read offers no room.
+        let (digits, scale) = text.strip_suffix('k').map_or((&*text, 1), |digits| (digits, 1000));
+        (!shoots.is_null()).then(|| digits.parse().map_or(0, |count: usize| count.saturating_mul(scale)))
+    }
+}

@@ -1,0 +1,58 @@
+//! Projects are tenants, and what holds a shoot takes a whole cluster along.
+
+use itertools::Itertools;
+
+use super::{CORE, Member, Project};
+use crate::areas::tenancy::Namespace;
+use crate::engine::{Claim, Live, Loss, Result, Rule, World};
+use crate::sources::{Key, Lean, Object, ObjectRef, Source};
+use crate::text::{count, some_of};
+
+pub fn claims(_: &World, source: &Source) -> Vec<Claim> {
+    let member = |it: &Member| {
+        let roles = [&it.role].into_iter().chain(&it.roles).filter(|role| !role.is_empty()).unique().join(",");
+        (format!("{} {}", it.kind, it.name), if roles.is_empty() { "owner".into() } else { roles })
+    };
+    let claim = |project: &Project| Claim {
+        tenant: project.metadata.name.clone(),
+        origin: "Gardener",
+        object: Some(project.reference()),
+        namespaces: [project.spec.namespace.clone()].into_iter().filter(|name| !name.is_empty()).collect(),
+        members: project.spec.owner.iter().chain(&project.spec.members).map(member).unique().collect(),
+    };
+    source.all().map(claim).collect()
+}
+
+pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+    if loss.is(CORE, "Shoot") {
+        return Ok(vec![Loss::remote(
+            ObjectRef::new("", "Cluster", loss.object.key.clone()),
+            "its control plane, nodes and volumes",
+        )]);
+    }
+    let project = loss.is(CORE, "Project").then(|| live.get::<Project>(&loss.object.key)).transpose()?.flatten();
+    let namespace =
+        project.map(|project| live.find(&Namespace::KIND.named(Key::global(&project.spec.namespace)))).transpose()?;
+    Ok(namespace.flatten().iter().map(|it| Loss::of(it.reference(), &it.meta, "the project's")).collect())
+}
+
+pub fn rule() -> Rule {
+    Rule {
+        id: "shoot-deleted-singly",
+        summary: "no shoot goes as a side effect of another deletion",
+        explanation: "A shoot is a whole cluster. Gardener wants each deletion confirmed, and a namespace that still \
+                      holds shoots hangs in Terminating with their credentials already gone.",
+        remedy: "Delete each shoot on its own first.",
+        waivable: true,
+        guard: Some(|_, plan| {
+            let swept = plan.losses.iter().filter(|loss| loss.is(CORE, "Shoot") && loss.cause.is_some()).collect_vec();
+            let objection = format!(
+                "it takes {} along: {}",
+                count(swept.len(), "shoot"),
+                some_of(swept.iter().map(|it| &it.object.key))
+            );
+            Ok(swept.first().map(|_| objection).into_iter().collect())
+        }),
+        ..Rule::default()
+    }
+}

@@ -1,0 +1,115 @@
+//! The rules on access restrictions, in native and legacy form.
+
+use serde_json::json;
+
+use super::{API_VERSION, CloudProfile, NamespacedCloudProfile, Seed, Shoot};
+use crate::engine::{Blanks, Live, Params, Policy, Probe, Prober, Result, Rule};
+use crate::settings::Settings;
+use crate::sources::{Kind, Lean, Scope};
+
+pub const SEED: &str = "shoot-seed-restriction";
+pub const REGION: &str = "shoot-region-restriction";
+
+/// CEL for the restriction names that shoots ask for and that seeds and regions offer, in either form.
+pub fn blanks(settings: &Settings) -> Blanks {
+    let pairs = json!(settings.gardener.legacy_labels.iter().collect::<Vec<_>>());
+    let names = |native: &str, is_set: &str| {
+        format!("({native}.orValue([]).map(r, r.name) + {pairs}.filter(pair, {is_set}).map(pair, pair[1]))")
+    };
+    let asked_by = |shoot: &str| {
+        let selector = format!("{shoot}.?spec.?seedSelector");
+        let is_set = format!(
+            "{selector}.?matchLabels[?pair[0]].orValue('') == 'true' || {selector}.?matchExpressions.orValue([])\
+             .exists(e, e.key == pair[0] && e.operator == 'In' && e.?values.orValue([]) == ['true'])"
+        );
+        names(&format!("{shoot}.?spec.?accessRestrictions"), &is_set)
+    };
+    Blanks::default()
+        .code("WANTED", asked_by("object"))
+        .code("HAD", asked_by("oldObject"))
+        .code(
+            "SEED_OFFERS",
+            names("params.?spec.?accessRestrictions", "params.metadata.?labels[?pair[0]].orValue('') == 'true'"),
+        )
+        .code("REGION_OFFERS", names("region.?accessRestrictions", "region.?labels[?pair[0]].orValue('') == 'true'"))
+}
+
+/// `names` is CEL for the params that a shoot names. An unrestricted shoot needs none of them.
+fn policy(
+    rule: &'static str,
+    suffix: &str,
+    yaml: &str,
+    blanks: &Blanks,
+    kind: &'static Kind,
+    names: &str,
+    probe: Prober,
+) -> Policy {
+    let names = format!("size({}) == 0 ? [] : {names}", blanks.fill("$WANTED"));
+    let mut policy = Policy::new(rule, suffix, yaml, blanks, Shoot::KIND, probe)
+        .with_params(API_VERSION, Params { kind, names, required: true });
+    policy.aggregated = true;
+    policy
+}
+
+pub fn seed(settings: &Settings) -> Rule {
+    let seeds = "[object.?spec.?seedName.orValue(''), object.?status.?seedName.orValue('')].filter(seed, seed != '')";
+    let blanks = blanks(settings).code("SEEDS", seeds);
+    Rule {
+        id: SEED,
+        summary: "a shoot's seed offers its access restrictions, in native or legacy form",
+        explanation: "A shoot's control plane runs on its seed. Gardener checks the native field when a shoot is \
+                      placed, but not the legacy seed selector, and nothing stops a seed from dropping a restriction \
+                      under running shoots. A shoot in migration is judged on both seeds.",
+        remedy: "Migrate the control plane to a seed that offers it: `tenure shoot targets`, then `tenure shoot migrate`.",
+        policies: vec![policy(SEED, "", include_str!("seed.yaml"), &blanks, Seed::KIND, seeds, |live| {
+            probe(live, Seed::KIND)
+        })],
+        subject: Some(Shoot::KIND),
+        ..Rule::default()
+    }
+}
+
+pub fn region(settings: &Settings) -> Rule {
+    let (kind, name) = ("object.?spec.?cloudProfile.?kind.orValue('')", "object.?spec.?cloudProfile.?name.orValue('')");
+    let global = format!(
+        "({kind} == 'NamespacedCloudProfile' ? [] : [{name} != '' ? {name} : object.?spec.?cloudProfileName.orValue('')])"
+    );
+    let namespaced = format!("({kind} == 'NamespacedCloudProfile' ? [{name}] : [])");
+    let of = |suffix, kind, names: &str, regions: &str, probe| {
+        let blanks =
+            blanks(settings).code("PROFILES", names).code("REGIONS", format!("params.{regions}.?regions.orValue([])"));
+        policy(REGION, suffix, include_str!("region.yaml"), &blanks, kind, names, probe)
+    };
+    Rule {
+        id: REGION,
+        summary: "a shoot's region offers its access restrictions, in native or legacy form",
+        explanation: "A shoot's workers run in its region, and the cloud profile says what each region offers. A \
+                      region can drop a restriction under running shoots, and nothing reports it.",
+        remedy: "No migration helps, as a region cannot be changed. Offer the restriction there again, or rebuild the cluster in a region that does.",
+        policies: vec![
+            of("", CloudProfile::KIND, &global, "?spec", |live| probe(live, CloudProfile::KIND)),
+            of("-namespaced", NamespacedCloudProfile::KIND, &namespaced, "?status.?cloudProfileSpec", |live| {
+                probe(live, NamespacedCloudProfile::KIND)
+            }),
+        ],
+        subject: Some(Shoot::KIND),
+        ..Rule::default()
+    }
+}
+
+/// Has a shoot ask for a restriction that nothing offers.
+fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
+    let Some(existing) = live.list_metadata(param.group, param.name, &Scope::default().cached())?.first().cloned()
+    else {
+        return Ok(None);
+    };
+    let mut spec = json!({"accessRestrictions": [{"name": "tenure-probe"}]});
+    if param == Seed::KIND {
+        spec["seedName"] = json!(existing.name);
+    } else {
+        spec["cloudProfile"] = json!({"kind": param.name, "name": existing.name});
+    }
+    let namespace = if param.namespaced { &existing.namespace } else { "default" };
+    let shoot = json!({"apiVersion": API_VERSION, "kind": "Shoot", "metadata": {"name": "probe", "namespace": namespace}, "spec": spec});
+    Ok(Some(Probe { write: live.creation(shoot)?, acting_as: None }))
+}

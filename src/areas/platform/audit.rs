@@ -1,0 +1,102 @@
+//! The Audit view: this user's log, and colleagues' merged in.
+
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, Zoned};
+
+use crate::engine::audit::{Outcome, Record, read_records};
+use crate::engine::{Cell, Query, Result, Row, Table, Term, Tone, World};
+use crate::text::some_of;
+use crate::{cells, misuse};
+
+pub static TABLE: Table = Table {
+    name: "audit",
+    aliases: &[],
+    title: "Audit",
+    about: "Who did what, where and why, newest first",
+    key: Some('9'),
+    columns: &["TIME", "OUTCOME", "USER", "TARGET", "BREAK GLASS", "REASON", "COMMAND", "DETAIL", "ID"],
+    spare: &["ID", "DETAIL", "COMMAND", "REASON", "USER"],
+    terms: &[
+        Term { name: "break-glass", help: "Only break-glass records: of this rule, or of any" },
+        Term { name: "user", help: "Only this person's" },
+        Term { name: "target", help: "Only where the target or command holds this text" },
+        Term { name: "since", help: "From this time: 2h, 7d, 2027-01-31 or an RFC 3339 time" },
+        Term { name: "until", help: "Up to this time" },
+        Term { name: "merge", help: "Colleagues' log files to merge in, separated by commas" },
+    ],
+    shows: &[],
+    reads: |_| Vec::new(),
+    rows,
+    empty: "No record matches. Every change and refusal is recorded here.",
+};
+
+fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+    let time = |term| query.term(term).map(parse_time).transpose();
+    let span = time("since")?.unwrap_or(Timestamp::MIN)..=time("until")?.unwrap_or(Timestamp::MAX);
+    let wanted = |record: &Record| {
+        let waives = |rule: &str| record.break_glass.as_ref().is_some_and(|waived| rule == "any" || waived == rule);
+        span.contains(&record.time)
+            && query.admits("user", &record.user)
+            && query.term("break-glass").is_none_or(waives)
+            && query.term("target").is_none_or(|text| record.target.contains(text) || record.command.contains(text))
+    };
+
+    let own = Some(world.engine.audit.path.clone()).filter(|path| path.exists());
+    let merged = query.term("merge").into_iter().flat_map(|paths| paths.split(',')).map(PathBuf::from);
+    let (mut rows, mut damage) = (Vec::new(), Vec::new());
+    for path in own.into_iter().chain(merged) {
+        let unreadable =
+            read_records(&path, |record| rows.extend(wanted(&record).then(|| (record.time, row(&record)))))?;
+        if !unreadable.is_empty() {
+            let (state, target) =
+                (Cell::status(Tone::Bad, "unreadable"), format!("{}, line {}", path.display(), some_of(unreadable)));
+            let cells = cells!["", state, "", target, "", "", "", "run `tenure audit verify`", ""];
+            damage.push(Row::named("", &path.to_string_lossy()).cells(cells));
+        }
+    }
+    rows.sort_by(|(one, a), (other, b)| (other, &a.uid).cmp(&(one, &b.uid)));
+    rows.dedup_by(|(_, one), (_, other)| one.uid == other.uid);
+    Ok(damage.into_iter().chain(rows.into_iter().map(|(_, row)| row)).collect())
+}
+
+fn parse_time(text: &str) -> Result<Timestamp> {
+    let ago = text.parse::<Span>().and_then(|span| Zoned::now().checked_sub(span.abs()));
+    let local = || text.parse::<jiff::civil::DateTime>().and_then(|time| time.to_zoned(TimeZone::system()));
+    match text.parse().or_else(|_| ago.or_else(|_| local()).map(|time| time.timestamp())) {
+        Ok(time) => Ok(time),
+        Err(_) => misuse!("\"{text}\" is not a time; write it like 2h, 7d, 2027-01-31 or 2027-01-31T08:00:00Z"),
+    }
+}
+
+fn row(record: &Record) -> Row {
+    let tone = match record.outcome {
+        Outcome::Done => Tone::Good,
+        Outcome::Intent => Tone::Muted,
+        Outcome::Waiting => Tone::Busy,
+        Outcome::Refused | Outcome::NotConfirmed | Outcome::RolledBack => Tone::Warn,
+        Outcome::Failed => Tone::Bad,
+    };
+    let mut row = Row::named(&record.source, &record.target).cells(cells![
+        format!("{:.0}", record.time),
+        Cell::status(tone, record.outcome.word()),
+        &record.user,
+        &*record.target,
+        Cell::from(record.break_glass.as_ref()).toned(if record.break_glass.is_some() {
+            Tone::Bad
+        } else {
+            Tone::Plain
+        }),
+        &*record.reason,
+        &*record.command,
+        &*record.detail,
+        &record.id,
+    ]);
+    row.uid = format!("{} {} {}", record.id, record.time, record.outcome.word()).into();
+    row.notes.line(Tone::Plain, format!("{} on {} ({})", record.stage, record.source, record.server));
+    for step in record.steps.iter().take(20) {
+        row.notes.line(Tone::Muted, step);
+    }
+    row
+}

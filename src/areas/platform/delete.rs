@@ -1,0 +1,144 @@
+//! `delete`: any object, with all that goes with it shown first.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row};
+use crate::sources::{Action, Key, ObjectRef, Whole, Write, qualified};
+use crate::text::{Str, count, some_of};
+use crate::{misuse, refuse};
+
+/// Delete objects, after showing all that goes with them
+#[derive(clap::Args)]
+pub struct Delete {
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// As kubectl spells it: shoot, deploy, helmreleases.apps.clusternet.io
+    kind: String,
+    /// NAME or NAMESPACE/NAME
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Their namespace, if it is not the context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The UIDs that were on screen
+    #[arg(long, hide = true)]
+    uid: Vec<String>,
+}
+
+impl Selection {
+    pub fn form(rows: &[&Row]) -> Option<Form> {
+        let (group, kind) = rows.iter().map(|row| (&row.object.group, &row.object.kind)).all_equal_value().ok()?;
+        let form = Form::default().with("kind", qualified(&kind.to_lowercase(), group));
+        let named = rows.iter().fold(form, |form, row| form.with("names", &row.object.key));
+        (!kind.is_empty())
+            .then(|| rows.iter().filter(|row| !row.uid.is_empty()).fold(named, |form, row| form.with("uid", &row.uid)))
+    }
+
+    pub fn resolve(mut self, live: &Live) -> Result<Vec<Pinned>> {
+        if let Some((kind, name)) = self.kind.clone().split_once('/') {
+            self.names.insert(0, name.into());
+            self.kind = kind.into();
+        }
+        let discovered = live.discovered()?;
+        let resource = match &discovered.spelled(&self.kind)[..] {
+            [resource] => resource.clone(),
+            [] if discovered.broken.is_empty() => {
+                misuse!("{} serves no kind called {}", live.cluster().name, self.kind)
+            }
+            [] => return Err(discovered.broken[0].1.clone().into()),
+            // kubectl would take the first, and delete Flux's HelmRelease when Clusternet's was meant.
+            several => {
+                misuse!("{} is ambiguous; say {}", self.kind, several.iter().map(|it| it.qualified()).join(" or "))
+            }
+        };
+        if self.names.is_empty() {
+            misuse!("name the {} to delete", resource.kind);
+        }
+        let default = self.namespace.as_deref().unwrap_or(&live.cluster().default_namespace);
+        let pin = |name: &String| {
+            let key = if resource.namespaced { Key::parse(name, default) } else { Key::global(name) };
+            let whole = live.require(&resource.named(key))?;
+            if !self.uid.is_empty() && !self.uid.iter().any(|uid| whole.meta.uid == uid) {
+                refuse!("{} was recreated since it was selected", whole.reference());
+            }
+            Ok(Pinned { object: whole.reference(), uid: whole.meta.uid })
+        };
+        Ok(self.names.iter().map(pin).collect::<Result<Vec<_>>>()?.into_iter().unique_by(|it| it.uid.clone()).collect())
+    }
+}
+
+/// An object, and not another that has taken its name.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pinned {
+    pub object: ObjectRef,
+    uid: Str,
+}
+
+impl Pinned {
+    pub fn find(&self, live: &Live) -> Result<Option<Whole>> {
+        Ok(live.find(&self.object)?.filter(|whole| whole.meta.uid == self.uid))
+    }
+
+    pub fn outline(all: &[Self], verb: &str) -> Outline {
+        let first = all.first().map(|pinned| pinned.object.clone()).unwrap_or_default();
+        if all.len() == 1 {
+            return Outline::single(format!("{verb} {first}"), first);
+        }
+        let title =
+            format!("{verb} {}: {}", count(all.len(), &first.kind), some_of(all.iter().map(|it| &it.object.key)));
+        Outline { name: format!("{}-objects", all.len()), ..Outline::single(title, first) }
+    }
+}
+
+impl Operation for Delete {
+    const NAME: &'static str = "delete";
+    const EXAMPLE: &'static str = "tenure delete subscription web -n fleet --dry-run";
+    type Job = Deletion;
+
+    fn offer(rows: &[&Row]) -> Option<Form> {
+        Selection::form(rows)
+    }
+
+    fn begin(self, live: &Live) -> Result<Deletion> {
+        Ok(Deletion { targets: self.selection.resolve(live)? })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Deletion {
+    targets: Vec<Pinned>,
+}
+
+impl Job for Deletion {
+    fn outline(&self) -> Outline {
+        Pinned::outline(&self.targets, "Delete")
+    }
+
+    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+        let mut plan = Plan::default();
+        for target in &self.targets {
+            if let Some(whole) = target.find(live)?.filter(|whole| !whole.meta.is_terminating()) {
+                plan.write(Write::new(whole, Action::Delete));
+            }
+        }
+        let targets = self.targets.clone();
+        let until = if targets.len() == 1 { "it is gone" } else { "they are gone" };
+        plan.wait(until, Duration::from_secs(30), move |live| {
+            let remaining: Vec<Whole> =
+                targets.iter().filter_map(|target| target.find(live).transpose()).try_collect()?;
+            let why = |whole: &Whole| match &whole.meta.finalizers[..] {
+                [] => format!("{} is terminating", whole.reference()),
+                finalizers => format!("{} is held by finalizer {}", whole.reference(), some_of(finalizers)),
+            };
+            Ok((!remaining.is_empty()).then(|| some_of(remaining.iter().map(why))))
+        });
+        Ok(plan)
+    }
+}

@@ -1,0 +1,179 @@
+//! `enforce install` and `enforce uninstall`.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::probe::{Proof, prove};
+use super::{PART_NAME, applicable, objects};
+use crate::engine::{
+    Chore, INEFFECTIVE, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Policy, Result, Tone,
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, reference_of,
+};
+use crate::sources::{Key, Lean, ObjectRef, Scope, Sender, Write};
+use crate::text::{Str, some_of};
+
+/// A new policy is loaded within a second or two, but a new param kind can take most of a minute.
+const PROBE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Install or update the admission policies, so that kubectl is held to the rules too
+#[derive(clap::Args)]
+pub struct Install {
+    /// Only warn, for a gradual roll-out
+    #[arg(long)]
+    warn: bool,
+}
+
+/// Remove the policies and RBAC that `enforce install` added
+#[derive(clap::Args)]
+pub struct Uninstall {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Enforcing {
+    context: Str,
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Deny,
+    Warn,
+    Off,
+}
+
+impl Operation for Install {
+    const NAME: &'static str = "enforce install";
+    const EXAMPLE: &'static str = "tenure enforce install --dry-run";
+    const TABLES: &'static [&'static str] = &["rules", "overview"];
+    type Job = Enforcing;
+
+    fn begin(self, live: &Live) -> Result<Enforcing> {
+        Ok(Enforcing { context: live.cluster().name.clone(), mode: if self.warn { Mode::Warn } else { Mode::Deny } })
+    }
+}
+
+impl Operation for Uninstall {
+    const NAME: &'static str = "enforce uninstall";
+    const EXAMPLE: &'static str = "tenure enforce uninstall --confirm prod-eu";
+    const TABLES: &'static [&'static str] = &["rules"];
+    type Job = Enforcing;
+
+    fn begin(self, live: &Live) -> Result<Enforcing> {
+        Ok(Enforcing { context: live.cluster().name.clone(), mode: Mode::Off })
+    }
+}
+
+impl Job for Enforcing {
+    fn outline(&self) -> Outline {
+        let title = match self.mode {
+            Mode::Deny => "Enforce the rules in the API server",
+            Mode::Warn => "Have the API server warn about the rules",
+            Mode::Off => "Stop enforcing the rules in the API server",
+        };
+        let kind = ValidatingAdmissionPolicy::KIND;
+        let mut outline = Outline::single(title.into(), kind.named(Key::global("tenure")));
+        outline.stages.extend((self.mode == Mode::Deny).then(|| "Note the policies that are ignored".into()));
+        Outline { name: self.context.to_string(), ..outline }
+    }
+
+    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+        if stage > 0 {
+            return note_ineffective(live);
+        }
+        let desired = if self.mode == Mode::Off { Vec::new() } else { objects(live, self.mode == Mode::Warn)? };
+        let wanted = desired.iter().map(reference_of).collect_vec();
+        let surplus = installed(live)?.into_iter().filter(|object| !wanted.contains(object));
+
+        let mut plan = Plan { all_or_nothing: self.mode != Mode::Off, ..Plan::default() };
+        plan.keep(live, desired.into_iter().map(Chore::Ensure).chain(surplus.map(Chore::Remove)))?;
+        match self.mode {
+            Mode::Deny => add_proof(live, &mut plan)?,
+            Mode::Warn => plan.note(Tone::Warn, "Warn only", ["Nothing is refused, so nothing is probed."]),
+            Mode::Off if plan.changes_anything() => {
+                plan.note(
+                    Tone::Warn,
+                    "Afterwards",
+                    ["kubectl is no longer held to any rule. Tenants and their bindings stay."],
+                );
+            }
+            Mode::Off => {}
+        }
+        Ok(plan)
+    }
+}
+
+/// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
+fn installed(live: &Live) -> Result<Vec<ObjectRef>> {
+    let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={PART_NAME}"));
+    let admission =
+        [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
+    let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));
+    let mut found = Vec::new();
+    for (group, kind) in admission.into_iter().chain(rbac) {
+        found
+            .extend(live.list_metadata(group, kind, &ours)?.iter().map(|meta| ObjectRef::new(group, kind, meta.key())));
+    }
+    Ok(found)
+}
+
+fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
+    let policies = applicable(live)?.into_iter().cloned().collect_vec();
+    let mut unprobed = Vec::new();
+    for policy in &policies {
+        if (policy.probe)(live)?.is_none() {
+            unprobed.push(policy.name().to_owned());
+        }
+    }
+    let probed = policies.into_iter().filter(|policy| !unprobed.iter().any(|name| name == policy.name()));
+    let (aggregated, native): (Vec<_>, Vec<_>) = probed.partition(|policy| policy.aggregated);
+    plan.note(Tone::Unknown, "Installed unproved: the cluster holds nothing to try them on yet", unprobed);
+
+    let checks = native.iter().chain(&aggregated).filter_map(|policy| policy.lockout).collect_vec();
+    plan.wait("each policy refuses its probe", PROBE_PATIENCE, move |live| not_biting(live, &native));
+    plan.wait("the caller is shown not to be locked out", Duration::from_secs(5), move |live| {
+        for write in checks.iter().map(|check| check(live)) {
+            if let Err(error) = live.cluster().wait(live.cluster().dry_run(&write?, &Sender::default())) {
+                return Ok(Some(error.to_string()));
+            }
+        }
+        Ok(None)
+    });
+    if !aggregated.is_empty() {
+        // Such a server may not run policies at all. The next stage notes that; it is no reason to give up the rest.
+        let since = LazyLock::new(Instant::now);
+        plan.wait("aggregated API servers have had time to load theirs", 2 * PROBE_PATIENCE, move |live| {
+            Ok(not_biting(live, &aggregated)?.filter(|_| since.elapsed() < PROBE_PATIENCE))
+        });
+    }
+    Ok(())
+}
+
+/// Notes on each binding whether its aggregated API server ignores it, for the Rules view to show.
+fn note_ineffective(live: &Live) -> Result<Plan> {
+    let mut plan = Plan::default();
+    for policy in applicable(live)?.into_iter().filter(|policy| policy.aggregated) {
+        let ignored = (prove(live, policy)? == Proof::Toothless).then_some("true");
+        let binding = live.require(&ValidatingAdmissionPolicyBinding::KIND.named(Key::global(policy.name())))?;
+        if binding.meta.annotations.get(INEFFECTIVE) != ignored {
+            plan.write(Write::patch(binding, json!({"metadata": {"annotations": {INEFFECTIVE: ignored}}})));
+        }
+        plan.note(Tone::Warn, "Console only: its API server does not apply it", ignored.map(|_| policy.name()));
+    }
+    Ok(plan)
+}
+
+fn not_biting(live: &Live, policies: &[Policy]) -> Result<Option<String>> {
+    let mut idle = Vec::new();
+    for policy in policies {
+        match prove(live, policy)? {
+            Proof::Bites => {}
+            Proof::Toothless => idle.push(format!("{} let its probe through", policy.name())),
+            Proof::Unproved(why) => idle.push(format!("{}: {why}", policy.name())),
+        }
+    }
+    Ok((!idle.is_empty()).then(|| some_of(idle)))
+}

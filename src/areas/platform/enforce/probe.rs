@@ -1,0 +1,36 @@
+//! Proof by dry run. A stored policy may still do nothing: it takes a moment to load, and an aggregated API server
+//! may not run admission policies at all.
+
+use crate::engine::{Live, Policy, Probe, Result};
+use crate::sources::Sender;
+
+#[derive(PartialEq)]
+pub enum Proof {
+    Bites,
+    /// The server accepted what the policy should refuse.
+    Toothless,
+    /// The probe failed for another reason, or there is nothing to probe with.
+    Unproved(String),
+}
+
+pub fn prove(live: &Live, policy: &Policy) -> Result<Proof> {
+    let probe = match (policy.probe)(live) {
+        Ok(Some(probe)) => probe,
+        Ok(None) => return Ok(Proof::Unproved("the cluster holds nothing to try it on yet".into())),
+        Err(crate::engine::Error::Refused(cause)) => return Ok(Proof::Unproved(cause)),
+        Err(error) => return Err(error),
+    };
+    let Probe { write, acting_as } = probe;
+    let cluster = live.cluster();
+    match cluster.wait(cluster.dry_run(&write, &Sender { acting_as, ..Sender::default() })) {
+        Ok(()) => Ok(Proof::Toothless),
+        Err(error) if error.code().is_none() => Err(error.into()),
+        Err(error) if is_denial_by(policy, &error.to_string()) => Ok(Proof::Bites),
+        Err(error) => Ok(Proof::Unproved(error.to_string())),
+    }
+}
+
+/// The rule's own words tell a denial from a policy that is misconfigured, which the server reports under the same name.
+fn is_denial_by(policy: &Policy, message: &str) -> bool {
+    message.contains(&format!("'{}'", policy.name())) && message.contains(&format!("denied request: {}: ", policy.rule))
+}

@@ -1,0 +1,96 @@
+//! Whether each policy is in force in a cluster.
+
+use super::probe::{Proof, prove};
+use super::{applicable, objects, policies, require_policy_support};
+use crate::cells;
+use crate::engine::{
+    ADMISSION, Answer, Cell, Inquiry, Live, POLICY_KINDS, Result, Row, Rule, Standing, Tone, World, is_as_desired,
+    reference_of,
+};
+use crate::sources::{Kind, Source, State};
+
+fn cell(standing: Standing) -> Cell {
+    match standing {
+        Standing::Ineffective => Cell::status(Tone::Bad, "ineffective"),
+        Standing::Edited => Cell::status(Tone::Bad, "edited"),
+        Standing::Missing => Cell::status(Tone::Bad, "missing"),
+        Standing::Warning => Cell::status(Tone::Warn, "warn only"),
+        Standing::Denying => Cell::status(Tone::Good, "enforced"),
+    }
+}
+
+/// For the Rules view. It reads the store and sends no probe.
+pub fn rule_standing(source: &Source, rule: &Rule) -> Cell {
+    let console_only = |tone| Cell::status(tone, "console only");
+    let served = |kind: &Kind| source.collection(kind).state != State::NotInstalled;
+    let applicable =
+        rule.policies.iter().filter(|policy| served(policy.needs) && policy.param_kind().is_none_or(served));
+    match applicable.map(|policy| policy.standing(source)).min() {
+        None if rule.policies.is_empty() => console_only(Tone::Muted),
+        None => Cell::status(Tone::Muted, "not installed"),
+        Some(_) if POLICY_KINDS.iter().any(|kind| source.collection(kind).state.shortfall().is_some()) => {
+            Cell::unknown()
+        }
+        Some(Standing::Missing | Standing::Ineffective) => console_only(Tone::Warn),
+        Some(standing) => cell(standing),
+    }
+}
+
+/// Report missing, edited and ineffective policies, probing each with a dry run
+#[derive(clap::Args)]
+pub struct Status {}
+
+impl Inquiry for Status {
+    const NAME: &'static str = "enforce status";
+    const EXAMPLE: &'static str = "tenure enforce status --all-contexts";
+    const TABLES: &'static [&'static str] = &["rules"];
+
+    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+        let rows = status(&Live::new(&world.engine, &source.name)?)?;
+        let failed = rows.iter().any(|row| row.tone() == Tone::Bad);
+        Ok(Answer { columns: &["NAME", "KIND", "STATE", "DETAIL"], rows, failed, ..Answer::default() })
+    }
+}
+
+fn status(live: &Live) -> Result<Vec<Row>> {
+    require_policy_support(live)?;
+    let source = live.stored_policies()?;
+    let row = |name: &str, kind: &str, state: Cell, detail: String| {
+        Row::named(&source.name, name).cells(cells![name, kind, state, detail])
+    };
+    let applicable = applicable(live)?;
+    let mut rows = Vec::new();
+    for policy in policies(live.registry()) {
+        let standing = policy.standing(&source);
+        let (state, detail) = match standing {
+            Standing::Missing if !applicable.iter().any(|it| it.name() == policy.name()) => continue,
+            _ if !applicable.iter().any(|it| it.name() == policy.name()) => {
+                (Cell::status(Tone::Bad, "orphaned"), "its system is gone; `tenure enforce install` removes it".into())
+            }
+            Standing::Missing => (cell(standing), "`tenure enforce install` adds it".into()),
+            Standing::Edited => (
+                cell(standing),
+                "it differs from this release and these settings; `tenure enforce install` restores it".into(),
+            ),
+            Standing::Warning => (cell(standing), "it warns and lets the request pass".into()),
+            Standing::Denying | Standing::Ineffective => match prove(live, policy)? {
+                Proof::Bites => (cell(Standing::Denying), "a probe was refused".into()),
+                Proof::Toothless => {
+                    (cell(Standing::Ineffective), "the server accepted a request that it should refuse".into())
+                }
+                Proof::Unproved(why) => (Cell::status(Tone::Unknown, "unproved"), why),
+            },
+        };
+        rows.push(row(policy.name(), "Policy", state, detail));
+    }
+    for desired in objects(live, false)?.iter().filter(|object| reference_of(object).group != ADMISSION) {
+        let object = reference_of(desired);
+        let state = match live.find(&object)? {
+            None => cell(Standing::Missing),
+            Some(found) if is_as_desired(&found.json, desired) => Cell::status(Tone::Good, "in place"),
+            Some(_) => cell(Standing::Edited),
+        };
+        rows.push(row(&object.key.name, &object.kind, state, String::new()));
+    }
+    Ok(rows)
+}

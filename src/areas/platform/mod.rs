@@ -1,0 +1,40 @@
+//! What spans all areas: the overview, findings, rules and audit views, deleting, and enforcement.
+
+mod audit;
+mod delete;
+pub mod enforce;
+mod operations;
+mod overview;
+mod release;
+mod rules;
+
+pub use operations::find_operation;
+
+use crate::engine::{Area, CommandDef, POLICY_KINDS, SecretFields};
+use crate::settings::Settings;
+use crate::sources::{Key, ObjectRef, group_of};
+
+pub fn area(_: &Settings) -> Area {
+    Area {
+        kinds: POLICY_KINDS,
+        secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
+        rules: vec![release::rule()],
+        tables: vec![&overview::TABLE, &rules::FINDINGS, &rules::RULES, &audit::TABLE, &operations::TABLE],
+        commands: vec![
+            CommandDef::of::<delete::Delete>(),
+            CommandDef::of::<release::Release>(),
+            CommandDef::of::<enforce::Install>(),
+            CommandDef::inquiry::<enforce::Status>(),
+            CommandDef::inquiry::<enforce::Export>(),
+            CommandDef::of::<enforce::Uninstall>(),
+        ],
+        owner: |source, object| {
+            let (meta, owner) = (object.meta(), object.meta().owner_references.first()?);
+            let reference =
+                ObjectRef::new(group_of(&owner.api_version), &owner.kind, Key::new(&meta.namespace, &owner.name));
+            let is_global = source.kinds().any(|(kind, _)| kind.describes(&reference) && !kind.namespaced);
+            Some(if is_global { ObjectRef { key: Key::global(&owner.name), ..reference } } else { reference })
+        },
+        ..Area::named("platform")
+    }
+}

@@ -1,0 +1,107 @@
+//! The first screen: how the sources are, what the rules found, and how much complies.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::cells;
+use crate::engine::{
+    Area, Cell, Link, Query, Registry, Report, Result, Row, Severity, Table, Tone, World, connection_cell,
+};
+use crate::sources::{Source, State};
+use crate::text::count;
+
+pub static TABLE: Table = Table {
+    name: "overview",
+    aliases: &["pulses"],
+    title: "Overview",
+    about: "Sources and their state, findings by area, and compliance",
+    key: Some('1'),
+    columns: &["SECTION", "NAME", "STATE", "DETAIL"],
+    spare: &[],
+    terms: &[],
+    shows: &[],
+    reads: Registry::judged_kinds,
+    rows,
+    empty: "",
+};
+
+fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
+    let report = world.report();
+    let areas = &world.registry().areas;
+    let mut rows = world.sources.iter().map(|source| source_row(world, source)).collect_vec();
+    for entry in world.unfinished() {
+        let state = Cell::status(Tone::Warn, format!("stage {} of {}", entry.stage + 1, entry.stages));
+        let cells = cells!["Unfinished", entry.short_id(), state, format!("{}, by {}", entry.title, entry.user)];
+        rows.push(Row::named("", entry.short_id()).cells(cells).leading_to(Link::to("operations")));
+    }
+    rows.extend(areas.iter().filter_map(|area| findings_row(world, area, &report)));
+    for gauge in areas.iter().flat_map(|area| (area.gauges)(world)).filter(|gauge| gauge.share.total() > 0) {
+        let share = gauge.share;
+        let parts = [(share.good, "fine"), (share.bad, "not"), (share.unknown, "unknown")];
+        let detail = parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).join(", ");
+        rows.push(
+            Row::named("", gauge.label).cells(cells!["Compliance", gauge.label, share, detail]).leading_to(gauge.link),
+        );
+    }
+    Ok(rows)
+}
+
+fn source_row(world: &World, source: &Source) -> Row {
+    let judged = world.registry().judged_kinds();
+    let user = source.identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
+    let state = connection_cell(source, Timestamp::now());
+    let mut row = Row::named(&source.name, &source.name).cells(cells![
+        "Sources",
+        &source.name,
+        state,
+        format!("{}{user}", source.address)
+    ]);
+    if let Some(shortfall) = source.connection.shortfall() {
+        row.notes.line(Tone::Bad, shortfall);
+        return row;
+    }
+    for (kind, held) in
+        source.kinds().sorted_by_key(|(kind, held)| (held.state.shortfall().is_none(), kind.group, kind.name))
+    {
+        match held.state.shortfall() {
+            Some(shortfall) => row.notes.line(Tone::Warn, format!("{}: {shortfall}", kind.name)),
+            None if !held.objects.is_empty() && judged.contains(&kind) => {
+                row.notes.line(Tone::Plain, format!("{}: {}", kind.name, held.objects.len()))
+            }
+            _ => continue,
+        };
+    }
+    row
+}
+
+fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
+    let kinds = area.rules.iter().flat_map(|rule| rule.reads()).unique().collect_vec();
+    let states = || {
+        world.sources.iter().flat_map(|source| {
+            area.kinds.iter().filter(|it| kinds.contains(it)).map(|kind| &source.collection(kind).state)
+        })
+    };
+    states().next()?;
+    let findings =
+        report.findings.iter().filter(|finding| area.rules.iter().any(|rule| rule.id == finding.rule)).collect_vec();
+    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let gaps = world.gaps(&kinds);
+    let blind = gaps.iter().map(|gap| &gap.source).unique().count();
+
+    let tally = [(errors, "error"), (findings.len() - errors, "warning")];
+    let tally = tally.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).join(", ");
+    let state = match () {
+        () if errors > 0 => Cell::status(Tone::Bad, tally),
+        () if !findings.is_empty() => Cell::status(Tone::Warn, tally),
+        () if blind > 0 && gaps.iter().all(|gap| gap.loading) => Cell::status(Tone::Busy, "loading"),
+        () if blind > 0 => Cell::unknown(),
+        () if states().all(|state| *state == State::NotInstalled) => Cell::status(Tone::Muted, "not installed"),
+        () => Cell::status(Tone::Good, "none"),
+    };
+    let sources = world.sources.len();
+    let coverage = (blind > 0).then(|| format!("covers {} of {}", sources - blind, count(sources, "source")));
+    let by_rule = findings.iter().map(|finding| finding.rule).dedup_with_count().map(|(n, rule)| format!("{n} {rule}"));
+    let detail = coverage.into_iter().chain(by_rule).join(", ");
+    let row = Row::named("", area.name).cells(cells!["Findings", area.name, state, detail]);
+    Some(row.leading_to(Link::to("findings").with("area", area.name)))
+}

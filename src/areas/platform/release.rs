@@ -1,0 +1,90 @@
+//! `release`: taking a stuck finalizer off an object that is being deleted. It always takes break-glass.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::delete::{Pinned, Selection};
+use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Rule};
+use crate::sources::Write;
+use crate::text::Str;
+use crate::{misuse, refuse};
+
+pub fn rule() -> Rule {
+    Rule {
+        id: "finalizer-kept",
+        summary: "a finalizer is taken off only by its controller",
+        explanation: "A finalizer holds an object until its controller has cleaned up. Taking it off by hand skips \
+                      the clean-up, and whatever the object stood for is left running with nothing to manage it.",
+        remedy: "Bring the controller back and let it finish. If it cannot, break glass and clean up by hand.",
+        waivable: true,
+        guard: Some(|_, plan| {
+            let released = plan.writes().filter(|write| write.releases());
+            Ok(released.map(|write| format!("{} would go without its clean-up", write.target())).collect())
+        }),
+        ..Rule::default()
+    }
+}
+
+/// Release a stuck finalizer, skipping its clean-up (break-glass)
+#[derive(clap::Args)]
+pub struct Release {
+    #[command(flatten)]
+    selection: Selection,
+    /// The finalizer, if there are several
+    #[arg(long)]
+    finalizer: Option<Str>,
+}
+
+impl Operation for Release {
+    const NAME: &'static str = "release";
+    const EXAMPLE: &'static str = "tenure release base web -n clusternet-x7k2p --break-glass finalizer-kept --reason 'cluster is gone' --confirm web";
+    type Job = Releasing;
+
+    fn offer(rows: &[&Row]) -> Option<Form> {
+        Selection::form(rows).filter(|_| rows.iter().all(|row| row.terminating))
+    }
+
+    fn begin(self, live: &Live) -> Result<Releasing> {
+        let targets = self.selection.resolve(live)?;
+        let mut held = Vec::new();
+        for whole in targets.iter().filter_map(|target| target.find(live).transpose()) {
+            let whole = whole?;
+            if !whole.meta.is_terminating() {
+                refuse!("{} is not being deleted, so no finalizer of it is stuck", whole.reference());
+            }
+            held.extend(whole.meta.finalizers);
+        }
+        let held = held.into_iter().unique().collect_vec();
+        match (self.finalizer, &held[..]) {
+            (Some(finalizer), _) if held.contains(&finalizer) => Ok(Releasing { targets, finalizer }),
+            (None, [only]) => Ok(Releasing { targets, finalizer: only.clone() }),
+            (_, []) => refuse!("no finalizer holds it; a namespace waits for the objects inside it"),
+            _ => misuse!("choose one with --finalizer: {}", held.join(", ")),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Releasing {
+    targets: Vec<Pinned>,
+    finalizer: Str,
+}
+
+impl Job for Releasing {
+    fn outline(&self) -> Outline {
+        Pinned::outline(&self.targets, &format!("Release {} from", self.finalizer))
+    }
+
+    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+        let mut plan = Plan::default();
+        for target in &self.targets {
+            if let Some(whole) = target.find(live)?.filter(|whole| whole.meta.finalizers.contains(&self.finalizer)) {
+                let kept = whole.meta.finalizers.iter().filter(|other| **other != self.finalizer).collect_vec();
+                let patch = json!({"metadata": {"finalizers": kept}});
+                plan.write(Write::patch(whole, patch));
+            }
+        }
+        Ok(plan)
+    }
+}

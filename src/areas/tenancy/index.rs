@@ -1,0 +1,110 @@
+//! Who owns which namespace. Tenants of different systems join by equal name, or by an alias in the settings.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::members::Membership;
+use super::{CapsuleTenant, ClusterRoleBinding, Namespace};
+use crate::engine::{Cell, Claim, Estate, Registry, World};
+use crate::sources::{Kind, Object, Source};
+use crate::text::Str;
+
+/// The kinds that the index is built from.
+pub fn index_kinds(registry: &Registry) -> Vec<&'static Kind> {
+    registry
+        .areas
+        .iter()
+        .filter_map(|area| area.claims)
+        .flat_map(|claims| claims.kinds.iter().copied())
+        .unique()
+        .collect()
+}
+
+/// One source's part of a tenant.
+#[derive(Default)]
+pub struct Tenant {
+    pub estate: Estate,
+    pub claims: Vec<Claim>,
+}
+
+pub struct Owners {
+    pub tenants: BTreeMap<Str, Tenant>,
+    by_namespace: HashMap<Str, Vec<Str>>,
+    complete: bool,
+}
+
+impl Owners {
+    pub fn of(world: &World, source: &Source) -> Arc<Self> {
+        let kinds = index_kinds(world.registry());
+        source.derive("owners", source.revisions(&kinds), |_| {
+            let complete = kinds.iter().all(|kind| source.collection(kind).state.shortfall().is_none());
+            let mut owners = Self { tenants: BTreeMap::new(), by_namespace: HashMap::new(), complete };
+            let claims = world.registry().areas.iter().filter_map(|area| area.claims);
+            for claim in claims.flat_map(|claims| (claims.answer)(world, source)) {
+                let name = world.settings().tenancy.aliases.get(&claim.tenant).unwrap_or(&claim.tenant).clone();
+                let tenant = owners.tenants.entry(name.clone()).or_default();
+                tenant.estate.tenant = name.clone();
+                for namespace in claim.namespaces.iter().filter(|it| tenant.estate.namespaces.insert((*it).clone())) {
+                    owners.by_namespace.entry(namespace.clone()).or_default().push(name.clone());
+                }
+                tenant.claims.push(claim);
+            }
+            owners
+        })
+    }
+
+    /// Usually one. Two systems may disagree.
+    pub fn of_namespace(&self, namespace: &str) -> &[Str] {
+        self.by_namespace.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn cell(&self, namespace: &str) -> Cell {
+        match self.of_namespace(namespace) {
+            [] if self.complete => Cell::default(),
+            [] => Cell::unknown(),
+            tenants => tenants.join(",").into(),
+        }
+    }
+}
+
+pub fn claims(world: &World, source: &Source) -> Vec<Claim> {
+    let label = &world.settings().tenancy.label;
+    let by = |tenant_of: &dyn Fn(&Namespace) -> Vec<&str>| {
+        let pairs = source
+            .all::<Namespace>()
+            .flat_map(|it| tenant_of(it).into_iter().map(|name| (name, it.metadata.name.clone())));
+        pairs.into_group_map()
+    };
+    let labelled =
+        by(&|namespace| namespace.metadata.labels.get(label).filter(|name| !name.is_empty()).into_iter().collect());
+    let mut in_capsule =
+        by(&|namespace| <[_; 2]>::from(namespace.capsule_marks()).into_iter().flatten().dedup().collect());
+
+    let mut claims = Vec::new();
+    for (tenant, namespaces) in labelled {
+        claims.push(Claim { tenant: tenant.into(), origin: "label", object: None, namespaces, members: Vec::new() });
+    }
+    for (binding, membership) in source.all::<ClusterRoleBinding>().filter_map(|it| Some((it, Membership::of(it)?))) {
+        let members = membership.members.iter().map(|member| (member.to_string(), "member".into())).collect();
+        claims.push(Claim {
+            tenant: membership.tenant,
+            origin: "tenure",
+            object: Some(binding.reference()),
+            namespaces: Vec::new(),
+            members,
+        });
+    }
+    for tenant in source.all::<CapsuleTenant>() {
+        let marked = in_capsule.remove(tenant.metadata.name.as_str()).unwrap_or_default();
+        claims.push(Claim {
+            tenant: tenant.metadata.name.clone(),
+            origin: "Capsule",
+            object: Some(tenant.reference()),
+            namespaces: marked.into_iter().chain(tenant.listed_namespaces().cloned()).unique().collect(),
+            members: tenant.spec.owners.iter().map(|owner| (owner.to_string(), "owner".into())).collect(),
+        });
+    }
+    claims
+}

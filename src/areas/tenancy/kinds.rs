@@ -1,0 +1,41 @@
+//! The lean kinds of tenancy.
+
+use super::rbac::{self, RoleRef, Subject};
+use crate::sources::Meta;
+use crate::text::Str;
+use crate::{kind, shapes};
+
+pub const CAPSULE: &str = "capsule.clastix.io";
+pub const CAPSULE_LABEL: &str = "capsule.clastix.io/tenant";
+
+shapes! {
+    struct Namespace { metadata: Meta }
+    struct RoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
+    struct ClusterRoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
+
+    struct CapsuleTenant { metadata: Meta, spec: CapsuleSpec, status: CapsuleStatus }
+    struct CapsuleSpec { owners: Vec<Subject>, cordoned: bool, force_tenant_prefix: Option<bool>, namespace_options: NamespaceOptions }
+    struct NamespaceOptions { quota: Option<usize> }
+    struct CapsuleStatus { namespaces: Vec<Str>, spaces: Vec<crate::sources::Named> }
+}
+kind!(Namespace, "", "namespaces", global);
+kind!(RoleBinding, rbac::GROUP, "rolebindings", namespaced);
+kind!(ClusterRoleBinding, rbac::GROUP, "clusterrolebindings", global);
+kind!(CapsuleTenant as "Tenant", CAPSULE, "tenants", global);
+
+impl Namespace {
+    /// The Capsule tenants that its label and its owner reference name. In a sound namespace they agree.
+    pub fn capsule_marks(&self) -> (Option<&str>, Option<&str>) {
+        (
+            self.metadata.labels.get(CAPSULE_LABEL),
+            self.metadata.owner(CAPSULE, "Tenant").map(|owner| owner.name.as_str()),
+        )
+    }
+}
+
+impl CapsuleTenant {
+    /// The namespaces that Capsule deletes with it, whoever owns them by now.
+    pub fn listed_namespaces(&self) -> impl Iterator<Item = &Str> {
+        self.status.namespaces.iter().chain(self.status.spaces.iter().map(|space| &space.name))
+    }
+}

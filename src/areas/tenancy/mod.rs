@@ -1,0 +1,48 @@
+//! Tenants and their namespaces: the ids and the index that every other area joins on.
+
+mod access;
+mod guards;
+mod index;
+mod kinds;
+mod members;
+mod namespace;
+mod ownership;
+pub mod rbac;
+mod tables;
+
+pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
+pub use index::{Owners, Tenant, index_kinds};
+pub use kinds::*;
+pub use members::{Membership, tenant_bindings};
+pub use namespace::check_name;
+
+use crate::engine::{Area, CommandDef, Reading};
+use crate::settings::Settings;
+use crate::sources::Lean;
+
+pub fn area(settings: &Settings) -> Area {
+    Area {
+        kinds: &[Namespace::KIND, RoleBinding::KIND, ClusterRoleBinding::KIND, CapsuleTenant::KIND],
+        rules: vec![ownership::rule(settings), guards::system_namespace(), guards::foreign_tenant()],
+        tables: vec![&tables::TENANTS, &tables::TENANT],
+        commands: vec![
+            CommandDef::of::<members::Create>(),
+            CommandDef::of::<members::Change>(),
+            CommandDef::of::<members::Dissolve>(),
+            CommandDef::of::<namespace::Create>(),
+        ],
+        claims: Some(Reading {
+            kinds: &[Namespace::KIND, CapsuleTenant::KIND, ClusterRoleBinding::KIND],
+            answer: index::claims,
+        }),
+        holdings: Some(Reading { kinds: &[RoleBinding::KIND], answer: access::holdings }),
+        cascade: guards::capsule_cascade,
+        impact: ownership::rights_lost,
+        installs: Some(Reading { kinds: &[Namespace::KIND], answer: ownership::roles }),
+        upkeep: Some(members::UPKEEP),
+        ..Area::named("tenancy")
+    }
+}
+
+/// Set on a namespace while it changes tenants.
+pub const MOVING: &str = "tenure.dev/moving-to";

@@ -1,0 +1,183 @@
+//! Driving an operation from the command line.
+
+use std::cell::RefCell;
+use std::io::{IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use clap::ArgMatches;
+use itertools::Itertools;
+
+use super::open::Session;
+use super::output::{Spinner, print, remark, say};
+use super::{Status, parsed};
+use crate::areas::platform::find_operation;
+use crate::engine::{
+    Attendance, CommandDef, Consent, Error, Form, Intent, Judged, Progress, Reached, Result, Run, Step, Tone,
+};
+use crate::misuse;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Confirming")]
+pub struct ChangeFlags {
+    /// Show and judge the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Confirm a routine plan
+    #[arg(long)]
+    yes: bool,
+    /// Confirm any plan, by its target's name
+    #[arg(long, value_name = "NAME")]
+    confirm: Option<String>,
+    /// Why, for the audit log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Waive this one rule; needs --reason and --confirm
+    #[arg(long, value_name = "RULE")]
+    break_glass: Option<String>,
+    /// How long to stay for each wait, such as 0s or 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait: Option<Duration>,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let friendly = || text.parse::<jiff::SignedDuration>().and_then(Duration::try_from);
+    text.parse().map(Duration::from_secs).or_else(|_| friendly()).map_err(|_| "write it like 90s, 10m or 2h".into())
+}
+
+impl ChangeFlags {
+    fn intent(&self) -> Intent {
+        Intent {
+            reason: self.reason.clone().unwrap_or_default(),
+            waiver: self.break_glass.clone(),
+            rehearsal: self.dry_run,
+        }
+    }
+
+    fn consent(&self, judged: &Judged, source: &str) -> Option<Consent> {
+        let given = self.confirm.clone().map(Consent::Named).or(self.yes.then_some(Consent::Given));
+        let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        if given.is_some() || !can_ask || judged.is_refused() || !judged.plan.changes_anything() {
+            return given;
+        }
+        let question =
+            judged.name_to_type().map_or("Go ahead? [y/N]".into(), |name| format!("Type {name} to go ahead:"));
+        write!(std::io::stderr(), "\n{}", crate::text::inert(&format!("On {source}. {question} "))).ok()?;
+        let answer = std::io::stdin().lines().next()?.ok()?.trim().to_owned();
+        match judged.name_to_type() {
+            Some(_) => Some(Consent::Named(answer)),
+            None => ["y", "yes"].contains(&answer.to_lowercase().as_str()).then_some(Consent::Given),
+        }
+    }
+}
+
+pub fn begin(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
+    let (flags, form): (ChangeFlags, _) = (parsed(matches)?, command.form(matches));
+    let spinner = Spinner::start("planning");
+    let run = Run::begin(&session.engine, &only_source(session, command, &form)?, command, &form, flags.intent())?;
+    drop(spinner);
+    drive(session, run, &flags)
+}
+
+/// With several sources, the request must make sense in exactly one, and all the others must have said so.
+fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<String> {
+    let names = session.engine.sources.store().snapshot().iter().map(|source| source.name.to_string()).collect_vec();
+    if let [only] = &names[..] {
+        return Ok(only.clone());
+    }
+    let rehearsal = Intent { rehearsal: true, ..Intent::default() };
+    let (possible, mut misuses): (Vec<_>, Vec<_>) =
+        names.iter().partition_map(|name| match Run::begin(&session.engine, name, command, form, rehearsal.clone()) {
+            Err(Error::Usage(cause)) => itertools::Either::Right(cause),
+            _ => itertools::Either::Left(name),
+        });
+    match possible[..] {
+        [only] => Ok(only.clone()),
+        [] => {
+            misuses.dedup();
+            Err(Error::Usage(misuses.join("; ")))
+        }
+        _ => misuse!("a change goes to one cluster; choose with --context: {}", possible.iter().join(", ")),
+    }
+}
+
+pub fn take_up(session: &Session, undo: bool, matches: &ArgMatches) -> Result<Status> {
+    let flags: ChangeFlags = parsed(matches)?;
+    let id = matches.get_one::<String>("id").map(String::as_str);
+    // The journal needs no cluster. Only a colleague's operation has to be looked for there.
+    let own = find_operation(&session.engine.world(Vec::new()), id);
+    let entry = own.or_else(|_| find_operation(&session.load(&session.engine.registry.marked_kinds()), id))?;
+    drive(session, (if undo { Run::undo } else { Run::resume })(&session.engine, entry, flags.intent())?, &flags)
+}
+
+fn drive(session: &Session, mut run: Run, flags: &ChangeFlags) -> Result<Status> {
+    let mut reviews = Vec::new();
+    let result = drive_stages(session, &mut run, flags, &mut reviews);
+    // One document, whatever the number of stages: the last plan, with those before it inside.
+    if let Some(mut last) = reviews.pop() {
+        last["earlier"] = reviews.into();
+        session.format.print_value(&last)?;
+    }
+    result
+}
+
+fn drive_stages(
+    session: &Session,
+    run: &mut Run,
+    flags: &ChangeFlags,
+    reviews: &mut Vec<serde_json::Value>,
+) -> Result<Status> {
+    loop {
+        let spinner = Spinner::start("planning");
+        let judged = run.judge()?;
+        drop(spinner);
+        let first = run.entry().stage == 0;
+        if !judged.plan.is_blank() || first {
+            if session.format.is_structured() {
+                reviews.push(run.review_json(&judged));
+                remark(&run.review(&judged));
+            } else {
+                print(run.review(&judged).line(Tone::Plain, ""))?;
+            }
+        }
+        if let Some(rule) = judged.waivable(session.engine.registry.rules()) {
+            let name = crate::engine::shell_words([run.outline().name]);
+            say(
+                Tone::Warn,
+                &format!("To go ahead all the same, add: --break-glass {} --reason TEXT --confirm {name}", rule.id),
+            );
+        }
+        if flags.dry_run && !judged.is_refused() {
+            say(Tone::Plain, "Dry run: nothing was changed.");
+            return Ok(Status::Fine);
+        }
+        let steps = judged.plan.steps.iter().map(Step::summary).collect_vec();
+        let consent = flags.consent(&judged, &run.entry().source);
+        let confirmed = run.confirm(judged, consent)?;
+
+        let (spinner, last_pending) =
+            (Spinner::start("checking that the plan still holds"), RefCell::new(String::new()));
+        let report = |progress| match progress {
+            Progress::Started(step) => spinner.set(&steps[step]),
+            Progress::Pending(_, pending) if last_pending.replace(pending.clone()) != pending => {
+                spinner.say(Tone::Busy, &format!("{}{pending}", Tone::Busy.sign()));
+            }
+            Progress::Pending(..) => {}
+            Progress::Finished(step) => spinner.say(Tone::Good, &format!("{}{}", Tone::Good.sign(), steps[step])),
+            Progress::Warning(warning) => spinner.say(Tone::Warn, &format!("warning: {warning}")),
+        };
+        let reached = run.execute(
+            confirmed,
+            &Attendance { report: &report, patience: flags.wait, detach: &AtomicBool::new(false) },
+        )?;
+        drop(spinner);
+        match reached {
+            Reached::NextStage => {}
+            Reached::Waiting(what) => return Err(Error::Failed(format!("{what}. {}", run.way_on()))),
+            Reached::End => {
+                say(Tone::Good, &format!("Done: {}", run.outline().title));
+                return Ok(Status::Fine);
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The command line's grammar. Tables and commands come from the areas.
+
+use std::path::PathBuf;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, value_parser};
+use itertools::Itertools;
+
+use super::change::ChangeFlags;
+use super::output::Format;
+use crate::engine::{Link, Registry, Result, Table};
+use crate::settings::Settings;
+use crate::{areas, controller, misuse};
+
+const EXIT_STATUS: &str = "\
+Exit status:
+  0  fine
+  1  findings of severity error, or a broken audit chain
+  2  bad usage or input
+  3  refused or not confirmed, with nothing changed
+  4  could not see everything, or could not finish
+
+Examples:
+  tenure --demo                      the console, on a made-up platform
+  tenure --all-contexts              the console, on every cluster at once
+  tenure check --from dump.yaml      every finding in a kubectl dump";
+
+/// Flags that may stand before or after any subcommand.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Sources and output")]
+pub struct Global {
+    /// Use this kubeconfig instead of $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Use this context; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    pub context: Vec<String>,
+    /// Use every context
+    #[arg(long)]
+    pub all_contexts: bool,
+    /// Impersonate this user
+    #[arg(long = "as", value_name = "USER")]
+    pub as_user: Option<String>,
+    /// With --as, impersonate this group too; repeatable
+    #[arg(long, value_name = "GROUP")]
+    pub as_group: Vec<String>,
+    /// Read YAML or JSON files, folders or - instead of clusters; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub from: Vec<PathBuf>,
+    /// Use a made-up platform, held in memory
+    #[arg(long)]
+    pub demo: bool,
+    /// Refuse every change
+    #[arg(long)]
+    pub readonly: bool,
+    /// The format of data [default: table]
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+impl Global {
+    /// clap's own global flags keep only the last level's values, which would silently drop a `--context`.
+    pub fn gather(root: &ArgMatches) -> Result<Self> {
+        fn once<T: PartialEq>(flag: &str, outer: Option<T>, inner: Option<T>) -> Result<Option<T>> {
+            match (outer, inner) {
+                (Some(outer), Some(inner)) if outer != inner => misuse!("{flag} is given twice"),
+                (outer, inner) => Ok(inner.or(outer)),
+            }
+        }
+        let mut levels = std::iter::successors(Some(root), |matches| Some(matches.subcommand()?.1));
+        let all = levels.try_fold(Self::default(), |outer, matches| {
+            let inner: Self = super::parsed(matches)?;
+            Result::<Self>::Ok(Self {
+                kubeconfig: once("--kubeconfig", outer.kubeconfig, inner.kubeconfig)?,
+                context: [outer.context, inner.context].concat(),
+                all_contexts: outer.all_contexts || inner.all_contexts,
+                as_user: once("--as", outer.as_user, inner.as_user)?,
+                as_group: [outer.as_group, inner.as_group].concat(),
+                from: [outer.from, inner.from].concat(),
+                demo: outer.demo || inner.demo,
+                readonly: outer.readonly || inner.readonly,
+                output: once("--output", outer.output, inner.output)?,
+            })
+        })?;
+        match () {
+            () if all.demo && !all.from.is_empty() => misuse!("give --demo or --from, not both"),
+            () if all.all_contexts && !all.context.is_empty() => misuse!("give --context or --all-contexts, not both"),
+            () if all.as_user.is_none() && !all.as_group.is_empty() => misuse!("--as-group needs --as"),
+            () => Ok(all),
+        }
+    }
+}
+
+/// Where the console opens.
+#[derive(Args)]
+pub struct Start {
+    /// Open the console on this view
+    #[arg(long, value_name = "NAME")]
+    pub view: Option<String>,
+    /// Open the console on this namespace
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+}
+
+impl Start {
+    pub fn link(&self, registry: &Registry) -> Result<Link> {
+        let name = self.view.as_deref().unwrap_or("overview");
+        let Some(table) = registry.table(name) else {
+            misuse!("--view {name}: no such view; there is {}", registry.tables().map(|table| table.name).join(", "))
+        };
+        Ok(self.namespace.iter().fold(Link::to(table.name), |link, namespace| link.within(namespace)))
+    }
+}
+
+fn table_command(name: &'static str, table: &'static Table) -> Command {
+    let term = |term: &crate::engine::Term| {
+        let arg = Arg::new(term.name).long(term.name).help(term.help).value_name("TEXT");
+        match term.name {
+            "name" => arg.long(None).value_name("NAME"),
+            "break-glass" => arg.num_args(0..=1).default_missing_value("any").value_name("RULE"),
+            _ => arg,
+        }
+    };
+    let namespace = Arg::new("namespace").short('n').long("namespace").help("Only this namespace");
+    let everywhere = Arg::new("all-namespaces").short('A').long("all-namespaces").action(ArgAction::SetTrue).hide(true);
+    let command = Command::new(name).about(table.about).args(table.terms.iter().map(term));
+    command.arg(namespace.value_parser(NonEmptyStringValueParser::new())).arg(everywhere.conflicts_with("namespace"))
+}
+
+fn group(name: &'static str, about: impl Into<clap::builder::StyledStr>) -> Command {
+    Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true)
+}
+
+fn with_globals(command: Command) -> Command {
+    // The flags' own doc comment would replace the command's.
+    let about = command.get_about().cloned().unwrap_or_default();
+    Global::augment_args(command).about(about).long_about(None).mut_subcommands(with_globals)
+}
+
+pub fn command() -> Command {
+    let registry = areas::registry(Settings::default());
+    let table = |name| registry.table(name).map(|table| table_command("list", table));
+    let changing = |command: Command| {
+        let about = command.get_about().cloned().unwrap_or_default();
+        ChangeFlags::augment_args(command).about(about)
+    };
+    let taking_up = |verb, about| {
+        changing(Command::new(verb).about(about).arg(
+            Arg::new("id").value_name("ID").help("Its id, or the start of it; not needed if only one is unfinished"),
+        ))
+    };
+    let rule = Arg::new("rule")
+        .value_name("RULE")
+        .required(true)
+        .value_parser(PossibleValuesParser::new(registry.rules().map(|it| it.id)));
+    let log = Arg::new("log")
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf))
+        .help("A colleague's log, with its .head file beside it");
+    let tables = registry.tables().map(|table| table_command(table.name, table).aliases(table.aliases));
+
+    let mut root = Start::augment_args(Command::new("tenure"))
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Admin console for shared Kubernetes platforms. With no command it opens the console.")
+        .after_help(EXIT_STATUS)
+        .subcommand(group("get", "Print one of the console's tables").subcommands(tables))
+        .subcommand(Command::new("check").about("Print every finding, and every gap in what could be seen"))
+        .subcommand(Command::new("explain").about("Say what a rule holds, why, and its remedy").arg(rule));
+    let first_word = |name: &'static str| name.split(' ').next().unwrap_or(name);
+    for word in registry.commands().map(|it| first_word(it.name)).unique() {
+        let members = registry.commands().filter(|it| first_word(it.name) == word).map(|it| {
+            let command = it.command().after_help(format!("Example:\n  {}", it.example));
+            if it.is_operation() { changing(command) } else { command }
+        });
+        let members = members.collect_vec();
+        root = match &members[..] {
+            [only] if only.get_name() == word => root.subcommand(only),
+            _ => root.subcommand(group(word, members.iter().map(Command::get_name).join(", ")).subcommands(members)),
+        };
+    }
+    let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
+    with_globals(root.subcommands(
+        [
+            group("ops", "List, resume and undo operations").subcommands(table("operations")).subcommands([
+                taking_up("resume", "Go on with an unfinished operation"),
+                taking_up("undo", "Lead an operation back to where it began"),
+            ]),
+            group("audit", "Read and verify the audit log").subcommands(table("audit")).subcommand(
+                Command::new("verify").about("Check that no record was edited, removed or reordered").arg(log),
+            ),
+            controller::Options::augment_args(Command::new("controller")),
+            Command::new("completions").about("Print a shell's completion script").arg(shell),
+        ],
+    ))
+}

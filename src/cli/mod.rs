@@ -1,0 +1,111 @@
+//! The command line. Data goes to standard output, and all else to standard error.
+
+mod change;
+mod grammar;
+mod open;
+mod output;
+mod read;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, FromArgMatches};
+use tokio::runtime::Runtime;
+
+pub use grammar::command;
+
+use crate::engine::{Error, Result, Tone};
+use crate::settings::{Folders, Settings};
+use crate::{areas, console, controller, misuse};
+use grammar::{Global, Start};
+use open::Session;
+
+/// The exit statuses that scripts can rely on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Fine = 0,
+    Findings = 1,
+    BadUsage = 2,
+    Refused = 3,
+    Incomplete = 4,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(status as u8)
+    }
+}
+
+impl Status {
+    /// Not seeing everything outranks what was seen.
+    fn of(faults: bool, gaps: bool) -> Self {
+        match (faults, gaps) {
+            (_, true) => Self::Incomplete,
+            (true, false) => Self::Findings,
+            (false, false) => Self::Fine,
+        }
+    }
+}
+
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> std::io::Result<Status> {
+    let matches = command().get_matches_from(arguments);
+    let runtime = Runtime::new()?;
+    let status = dispatch(&matches, &runtime).unwrap_or_else(|error| {
+        let (word, status) = match error {
+            Error::Usage(_) => ("error", Status::BadUsage),
+            Error::Refused(_) => ("nothing was changed", Status::Refused),
+            Error::Failed(_) => ("incomplete", Status::Incomplete),
+        };
+        output::say(Tone::Bad, &format!("{word}: {error}"));
+        status
+    });
+    // A hung connection must not keep the process alive.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(100));
+    Ok(status)
+}
+
+fn parsed<T: FromArgMatches>(matches: &ArgMatches) -> Result<T> {
+    T::from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))
+}
+
+fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
+    let (mut path, mut matches) = (Vec::new(), root);
+    while let Some((word, inner)) = matches.subcommand() {
+        path.push(word);
+        matches = inner;
+    }
+    let (global, start): (Global, Start) = (Global::gather(root)?, parsed(root)?);
+    if !path.is_empty() && (start.view.is_some() || start.namespace.is_some()) {
+        misuse!("--view is for the console, and -n goes after the subcommand");
+    }
+    let folders = Folders::of_user()?;
+    let registry = areas::registry(Settings::load(&folders)?);
+    let open = || Session::open(&global, matches, &registry, &folders, runtime);
+
+    match path[..] {
+        [] => {
+            let session = open()?;
+            console::run(session.engine.clone(), runtime, start.link(&registry)?, session.warnings.clone())
+                .map(|()| Status::Fine)
+        }
+        ["explain"] => read::explain(&registry, matches, global.output),
+        ["completions"] => read::completions(matches),
+        ["audit", "verify"] => read::verify_audit(&folders, matches, global.output),
+        ["audit", "list"] | ["get", "audit"] => {
+            read::get(&Session::offline(&global, &registry, &folders, runtime), "audit", matches)
+        }
+        ["ops", "list"] => read::get(&open()?, "operations", matches),
+        ["get", table] => read::get(&open()?, table, matches),
+        ["check"] => read::check(&open()?),
+        ["ops", verb] => change::take_up(&open()?, verb == "undo", matches),
+        ["controller"] => {
+            let converged = controller::run(&open()?.engine, runtime, &parsed(matches)?, &output::say)?;
+            Ok(Status::of(false, !converged))
+        }
+        _ => match registry.command(&path.join(" ")) {
+            Some(command) if command.is_operation() => change::begin(&open()?, command, matches),
+            Some(command) => read::inquire(&open()?, command, matches),
+            None => misuse!("no such command"),
+        },
+    }
+}

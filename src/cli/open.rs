@@ -1,0 +1,81 @@
+//! From flags to sources. This is the only code that knows whether they are the demo's.
+
+use std::sync::Arc;
+
+use clap::ArgMatches;
+use tokio::runtime::Runtime;
+
+use super::grammar::Global;
+use super::output::{Format, Spinner, say};
+use crate::engine::{Engine, Registry, Result, Tone, World};
+use crate::sandbox::Demo;
+use crate::settings::Folders;
+use crate::sources::{Choice, Identity, Kind, Sources, open_contexts};
+use crate::text::Str;
+
+pub struct Session<'a> {
+    pub engine: Arc<Engine>,
+    pub runtime: &'a Runtime,
+    pub format: Format,
+    pub warnings: Vec<String>,
+    /// Its temporary folders last as long as the session.
+    _demo: Option<Demo>,
+}
+
+impl<'a> Session<'a> {
+    pub fn offline(global: &Global, registry: &Arc<Registry>, folders: &Folders, runtime: &'a Runtime) -> Self {
+        let engine = Engine::new(registry.clone(), Sources::of_clusters(Vec::new()).0, None, folders.clone());
+        Self { engine, runtime, format: global.output.unwrap_or_default(), warnings: Vec::new(), _demo: None }
+    }
+
+    pub fn open(
+        global: &Global,
+        matches: &ArgMatches,
+        registry: &Arc<Registry>,
+        folders: &Folders,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
+        let mut session = Self::offline(global, registry, folders, runtime);
+        if !global.from.is_empty() {
+            let _spinner = Spinner::start("reading files");
+            let sources = Sources::of_files(&global.from, &registry.kinds())?;
+            return Ok(Self { engine: Engine::new(registry.clone(), sources, None, folders.clone()), ..session });
+        }
+        let mut clusters = if global.demo {
+            session._demo.insert(Demo::start(registry, runtime.handle())?).clusters(&global.context)?
+        } else {
+            let groups: Vec<&str> = global.as_group.iter().map(String::as_str).collect();
+            let choice = Choice {
+                kubeconfig: global.kubeconfig.clone(),
+                contexts: global.context.clone(),
+                all_contexts: global.all_contexts,
+                impersonate: global.as_user.as_ref().map(|user| Identity::user(user, &groups)),
+            };
+            let clusters;
+            (clusters, session.warnings) = open_contexts(&choice, runtime.handle())?;
+            clusters
+        };
+        session.warnings.iter().for_each(|warning| say(Tone::Warn, &format!("warning: {warning}")));
+
+        let asked = matches.try_get_one::<String>("namespace").ok().flatten().map(|name| vec![Str::from(name)]);
+        for cluster in &mut clusters {
+            let configured = registry
+                .settings
+                .contexts
+                .get(&cluster.name)
+                .map(|it| it.namespaces.clone())
+                .filter(|it| !it.is_empty());
+            cluster.namespaces = asked.clone().or(configured).unwrap_or(std::mem::take(&mut cluster.namespaces));
+        }
+        let (sources, key) = Sources::of_clusters(clusters);
+        Ok(Self {
+            engine: Engine::new(registry.clone(), sources, (!global.readonly).then_some(key), folders.clone()),
+            ..session
+        })
+    }
+
+    pub fn load(&self, kinds: &[&'static Kind]) -> World {
+        let _spinner = Spinner::start("loading");
+        self.engine.world(self.runtime.block_on(self.engine.sources.load(kinds)))
+    }
+}

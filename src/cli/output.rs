@@ -1,0 +1,112 @@
+//! Writing to the two streams.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use crossterm::style::{ContentStyle, Stylize};
+use indicatif::ProgressBar;
+use serde_json::Value;
+
+use crate::engine::{Columns, Error, Gap, Prose, Result, Row, Tone, to_yaml, write_csv};
+use crate::text::inert_json;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Yaml,
+    Csv,
+}
+
+fn write_prose(out: &mut dyn Write, prose: &Prose, terminal: bool) -> io::Result<()> {
+    let plain = ContentStyle::new();
+    let coloured = terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    prose.0.iter().try_for_each(|line| {
+        let style = match line.tone {
+            _ if !coloured => plain,
+            Tone::Bad => plain.dark_red(),
+            Tone::Warn | Tone::Unknown => plain.dark_yellow(),
+            Tone::Good => plain.dark_green(),
+            Tone::Heading => plain.bold(),
+            Tone::Busy | Tone::Plain | Tone::Muted => plain,
+        };
+        writeln!(out, "{}", style.apply(line.text()))
+    })
+}
+
+pub fn say(tone: Tone, text: &str) {
+    remark(Prose::default().block(tone, "", text));
+}
+
+pub fn remark(prose: &Prose) {
+    // With standard error gone there is nobody to tell, and a change must still run to its end.
+    let _ = write_prose(&mut io::stderr().lock(), prose, io::stderr().is_terminal());
+}
+
+pub fn say_gaps(gaps: &[Gap]) {
+    gaps.iter().for_each(|gap| say(Tone::Warn, &format!("could not see: {gap}")));
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn emit(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print(prose: &Prose) -> Result<()> {
+    emit(|out| write_prose(out, prose, io::stdout().is_terminal()))
+}
+
+impl Format {
+    pub fn is_structured(self) -> bool {
+        matches!(self, Self::Json | Self::Yaml)
+    }
+
+    pub fn print_value(self, value: &Value) -> Result<()> {
+        let text = if self == Self::Yaml { to_yaml(value) } else { inert_json(&format!("{value:#}\n")).into_owned() };
+        emit(|out| out.write_all(text.as_bytes()))
+    }
+
+    pub fn print_rows(self, columns: &[&'static str], rows: &[Row], sources: usize) -> Result<()> {
+        match self {
+            Self::Table if rows.is_empty() => Ok(()),
+            Self::Table => print(&Columns::new(columns, rows, sources).align(rows)),
+            Self::Csv => emit(|out| write_csv(out, columns, rows)),
+            Self::Json | Self::Yaml => self.print_value(&rows.iter().map(|row| row.to_json(columns)).collect()),
+        }
+    }
+}
+
+/// Shows that work goes on, on a terminal only, until it is dropped.
+pub struct Spinner(ProgressBar);
+
+impl Spinner {
+    pub fn start(message: &str) -> Self {
+        let spinner = Self(ProgressBar::new_spinner());
+        spinner.set(message);
+        if !spinner.0.is_hidden() {
+            spinner.0.enable_steady_tick(Duration::from_millis(120));
+        }
+        spinner
+    }
+
+    pub fn set(&self, message: &str) {
+        self.0.set_message(crate::text::inert(message).into_owned());
+    }
+
+    pub fn say(&self, tone: Tone, text: &str) {
+        self.0.suspend(|| say(tone, text));
+    }
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

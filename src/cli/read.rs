@@ -1,0 +1,168 @@
+//! The commands that change nothing.
+
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use itertools::Itertools;
+use serde_json::json;
+
+use super::Status;
+use super::open::Session;
+use super::output::{Format, Spinner, emit, print, remark, say, say_gaps};
+use crate::engine::audit::Log;
+use crate::engine::{Answer, CommandDef, Error, Prose, Query, Registry, Result, Severity, Table, Tone};
+use crate::misuse;
+use crate::settings::Folders;
+use crate::text::count;
+
+fn table(registry: &Registry, name: &str) -> Result<&'static Table> {
+    registry.table(name).map_or_else(|| misuse!("no table is named {name}"), Ok)
+}
+
+pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status> {
+    let table = table(&session.engine.registry, name)?;
+    let given = |id: &str| matches.get_one::<String>(id).map(Into::into);
+    let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
+    let world = session.load(&(table.reads)(&session.engine.registry));
+    let sheet = table.sheet(&world, &Query { namespace: given("namespace"), terms })?;
+    session.format.print_rows(
+        table.columns,
+        &sheet.rows,
+        world.sources.len().max(sheet.rows.iter().map(|row| &row.source).unique().count()),
+    )?;
+    say_gaps(&sheet.gaps);
+    if sheet.rows.is_empty() && sheet.gaps.is_empty() {
+        say(Tone::Plain, &sheet.emptiness());
+    }
+    Ok(Status::of(false, !sheet.gaps.is_empty()))
+}
+
+pub fn check(session: &Session) -> Result<Status> {
+    let registry = &session.engine.registry;
+    let world = session.load(&registry.judged_kinds());
+    let report = world.report();
+    if session.format.is_structured() {
+        session.format.print_value(&json!(report))?;
+    } else {
+        let findings = table(registry, "findings")?;
+        session.format.print_rows(
+            findings.columns,
+            &(findings.rows)(&world, &Query::default())?,
+            world.sources.len(),
+        )?;
+    }
+    say_gaps(&report.gaps);
+    let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let judged: usize =
+        world.sources.iter().flat_map(|source| source.kinds()).map(|(_, held)| held.objects.len()).sum();
+    let tally = format!(
+        "{} and {} among {}",
+        count(errors, "error"),
+        count(report.findings.len() - errors, "warning"),
+        count(judged, "object")
+    );
+    match (report.gaps.len(), report.findings.len()) {
+        (0, 0) => say(Tone::Good, &tally),
+        (0, _) => say(Tone::Plain, &format!("{tally}; `tenure explain RULE` gives the remedy")),
+        (gaps, _) => say(Tone::Warn, &format!("{tally}, and {}: this is not an all clear", count(gaps, "gap"))),
+    }
+    Ok(Status::of(errors > 0, !report.gaps.is_empty()))
+}
+
+/// Asks every source. One that has no such thing stays silent if another has.
+pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
+    let (form, world) = (command.form(matches), session.load(&command.reads(&session.engine.registry)));
+    let spinner = Spinner::start(command.name);
+    let (answers, mut errors): (Vec<Answer>, Vec<Error>) =
+        world.sources.iter().map(|it| command.answer(&form, &world, it)).partition_result();
+    drop(spinner);
+    // Nothing was asked to change, so a refusal here means that something could not be seen.
+    errors.sort_by_key(|error| matches!(error, Error::Usage(_)));
+    let Some(first) = answers.first() else {
+        return Err(match errors.into_iter().next() {
+            Some(Error::Refused(cause)) => Error::Failed(cause),
+            other => other.unwrap_or(Error::Usage("there is no source".into())),
+        });
+    };
+    match (&first.document, answers.len()) {
+        (Some(document), 1) => emit(|out| out.write_all(document.as_bytes()))?,
+        (Some(_), _) => {
+            misuse!("choose one cluster with --context: {}", world.sources.iter().map(|it| &it.name).join(", "))
+        }
+        (None, sources) => session.format.print_rows(
+            first.columns,
+            &answers.iter().flat_map(|it| it.rows.clone()).collect_vec(),
+            sources,
+        )?,
+    }
+    errors.retain(|error| !matches!(error, Error::Usage(_)));
+    errors.iter().for_each(|error| say(Tone::Warn, &format!("could not see: {error}")));
+    for answer in &answers {
+        remark(&answer.remarks);
+        say_gaps(&answer.gaps);
+    }
+    Ok(Status::of(
+        answers.iter().any(|it| it.failed),
+        !errors.is_empty() || answers.iter().any(|it| !it.gaps.is_empty()),
+    ))
+}
+
+pub fn explain(registry: &Registry, matches: &ArgMatches, format: Option<Format>) -> Result<Status> {
+    let rule = registry.rule(matches.get_one::<String>("rule").map_or("", String::as_str))?;
+    match format.filter(|format| format.is_structured()) {
+        Some(format) => format.print_value(&json!({
+            "rule": rule.id,
+            "severity": rule.severity,
+            "summary": rule.summary,
+            "explanation": rule.explanation,
+            "remedy": rule.remedy,
+            "waivable": rule.waivable,
+        }))?,
+        None => print(&rule.explain().wrapped(100))?,
+    }
+    Ok(Status::Fine)
+}
+
+pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Format>) -> Result<Status> {
+    let log = match matches.get_one::<PathBuf>("log") {
+        Some(path) if !path.is_file() => misuse!("{}: no such file", path.display()),
+        Some(path) => Log { path: path.clone() },
+        None => Log::in_folder(&folders.state),
+    };
+    let place = log.path.display();
+    let spinner = Spinner::start("verifying");
+    let verdict = log.verify().map_err(|error| Error::Failed(format!("{place}: {error}")))?;
+    drop(spinner);
+    match (&verdict, format.filter(|format| format.is_structured())) {
+        (Ok(intact), Some(format)) => {
+            format.print_value(&json!({"intact": true, "records": intact.head.seq, "head": intact.head.hash}))?
+        }
+        (Err(fault), Some(format)) => {
+            format.print_value(&json!({"intact": false, "line": fault.line, "fault": fault.fault}))?
+        }
+        (Ok(intact), None) => {
+            let (records, head) = (count(intact.head.seq as usize, "record"), &intact.head);
+            print(
+                Prose::default()
+                    .line(Tone::Good, format!("{place}: intact, {records}; head {}:{}", head.seq, head.hash)),
+            )?;
+        }
+        (Err(_), None) => {}
+    }
+    match &verdict {
+        Ok(intact) if intact.torn_end => {
+            say(Tone::Warn, "an unfinished last line was left by a crash; no change rests on it")
+        }
+        Ok(_) => {}
+        Err(fault) => say(Tone::Bad, &format!("{place}: the chain is broken: {fault}")),
+    }
+    Ok(Status::of(verdict.is_err(), false))
+}
+
+pub fn completions(matches: &ArgMatches) -> Result<Status> {
+    let mut script = Vec::new();
+    for shell in matches.get_one::<clap_complete::Shell>("shell").into_iter() {
+        clap_complete::generate(*shell, &mut super::command(), "tenure", &mut script);
+    }
+    emit(|out| out.write_all(&script)).map(|()| Status::Fine)
+}

@@ -1,0 +1,201 @@
+//! The console's state, and where input goes.
+
+use std::sync::Arc;
+
+use crossterm::event::{Event, KeyEventKind, MouseEventKind};
+use tokio::runtime::Handle;
+
+use super::keys::{self, Action, Motion};
+use super::layers::{Layer, Page};
+use super::task::Waker;
+use super::theme::Theme;
+use super::view::View;
+use super::worker::Worker;
+use crate::engine::{Engine, Line, Link, Prose, Tone, World};
+use crate::sources::State;
+
+/// What only the owner of the terminal can do.
+pub enum Request {
+    Quit,
+    Copy(String),
+    LogIn(String),
+}
+
+pub struct App {
+    pub(super) world: World,
+    pub(super) theme: Theme,
+    pub(super) view: View,
+    /// The views that were drilled down from.
+    pub(super) trail: Vec<View>,
+    pub(super) previous: Option<Link>,
+    pub(super) layer: Option<Layer>,
+    pub(super) notice: Option<Line>,
+    pub(super) unfinished: usize,
+    pub(super) wide: bool,
+    pub(super) request: Option<Request>,
+    pub(super) waker: Waker,
+    pub(super) worker: Worker,
+}
+
+impl App {
+    pub fn new(engine: Arc<Engine>, runtime: &Handle, theme: Theme, start: Link, warnings: &[String]) -> Self {
+        let waker = Waker::default();
+        let mut warned = Prose::default();
+        for warning in warnings {
+            warned.line(Tone::Warn, format!("{}{warning}", Tone::Warn.sign()));
+        }
+        Self {
+            world: engine.world(engine.sources.store().snapshot()),
+            theme,
+            view: View::new(engine.registry.table(start.table).expect("a link names a table"), start.clone()),
+            trail: Vec::new(),
+            previous: None,
+            layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned))),
+            notice: None,
+            unfinished: 0,
+            wide: false,
+            request: None,
+            worker: Worker::start(&engine, runtime, &waker, start),
+            waker,
+        }
+    }
+
+    pub async fn woken(&self) {
+        self.waker.notified().await;
+    }
+
+    pub(super) fn take_request(&mut self) -> Option<Request> {
+        self.request.take()
+    }
+
+    /// Whether the screen changes by itself: a stale source shows its age in seconds.
+    pub(super) fn shows_a_clock(&self) -> bool {
+        self.world.sources.iter().any(|source| matches!(source.connection, State::Stale { .. }))
+    }
+
+    /// Takes in what background work has produced.
+    pub fn catch_up(&mut self) {
+        let update = self.worker.updates.borrow().clone();
+        (self.world, self.unfinished) = (update.world, update.unfinished);
+        if let Some(table) = update.table.filter(|_| update.ticket == self.worker.ticket()) {
+            let is_held =
+                table.as_ref().ok().zip(self.view.prepared()).is_some_and(|(new, held)| Arc::ptr_eq(new, held));
+            if !is_held {
+                self.view.receive(table, &self.world);
+            }
+        }
+        match &mut self.layer {
+            Some(Layer::Page(page)) => page.catch_up(),
+            Some(Layer::Wizard(wizard)) => wizard.catch_up(),
+            _ => {}
+        }
+    }
+
+    pub(super) fn tell(&mut self, tone: Tone, text: impl AsRef<str>) {
+        self.notice = Some(Line::new(tone, text));
+    }
+
+    /// Says whether the screen may have changed.
+    pub fn handle(&mut self, event: Event) -> bool {
+        let key = match &event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => keys::name(*key),
+            Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => "wheel-down".into(),
+            Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => "wheel-up".into(),
+            Event::Paste(_) => String::new(),
+            other => return matches!(other, Event::Resize(..)),
+        };
+        let action = match key.as_str() {
+            "wheel-down" => Some(Action::Move(Motion::Lines(3))),
+            "wheel-up" => Some(Action::Move(Motion::Lines(-3))),
+            key => keys::action(key),
+        };
+        self.notice = None;
+        if action == Some(Action::Quit)
+            && !matches!(&self.layer, Some(Layer::Wizard(wizard)) if wizard.should_finish_first())
+        {
+            self.request = Some(Request::Quit);
+            return true;
+        }
+        match self.layer.take() {
+            None => self.on_table(&key, action),
+            Some(layer) => self.on_layer(layer, &event, &key, action),
+        }
+        true
+    }
+
+    fn on_table(&mut self, key: &str, action: Option<Action>) {
+        let numbered =
+            self.world.registry().tables().find(|table| table.key.is_some_and(|digit| key.chars().eq([digit])));
+        match (action, numbered) {
+            (Some(action), _) => self.act(action),
+            (_, Some(table)) => self.switch_to(Link::to(table.name)),
+            _ => {}
+        }
+    }
+
+    /// The layer has been taken off. It is put back unless the input closes it.
+    fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<Action>) {
+        match (&mut layer, key, action) {
+            (Layer::Wizard(wizard), ..) => {
+                if !wizard.handle(event, key, action, &self.world) {
+                    return self.worker.show(self.view.link.clone());
+                }
+                self.request = wizard.take_copy().map(Request::Copy);
+            }
+            (Layer::Filter(_), "enter", _) | (Layer::Command(_), "esc", _) => return,
+            (Layer::Filter(_), "esc", _) => return self.set_filter(""),
+            (Layer::Filter(_), "up" | "down", Some(Action::Move(motion))) => self.view.go(motion),
+            (Layer::Filter(input), ..) => {
+                input.edit(event);
+                self.set_filter(input.text());
+            }
+            (Layer::Command(input), "enter", _) => return self.run_command(input.text()),
+            (Layer::Command(input), "tab", _) => self.complete_command(input),
+            (Layer::Command(input), ..) => input.edit(event),
+            (_, _, Some(Action::Back)) | (Layer::Menu(_), _, Some(Action::Menu)) => return,
+            (Layer::Menu(menu), _, Some(Action::Move(motion))) => {
+                menu.cursor = motion.apply(menu.cursor, menu.items.len().saturating_sub(1), 10)
+            }
+            (Layer::Menu(menu), _, Some(Action::Open)) if menu.cursor < menu.items.len() => {
+                return self.perform(menu.items.swap_remove(menu.cursor).deed);
+            }
+            (Layer::Page(page), _, Some(Action::Move(motion))) => page.scroll.go(motion),
+            (Layer::Page(page), _, Some(Action::Copy)) => self.copy(page.scroll.text(), "the page"),
+            (Layer::Page(_), _, Some(Action::Command | Action::Open)) => {
+                return self.on_table("", action.filter(|it| *it == Action::Command));
+            }
+            _ => {}
+        }
+        self.layer = Some(layer);
+    }
+
+    pub(super) fn set_filter(&mut self, text: &str) {
+        if self.view.filter != text {
+            self.view.filter = text.into();
+            // Clearing a filter keeps the row that it led to.
+            if text.is_empty() { self.view.arrange(&self.world) } else { self.view.rearrange(&self.world) }
+        }
+    }
+
+    pub(super) fn drill_into(&mut self, link: Link) {
+        let Some(table) = self.world.registry().table(link.table) else { return };
+        self.worker.show(link.clone());
+        self.trail.push(std::mem::replace(&mut self.view, View::new(table, link)));
+    }
+
+    pub(super) fn switch_to(&mut self, link: Link) {
+        self.previous = Some(self.view.link.clone());
+        self.drill_into(link);
+        self.trail.clear();
+    }
+
+    /// Runs with the terminal handed over, so that a credential plugin can prompt.
+    pub(super) fn log_in(&mut self, source: &str) {
+        let Some(cluster) = self.world.engine.sources.cluster(source).cloned() else { return };
+        eprintln!("Logging in to {}", crate::text::inert(source));
+        match cluster.wait(cluster.log_in()) {
+            Ok(()) => self.tell(Tone::Good, format!("Logged in to {source}")),
+            Err(error) => self.tell(Tone::Bad, format!("{source}: {error}")),
+        }
+    }
+}

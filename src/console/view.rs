@@ -1,0 +1,184 @@
+//! One table on screen: its filter, order, cursor and marks. Cursor and marks follow rows, never positions.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::filter::Filter;
+use super::keys::Motion;
+use super::worker::{Prepared, RowId};
+use crate::engine::{Link, Result, Row, Table, Tone, World};
+use crate::sources::ObjectRef;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Order {
+    /// Without a column, by the rows' worst status.
+    pub column: Option<usize>,
+    pub reversed: bool,
+}
+
+pub struct View {
+    pub table: &'static Table,
+    pub link: Link,
+    pub content: Option<Result<Arc<Prepared>>>,
+    pub filter: String,
+    pub faults_only: bool,
+    pub order: Option<Order>,
+    /// Indexes of the rows on show.
+    pub shown: Vec<usize>,
+    pub cursor: usize,
+    pub scroll: usize,
+    pub page: usize,
+    pub marks: HashSet<RowId>,
+    /// An object to put the cursor on once it has a row.
+    pub seeking: Option<(String, ObjectRef)>,
+    /// The row that the user went to. Until they move, the cursor stays on top.
+    chosen: Option<RowId>,
+}
+
+impl View {
+    pub fn new(table: &'static Table, link: Link) -> Self {
+        Self {
+            table,
+            link,
+            content: None,
+            filter: String::new(),
+            faults_only: false,
+            order: None,
+            shown: Vec::new(),
+            cursor: 0,
+            scroll: 0,
+            page: 1,
+            marks: HashSet::new(),
+            seeking: None,
+            chosen: None,
+        }
+    }
+
+    pub fn prepared(&self) -> Option<&Arc<Prepared>> {
+        self.content.as_ref()?.as_ref().ok()
+    }
+
+    pub fn receive(&mut self, content: Result<Arc<Prepared>>, world: &World) {
+        if let Ok(prepared) = &content
+            && !self.marks.is_empty()
+        {
+            self.marks = prepared.ids.iter().copied().filter(|id| self.marks.contains(id)).collect();
+        }
+        self.content = Some(content);
+        self.arrange(world);
+    }
+
+    pub fn arrange(&mut self, world: &World) {
+        let Some(prepared) = self.prepared().cloned() else { return self.shown.clear() };
+        let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
+        let is_faulty = |row: &Row| row.tone() <= Tone::Unknown || !row.findings.is_empty();
+        let labels = |row: &Row| Some(&world.object(&row.source, &row.object)?.meta().labels);
+        let is_shown = |at: &usize| {
+            (!self.faults_only || is_faulty(&rows[*at])) && filter.admits(&prepared.texts[*at], || labels(&rows[*at]))
+        };
+        self.shown = (0..rows.len()).filter(is_shown).collect();
+        if let Some(Order { column, reversed }) = self.order {
+            self.shown.sort_by(|a, b| {
+                let (a, b) = if reversed { (&rows[*b], &rows[*a]) } else { (&rows[*a], &rows[*b]) };
+                match column.map(|at| a.cells.get(at).zip(b.cells.get(at))) {
+                    Some(Some((a, b))) => a.datum.cmp(&b.datum),
+                    Some(None) => a.source.cmp(&b.source),
+                    None => a.tone().cmp(&b.tone()),
+                }
+            });
+        }
+        if let Some((source, object)) = &self.seeking
+            && let Some(at) = rows.iter().position(|row| row.source == source && row.object == *object)
+        {
+            (self.chosen, self.seeking) = (Some(prepared.ids[at]), None);
+        }
+        let followed = self.chosen.and_then(|id| self.shown.iter().position(|at| prepared.ids[*at] == id));
+        self.cursor = followed.unwrap_or(self.cursor).min(self.shown.len().saturating_sub(1));
+        // While sources still load, the top row is not yet a choice.
+        if followed.is_none() && (self.chosen.is_some() || !prepared.sheet.gaps.iter().any(|gap| gap.loading)) {
+            self.chosen = self.id_at(self.cursor).or(self.chosen);
+        }
+    }
+
+    /// After the user changed the filter or the order: the top row is what they are after.
+    pub fn rearrange(&mut self, world: &World) {
+        (self.cursor, self.chosen) = (0, None);
+        self.arrange(world);
+    }
+
+    fn id_at(&self, position: usize) -> Option<RowId> {
+        Some(self.prepared()?.ids[*self.shown.get(position)?])
+    }
+
+    pub fn go(&mut self, motion: Motion) {
+        self.cursor = motion.apply(self.cursor, self.shown.len().saturating_sub(1), self.page);
+        self.chosen = self.id_at(self.cursor);
+    }
+
+    pub fn current(&self) -> Option<&Row> {
+        self.prepared()?.sheet.rows.get(*self.shown.get(self.cursor)?)
+    }
+
+    pub fn toggle_mark(&mut self) {
+        if let Some(id) = self.id_at(self.cursor)
+            && !self.marks.remove(&id)
+        {
+            self.marks.insert(id);
+        }
+    }
+
+    pub fn mark_range(&mut self) {
+        let is_marked = |position: &usize| self.id_at(*position).is_some_and(|id| self.marks.contains(&id));
+        let other =
+            (0..self.cursor).rev().chain(self.cursor + 1..self.shown.len()).find(is_marked).unwrap_or(self.cursor);
+        let range: Vec<_> =
+            (other.min(self.cursor)..=other.max(self.cursor)).filter_map(|position| self.id_at(position)).collect();
+        self.marks.extend(range);
+    }
+
+    pub fn hidden_marks(&self) -> usize {
+        let Some(prepared) = self.prepared().filter(|_| !self.marks.is_empty()) else { return 0 };
+        self.marks.len() - self.shown.iter().filter(|at| self.marks.contains(&prepared.ids[**at])).count()
+    }
+
+    /// The marked rows, hidden ones too, or else the row under the cursor.
+    pub fn targets(&self) -> Vec<&Row> {
+        match self.prepared() {
+            Some(prepared) if !self.marks.is_empty() => prepared
+                .sheet
+                .rows
+                .iter()
+                .zip(&prepared.ids)
+                .filter(|(_, id)| self.marks.contains(id))
+                .map(|(row, _)| row)
+                .collect(),
+            _ => self.current().into_iter().collect(),
+        }
+    }
+
+    pub fn sort_by(&mut self, column: Option<usize>, world: &World) {
+        let reversed = self.order.is_some_and(|order| order.column == column && !order.reversed);
+        self.order = Some(Order { column, reversed });
+        self.rearrange(world);
+    }
+
+    /// `Shoots [3/10000]`. A plain count is shown only when it is complete.
+    pub fn title(&self) -> String {
+        let query = &self.link.query;
+        let scope = query
+            .terms
+            .iter()
+            .filter(|(name, _)| **name != Link::SOURCE.name)
+            .map(|(_, value)| value)
+            .chain(&query.namespace);
+        let name = scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::inert(part)));
+        let Some(sheet) = self.prepared().map(|prepared| &prepared.sheet) else { return format!("{name} [loading]") };
+        let narrowed =
+            if self.filter.is_empty() && !self.faults_only { String::new() } else { format!("{}/", self.shown.len()) };
+        match sheet.rows.len() {
+            total if sheet.gaps.is_empty() => format!("{name} [{narrowed}{total}]"),
+            total if sheet.gaps.iter().all(|gap| gap.loading) => format!("{name} [{narrowed}{total} so far]"),
+            total => format!("{name} [{narrowed}{total}, incomplete]"),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The review page, and the confirmation under it.
+
+use crossterm::event::Event;
+
+use crate::console::input::Input;
+use crate::console::keys::Action;
+use crate::console::layers::Scroll;
+use crate::engine::{Consent, Judged, Prose, Registry, Run, Tone};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    Cancel,
+    Reason,
+    Name,
+    Confirm,
+}
+
+pub enum Choice {
+    Stay,
+    Copy,
+    Back,
+    Cancel,
+    BreakGlass(&'static str),
+    Confirm,
+}
+
+pub struct Confirmation {
+    pub run: Run,
+    pub judged: Judged,
+    pub scroll: Scroll,
+    pub focus: Focus,
+    pub reason: Option<Input>,
+    pub name: Option<Input>,
+    /// The rule that break-glass could waive.
+    pub glass: Option<&'static str>,
+    pub lack: Option<String>,
+    /// What a drawn frame last showed the focus on. Input that was queued behind no frame cannot confirm,
+    /// and neither can any while the page does not fit the terminal.
+    pub drawn: Option<Focus>,
+}
+
+impl Confirmation {
+    pub fn new(run: Run, judged: Judged, registry: &Registry) -> Self {
+        let mut prose = Prose::default();
+        if let Some(rule) = judged.waived().and_then(|id| registry.rule(id).ok()) {
+            prose.line(Tone::Bad, format!("This waives the rule that {}. It is recorded.", rule.summary));
+        }
+        prose.append(&run.review(&judged));
+        if !judged.is_refused() {
+            prose
+                .heading(Tone::Heading, "On the command line")
+                .line(Tone::Plain, format!("  {}", run.command_line(&judged)));
+        }
+        let open = !judged.is_refused();
+        Self {
+            scroll: Scroll::new(prose),
+            focus: Focus::Cancel,
+            reason: (open && judged.waived().is_some()).then(|| Input::new(&run.intent.reason)),
+            name: (open && judged.name_to_type().is_some()).then(|| Input::new("")),
+            glass: judged.waivable(registry.rules()).map(|rule| rule.id),
+            lack: None,
+            drawn: None,
+            run,
+            judged,
+        }
+    }
+
+    fn stops(&self) -> Vec<Focus> {
+        let stops = [
+            (Focus::Cancel, true),
+            (Focus::Reason, self.reason.is_some()),
+            (Focus::Name, self.name.is_some()),
+            (Focus::Confirm, !self.judged.is_refused()),
+        ];
+        stops.into_iter().filter(|(_, present)| *present).map(|(stop, _)| stop).collect()
+    }
+
+    fn consent(&self) -> Consent {
+        self.name.as_ref().map_or(Consent::Given, |name| Consent::Named(name.text().trim().into()))
+    }
+
+    fn reason(&self) -> &str {
+        self.reason.as_ref().map_or(&self.run.intent.reason, |reason| reason.text())
+    }
+
+    pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>) -> Choice {
+        let stops = self.stops();
+        let at = stops.iter().position(|stop| *stop == self.focus).unwrap_or(0);
+        let on_button = matches!(self.focus, Focus::Cancel | Focus::Confirm);
+        let is_text = key.chars().count() <= 1 || ["space", "backspace"].contains(&key);
+        // Any other input takes back what was drawn, until it is drawn again.
+        let drawn = self.drawn.take();
+        self.lack = None;
+        match (key, action, self.focus) {
+            ("esc", ..) => return Choice::Back,
+            ("enter", _, Focus::Cancel) => return Choice::Cancel,
+            ("enter", _, Focus::Confirm) if drawn == Some(Focus::Confirm) => {
+                self.lack = self.judged.lacks(Some(&self.consent()), self.reason());
+                return if self.lack.is_none() { Choice::Confirm } else { Choice::Stay };
+            }
+            ("enter", _, Focus::Name) => self.lack = Some("tab to the Confirm button, then press enter".into()),
+            ("tab", ..) | ("enter", _, Focus::Reason) => self.focus = stops[(at + 1) % stops.len()],
+            ("shift-tab", ..) => self.focus = stops[(at + stops.len() - 1) % stops.len()],
+            ("right", ..) if on_button => self.focus = stops[stops.len() - 1],
+            ("left", ..) if on_button => self.focus = Focus::Cancel,
+            (.., Focus::Cancel) if is_text && stops.len() > 2 => {
+                self.focus = stops[1];
+                return self.handle(event, key, None);
+            }
+            (_, Some(Action::Move(motion)), _) if on_button || !(is_text || ["home", "end"].contains(&key)) => {
+                self.scroll.go(motion)
+            }
+            (.., Focus::Reason) => self.reason.iter_mut().for_each(|input| input.edit(event)),
+            (.., Focus::Name) => self.name.iter_mut().for_each(|input| input.edit(event)),
+            ("b", ..) => return self.glass.map_or(Choice::Stay, Choice::BreakGlass),
+            (_, Some(Action::Copy), _) => return Choice::Copy,
+            (_, Some(Action::Back), _) => return Choice::Back,
+            _ => {}
+        }
+        Choice::Stay
+    }
+
+    pub fn conclude(mut self) -> (Run, Judged, Option<Consent>) {
+        let consent = self.consent();
+        self.run.intent.reason = self.reason().into();
+        (self.run, self.judged, Some(consent))
+    }
+}

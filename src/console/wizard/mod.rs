@@ -1,0 +1,228 @@
+//! Every command as a wizard: a form, then for each stage a review, a confirmation and its progress.
+
+mod confirm;
+mod form;
+mod progress;
+
+use std::sync::Arc;
+
+use crossterm::event::Event;
+
+pub use confirm::{Confirmation, Focus};
+pub use form::{Field, FormPage};
+pub use progress::Running;
+
+use super::keys::Action;
+use super::layers::Scroll;
+use super::task::{Task, Waker};
+use crate::engine::{
+    Columns, CommandDef, Engine, Entry, Form, Intent, Judged, Prose, Reached, Result, Run, Tone, World,
+};
+use confirm::Choice;
+
+pub enum Start {
+    Command { command: CommandDef, form: Form, source: Option<String>, offered: bool },
+    TakeUp { entry: Box<Entry>, undo: bool },
+}
+
+enum Prepared {
+    Plan(Box<(Run, Judged)>),
+    Answer(Prose),
+}
+
+pub enum Step {
+    Form,
+    Planning(Planning),
+    Review(Box<Confirmation>),
+    Running(Running),
+    End(Scroll),
+}
+
+pub struct Planning(Task<Result<Prepared>>);
+
+pub struct Wizard {
+    pub title: String,
+    pub step: Step,
+    /// Kept while later steps show, so that going back loses nothing that was typed.
+    pub form: Option<FormPage>,
+    /// What the stages so far have done. Once there is any, there is no way back to the form.
+    history: Prose,
+    copied: Option<String>,
+    engine: Arc<Engine>,
+    waker: Waker,
+}
+
+impl Wizard {
+    pub fn new(start: Start, world: &World, waker: &Waker) -> Self {
+        let (engine, history) = (world.engine.clone(), Prose::default());
+        let mut wizard = Self {
+            title: String::new(),
+            step: Step::Form,
+            form: None,
+            history,
+            copied: None,
+            engine,
+            waker: waker.clone(),
+        };
+        match start {
+            Start::Command { command, form, source, offered } => {
+                wizard.title = command.name.into();
+                let page = wizard.form.insert(FormPage::new(command, form, source, world));
+                // The row has said all that a deletion needs.
+                if offered && command.name == "delete" && page.request(world).is_ok() {
+                    wizard.submit(world);
+                    wizard.form = None;
+                }
+            }
+            Start::TakeUp { entry, undo } => {
+                wizard.title = if undo { "ops undo" } else { "ops resume" }.into();
+                let engine = wizard.engine.clone();
+                wizard.plan(move || (if undo { Run::undo } else { Run::resume })(&engine, *entry, Intent::default()));
+            }
+        }
+        wizard
+    }
+
+    fn prepare(&mut self, work: impl FnOnce() -> Result<Prepared> + Send + 'static) {
+        self.step = Step::Planning(Planning(Task::spawn(&self.waker, |send| send(work()))));
+    }
+
+    fn plan(&mut self, run: impl FnOnce() -> Result<Run> + Send + 'static) {
+        self.prepare(|| {
+            let run = run()?;
+            let judged = run.judge()?;
+            Ok(Prepared::Plan((run, judged).into()))
+        });
+    }
+
+    fn submit(&mut self, world: &World) {
+        let Some(page) = &mut self.form else { return };
+        let (command, (source, form, reason)) = match page.request(world) {
+            Ok(request) => (page.command, request),
+            Err(error) => return page.error = Some(error.to_string()),
+        };
+        let (engine, world) = (self.engine.clone(), world.clone());
+        if command.is_operation() {
+            return self
+                .plan(move || Run::begin(&engine, &source, &command, &form, Intent { reason, ..Intent::default() }));
+        }
+        self.prepare(move || {
+            let Some(source) = world.source(&source) else { crate::misuse!("there is no source named {source}") };
+            let answer = command.answer(&form, &world, source)?;
+            let mut prose = Prose::default();
+            prose.line(Tone::Muted, command.command_line(&form));
+            for gap in &answer.gaps {
+                prose.line(Tone::Warn, format!("{}could not see: {gap}", Tone::Warn.sign()));
+            }
+            prose.line(Tone::Plain, "").block(Tone::Plain, "", answer.document.as_deref().unwrap_or_default());
+            if !answer.rows.is_empty() {
+                prose.append(&Columns::new(answer.columns, &answer.rows, 1).align(&answer.rows)).line(Tone::Plain, "");
+            }
+            Ok(Prepared::Answer(prose.append(&answer.remarks).clone()))
+        });
+    }
+
+    fn end(&mut self, tone: Tone, text: &str) {
+        let mut prose = Prose::default();
+        prose.block(tone, "", &format!("{}{text}", tone.sign())).line(Tone::Plain, "").append(&self.history);
+        self.step = Step::End(Scroll::new(prose));
+    }
+
+    pub fn catch_up(&mut self) {
+        match &mut self.step {
+            Step::Planning(Planning(task)) => match task.next() {
+                Some(Ok(Prepared::Answer(prose))) => self.step = Step::End(Scroll::new(prose)),
+                Some(Ok(Prepared::Plan(planned))) => self.review(planned.0, planned.1),
+                Some(Err(error)) => match &mut self.form {
+                    Some(page) => (page.error, self.step) = (Some(error.to_string()), Step::Form),
+                    None => self.end(Tone::Bad, &error.to_string()),
+                },
+                None => {}
+            },
+            Step::Running(running) => {
+                let Some((run, reached)) = running.catch_up() else { return };
+                self.history.append(&running.account()).line(Tone::Plain, "");
+                match reached {
+                    Ok(Reached::NextStage) => self.plan(|| Ok(run)),
+                    Ok(Reached::End) => self.end(Tone::Good, &format!("Done: {}", run.outline().title)),
+                    Ok(Reached::Waiting(what)) => {
+                        self.end(Tone::Busy, &format!("Not finished: {what}. Resume it from :ops"))
+                    }
+                    Err(error) => self.end(Tone::Bad, &error.to_string()),
+                }
+            }
+            Step::Form | Step::Review(_) | Step::End(_) => {}
+        }
+    }
+
+    fn review(&mut self, run: Run, judged: Judged) {
+        // A later stage that only waits or proves has nothing to approve.
+        if run.entry().stage > 0 && !judged.is_refused() && !judged.plan.changes_anything() {
+            return self.execute(run, judged, None);
+        }
+        self.step = Step::Review(Confirmation::new(run, judged, &self.engine.registry).into());
+    }
+
+    fn execute(&mut self, run: Run, judged: Judged, consent: Option<crate::engine::Consent>) {
+        self.form = None;
+        self.step = Step::Running(Running::start(run, judged, consent, &self.waker));
+    }
+
+    /// A stage that is writing is told to stop at its next wait before the console may quit.
+    pub fn should_finish_first(&self) -> bool {
+        matches!(&self.step, Step::Running(running) if !running.detach())
+    }
+
+    pub fn take_copy(&mut self) -> Option<String> {
+        self.copied.take()
+    }
+
+    /// Says whether the wizard stays open.
+    pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>, world: &World) -> bool {
+        match (&mut self.step, key, action) {
+            (Step::Form, "esc", _) => return false,
+            (Step::Form, "enter", _) => self.submit(world),
+            (Step::Form, ..) => self.form.iter_mut().for_each(|page| page.handle(event, key, world)),
+            (Step::Running(running), "esc", _) => _ = running.detach(),
+            (Step::Planning(_) | Step::End(_), _, Some(Action::Back)) => return self.back(),
+            (Step::End(_), "enter", _) => return false,
+            (Step::End(scroll), _, Some(Action::Move(motion))) => scroll.go(motion),
+            (Step::End(scroll), _, Some(Action::Copy)) => self.copied = Some(scroll.text()),
+            (Step::Review(confirmation), ..) => match confirmation.handle(event, key, action) {
+                Choice::Stay => {}
+                Choice::Copy => self.copied = Some(confirmation.scroll.text()),
+                Choice::Back => return self.back(),
+                Choice::Cancel => return self.stop(),
+                choice => {
+                    let Step::Review(confirmation) = std::mem::replace(&mut self.step, Step::Form) else { return true };
+                    let (mut run, judged, consent) = confirmation.conclude();
+                    match choice {
+                        Choice::BreakGlass(rule) => {
+                            run.intent.waiver = Some(rule.into());
+                            self.plan(|| Ok(run));
+                        }
+                        _ => self.execute(run, judged, consent),
+                    }
+                }
+            },
+            _ => {}
+        }
+        true
+    }
+
+    fn back(&mut self) -> bool {
+        if self.form.is_some() {
+            self.step = Step::Form;
+            return true;
+        }
+        !matches!(self.step, Step::End(_)) && self.stop()
+    }
+
+    /// Leaving between stages is said, and never passed off as a plain cancel.
+    fn stop(&mut self) -> bool {
+        if !self.history.0.is_empty() {
+            self.end(Tone::Busy, "Stopped between stages. Resume or undo it from :ops");
+        }
+        !self.history.0.is_empty()
+    }
+}

@@ -1,0 +1,97 @@
+//! A stage as it runs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::console::task::{Task, Waker};
+use crate::engine::{Attendance, Consent, Judged, Progress, Prose, Reached, Result, Run, Step, Tone};
+
+enum Message {
+    Progress(Progress),
+    Ended(Box<(Run, Result<Reached>)>),
+}
+
+pub struct Running {
+    heading: Prose,
+    closing: Prose,
+    steps: Vec<String>,
+    finished: usize,
+    pending: String,
+    detach: Arc<AtomicBool>,
+    task: Task<Message>,
+}
+
+impl Running {
+    pub fn start(mut run: Run, judged: Judged, consent: Option<Consent>, waker: &Waker) -> Self {
+        let (outline, entry) = (run.outline(), run.entry());
+        let (mut heading, mut closing) = (Prose::default(), Prose::default());
+        let number =
+            if entry.stages > 1 { format!("Stage {} of {}: ", entry.stage + 1, entry.stages) } else { String::new() };
+        heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[entry.stage], entry.source));
+        // A stage without changes has had no review page, so what it has to say is shown here.
+        for section in
+            judged.plan.sections.iter().filter(|section| !judged.plan.changes_anything() && !section.lines.is_empty())
+        {
+            closing.line(section.tone, format!("  {}", section.heading));
+            for line in &section.lines {
+                closing.line(Tone::Plain, format!("    {line}"));
+            }
+        }
+        let (steps, detach) = (judged.plan.steps.iter().map(Step::summary).collect(), Arc::new(AtomicBool::new(false)));
+        // A stage that rolls back when it runs out of patience must be allowed to.
+        let (flag, patience) = (detach.clone(), (!judged.plan.all_or_nothing).then_some(Duration::MAX));
+        let task = Task::spawn(waker, move |send| {
+            let attendance =
+                Attendance { report: &|progress| send(Message::Progress(progress)), patience, detach: &flag };
+            let reached = run.confirm(judged, consent).and_then(|confirmed| run.execute(confirmed, &attendance));
+            send(Message::Ended((run, reached).into()));
+        });
+        Self { heading, closing, steps, finished: 0, pending: String::new(), detach, task }
+    }
+
+    /// Asks it to stop at its next wait, and says whether that had been asked before.
+    pub fn detach(&self) -> bool {
+        self.detach.swap(true, Ordering::Relaxed)
+    }
+
+    pub fn is_detaching(&self) -> bool {
+        self.detach.load(Ordering::Relaxed)
+    }
+
+    pub fn catch_up(&mut self) -> Option<(Run, Result<Reached>)> {
+        loop {
+            match self.task.next()? {
+                Message::Progress(Progress::Started(_)) => self.pending.clear(),
+                Message::Progress(Progress::Pending(_, pending)) => self.pending = pending,
+                Message::Progress(Progress::Finished(step)) => self.finished = step + 1,
+                Message::Progress(Progress::Warning(warning)) => {
+                    _ = self.closing.line(Tone::Warn, format!("  {}{warning}", Tone::Warn.sign()))
+                }
+                Message::Ended(ended) => return Some(*ended),
+            }
+        }
+    }
+
+    /// The steps from a few before the current one on.
+    pub fn window(&self, height: usize) -> Prose {
+        self.lines(self.finished.saturating_sub(height / 2), height)
+    }
+
+    pub fn account(&self) -> Prose {
+        self.lines(0, usize::MAX)
+    }
+
+    fn lines(&self, skip: usize, take: usize) -> Prose {
+        let mut prose = self.heading.clone();
+        for (index, step) in self.steps.iter().enumerate().skip(skip).take(take) {
+            let tone = [Tone::Good, Tone::Busy, Tone::Muted][(index.cmp(&self.finished) as isize + 1) as usize];
+            prose.line(tone, format!("  {:<2}{step}", tone.sign()));
+            if tone == Tone::Busy && !self.pending.is_empty() {
+                prose.line(Tone::Plain, format!("      {}", self.pending));
+            }
+        }
+        prose.append(&self.closing);
+        prose
+    }
+}

@@ -1,0 +1,152 @@
+//! `tenure controller`: keeps in place what the areas say should exist. While it is down, nothing opens up.
+//!
+//! The store is its cache, so a pass sees what the console sees. kube-runtime's scheduler is its work queue.
+
+mod health;
+mod lease;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use itertools::Itertools;
+use kube::runtime::scheduler::{ScheduleRequest, debounced_scheduler};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use crate::areas::tenancy::CONTROLLER_NAMESPACE;
+use crate::engine::{Area, Engine, Error, Live, Result, Tone, World};
+use crate::sources::{Kind, Source, State};
+use crate::{misuse, refuse};
+use lease::Lease;
+
+const DEBOUNCE: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(5);
+/// For what no watch can report, such as a broker's catalog.
+const RESYNC: Duration = Duration::from_secs(300);
+
+/// Keep tenants' bindings and plan visibility in place
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run one pass and exit, without leader election
+    #[arg(long)]
+    once: bool,
+    /// Where the leader's Lease lives
+    #[arg(long, value_name = "NAMESPACE", default_value = CONTROLLER_NAMESPACE)]
+    lease_namespace: String,
+    /// Serve /healthz and /readyz here, such as 127.0.0.1:8081
+    #[arg(long, value_name = "ADDRESS")]
+    health: Option<SocketAddr>,
+}
+
+type Log<'a> = &'a dyn Fn(Tone, &str);
+
+/// Says whether every pass that it ran went through.
+pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Log) -> Result<bool> {
+    let areas = engine.registry.areas.iter().filter(|area| area.upkeep.is_some()).collect_vec();
+    let kinds = areas.iter().flat_map(|area| kinds_of(area)).copied().unique().collect_vec();
+    if let Some(source) = engine.sources.store().snapshot().iter().find(|source| engine.is_readonly(&source.name)) {
+        refuse!("{} is read-only", source.name);
+    }
+    if options.once {
+        let world = engine.world(runtime.block_on(engine.sources.load(&kinds)));
+        let passes =
+            world.sources.iter().cartesian_product(&areas).map(|(source, area)| pass(&world, source, area, log));
+        return Ok(passes.filter(|converged| !converged).count() == 0);
+    }
+    let Ok(cluster) = engine.sources.clusters().exactly_one() else {
+        misuse!("a controller serves one cluster; choose with --context")
+    };
+
+    let _context = runtime.enter();
+    let failed = |error: std::io::Error| Error::Failed(error.to_string());
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
+    if let Some(address) = options.health {
+        let listener = runtime.block_on(tokio::net::TcpListener::bind(address));
+        let listener = listener.map_err(|error| Error::Usage(format!("--health {address}: {error}")))?;
+        runtime.spawn(health::serve(listener, engine.sources.store().clone(), kinds.clone()));
+    }
+    engine.sources.watch(&kinds, &[]);
+    let lease = Arc::new(Lease::new(cluster.clone(), &options.lease_namespace));
+    let leading = Arc::new(AtomicBool::new(false));
+    let (queue, requests) = futures::channel::mpsc::unbounded();
+    let schedule = move |area: usize, after| {
+        drop(queue.unbounded_send(ScheduleRequest { message: area, run_at: Instant::now() + after }))
+    };
+    let (notices, mut news) = tokio::sync::mpsc::unbounded_channel();
+    let election = runtime.spawn(lease.clone().contend(leading.clone(), notices));
+
+    let mut work = Box::pin(debounced_scheduler(requests, DEBOUNCE));
+    let mut changes = engine.sources.store().changes();
+    let mut seen = vec![Vec::new(); areas.len()];
+    let mut queued = vec![false; areas.len()];
+    loop {
+        let next = runtime.block_on(async {
+            loop {
+                for (index, area) in areas.iter().enumerate() {
+                    let revisions = changes.borrow_and_update()[0].revisions(kinds_of(area));
+                    // Queued once only: under steady churn, a debounce that starts over would never end.
+                    if std::mem::replace(&mut seen[index], revisions) != seen[index]
+                        && !std::mem::replace(&mut queued[index], true)
+                    {
+                        schedule(index, Duration::ZERO);
+                    }
+                }
+                tokio::select! {
+                    index = work.next() => break index,
+                    _ = changes.changed() => {}
+                    Some(notice) = news.recv() => {
+                        log(Tone::Plain, &notice);
+                        seen.iter_mut().for_each(Vec::clear);
+                    }
+                    _ = terminate.recv() => break None,
+                    _ = interrupt.recv() => break None,
+                }
+            }
+        });
+        let Some(index) = next else { break };
+        queued[index] = false;
+        if leading.load(Ordering::Relaxed) {
+            let world = engine.world(engine.sources.store().snapshot());
+            schedule(index, if pass(&world, &world.sources[0], areas[index], log) { RESYNC } else { RETRY });
+        }
+    }
+    election.abort();
+    runtime.block_on(lease.resign());
+    Ok(true)
+}
+
+fn kinds_of(area: &Area) -> &'static [&'static Kind] {
+    area.upkeep.map_or(&[], |upkeep| upkeep.kinds)
+}
+
+/// One area's chores in one cluster. It acts only on a complete view: what it cannot see, it might take for deleted.
+fn pass(world: &World, source: &Source, area: &Area, log: Log) -> bool {
+    let Some(upkeep) = area.upkeep else { return true };
+    let say =
+        |tone, text: &str| log(tone, &format!("{:.0} {} {}: {text}", jiff::Timestamp::now(), source.name, area.name));
+    for kind in upkeep.kinds {
+        let held = source.collection(kind);
+        let malformed = held.malformed.iter().next().map(|(key, cause)| format!("{key} cannot be read: {cause}"));
+        if let Some(lack) = held.state.shortfall().or(malformed) {
+            if held.state != State::Loading {
+                say(Tone::Warn, &format!("waiting for {kind:?}: {lack}"));
+            }
+            return false;
+        }
+    }
+    let done = Live::new(&world.engine, &source.name)
+        .and_then(|live| live.do_chores(area.name, &(upkeep.chores)(world, source)));
+    let results = done.unwrap_or_else(|error| vec![Err(error)]);
+    for result in &results {
+        match result {
+            Ok(summary) => say(Tone::Plain, summary),
+            Err(error) => say(Tone::Bad, &error.to_string()),
+        }
+    }
+    results.iter().all(Result::is_ok)
+}

@@ -1,0 +1,156 @@
+//! What an area registers, and the questions it answers to make the joins.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{Cell, CommandDef, Link, Live, Loss, Plan, Result, Row, Rule, SecretFields, Section, Table, Upkeep, World};
+use crate::settings::Settings;
+use crate::sources::{Kind, Object, ObjectRef, Source};
+use crate::text::Str;
+
+type Claims = fn(&World, &Source) -> Vec<Claim>;
+type Holdings = fn(&World, &Source, &Estate) -> Vec<Holding>;
+type Installs = fn() -> Vec<Value>;
+
+pub struct Area {
+    pub name: &'static str,
+    /// The kinds that the store holds for it.
+    pub kinds: &'static [&'static Kind],
+    pub secrets: &'static [SecretFields],
+    pub rules: Vec<Rule>,
+    pub tables: Vec<&'static Table>,
+    pub commands: Vec<CommandDef>,
+    /// Which tenants does this system know?
+    pub claims: Option<Reading<Claims>>,
+    /// What does this tenant own?
+    pub holdings: Option<Reading<Holdings>>,
+    /// What goes with these objects, beside what they own?
+    pub cascade: fn(&Live, &Loss) -> Result<Vec<Loss>>,
+    /// What does this change do to you?
+    pub impact: fn(&Live, &Plan) -> Result<Vec<Section>>,
+    /// What made this object? The last area to answer wins.
+    pub owner: fn(&Source, &dyn Object) -> Option<ObjectRef>,
+    pub gauges: fn(&World) -> Vec<Gauge>,
+    /// What `enforce install` adds beside the policies, where these kinds are served.
+    pub installs: Option<Reading<Installs>>,
+    /// The RBAC rules that its operations need, beside reading its kinds.
+    pub operator_rights: fn() -> Value,
+    /// What the controller keeps in place.
+    pub upkeep: Option<Upkeep>,
+}
+
+impl Area {
+    pub fn named(name: &'static str) -> Self {
+        Self {
+            name,
+            kinds: &[],
+            secrets: &[],
+            rules: Vec::new(),
+            tables: Vec::new(),
+            commands: Vec::new(),
+            claims: None,
+            holdings: None,
+            cascade: |_, _| Ok(Vec::new()),
+            impact: |_, _| Ok(Vec::new()),
+            owner: |_, _| None,
+            gauges: |_| Vec::new(),
+            installs: None,
+            operator_rights: || Value::Null,
+            upkeep: None,
+        }
+    }
+}
+
+/// A function of the store, and the kinds that it needs loaded.
+#[derive(Clone, Copy)]
+pub struct Reading<F> {
+    pub kinds: &'static [&'static Kind],
+    pub answer: F,
+}
+
+/// A tenant as one system declares it.
+pub struct Claim {
+    pub tenant: Str,
+    pub origin: &'static str,
+    pub object: Option<ObjectRef>,
+    pub namespaces: Vec<Str>,
+    /// Who belongs to it, and in which role.
+    pub members: Vec<(String, String)>,
+}
+
+/// A tenant's namespaces in one source.
+#[derive(Clone, Default)]
+pub struct Estate {
+    pub tenant: Str,
+    pub namespaces: std::collections::BTreeSet<Str>,
+}
+
+/// One thing that a tenant has. The row has no cells yet: the tenant's page lays it out.
+pub struct Holding {
+    pub row: Row,
+    pub noun: &'static str,
+    pub state: Cell,
+    pub detail: String,
+}
+
+/// How much of something complies.
+pub struct Gauge {
+    pub label: &'static str,
+    pub share: super::Share,
+    pub link: Link,
+}
+
+/// Every area, and the settings that they were built with.
+pub struct Registry {
+    pub areas: Vec<Area>,
+    pub settings: Settings,
+}
+
+impl Registry {
+    pub fn kinds(&self) -> Vec<&'static Kind> {
+        self.areas.iter().flat_map(|area| area.kinds).copied().unique().collect()
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.areas.iter().flat_map(|area| &area.rules)
+    }
+
+    pub fn rule(&self, id: &str) -> Result<&Rule> {
+        let known = || self.rules().map(|rule| rule.id).join(", ");
+        let unknown = || super::Error::Usage(format!("no rule is named {id}; the rules are {}", known()));
+        self.rules().find(|rule| rule.id == id).ok_or_else(unknown)
+    }
+
+    /// The kinds that `check` reads.
+    pub fn judged_kinds(&self) -> Vec<&'static Kind> {
+        self.rules().flat_map(Rule::reads).unique().collect()
+    }
+
+    /// The kinds that carry the marks of unfinished operations.
+    pub fn marked_kinds(&self) -> Vec<&'static Kind> {
+        self.commands().filter_map(|command| command.marks).unique().collect()
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &'static Table> {
+        self.areas.iter().flat_map(|area| &area.tables).copied()
+    }
+
+    pub fn table(&self, word: &str) -> Option<&'static Table> {
+        self.tables().find(|table| table.words().any(|known| known.eq_ignore_ascii_case(word)))
+    }
+
+    /// The view in which an object has a row.
+    pub fn home_of(&self, object: &ObjectRef) -> Option<Link> {
+        self.tables()
+            .find(|table| table.shows.iter().any(|kind| kind.describes(object)))
+            .map(|table| Link::to(table.name))
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &CommandDef> {
+        self.areas.iter().flat_map(|area| &area.commands)
+    }
+
+    pub fn command(&self, name: &str) -> Option<&CommandDef> {
+        self.commands().find(|command| command.name == name)
+    }
+}

@@ -1,0 +1,64 @@
+//! The audit log: hash-chained JSON Lines, safe for several processes. `docs/formats.md` has the format.
+
+mod log;
+mod verify;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use log::{Head, Log, read_records};
+pub use verify::{Break, Intact};
+
+use super::Verdict;
+use crate::text::Str;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// About to be sent. With no later record, the process died and the change may be partly made.
+    #[default]
+    Intent,
+    Done,
+    Waiting,
+    Failed,
+    RolledBack,
+    Refused,
+    NotConfirmed,
+}
+
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Intent => "intent",
+            Self::Done => "done",
+            Self::Waiting => "waiting",
+            Self::Failed => "failed",
+            Self::RolledBack => "rolled back",
+            Self::Refused => "refused",
+            Self::NotConfirmed => "not confirmed",
+        }
+    }
+}
+
+/// Who did what, where and why, and how it went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    pub time: Timestamp,
+    /// Shared by all records of one operation, and sent to the API server as its audit id.
+    pub id: Str,
+    pub outcome: Outcome,
+    pub user: Str,
+    pub groups: Vec<String>,
+    pub source: Str,
+    pub server: Str,
+    pub cluster: Str,
+    pub command: String,
+    pub target: String,
+    pub stage: String,
+    pub reason: String,
+    pub break_glass: Option<Str>,
+    pub steps: Vec<String>,
+    pub verdicts: Vec<Verdict>,
+    pub detail: String,
+}

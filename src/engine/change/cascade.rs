@@ -1,0 +1,189 @@
+//! Everything that goes when objects are deleted: what they own, what they contain, and what each area adds.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Live;
+use crate::engine::Result;
+use crate::refuse;
+use crate::sources::{Meta, ObjectRef, Resource, Scope, Whole};
+use crate::text::Str;
+
+/// Past this many namespaces, one list per kind across the cluster is quicker.
+const SCANNED_SINGLY: usize = 6;
+
+#[derive(Clone, Default)]
+pub struct Loss {
+    pub object: ObjectRef,
+    pub meta: Meta,
+    /// How it goes, or what goes with it.
+    pub note: String,
+    /// It lives outside this cluster, so nothing here follows from it.
+    pub remote: bool,
+    /// The loss that brings it about, by index.
+    pub cause: Option<usize>,
+    /// Controllers make and remove it all the time, so a plan does not pin it.
+    pub transient: bool,
+}
+
+impl Loss {
+    pub fn of(object: ObjectRef, meta: &Meta, note: impl Into<String>) -> Self {
+        Self { object, meta: meta.clone(), note: note.into(), ..Self::default() }
+    }
+
+    pub fn remote(object: ObjectRef, note: impl Into<String>) -> Self {
+        Self { object, note: note.into(), remote: true, ..Self::default() }
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        !self.remote && self.object.group == group && self.object.kind == kind
+    }
+}
+
+/// The metadata of what has been looked at so far.
+#[derive(Default)]
+struct Census {
+    objects: Vec<(Arc<Resource>, Meta)>,
+    by_uid: HashMap<Str, usize>,
+    by_owner: HashMap<Str, Vec<usize>>,
+    by_namespace: HashMap<Str, Vec<usize>>,
+    /// The empty name stands for the whole cluster.
+    scanned: HashSet<Str>,
+    unseen: Vec<String>,
+}
+
+impl Census {
+    /// Looks at all that the losses could own or contain.
+    fn cover(&mut self, live: &Live, losses: &[Loss]) -> Result<()> {
+        let local = || losses.iter().filter(|loss| !loss.remote);
+        let emptied: HashSet<&Str> =
+            local().filter(|it| it.is("", "Namespace")).map(|it| &it.object.key.name).collect();
+        let mut places: HashSet<&Str> = local().map(|loss| &loss.object.key.namespace).collect();
+        places.retain(|place| !self.scanned.contains(*place) && !self.scanned.contains(""));
+        // A namespace's contents are read exactly, and first, so that the cache's view never replaces them.
+        for namespace in &emptied {
+            self.scan(live, namespace, true)?;
+        }
+        if places.len() > SCANNED_SINGLY || places.iter().any(|place| place.is_empty()) {
+            return self.scan(live, "", false);
+        }
+        places.into_iter().try_for_each(|namespace| self.scan(live, namespace, false))
+    }
+
+    fn scan(&mut self, live: &Live, namespace: &str, emptied: bool) -> Result<()> {
+        self.scanned.insert(namespace.into());
+        let discovered = live.discovered()?;
+        let judged = live.registry().kinds();
+        let is_judged = |group: &str, kind: Option<&str>| {
+            emptied && judged.iter().any(|it| it.group == group && kind.is_none_or(|kind| kind == it.name))
+        };
+        for (group, error) in &discovered.broken {
+            if is_judged(group, None) {
+                refuse!("cannot tell what namespace {namespace} holds: {group} does not answer: {error}");
+            }
+            self.unseen.push(group.clone());
+        }
+        let holds_objects = |it: &&Arc<Resource>| it.supports("list") && it.supports("delete") && it.kind != "Event";
+        let resources = discovered.resources.iter().filter(holds_objects);
+        let resources = resources.filter(|resource| resource.namespaced || namespace.is_empty()).collect_vec();
+        let scope = if namespace.is_empty() { Scope::default().cached() } else { Scope::within(namespace) };
+        let lists = live.in_parallel(resources.iter().map(|resource| live.cluster().list_metadata(resource, &scope)));
+        for (resource, list) in resources.into_iter().zip(lists) {
+            match list {
+                Ok(metas) => metas.into_iter().for_each(|meta| self.add(resource, meta)),
+                Err(error) if error.code().is_none() => return Err(error.into()),
+                Err(error) if is_judged(&resource.group, Some(&resource.kind)) => {
+                    refuse!("cannot tell what namespace {namespace} holds: {error}")
+                }
+                Err(_) => self.unseen.push(resource.qualified()),
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, resource: &Arc<Resource>, meta: Meta) {
+        let index = self.objects.len();
+        if *self.by_uid.entry(meta.uid.clone()).or_insert(index) != index {
+            return;
+        }
+        for owner in &meta.owner_references {
+            self.by_owner.entry(owner.uid.clone()).or_default().push(index);
+        }
+        self.by_namespace.entry(meta.namespace.clone()).or_default().push(index);
+        self.objects.push((resource.clone(), meta));
+    }
+
+    /// What Kubernetes itself removes with a loss.
+    fn dependents(&self, loss: &Loss, gone: &HashSet<Str>) -> Vec<Loss> {
+        let pick = |indexes: Option<&Vec<usize>>| {
+            indexes.into_iter().flatten().map(|index| &self.objects[*index]).collect_vec()
+        };
+        let lose = |(resource, meta): &(Arc<Resource>, Meta)| Loss {
+            transient: !meta.owner_references.is_empty() || ["Endpoints", "Lease"].contains(&&*resource.kind),
+            ..Loss::of(resource.named(meta.key()), meta, "")
+        };
+        // The garbage collector spares an object while one of its owners remains.
+        let orphaned = |meta: &Meta| {
+            meta.owner_references.iter().all(|it| gone.contains(&it.uid) || !self.by_uid.contains_key(&it.uid))
+        };
+        let mut dependents = pick(self.by_owner.get(&loss.meta.uid));
+        dependents.retain(|(_, meta)| orphaned(meta));
+        if loss.is("", "Namespace") {
+            dependents.extend(pick(self.by_namespace.get(&loss.object.key.name)));
+        }
+        if loss.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            dependents.extend(self.objects.iter().filter(|(resource, _)| resource.qualified() == loss.object.key.name));
+        }
+        dependents.into_iter().map(lose).collect()
+    }
+}
+
+pub struct Cascade {
+    /// The roots first. A loss always comes after its cause.
+    pub losses: Vec<Loss>,
+    /// Resources that could not be looked at, and may hold more.
+    pub unseen: Vec<String>,
+}
+
+impl Cascade {
+    pub fn of<'a>(live: &Live, roots: impl IntoIterator<Item = &'a Whole>) -> Result<Self> {
+        let mut losses = roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect_vec();
+        let mut gone: HashSet<Str> = losses.iter().map(|loss| loss.meta.uid.clone()).collect();
+        let mut census = Census::default();
+        let mut done = 0;
+        while done < losses.len() {
+            let generation = std::mem::replace(&mut done, losses.len())..losses.len();
+            census.cover(live, &losses[generation.clone()])?;
+            for cause in generation {
+                if losses[cause].remote {
+                    continue;
+                }
+                let mut next = Vec::new();
+                for area in &live.registry().areas {
+                    next.extend((area.cascade)(live, &losses[cause])?);
+                }
+                next.extend(census.dependents(&losses[cause], &gone));
+                next.retain(|loss| loss.remote || gone.insert(loss.meta.uid.clone()));
+                losses.extend(next.into_iter().map(|loss| Loss { cause: Some(cause), ..loss }));
+            }
+        }
+        Ok(Self { losses, unseen: census.unseen.into_iter().sorted().dedup().collect() })
+    }
+}
+
+/// The losses as an indented tree.
+pub fn loss_tree(losses: &[Loss]) -> Vec<String> {
+    let children = losses.iter().enumerate().into_group_map_by(|(_, loss)| loss.cause);
+    let below = |cause, depth| children.get(&cause).into_iter().flatten().rev().map(move |(index, _)| (*index, depth));
+    let mut lines = Vec::new();
+    let mut stack = below(None, 0).collect_vec();
+    while let Some((index, depth)) = stack.pop() {
+        let Loss { object, note, .. } = &losses[index];
+        let colon = if note.is_empty() { "" } else { ": " };
+        lines.push(format!("{}{object}{colon}{note}", "  ".repeat(depth)));
+        stack.extend(below(Some(index), depth + 1));
+    }
+    lines
+}

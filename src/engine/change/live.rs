@@ -1,0 +1,200 @@
+//! Fresh reads for planning and judging. Plans are never made from the store, which may lag.
+//!
+//! The calls block, so that areas are plain sequential code. One `Live` reads each thing once.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::engine::{Authorizer, Engine, Error, Registry, Result, World};
+use crate::settings::Settings;
+use crate::sources::{
+    Access, Action, ApiError, Cluster, Collection, Discovered, Identity, Key, Kind, Lean, Meta, Object, ObjectRef,
+    Resource, Scope, Source, State, Whole, Write, group_of,
+};
+use crate::{misuse, refuse};
+
+/// How many requests are in flight at once.
+const PARALLEL: usize = 8;
+
+type Cache = HashMap<String, Arc<dyn Any + Send + Sync>>;
+
+#[derive(Clone)]
+pub struct Live {
+    engine: Arc<Engine>,
+    cluster: Arc<Cluster>,
+    cache: Arc<Mutex<Cache>>,
+}
+
+impl Live {
+    pub fn new(engine: &Arc<Engine>, source: &str) -> Result<Self> {
+        let Some(cluster) = engine.sources.cluster(source) else {
+            refuse!("{source} is read-only: this needs a cluster, and --from gives none")
+        };
+        Ok(Self { engine: engine.clone(), cluster: cluster.clone(), cache: Arc::default() })
+    }
+
+    /// The same cluster, with nothing remembered.
+    pub fn afresh(&self) -> Self {
+        Self { cache: Arc::default(), ..self.clone() }
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.engine.registry
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.registry().settings
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Does the work once for the life of this `Live`.
+    pub fn once<T: Any + Send + Sync>(&self, what: String, work: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        if let Some(known) = self.cache.lock().get(&what).and_then(|known| known.clone().downcast().ok()) {
+            return Ok(known);
+        }
+        let value = Arc::new(work()?);
+        self.cache.lock().insert(what, value.clone());
+        Ok(value)
+    }
+
+    fn ask<T: Any + Send + Sync>(
+        &self,
+        what: String,
+        request: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<Arc<T>> {
+        self.once(what, || Ok(self.cluster.wait(request)?))
+    }
+
+    /// Runs requests a few at a time, and keeps their order.
+    pub fn in_parallel<T>(&self, requests: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
+        self.cluster.wait(stream::iter(requests).buffered(PARALLEL).collect())
+    }
+
+    pub fn identity(&self) -> Result<Arc<Identity>> {
+        self.ask("identity".into(), self.cluster.identity())
+    }
+
+    pub fn minor_version(&self) -> Result<u32> {
+        Ok(*self.ask("version".into(), self.cluster.version())?)
+    }
+
+    /// What tells this cluster from another behind the same name: the UID of `kube-system`, where it may be read.
+    pub fn cluster_id(&self) -> Result<String> {
+        match self.find(&ObjectRef::new("", "Namespace", Key::global("kube-system"))) {
+            Ok(Some(namespace)) => Ok(namespace.meta.uid.to_string()),
+            Ok(None) | Err(Error::Refused(_)) => Ok(self.cluster.server.to_string()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn discovered(&self) -> Result<Arc<Discovered>> {
+        self.ask("discovery".into(), self.cluster.discover())
+    }
+
+    pub fn resource(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>> {
+        Ok(Option::clone(&*self.ask(format!("locate {group} {kind}"), self.cluster.locate(group, kind))?))
+    }
+
+    pub fn serves(&self, kind: &Kind) -> Result<bool> {
+        Ok(self.resource(kind.group, kind.name)?.is_some())
+    }
+
+    pub fn find(&self, object: &ObjectRef) -> Result<Option<Whole>> {
+        let Some(resource) = self.resource(&object.group, &object.kind)? else { return Ok(None) };
+        Ok(Option::clone(&*self.ask(format!("get {object:?}"), self.cluster.get(&resource, &object.key))?))
+    }
+
+    /// Those of the objects that exist.
+    pub fn find_all<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) -> Result<Vec<Whole>> {
+        let mut located = Vec::new();
+        for object in objects {
+            located.extend(self.resource(&object.group, &object.kind)?.map(|resource| (resource, &object.key)));
+        }
+        let replies = self.in_parallel(located.iter().map(|(resource, key)| self.cluster.get(resource, key)));
+        Ok(replies.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?)
+    }
+
+    /// An object that the user named.
+    pub fn require(&self, object: &ObjectRef) -> Result<Whole> {
+        self.find(object)?.map_or_else(|| misuse!("{object} does not exist in {}", self.cluster.name), Ok)
+    }
+
+    pub fn get<T: Lean>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.find(&T::KIND.named(key.clone()))?.map(|whole| whole.read()).transpose()?)
+    }
+
+    fn objects(&self, kind: &Kind, scope: &Scope) -> Result<Arc<Vec<Arc<dyn Object>>>> {
+        self.once(format!("list {kind:?} {scope:?}"), || {
+            let Some(resource) = self.resource(kind.group, kind.name)? else { return Ok(Vec::new()) };
+            let (objects, _) = self.cluster.wait(self.cluster.list(&resource, kind, scope))?;
+            let unreadable = |it: crate::sources::Malformed| {
+                Error::Refused(format!("{} cannot be read: {}", kind.named(it.key), it.cause))
+            };
+            objects.into_iter().map(|decoded| decoded.map_err(unreadable)).collect()
+        })
+    }
+
+    /// Empty where the kind is not installed.
+    pub fn list<T: Lean>(&self, scope: &Scope) -> Result<Vec<Arc<T>>> {
+        let objects = self.objects(T::KIND, scope)?;
+        Ok(objects.iter().filter_map(|object| (object.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()).collect())
+    }
+
+    pub fn list_whole(&self, group: &str, kind: &str, scope: &Scope) -> Result<Vec<Whole>> {
+        let Some(resource) = self.resource(group, kind)? else { return Ok(Vec::new()) };
+        Ok(self.cluster.wait(self.cluster.list_whole(&resource, scope))?)
+    }
+
+    pub fn list_metadata(&self, group: &str, kind: &str, scope: &Scope) -> Result<Arc<Vec<Meta>>> {
+        let Some(resource) = self.resource(group, kind)? else { return Ok(Arc::default()) };
+        self.ask(format!("metadata {group} {kind} {scope:?}"), self.cluster.list_metadata(&resource, scope))
+    }
+
+    /// These kinds as they are now, for code that is written against the store.
+    pub fn world(&self, kinds: &[&'static Kind], scope: &Scope) -> Result<World> {
+        let mut source = Source::new(&self.cluster.name, &self.cluster.server);
+        for kind in kinds {
+            let mut listed: Collection = self.objects(kind, scope)?.iter().cloned().map(Ok).collect();
+            if !self.serves(kind)? {
+                listed.state = State::NotInstalled;
+            }
+            source.edit(kind).replace(listed);
+        }
+        Ok(self.engine.world(vec![source]))
+    }
+
+    /// Whether `who`, or else the caller, is authorised.
+    pub fn allows(&self, who: Option<&Identity>, access: &Access) -> Result<bool> {
+        let review = |access: &Access| self.ask(format!("review {who:?} {access:?}"), self.cluster.allows(who, access));
+        // A right over all objects answers for each of them, and saves a request per step.
+        Ok(*review(&access.clone().on("", ""))? || *review(access)?)
+    }
+
+    pub fn authorizer(&self, who: Option<Identity>) -> Authorizer {
+        let live = self.clone();
+        Arc::new(move |access| live.allows(who.as_ref(), access).map_err(|error| error.to_string()))
+    }
+
+    /// The write that creates this object.
+    pub fn creation(&self, object: Value) -> Result<Write> {
+        let text = |field: &str| object[field].as_str().unwrap_or_default().to_owned();
+        let (api_version, kind) = (text("apiVersion"), text("kind"));
+        let Some(served) = self.resource(group_of(&api_version), &kind)? else {
+            refuse!("{} does not serve {kind} ({api_version})", self.cluster.name)
+        };
+        let version = api_version.rsplit('/').next().unwrap_or_default().into();
+        Ok(Write::new(Whole::new(&Arc::new(Resource { version, ..Resource::clone(&served) }), object)?, Action::Create))
+    }
+}

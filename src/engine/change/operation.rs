@@ -1,0 +1,86 @@
+//! An operation: clap arguments that begin a job, which is planned one stage at a time.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Live, Plan};
+use crate::engine::{Form, Result, Row, World};
+use crate::refuse;
+use crate::sources::{Kind, ObjectRef, Source};
+
+pub trait Operation: clap::Args + clap::FromArgMatches {
+    /// The subcommand, such as `namespace move`.
+    const NAME: &'static str;
+    const EXAMPLE: &'static str;
+    /// The tables whose action menu always lists it.
+    const TABLES: &'static [&'static str] = &[];
+    /// The kind of its target, if it has several stages and so leaves a mark there.
+    const MARKS: Option<&'static Kind> = None;
+    type Job: Job;
+
+    /// The form as these rows fill it in, if the operation applies to them.
+    fn offer(_rows: &[&Row]) -> Option<Form> {
+        None
+    }
+
+    /// Likely values for a field.
+    fn suggest(_field: &str, _form: &Form, _world: &World, _source: &Source) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Checks the request, and reads all that must be remembered from before the first change.
+    fn begin(self, live: &Live) -> Result<Self::Job>;
+}
+
+/// An operation under way. It is journalled, so it holds no secret.
+pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
+    fn outline(&self) -> Outline;
+
+    /// What is still to do in a stage, given what is live now. That makes a stage safe to run again.
+    fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
+
+    /// The job that leads back to the start, from anywhere along the way.
+    fn undo(&self, _live: &Live) -> Result<Self> {
+        refuse!("{} cannot be undone", self.outline().title)
+    }
+}
+
+pub struct Outline {
+    pub title: String,
+    pub target: ObjectRef,
+    /// What must be typed to confirm.
+    pub name: String,
+    pub stages: Vec<String>,
+}
+
+impl Outline {
+    pub fn single(title: String, target: ObjectRef) -> Self {
+        Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target }
+    }
+}
+
+pub(in crate::engine) trait AnyJob: Send + Sync {
+    fn outline(&self) -> Outline;
+    fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
+    fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>>;
+    fn to_json(&self) -> Value;
+}
+
+impl<J: Job> AnyJob for J {
+    fn outline(&self) -> Outline {
+        Job::outline(self)
+    }
+
+    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+        Job::plan(self, stage, live)
+    }
+
+    fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>> {
+        Ok(Box::new(Job::undo(self, live)?))
+    }
+
+    fn to_json(&self) -> Value {
+        serde_json::json!(self)
+    }
+}

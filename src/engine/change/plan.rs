@@ -1,0 +1,148 @@
+//! What one stage of an operation will do.
+
+use std::time::Duration;
+
+use rayon::prelude::*;
+use sha2::{Digest, Sha256};
+
+use super::{Live, Loss};
+use crate::engine::{Chore, Result, Tone};
+use crate::sources::{Action, Key, ObjectRef, Write, essence};
+
+#[derive(Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// What it means, beyond the diffs.
+    pub sections: Vec<Section>,
+    /// Everything that goes with the deleted objects, those included. Judging fills it in.
+    pub losses: Vec<Loss>,
+    /// Needs the target's name typed, though it deletes nothing.
+    pub grave: bool,
+    /// If a step fails, those before it are taken back.
+    pub all_or_nothing: bool,
+}
+
+pub enum Step {
+    Write(Box<Write>),
+    /// A write that only works once the steps before it are done, so that the server cannot try it beforehand.
+    Sequel(Box<Write>),
+    Wait(Wait),
+}
+
+/// Says what is still missing, or nothing once the wait is over. An error ends the stage.
+pub type Pending = Box<dyn Fn(&Live) -> Result<Option<String>> + Send + Sync>;
+
+pub struct Wait {
+    pub until: String,
+    /// How long the command line stays by default. After that the operation is left to be resumed.
+    pub patience: Duration,
+    pub pending: Pending,
+}
+
+pub struct Section {
+    pub tone: Tone,
+    pub heading: String,
+    pub lines: Vec<String>,
+}
+
+impl Section {
+    pub fn new(tone: Tone, heading: impl Into<String>, lines: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { tone, heading: heading.into(), lines: lines.into_iter().map(|line| line.to_string()).collect() }
+    }
+}
+
+impl Step {
+    pub fn write(&self) -> Option<&Write> {
+        match self {
+            Self::Write(write) | Self::Sequel(write) => Some(write),
+            Self::Wait(_) => None,
+        }
+    }
+
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Write(write) | Self::Sequel(write) if write.subresource.is_empty() => {
+                format!("{} {}", write.verb(), write.target())
+            }
+            Self::Write(write) | Self::Sequel(write) => {
+                format!("{} {} of {}", write.verb(), write.subresource, write.target())
+            }
+            Self::Wait(wait) => format!("wait until {}", wait.until),
+        }
+    }
+}
+
+impl Plan {
+    pub fn write(&mut self, write: Write) {
+        self.steps.push(Step::Write(write.into()));
+    }
+
+    pub fn sequel(&mut self, write: Write) {
+        self.steps.push(Step::Sequel(write.into()));
+    }
+
+    /// Adds what the chores take.
+    pub fn keep(&mut self, live: &Live, chores: impl IntoIterator<Item = Chore>) -> Result<()> {
+        let chores: Vec<_> = chores.into_iter().collect();
+        for writes in chores.par_iter().map(|chore| live.writes_for(chore)).collect::<Vec<_>>() {
+            for (index, write) in writes?.into_iter().enumerate() {
+                let in_new_namespace =
+                    self.creates(&ObjectRef::new("", "Namespace", Key::global(&write.object.meta.namespace)));
+                if index > 0 || in_new_namespace { self.sequel(write) } else { self.write(write) }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn creates(&self, object: &ObjectRef) -> bool {
+        self.writes().any(|write| {
+            write.action == Action::Create && write.object.meta.name == object.key.name && write.target() == *object
+        })
+    }
+
+    pub fn wait(
+        &mut self,
+        until: impl Into<String>,
+        patience: Duration,
+        pending: impl Fn(&Live) -> Result<Option<String>> + Send + Sync + 'static,
+    ) {
+        self.steps.push(Step::Wait(Wait { until: until.into(), patience, pending: Box::new(pending) }));
+    }
+
+    pub fn note(&mut self, tone: Tone, heading: impl Into<String>, lines: impl IntoIterator<Item = impl ToString>) {
+        self.sections.push(Section::new(tone, heading, lines));
+    }
+
+    pub fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.steps.iter().filter_map(Step::write)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.steps.is_empty() && self.sections.iter().all(|section| section.lines.is_empty())
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.steps.iter().any(|step| !matches!(step, Step::Wait(_)))
+    }
+
+    pub fn is_destructive(&self) -> bool {
+        self.grave || self.writes().any(|write| write.action == Action::Delete)
+    }
+
+    /// A digest of all that was approved: the steps, their targets but for status, and what is lost.
+    pub(super) fn fingerprint(&self) -> Vec<u8> {
+        let mut digest = Sha256::new();
+        for step in &self.steps {
+            digest.update(step.summary());
+            if let Some(write) = step.write() {
+                let pinned = serde_json::json!([write.before().map(essence), write.after().as_ref().map(essence)]);
+                digest.update(pinned.to_string());
+            }
+        }
+        let mut lost: Vec<_> =
+            self.losses.iter().filter(|loss| !loss.transient).map(|loss| (&loss.object, &loss.meta.uid)).collect();
+        lost.sort();
+        digest.update(format!("{lost:?}"));
+        digest.finalize().to_vec()
+    }
+}

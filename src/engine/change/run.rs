@@ -1,0 +1,275 @@
+//! An operation from its start to its end, one judged and confirmed stage at a time.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::journal::FORMAT;
+use super::judge::judge;
+use super::operation::AnyJob;
+use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase};
+use crate::engine::audit::{Head, Outcome, Record};
+use crate::engine::{CommandDef, Engine, Error, Form, Result, shell_words};
+use crate::sources::WriteKey;
+use crate::{misuse, refuse};
+
+pub struct Run {
+    pub intent: Intent,
+    pub(super) live: Live,
+    pub(super) entry: Entry,
+    pub(super) job: Box<dyn AnyJob>,
+    pub(super) claim: Option<File>,
+    /// The operation that this one takes over from, until its first stage starts.
+    pub(super) undone: Option<Entry>,
+    /// Whether this process has sent any change.
+    pub(super) has_changed: bool,
+    pub(super) has_recorded: bool,
+}
+
+impl Run {
+    pub fn begin(
+        engine: &Arc<Engine>,
+        source: &str,
+        operation: &CommandDef,
+        form: &Form,
+        intent: Intent,
+    ) -> Result<Self> {
+        let live = Live::new(engine, source)?;
+        let command = operation.command_line(form);
+        let start = || {
+            if !intent.rehearsal {
+                write_key(&live)?;
+            }
+            Self::new(&live, operation.name, command.clone(), operation.begin(form, &live)?, intent.clone())
+        };
+        start().map_err(|error| {
+            let record = Record { command: command.clone(), ..blank_record(&live, &intent) };
+            record_refusal(&live, &intent, record, error)
+        })
+    }
+
+    fn new(live: &Live, operation: &str, command: String, job: Box<dyn AnyJob>, intent: Intent) -> Result<Self> {
+        let Outline { title, target, stages, .. } = job.outline();
+        let entry = Entry {
+            format: FORMAT,
+            id: uuid::Uuid::new_v4().to_string().into(),
+            operation: operation.into(),
+            command,
+            title,
+            target,
+            source: live.cluster().name.clone(),
+            server: live.cluster().server.clone(),
+            cluster: live.cluster_id()?,
+            user: live.identity()?.username.clone(),
+            started: Timestamp::now(),
+            phase: Phase::Unfinished,
+            stage: 0,
+            stages: stages.len(),
+            steps_done: Vec::new(),
+            detail: String::new(),
+            undoes: None,
+            marked: false,
+            job: job.to_json(),
+        };
+        Ok(Self {
+            intent,
+            live: live.clone(),
+            entry,
+            job,
+            claim: None,
+            undone: None,
+            has_changed: false,
+            has_recorded: false,
+        })
+    }
+
+    /// Takes up an unfinished operation where it stopped.
+    pub fn resume(engine: &Arc<Engine>, entry: Entry, intent: Intent) -> Result<Self> {
+        let run = Self::restore(engine, entry, intent)?;
+        if !run.entry.phase.is_open() {
+            misuse!("{} is already finished", run.entry.title);
+        }
+        Ok(run)
+    }
+
+    /// Starts the operation that leads back to where another began.
+    pub fn undo(engine: &Arc<Engine>, entry: Entry, intent: Intent) -> Result<Self> {
+        let old = Self::restore(engine, entry, intent)?;
+        if old.entry.phase == Phase::Undone {
+            misuse!("{} is already undone", old.entry.title);
+        }
+        let job = old.job.undo(&old.live).map_err(|error| old.refused(None, error))?;
+        let command = format!("tenure ops undo {}", old.entry.id);
+        let mut run = Self::new(&old.live, &old.entry.operation, command, job, old.intent)?;
+        (run.entry.undoes, run.undone) = (Some(old.entry.id.clone()), Some(old.entry));
+        Ok(run)
+    }
+
+    fn restore(engine: &Arc<Engine>, mut entry: Entry, intent: Intent) -> Result<Self> {
+        // A name does not identify a cluster, and a colleague's context is named differently.
+        let sources =
+            engine.sources.clusters().map(|cluster| Live::new(engine, &cluster.name)).collect::<Result<Vec<_>>>()?;
+        let (named, others): (Vec<_>, Vec<_>) =
+            sources.into_iter().partition(|live| live.cluster().name == entry.source);
+        let mut unreachable = None;
+        let is_its_cluster = |live: &Live| {
+            live.cluster_id().map_err(|error| unreachable = Some(error)).is_ok_and(|id| id == entry.cluster)
+        };
+        let Some(live) = named.into_iter().chain(others).find(is_its_cluster) else {
+            let elsewhere = format!("{} ran on another cluster: {} ({})", entry.title, entry.source, entry.server);
+            return Err(unreachable.unwrap_or(Error::Refused(elsewhere)));
+        };
+        (entry.source, entry.server) = (live.cluster().name.clone(), live.cluster().server.clone());
+        let restored = engine.registry.command(&entry.operation).and_then(|command| command.restore(entry.job.clone()));
+        let job = match restored {
+            Some(job) if job.outline().target == entry.target && entry.stage <= job.outline().stages.len() => job,
+            _ => refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user),
+        };
+        let mut run =
+            Self { intent, live, entry, job, claim: None, undone: None, has_changed: false, has_recorded: false };
+        run.claim()?;
+        run.catch_up()?;
+        Ok(run)
+    }
+
+    pub(super) fn claim(&mut self) -> Result<()> {
+        if self.claim.is_none() {
+            let journal = &self.live.engine().journal;
+            let unwritable = |error| {
+                Error::Refused(format!("the journal in {} cannot be written: {error}", journal.folder.display()))
+            };
+            let taken = || Error::Refused(format!("another process is working on {}", self.entry.title));
+            self.claim = Some(journal.claim(&self.entry.id).map_err(unwritable)?.ok_or_else(taken)?);
+        }
+        Ok(())
+    }
+
+    pub fn outline(&self) -> Outline {
+        self.job.outline()
+    }
+
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// The command line that does what this run does.
+    pub fn command_line(&self, judged: &Judged) -> String {
+        let mut words = vec!["--context", &self.entry.source];
+        if let Some(rule) = judged.waived() {
+            words.extend([
+                "--break-glass",
+                rule,
+                "--reason",
+                if self.intent.reason.is_empty() { "TEXT" } else { &self.intent.reason },
+            ]);
+        }
+        words.extend(judged.name_to_type().map_or(vec!["--yes"], |name| vec!["--confirm", name]));
+        match self.entry.command.split_once(" -- ") {
+            Some((options, positionals)) => format!("{options} {} -- {positionals}", shell_words(words)),
+            None => format!("{} {}", self.entry.command, shell_words(words)),
+        }
+    }
+
+    /// Plans and judges the next stage from fresh reads. A refusal is recorded.
+    pub fn judge(&self) -> Result<Judged> {
+        let judged = self.judge_quietly().map_err(|error| self.refused(None, error))?;
+        if judged.is_refused() {
+            self.refused(Some(&judged), Error::Refused(judged.objections()));
+        }
+        Ok(judged)
+    }
+
+    pub(super) fn judge_quietly(&self) -> Result<Judged> {
+        let live = self.live.afresh();
+        if live.cluster_id()? != self.entry.cluster {
+            refuse!("{} is no longer the cluster that this was planned on", self.entry.source);
+        }
+        self.check_mark(&live)?;
+        let plan = self.job.plan(self.entry.stage, &live)?;
+        judge(&live, plan, &self.intent, self.entry.stage, self.outline().name)
+    }
+
+    /// Turns a judged plan into one that can be executed, if the consent is enough. If not, that is recorded.
+    pub fn confirm(&self, judged: Judged, consent: Option<Consent>) -> Result<Confirmed> {
+        match judged.lacks(consent.as_ref(), &self.intent.reason) {
+            None => Ok(Confirmed(judged)),
+            Some(objections) if judged.is_refused() => {
+                Err(self.after_changes(Error::Refused(format!("refused by {objections}"))))
+            }
+            Some(lack) => {
+                let record = Record { outcome: Outcome::NotConfirmed, ..self.record(Some(&judged)) };
+                let error = Error::Refused(format!("not confirmed: {lack}"));
+                Err(self.after_changes(record_refusal(&self.live, &self.intent, record, error)))
+            }
+        }
+    }
+
+    pub(super) fn refused(&self, judged: Option<&Judged>, error: Error) -> Error {
+        self.after_changes(record_refusal(&self.live, &self.intent, self.record(judged), error))
+    }
+
+    /// "Refused" promises that nothing was changed.
+    fn after_changes(&self, error: Error) -> Error {
+        if self.has_changed { Error::Failed(format!("{error}. {}", self.way_on())) } else { error }
+    }
+
+    pub fn way_on(&self) -> String {
+        format!("Go on with `tenure ops resume {}`", self.entry.short_id())
+    }
+
+    pub(super) fn record(&self, judged: Option<&Judged>) -> Record {
+        let outline = self.outline();
+        Record {
+            id: self.entry.id.clone(),
+            cluster: self.entry.cluster.as_str().into(),
+            command: self.entry.command.clone(),
+            target: outline.target.to_string(),
+            stage: outline.stages.get(self.entry.stage).cloned().unwrap_or_default(),
+            break_glass: judged.and_then(Judged::waived).map(Into::into),
+            steps: judged.iter().flat_map(|judged| &judged.plan.steps).map(super::Step::summary).collect(),
+            verdicts: judged.map(|judged| judged.verdicts.clone()).unwrap_or_default(),
+            ..blank_record(&self.live, &self.intent)
+        }
+    }
+}
+
+pub(in crate::engine) fn write_key(live: &Live) -> Result<&WriteKey> {
+    match &live.engine().key {
+        Some(key) if !live.engine().is_readonly(&live.cluster().name) => Ok(key),
+        _ => refuse!("{} is read-only", live.cluster().name),
+    }
+}
+
+pub(in crate::engine) fn blank_record(live: &Live, intent: &Intent) -> Record {
+    let user = live.identity().unwrap_or_default();
+    Record {
+        time: Timestamp::now(),
+        id: uuid::Uuid::new_v4().to_string().into(),
+        outcome: Outcome::Refused,
+        user: user.username.as_str().into(),
+        groups: user.groups.clone(),
+        source: live.cluster().name.clone(),
+        server: live.cluster().server.clone(),
+        reason: intent.reason.clone(),
+        ..Record::default()
+    }
+}
+
+pub(in crate::engine) fn append(live: &Live, record: &Record) -> Result<Head, String> {
+    let log = &live.engine().audit;
+    log.append(record).map_err(|error| format!("the audit log {} cannot be written: {error}", log.path.display()))
+}
+
+/// Passes the error on. Only refusals are recorded: bad input and dry runs attempt nothing.
+fn record_refusal(live: &Live, intent: &Intent, record: Record, error: Error) -> Error {
+    let Error::Refused(detail) = &error else { return error };
+    if intent.rehearsal {
+        return error;
+    }
+    let break_glass = record.break_glass.clone().or(intent.waiver.as_deref().map(Into::into));
+    match append(live, &Record { detail: detail.clone(), break_glass, ..record }) {
+        Ok(_) => error,
+        Err(unrecorded) => Error::Refused(format!("{detail} (and {unrecorded})")),
+    }
+}

@@ -1,0 +1,56 @@
+//! Rules, operations and the audit log. The engine knows no area and no terminal.
+
+mod area;
+pub mod audit;
+mod change;
+mod command;
+mod error;
+mod policy;
+mod prose;
+mod redact;
+mod rule;
+mod table;
+mod upkeep;
+mod world;
+
+use std::sync::Arc;
+
+pub use area::*;
+pub use change::*;
+pub use command::*;
+pub use error::*;
+pub use policy::*;
+pub use prose::*;
+pub use redact::*;
+pub use rule::*;
+pub use table::*;
+pub use upkeep::*;
+pub use world::*;
+
+use crate::settings::Folders;
+use crate::sources::{Snapshot, Sources, WriteKey};
+
+pub struct Engine {
+    pub registry: Arc<Registry>,
+    pub sources: Sources,
+    pub folders: Folders,
+    pub audit: audit::Log,
+    pub journal: Journal,
+    /// Absent when read-only. Only a confirmed plan and the keeper of managed objects use it.
+    key: Option<WriteKey>,
+}
+
+impl Engine {
+    pub fn new(registry: Arc<Registry>, sources: Sources, key: Option<WriteKey>, folders: Folders) -> Arc<Self> {
+        let (audit, journal) = (audit::Log::in_folder(&folders.state), Journal::in_folder(&folders.state));
+        Arc::new(Self { registry, sources, folders, audit, journal, key })
+    }
+
+    pub fn world(self: &Arc<Self>, sources: Snapshot) -> World {
+        World { engine: self.clone(), sources }
+    }
+
+    pub fn is_readonly(&self, source: &str) -> bool {
+        self.key.is_none() || self.registry.settings.is_readonly(source)
+    }
+}

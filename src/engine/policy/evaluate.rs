@@ -1,0 +1,269 @@
+//! Evaluates a policy as the API server's admission does.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use cel::common::value::Val;
+use cel::extractors::This;
+use cel::objects::Opaque;
+use cel::{Context, Env, ExecutionError, Program, Value};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Clause, Policy};
+use crate::sources::{Access, Action, Identity, Key, Write};
+
+/// Answers `authorizer` checks, or says why it cannot.
+pub type Authorizer = Arc<dyn Fn(&Access) -> Result<bool, String> + Send + Sync>;
+
+/// A request, apart from its objects.
+#[derive(Clone)]
+pub struct Admission<'a> {
+    pub operation: &'static str,
+    pub group: &'a str,
+    pub resource: &'a str,
+    pub subresource: &'a str,
+    pub key: Key,
+    pub user: &'a Identity,
+}
+
+impl<'a> Admission<'a> {
+    pub fn of(write: &'a Write, user: &'a Identity) -> Self {
+        let operation = match write.action {
+            Action::Create => "CREATE",
+            Action::Replace(_) | Action::Patch(_) => "UPDATE",
+            Action::Delete => "DELETE",
+        };
+        let (resource, key) = (&write.object.resource, write.object.meta.key());
+        Self {
+            operation,
+            group: &resource.group,
+            resource: &resource.plural,
+            subresource: write.subresource,
+            key,
+            user,
+        }
+    }
+
+    /// The `request` variable. Names are left out: a collection delete has none, so policies read the objects'.
+    fn variable(&self) -> serde_json::Value {
+        let resource = json!({"group": self.group, "resource": self.resource});
+        json!({"operation": self.operation, "resource": resource, "subResource": self.subresource, "userInfo": self.user})
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision {
+    Allow,
+    /// Which validation said no, and its message without the rule's id.
+    Deny(usize, String),
+    Unknown(String),
+}
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib().with_optional_support(true);
+    env.add_extension(cel::extensions::strings).expect("the extension fits the standard library");
+    Arc::new(env)
+});
+
+static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+    let mut root = Context::with_env(ENV.clone());
+    Check::declare(&mut root).expect("the authorizer's functions are not taken");
+    root
+});
+
+/// The variables of one request.
+pub struct Input<'a>(Context<'a, 'static>);
+
+fn to_cel(value: &(impl Serialize + ?Sized)) -> Box<dyn Val> {
+    let converted = cel::to_value(value).ok().and_then(|value| value.try_into().ok());
+    converted.expect("what can be JSON can be CEL")
+}
+
+impl Input<'_> {
+    pub fn new(request: &Admission, authorizer: Option<Authorizer>) -> Input<'static> {
+        let mut scope = ROOT.new_inner_scope();
+        scope.add_variable_as_val("request", to_cel(&request.variable()));
+        let offline = || Arc::new(|_: &Access| Err("rights cannot be checked offline".into())) as Authorizer;
+        let check = Check { ask: authorizer.unwrap_or_else(offline), access: Access::default() };
+        scope.add_variable_from_value("authorizer", Value::Opaque(Arc::new(check)));
+        Input(scope)
+    }
+
+    pub fn with_objects<T: Serialize + ?Sized>(&self, object: Option<&T>, old: Option<&T>) -> Input<'_> {
+        let mut scope = self.0.new_inner_scope();
+        scope.add_variable_as_val("object", to_cel(&object));
+        scope.add_variable_as_val("oldObject", to_cel(&old));
+        Input(scope)
+    }
+}
+
+pub struct Programs {
+    param_names: Option<Program>,
+    conditions: Vec<Program>,
+    variables: Vec<(String, Program)>,
+    validations: Vec<(Program, Option<Program>)>,
+}
+
+fn compile(source: &str) -> Program {
+    ENV.compile(source).unwrap_or_else(|error| panic!("a built-in policy is valid CEL: {error}"))
+}
+
+fn holds(program: &Program, scope: &Context) -> Result<bool, ExecutionError> {
+    Ok(program.execute(scope)? == Value::Bool(true))
+}
+
+impl Policy {
+    fn programs(&self) -> &Programs {
+        let message = |it: &Clause| (!it.message_expression.is_empty()).then(|| compile(&it.message_expression));
+        self.programs.get_or_init(|| Programs {
+            param_names: self.params.as_ref().map(|params| compile(&params.names)),
+            conditions: self.spec.match_conditions.iter().map(|it| compile(&it.expression)).collect(),
+            variables: self
+                .spec
+                .variables
+                .iter()
+                .map(|it| (format!("variables.{}", it.name), compile(&it.expression)))
+                .collect(),
+            validations: self.spec.validations.iter().map(|it| (compile(&it.expression), message(it))).collect(),
+        })
+    }
+
+    pub fn validation_count(&self) -> usize {
+        self.spec.validations.len()
+    }
+
+    /// The policy's decision on a request in `namespace`. `find` looks up a param, and fails if it cannot tell.
+    pub fn decide<P: Serialize>(
+        &self,
+        input: &Input,
+        namespace: &str,
+        mut find: impl FnMut(&Key) -> Result<Option<P>, String>,
+    ) -> Decision {
+        let (Some(params), Some(names)) = (&self.params, &self.programs().param_names) else {
+            return self.evaluate(&input.0);
+        };
+        let names = match names.execute(&input.0) {
+            Ok(Value::List(names)) => names,
+            other => return Decision::Unknown(format!("its {} cannot be told: {other:?}", params.kind.name)),
+        };
+        let mut decision = Decision::Allow;
+        for name in names.iter() {
+            let Value::String(name) = name else { continue };
+            let key = Key::new(if params.kind.namespaced { namespace } else { "" }, name);
+            let next = match find(&key) {
+                Ok(Some(param)) => {
+                    let mut scope = input.0.new_inner_scope();
+                    scope.add_variable_as_val("params", to_cel(&param));
+                    self.evaluate(&scope)
+                }
+                Ok(None) if params.required => Decision::Unknown(format!("{} cannot be found", params.kind.named(key))),
+                Ok(None) => Decision::Allow,
+                Err(cause) => Decision::Unknown(cause),
+            };
+            match next {
+                Decision::Deny(..) => return next,
+                Decision::Unknown(_) => decision = next,
+                Decision::Allow => {}
+            }
+        }
+        decision
+    }
+
+    fn evaluate(&self, outer: &Context) -> Decision {
+        let programs = self.programs();
+        // As in the server, one false condition outweighs another's error.
+        let mut failure = None;
+        for condition in &programs.conditions {
+            match holds(condition, outer) {
+                Ok(true) => {}
+                Ok(false) => return Decision::Allow,
+                Err(error) => failure = Some(error),
+            }
+        }
+        if let Some(error) = failure {
+            return Decision::Unknown(error.to_string());
+        }
+
+        // The server's variables are lazy. Leaving a failed one undefined has the same effect: only its use fails.
+        let mut scope = outer.new_inner_scope();
+        for (name, program) in &programs.variables {
+            match program.execute(&scope) {
+                Ok(value) => scope.add_variable_from_value(name, value),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        for (index, (validation, message)) in programs.validations.iter().enumerate() {
+            match holds(validation, &scope) {
+                Ok(true) => {}
+                Ok(false) => {
+                    let message = match message.as_ref().map(|message| message.execute(&scope)) {
+                        Some(Ok(Value::String(text))) => text.to_string(),
+                        _ => self.spec.validations[index].message.clone(),
+                    };
+                    return Decision::Deny(index, message[self.rule.len() + ": ".len()..].to_owned());
+                }
+                Err(error) => return Decision::Unknown(failure.unwrap_or(error).to_string()),
+            }
+        }
+        Decision::Allow
+    }
+}
+
+/// The value that `authorizer.group(..).resource(..).check(..).allowed()` passes along.
+#[derive(Clone)]
+struct Check {
+    ask: Authorizer,
+    access: Access,
+}
+
+impl Check {
+    fn declare(root: &mut Context) -> Result<(), cel::DeclarationError> {
+        type Part = fn(&mut Access) -> &mut crate::text::Str;
+        let parts: [(&str, Part); 5] = [
+            ("group", |access| &mut access.group),
+            ("resource", |access| &mut access.resource),
+            ("namespace", |access| &mut access.namespace),
+            ("name", |access| &mut access.name),
+            ("check", |access| &mut access.verb),
+        ];
+        for (function, part) in parts {
+            root.add_function(function, move |This(this): This<Value>, text: Arc<String>| {
+                let mut check = Self::of(&this)?.clone();
+                *part(&mut check.access) = text.as_str().into();
+                Ok::<_, ExecutionError>(Value::Opaque(Arc::new(check)))
+            })?;
+        }
+        root.add_function("allowed", |This(this): This<Value>| {
+            let check = Self::of(&this)?;
+            (check.ask)(&check.access)
+                .map(Value::Bool)
+                .map_err(|cause| ExecutionError::function_error("allowed", cause))
+        })
+    }
+
+    fn of(value: &Value) -> Result<&Self, ExecutionError> {
+        let check = if let Value::Opaque(opaque) = value { opaque.downcast_ref() } else { None };
+        check.ok_or_else(|| ExecutionError::unsupported_target_type(value.clone()))
+    }
+}
+
+impl Opaque for Check {
+    fn runtime_type_name(&self) -> &str {
+        "kubernetes.authorization.ResourceCheck"
+    }
+}
+
+impl PartialEq for Check {
+    fn eq(&self, other: &Self) -> bool {
+        self.access == other.access
+    }
+}
+
+impl Eq for Check {}
+
+impl fmt::Debug for Check {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.access.fmt(f)
+    }
+}

@@ -1,0 +1,194 @@
+//! ValidatingAdmissionPolicies. The text that the API server is given is the text evaluated here.
+
+mod evaluate;
+mod standing;
+mod survey;
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+
+pub use evaluate::{Admission, Authorizer, Decision, Input};
+pub use standing::*;
+pub(super) use survey::survey_by_policies;
+
+use super::{Live, MANAGED_BY, Result};
+use crate::shapes;
+use crate::sources::{Identity, Kind, Write, from_value};
+use crate::text::Str;
+
+pub const REASON_EXTRA: &str = "tenure.dev/reason";
+
+pub fn waiver_group(rule: &str) -> String {
+    format!("tenure:break-glass:{rule}")
+}
+
+shapes! {
+    struct Spec { match_constraints: Constraints, match_conditions: Vec<Clause>, variables: Vec<Clause>, validations: Vec<Clause> }
+    struct Constraints { resource_rules: Vec<ResourceRule> }
+    struct ResourceRule { api_groups: Vec<Str>, operations: Vec<Str>, resources: Vec<Str>, resource_names: Vec<Str> }
+    struct Clause { name: String, expression: String, message: String, message_expression: String }
+}
+
+/// The live objects that a policy is judged against.
+#[derive(Clone)]
+pub struct Params {
+    pub kind: &'static Kind,
+    /// CEL for the names of the params that can matter. The server tries every param; the engine only these.
+    pub names: String,
+    /// Whether an object cannot be judged when a named param does not exist. The server lets it pass.
+    pub required: bool,
+}
+
+/// A request that the policy must refuse, to prove that the server applies it.
+pub struct Probe {
+    pub write: Write,
+    pub acting_as: Option<Identity>,
+}
+
+/// Finds a probe among what the cluster holds, if there is anything to try the policy on.
+pub type Prober = fn(&Live) -> Result<Option<Probe>>;
+
+#[derive(Clone)]
+pub struct Policy {
+    pub rule: &'static str,
+    /// The ValidatingAdmissionPolicy, with the server's defaults spelled out so that an edit shows as a difference.
+    object: Value,
+    /// The policy is installed only where this kind is served.
+    pub needs: &'static Kind,
+    pub params: Option<Params>,
+    pub probe: Prober,
+    /// A request that whoever installs the policy must still be able to make.
+    pub lockout: Option<fn(&Live) -> Result<Write>>,
+    /// Its kind comes from an aggregated API server, which may not run admission policies.
+    pub aggregated: bool,
+    spec: Spec,
+    programs: Arc<OnceLock<evaluate::Programs>>,
+}
+
+/// Values for the `$NAME` placeholders in a policy's expressions.
+#[derive(Clone, Default)]
+pub struct Blanks(Vec<(&'static str, String)>);
+
+impl Blanks {
+    /// Settings enter only as literals: JSON is valid CEL, and cannot break out of its quotes.
+    pub fn literal(self, name: &'static str, value: impl serde::Serialize) -> Self {
+        self.code(name, json!(value).to_string())
+    }
+
+    pub fn code(mut self, name: &'static str, code: impl Into<String>) -> Self {
+        self.0.push((name, code.into()));
+        self
+    }
+
+    /// One pass, so that a filled-in value is never searched for placeholders.
+    pub fn fill(&self, text: &str) -> String {
+        let mut pieces = text.split('$');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(start, |filled, piece| match self.0.iter().find(|(name, _)| piece.starts_with(name)) {
+            Some((name, value)) => filled + value + &piece[name.len()..],
+            None => filled + "$" + piece,
+        })
+    }
+
+    fn fill_all(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.fill(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.fill_all(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.fill_all(field)),
+            _ => {}
+        }
+    }
+}
+
+impl Policy {
+    /// `yaml` is the policy's `spec`. Every message is prefixed with the rule's id, and denies as Forbidden:
+    /// the default, Invalid, makes a forcing Flux delete and recreate the object.
+    pub fn new(
+        rule: &'static str,
+        suffix: &str,
+        yaml: &str,
+        blanks: &Blanks,
+        needs: &'static Kind,
+        probe: Prober,
+    ) -> Self {
+        let mut spec: Value = serde_saphyr::from_str(yaml).expect("a built-in policy is valid YAML");
+        blanks.fill_all(&mut spec);
+        let defaults = json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}});
+        json_patch::merge(&mut spec, &json!({"failurePolicy": "Fail", "matchConstraints": defaults}));
+        for resource_rule in spec["matchConstraints"]["resourceRules"].as_array_mut().into_iter().flatten() {
+            json_patch::merge(resource_rule, &json!({"apiVersions": ["*"], "scope": "*"}));
+        }
+        for validation in spec["validations"].as_array_mut().into_iter().flatten() {
+            validation["reason"] = "Forbidden".into();
+            validation["message"] = format!("{rule}: {}", validation["message"].as_str().unwrap_or_default()).into();
+            if let Some(expression) = validation["messageExpression"].as_str() {
+                validation["messageExpression"] = format!("'{rule}: ' + {expression}").into();
+            }
+        }
+        let object = json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingAdmissionPolicy",
+            "metadata": {"name": format!("tenure-{rule}{suffix}"), "labels": {MANAGED_BY: "tenure", "tenure.dev/rule": rule}},
+            "spec": spec,
+        });
+        Self {
+            rule,
+            object,
+            needs,
+            params: None,
+            probe,
+            lockout: None,
+            aggregated: false,
+            spec: Spec::default(),
+            programs: Arc::default(),
+        }
+        .edited(|_| {})
+    }
+
+    /// Changes the policy's `spec`.
+    pub fn edited(mut self, edit: impl FnOnce(&mut Value)) -> Self {
+        edit(&mut self.object["spec"]);
+        let spec = from_value(&self.object["spec"]).expect("a built-in policy has a policy's shape");
+        Self { spec, programs: Arc::default(), ..self }
+    }
+
+    pub fn with_params(self, api_version: &str, params: Params) -> Self {
+        let param_kind = json!({"apiVersion": api_version, "kind": params.kind.name});
+        Self { params: Some(params), ..self.edited(|spec| spec["paramKind"] = param_kind) }
+    }
+
+    /// Lets through a request that carries the rule's break-glass group and a reason.
+    pub fn waivable(self) -> Self {
+        let expression = format!(
+            "!('{}' in request.userInfo.?groups.orValue([]) && \
+             request.userInfo.?extra[?'{REASON_EXTRA}'].orValue([]).exists(reason, reason != ''))",
+            waiver_group(self.rule)
+        );
+        self.edited(|spec| {
+            let mut conditions = spec["matchConditions"].as_array().cloned().unwrap_or_default();
+            conditions.push(json!({"name": "no-break-glass", "expression": expression}));
+            spec["matchConditions"] = conditions.into();
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.object["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn param_kind(&self) -> Option<&'static Kind> {
+        self.params.as_ref().map(|params| params.kind)
+    }
+
+    pub fn covers(&self, request: &Admission) -> bool {
+        let slash = if request.subresource.is_empty() { "" } else { "/" };
+        let resource = format!("{}{slash}{}", request.resource, request.subresource);
+        let has = |list: &[Str], wanted: &str| list.iter().any(|item| item == wanted);
+        self.spec.match_constraints.resource_rules.iter().any(|rule| {
+            has(&rule.api_groups, request.group)
+                && has(&rule.operations, request.operation)
+                && has(&rule.resources, &resource)
+                && (rule.resource_names.is_empty() || has(&rule.resource_names, &request.key.name))
+        })
+    }
+}

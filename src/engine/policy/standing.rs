@@ -1,0 +1,75 @@
+//! Whether a cluster holds a policy as this release and these settings would write it.
+
+use serde_json::Value;
+
+use super::Policy;
+use crate::engine::{Live, Result, Rule};
+use crate::sources::{Key, Kind, Lean, Meta, Scope, Source};
+use crate::{kind, shapes};
+
+pub const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const POLICY_KINDS: &[&Kind] = &[ValidatingAdmissionPolicy::KIND, ValidatingAdmissionPolicyBinding::KIND];
+/// Set on a binding whose policy the server was seen not to apply.
+pub const INEFFECTIVE: &str = "tenure.dev/ineffective";
+
+shapes! {
+    struct ValidatingAdmissionPolicy { metadata: Meta, spec: Value }
+    struct ValidatingAdmissionPolicyBinding { metadata: Meta, spec: Value }
+}
+kind!(ValidatingAdmissionPolicy, ADMISSION, "validatingadmissionpolicies", global);
+kind!(ValidatingAdmissionPolicyBinding, ADMISSION, "validatingadmissionpolicybindings", global);
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Ineffective,
+    Edited,
+    Missing,
+    Warning,
+    Denying,
+}
+
+impl Policy {
+    /// The policy and the binding that switches it on.
+    pub fn objects(&self, warn_only: bool) -> [Value; 2] {
+        let (mut policy, mut binding) = (self.object.clone(), self.object.clone());
+        binding["kind"] = ValidatingAdmissionPolicyBinding::KIND.name.into();
+        binding["spec"] = serde_json::json!({"policyName": self.name(), "validationActions": ["Deny"]});
+        if self.params.is_some() {
+            // With `Deny`, a cluster that has no such object yet would refuse every matched write.
+            binding["spec"]["paramRef"] = serde_json::json!({"selector": {}, "parameterNotFoundAction": "Allow"});
+        }
+        if warn_only {
+            binding["spec"]["validationActions"] = ["Warn", "Audit"].into();
+            // A policy that cannot be evaluated blocks writes even under a Warn binding.
+            policy["spec"]["failurePolicy"] = "Ignore".into();
+        }
+        [policy, binding]
+    }
+
+    pub fn standing(&self, source: &Source) -> Standing {
+        let key = Key::global(self.name());
+        let stored =
+            source.get::<ValidatingAdmissionPolicy>(&key).zip(source.get::<ValidatingAdmissionPolicyBinding>(&key));
+        let Some((policy, binding)) = stored else { return Standing::Missing };
+        let is =
+            |warn_only| self.objects(warn_only).iter().map(|object| &object["spec"]).eq([&policy.spec, &binding.spec]);
+        match () {
+            () if is(true) => Standing::Warning,
+            () if !is(false) => Standing::Edited,
+            () if binding.metadata.annotations.get(INEFFECTIVE).is_some() => Standing::Ineffective,
+            () => Standing::Denying,
+        }
+    }
+}
+
+impl Live {
+    pub fn stored_policies(&self) -> Result<Source> {
+        Ok(self.world(POLICY_KINDS, &Scope::default())?.sources.remove(0))
+    }
+
+    pub fn enforces(&self, rule: &Rule) -> Result<bool> {
+        let stored = self.stored_policies()?;
+        Ok(rule.policies.iter().all(|policy| policy.standing(&stored) == Standing::Denying))
+    }
+}

@@ -1,0 +1,63 @@
+//! Whole objects pass through here before anyone sees them.
+
+use serde_json::Value;
+
+use super::Registry;
+use crate::sources::{LAST_APPLIED, group_of};
+use crate::text::without_url_credentials;
+
+/// Fields of a kind that can hold secrets. In a path, `*` is every item or value.
+pub struct SecretFields {
+    pub group: &'static str,
+    pub kinds: &'static [&'static str],
+    pub paths: &'static [&'static str],
+}
+
+impl Registry {
+    pub fn redact(&self, object: &Value) -> Value {
+        let mut shown = object.clone();
+        let group = group_of(object["apiVersion"].as_str().unwrap_or_default());
+        let applies =
+            |fields: &&SecretFields| fields.group == group && fields.kinds.iter().any(|kind| object["kind"] == *kind);
+        for path in self.areas.iter().flat_map(|area| area.secrets).filter(applies).flat_map(|fields| fields.paths) {
+            hide(&mut shown, &path.split('.').collect::<Vec<_>>());
+        }
+        hide(&mut shown, &["metadata", "annotations", LAST_APPLIED]);
+        if let Some(meta) = shown.get_mut("metadata").and_then(Value::as_object_mut) {
+            meta.shift_remove("managedFields");
+        }
+        hide_url_credentials(&mut shown);
+        shown
+    }
+
+    pub fn redacted_yaml(&self, object: &Value) -> String {
+        to_yaml(&self.redact(object))
+    }
+}
+
+pub fn to_yaml(value: &Value) -> String {
+    serde_saphyr::to_string(value).expect("JSON can always be written as YAML")
+}
+
+fn children(value: &mut Value) -> Vec<&mut Value> {
+    match value {
+        Value::Array(items) => items.iter_mut().collect(),
+        Value::Object(fields) => fields.values_mut().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn hide(value: &mut Value, path: &[&str]) {
+    match path {
+        [] => *value = "<redacted>".into(),
+        ["*", rest @ ..] => children(value).into_iter().for_each(|child| hide(child, rest)),
+        [field, rest @ ..] => value.get_mut(field).into_iter().for_each(|child| hide(child, rest)),
+    }
+}
+
+fn hide_url_credentials(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = without_url_credentials(text).into_owned(),
+        _ => children(value).into_iter().for_each(hide_url_credentials),
+    }
+}

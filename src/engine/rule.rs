@@ -1,0 +1,184 @@
+//! One rule, three uses: findings on what exists, a verdict on a plan, and enforcement in the API server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{Live, Plan, Policy, Prose, Reading, Result, Tone, World};
+use crate::sources::{Kind, Object, ObjectRef, Source};
+use crate::text::{Str, inert};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Error => Tone::Bad,
+            Self::Warning => Tone::Warn,
+        }
+    }
+}
+
+pub type Surveyor = fn(&World, &Source, &mut Survey);
+
+/// Says why a plan must not run, once per reason.
+pub type Guard = fn(&Live, &Plan) -> Result<Vec<String>>;
+
+#[derive(Default)]
+pub struct Rule {
+    pub id: &'static str,
+    pub severity: Severity,
+    /// What holds while the rule is kept.
+    pub summary: &'static str,
+    pub explanation: &'static str,
+    pub remedy: &'static str,
+    pub waivable: bool,
+    /// CEL, evaluated here and by the API server alike.
+    pub policies: Vec<Policy>,
+    /// The kind whose objects are findings if the policies would refuse to create them.
+    pub subject: Option<&'static Kind>,
+    /// Findings that need joins or history.
+    pub survey: Option<Reading<Surveyor>>,
+    /// Verdicts that need cascades or joins.
+    pub guard: Option<Guard>,
+}
+
+impl Rule {
+    /// The kinds that its findings depend on.
+    pub fn reads(&self) -> Vec<&'static Kind> {
+        let params = self.policies.iter().filter_map(Policy::param_kind).filter(|_| self.subject.is_some());
+        let surveyed = self.survey.iter().flat_map(|survey| survey.kinds.iter().copied());
+        self.subject.into_iter().chain(params).chain(surveyed).unique().collect()
+    }
+
+    pub fn explain(&self) -> Prose {
+        let mut prose = Prose::default();
+        prose.line(Tone::Heading, format!("{} ({})", self.id, self.severity.word()));
+        prose.line(Tone::Plain, format!("Holds that {}.", self.summary));
+        prose.heading(Tone::Heading, "Why").block(Tone::Plain, "", self.explanation);
+        prose.heading(Tone::Heading, "Remedy").block(Tone::Plain, "", self.remedy);
+        if self.guard.is_some() || !self.policies.is_empty() {
+            let waiver = format!("Possible, with --break-glass {} --reason TEXT.", self.id);
+            prose
+                .heading(Tone::Heading, "Break-glass")
+                .line(Tone::Plain, if self.waivable { &waiver } else { "Never." });
+        }
+        if !self.policies.is_empty() {
+            let names = self.policies.iter().map(Policy::name).join(", ");
+            prose.heading(Tone::Heading, "Enforcement");
+            prose.line(Tone::Plain, format!("`tenure enforce install` hands it to the API server as {names}."));
+        }
+        prose
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub source: Str,
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    pub message: String,
+    pub remedy: &'static str,
+    #[serde(skip)]
+    pub uid: Str,
+    #[serde(skip)]
+    pub terminating: bool,
+}
+
+/// Something that could not be seen, so that "no findings" would be a guess.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Gap {
+    pub source: Str,
+    pub kind: &'static str,
+    pub reason: String,
+    #[serde(skip)]
+    pub loading: bool,
+}
+
+impl Gap {
+    pub fn new(source: &Source, kind: &Kind, reason: &str) -> Self {
+        Self { source: inert(&source.name).into(), kind: kind.name, reason: inert(reason).into(), loading: false }
+    }
+}
+
+impl std::fmt::Display for Gap {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}: {}: {}", self.source, self.kind, self.reason)
+    }
+}
+
+/// An object that could not be judged, for want of another.
+#[derive(Clone)]
+pub struct Doubt {
+    pub needs: &'static Kind,
+    pub reason: String,
+}
+
+/// What one rule makes of one source.
+pub struct Survey {
+    template: Finding,
+    pub findings: Vec<Arc<Finding>>,
+    by_object: HashMap<ObjectRef, Vec<Arc<Finding>>>,
+    pub doubts: std::collections::BTreeMap<ObjectRef, Doubt>,
+}
+
+impl Survey {
+    pub(super) fn new(rule: &Rule, source: &Source) -> Self {
+        let template = Finding {
+            rule: rule.id,
+            severity: rule.severity,
+            source: source.name.clone(),
+            object: ObjectRef::default(),
+            message: String::new(),
+            remedy: rule.remedy,
+            uid: Str::default(),
+            terminating: false,
+        };
+        Self { template, findings: Vec::new(), by_object: HashMap::new(), doubts: Default::default() }
+    }
+
+    pub fn report(&mut self, object: &dyn Object, message: impl AsRef<str>) {
+        self.report_as(self.template.severity, object, message);
+    }
+
+    pub fn report_as(&mut self, severity: Severity, object: &dyn Object, message: impl AsRef<str>) {
+        let (reference, uid) = (object.reference(), object.meta().uid.clone());
+        let key = crate::sources::Key::new(&inert(&reference.key.namespace), &inert(&reference.key.name));
+        let (shown, message) = (ObjectRef { key, ..reference.clone() }, inert(message.as_ref()).into_owned());
+        let finding = Arc::new(Finding {
+            severity,
+            object: shown,
+            uid,
+            message,
+            terminating: object.meta().is_terminating(),
+            ..self.template.clone()
+        });
+        self.by_object.entry(reference).or_default().push(finding.clone());
+        self.findings.push(finding);
+    }
+
+    pub fn doubt(&mut self, object: &dyn Object, needs: &'static Kind, reason: impl Into<String>) {
+        self.doubts.insert(object.reference(), Doubt { needs, reason: reason.into() });
+    }
+
+    pub fn about(&self, object: &ObjectRef) -> &[Arc<Finding>] {
+        self.by_object.get(object).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,44 @@
+//! Rows as CSV, for `get` and the console's export.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::Row;
+
+pub fn write_csv<'a>(
+    out: impl std::io::Write,
+    columns: &[&str],
+    rows: impl IntoIterator<Item = &'a Row>,
+) -> std::io::Result<()> {
+    let blank = Row { cells: vec![Default::default(); columns.len()], ..Row::default() };
+    write_records(out, &blank.to_json(columns), rows.into_iter().map(|row| row.to_json(columns)))
+}
+
+/// Writes JSON objects under the field names of `header`.
+pub fn write_records(
+    out: impl std::io::Write,
+    header: &Value,
+    records: impl Iterator<Item = Value>,
+) -> std::io::Result<()> {
+    let names = header.as_object().into_iter().flat_map(|fields| fields.keys()).collect_vec();
+    let mut csv = csv::Writer::from_writer(out);
+    csv.write_record(&names)?;
+    for record in records {
+        csv.write_record(names.iter().map(|name| defused(flat(&record[name]))))?;
+    }
+    csv.flush()
+}
+
+fn flat(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(flat).join(" "),
+        other => other.to_string(),
+    }
+}
+
+/// Spreadsheets run a cell that starts like a formula; a leading quote keeps it text.
+fn defused(cell: String) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}

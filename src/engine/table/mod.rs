@@ -1,0 +1,207 @@
+//! A table is defined once, and is both a view and `get`.
+
+mod cell;
+mod export;
+mod layout;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+pub use cell::*;
+pub use export::*;
+pub use layout::*;
+
+use super::{Finding, Gap, Prose, Registry, Result, Surveys, Tone, World};
+use crate::sources::{Key, Kind, Object, ObjectRef, Source, State};
+use crate::text::{Str, inert};
+
+pub struct Table {
+    pub name: &'static str,
+    pub aliases: &'static [&'static str],
+    pub title: &'static str,
+    pub about: &'static str,
+    /// The digit that opens it in the console.
+    pub key: Option<char>,
+    pub columns: &'static [&'static str],
+    /// The columns that give way on a narrow screen, first to last.
+    pub spare: &'static [&'static str],
+    /// What it can be narrowed by: a flag of `get`, and `name=value` in the console.
+    pub terms: &'static [Term],
+    /// The kinds whose objects are its rows. Where a source has none of them, their system is not installed.
+    pub shows: &'static [&'static Kind],
+    /// The kinds it needs loaded.
+    pub reads: fn(&Registry) -> Vec<&'static Kind>,
+    pub rows: fn(&World, &Query) -> Result<Vec<Row>>,
+    /// What to say when it is complete and has no rows.
+    pub empty: &'static str,
+}
+
+pub struct Term {
+    pub name: &'static str,
+    pub help: &'static str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query {
+    pub namespace: Option<Str>,
+    pub terms: BTreeMap<Str, Str>,
+}
+
+impl Query {
+    pub fn term(&self, name: &str) -> Option<&str> {
+        self.terms.get(name).map(Str::as_str)
+    }
+
+    pub fn sources<'a>(&self, world: &'a World) -> impl Iterator<Item = &'a Source> {
+        world.sources.iter().filter(|source| self.admits(Link::SOURCE.name, &source.name))
+    }
+
+    /// Whether a term is absent or has this value.
+    pub fn admits(&self, name: &str, value: &str) -> bool {
+        self.term(name).is_none_or(|wanted| wanted == value)
+    }
+}
+
+/// Where a row leads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub table: &'static str,
+    pub query: Query,
+}
+
+impl Link {
+    /// Keeps a link within the source of the row that it came from.
+    pub const SOURCE: Term = Term { name: "source", help: "Only in this source" };
+
+    pub fn in_source(self, source: &Source) -> Self {
+        self.with(Self::SOURCE.name, &source.name)
+    }
+
+    pub fn within(mut self, namespace: &str) -> Self {
+        self.query.namespace = Some(namespace.into());
+        self
+    }
+
+    pub fn to(table: &'static str) -> Self {
+        Self { table, query: Query::default() }
+    }
+
+    pub fn with(mut self, term: &str, value: &str) -> Self {
+        self.query.terms.insert(term.into(), value.into());
+        self
+    }
+}
+
+/// A table's rows, and what they may be missing.
+pub struct Sheet {
+    pub table: &'static Table,
+    pub rows: Vec<Row>,
+    pub gaps: Vec<Gap>,
+    /// No source has the table's subject.
+    not_installed: Option<&'static Kind>,
+}
+
+impl Sheet {
+    /// What it means that a complete sheet has no rows.
+    pub fn emptiness(&self) -> String {
+        self.not_installed.map_or(self.table.empty.into(), |kind| format!("Not installed: no source has {kind:?}."))
+    }
+}
+
+impl Table {
+    pub fn words(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+
+    pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
+        let kinds = (self.reads)(world.registry());
+        let mut rows = (self.rows)(world, query)?;
+        let mut gaps = world.gaps(&kinds);
+        if let Some(namespace) = &query.namespace {
+            if self.columns.contains(&"NAMESPACE") {
+                rows.retain(|row| row.object.key.namespace == namespace);
+            }
+            // Rights in the one namespace asked for are enough, unless rows hang on objects elsewhere.
+            let covered = |source: &Source, kind: &Kind| matches!(&source.collection(kind).state, State::Partial(visible) if visible.contains(namespace));
+            let is_covered = |gap: &Gap| {
+                let kind = kinds.iter().find(|kind| kind.name == gap.kind);
+                gap.reason.starts_with("partial")
+                    && world.source(&gap.source).zip(kind).is_some_and(|(it, kind)| covered(it, kind))
+            };
+            gaps.retain(|gap| !is_covered(gap));
+        }
+        let absent = |kind| world.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled);
+        Ok(Sheet {
+            table: self,
+            rows,
+            gaps,
+            not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(*kind))),
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Row {
+    pub source: Str,
+    /// Its kind is empty for a row that stands for no API object.
+    pub object: ObjectRef,
+    pub uid: Str,
+    pub terminating: bool,
+    /// Its level in a tree, shown by indenting the first cell.
+    pub depth: u8,
+    pub cells: Vec<Cell>,
+    pub findings: Vec<Arc<Finding>>,
+    pub notes: Prose,
+    pub link: Option<Box<Link>>,
+}
+
+impl Row {
+    pub fn of(source: &Source, object: &dyn Object) -> Self {
+        let (uid, terminating) = (object.meta().uid.clone(), object.meta().is_terminating());
+        Self { source: source.name.clone(), object: object.reference(), uid, terminating, ..Self::default() }
+    }
+
+    pub fn named(source: &str, name: &str) -> Self {
+        Self { source: source.into(), object: ObjectRef::new("", "", Key::global(name)), ..Self::default() }
+    }
+
+    pub fn cells<const N: usize>(self, cells: [Cell; N]) -> Self {
+        Self { cells: cells.into(), ..self }
+    }
+
+    /// Attaches what the rules say of its object.
+    pub fn judged(mut self, surveys: &Surveys) -> Self {
+        self.findings = surveys.about(&self.object);
+        if let Some(doubt) = surveys.doubt(&self.object) {
+            self.notes.line(Tone::Unknown, format!("{}Cannot be judged: {doubt}", Tone::Unknown.sign()));
+        }
+        self
+    }
+
+    pub fn leading_to(self, link: Link) -> Self {
+        Self { link: Some(link.into()), ..self }
+    }
+
+    pub fn is_object(&self) -> bool {
+        !self.object.kind.is_empty()
+    }
+
+    /// The worst tone among its cells.
+    pub fn tone(&self) -> Tone {
+        self.cells.iter().map(|cell| cell.tone).min().unwrap_or_default()
+    }
+
+    pub fn to_json(&self, columns: &[&str]) -> Value {
+        let Key { namespace, name } = &self.object.key;
+        let mut row = json!({"source": inert(&self.source), "namespace": inert(namespace), "name": inert(name)});
+        for (column, cell) in columns.iter().zip(&self.cells) {
+            let field = column.to_lowercase().replace(' ', "_");
+            if row.get(&field).is_none() {
+                row[field] = cell.to_json();
+            }
+        }
+        row
+    }
+}

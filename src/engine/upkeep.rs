@@ -1,0 +1,197 @@
+//! Objects that the product keeps in place. An area says what should exist, as a pure function of state;
+//! its operations and the controller both turn that into writes here.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::audit::{Outcome, Record};
+use super::{Error, Finding, Intent, Live, Result, World, append, blank_record, write_key};
+use crate::refuse;
+use crate::sources::{Action, Key, Kind, Meta, ObjectRef, Sender, Source, Whole, Write, contains, group_of};
+
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// Which part of the product an object belongs to, so that no part prunes another's.
+pub const PART: &str = "tenure.dev/part";
+
+pub fn is_managed(meta: &Meta) -> bool {
+    meta.labels.get(MANAGED_BY) == Some("tenure")
+}
+
+/// The skeleton of an object that the product manages, with `body` merged in.
+pub fn managed(api_version: &str, kind: &str, key: &Key, part: &str, body: Value) -> Value {
+    let labels = json!({MANAGED_BY: "tenure", PART: part});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": key.name, "labels": labels}});
+    if !key.namespace.is_empty() {
+        object["metadata"]["namespace"] = json!(key.namespace);
+    }
+    json_patch::merge(&mut object, &body);
+    object
+}
+
+pub fn reference_of(object: &Value) -> ObjectRef {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    ObjectRef::new(
+        group_of(text("/apiVersion")),
+        text("/kind"),
+        Key::new(text("/metadata/namespace"), text("/metadata/name")),
+    )
+}
+
+pub enum Chore {
+    Ensure(Value),
+    Remove(ObjectRef),
+    /// The status of one of the product's own kinds.
+    Report(ObjectRef, Value),
+    /// An Event for a finding that only a long-running process can make.
+    Announce(Arc<Finding>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Upkeep {
+    pub kinds: &'static [&'static Kind],
+    /// Nothing, once all is as it should be.
+    pub chores: fn(&World, &Source) -> Vec<Chore>,
+    /// The RBAC rules that the controller needs for it, beside reading its kinds.
+    pub rights: fn() -> Value,
+}
+
+/// What it takes to make a part's objects of one kind exactly the desired ones.
+pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>) -> Vec<Chore> {
+    let held = &source.collection(kind).objects;
+    let wanted: HashSet<Key> = desired.iter().map(|object| reference_of(object).key).collect();
+    let is_in_place = |object: &Value| {
+        let mut lean = json!(held.get(&reference_of(object).key)?);
+        (lean["apiVersion"], lean["kind"]) = (object["apiVersion"].clone(), object["kind"].clone());
+        Some(contains(&lean, object))
+    };
+    let ours = held.values().filter(|it| is_managed(it.meta()) && it.meta().labels.get(PART) == Some(part));
+    let surplus = ours.filter(|it| !wanted.contains(&it.meta().key()) && !it.meta().is_terminating());
+    let missing = desired.into_iter().filter(|object| is_in_place(object) != Some(true));
+    missing.map(Chore::Ensure).chain(surplus.map(|object| Chore::Remove(object.reference()))).collect()
+}
+
+/// Whether the object has exactly the desired content. Its metadata may hold more.
+pub fn is_as_desired(live: &Value, desired: &Value) -> bool {
+    // The server adds defaults to most kinds. A policy's are spelled out, because any addition could disarm it.
+    let exact = desired["apiVersion"] == "admissionregistration.k8s.io/v1";
+    contains(live, desired) && (!exact || live["spec"] == desired["spec"])
+}
+
+impl Live {
+    /// The writes that a chore takes, decided on fresh reads. Only managed objects are ever touched.
+    pub fn writes_for(&self, chore: &Chore) -> Result<Vec<Write>> {
+        let ours = |object: &ObjectRef| match self.find(object)? {
+            Some(live) if !is_managed(&live.meta) => {
+                refuse!("{object} exists and is not managed by tenure; rename or remove it")
+            }
+            live => Ok(live),
+        };
+        Ok(match chore {
+            Chore::Remove(object) => ours(object)?.into_iter().map(|live| Write::new(live, Action::Delete)).collect(),
+            Chore::Ensure(desired) => match ours(&reference_of(desired))? {
+                None => vec![self.creation(desired.clone())?],
+                Some(live) if is_as_desired(&live.json, desired) => Vec::new(),
+                // A binding's role cannot be changed.
+                Some(live) if !contains(&live.json["roleRef"], &desired["roleRef"]) => {
+                    vec![Write::new(live, Action::Delete), self.creation(desired.clone())?]
+                }
+                Some(live) => vec![replacement(live, desired)],
+            },
+            Chore::Announce(finding) => {
+                let event = self.event(
+                    &finding.object,
+                    &finding.uid,
+                    "TenureFinding",
+                    true,
+                    &format!("{}: {}", finding.rule, finding.message),
+                )?;
+                self.find(&event.target())?.is_none().then_some(event).into_iter().collect()
+            }
+            Chore::Report(object, _) if object.group != "tenure.dev" => {
+                refuse!("{object} is not one of tenure's kinds")
+            }
+            Chore::Report(object, status) => {
+                let report = |live: Whole| {
+                    let mut desired = live.json.clone();
+                    desired["status"] = status.clone();
+                    Write::new(live, Action::Replace(desired)).through("status")
+                };
+                self.find(object)?.filter(|live| live.json["status"] != *status).map(report).into_iter().collect()
+            }
+        })
+    }
+
+    /// The write that creates an Event about an object. `id` makes its name.
+    pub(super) fn event(
+        &self,
+        about: &ObjectRef,
+        id: &str,
+        reason: &str,
+        warning: bool,
+        message: &str,
+    ) -> Result<Write> {
+        let api_version = self.resource(&about.group, &about.kind)?.map(|resource| resource.api_version());
+        let Key { namespace, name } = &about.key;
+        self.creation(json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("tenure.{id}"), "namespace": if namespace.is_empty() { "default" } else { namespace }},
+            "involvedObject": {"apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name},
+            "type": if warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": crate::text::inert(message),
+            "source": {"component": "tenure"},
+            "lastTimestamp": format!("{:.0}", jiff::Timestamp::now()),
+        }))
+    }
+
+    /// Does the controller's chores, under an audit record. One that fails does not hold up the others.
+    pub fn do_chores(&self, area: &str, chores: &[Chore]) -> Result<Vec<Result<String>>> {
+        let key = write_key(self)?;
+        let planned: Vec<_> = chores.par_iter().map(|chore| self.writes_for(chore)).collect();
+        let (batches, errors): (Vec<_>, Vec<_>) = planned.into_iter().partition_result();
+        let summary = |write: &Write| format!("{} {}", write.verb(), write.target());
+        let mut results: Vec<Result<String>> = errors.into_iter().map(Err).collect();
+        let steps = batches.iter().flatten().map(summary).collect_vec();
+        if steps.is_empty() {
+            return Ok(results);
+        }
+        let (command, target) = ("tenure controller".into(), area.into());
+        let record =
+            Record { command, target, steps, outcome: Outcome::Intent, ..blank_record(self, &Intent::default()) };
+        append(self, &record).map_err(Error::Refused)?;
+
+        let sender = &Sender { acting_as: None, audit_id: record.id.to_string() };
+        let sent = self.in_parallel(batches.iter().map(|batch| async move {
+            let mut done = Vec::new();
+            for write in batch {
+                let result = self.cluster().write(key, write, sender).await;
+                done.push(
+                    result
+                        .map(|()| summary(write))
+                        .map_err(|error| Error::Failed(format!("{}: {error}", summary(write)))),
+                );
+            }
+            done
+        }));
+        results.extend(sent.into_iter().flatten());
+        let (steps, failures): (Vec<_>, Vec<_>) = results.iter().cloned().partition_result();
+        let outcome = if failures.is_empty() { Outcome::Done } else { Outcome::Failed };
+        let detail = crate::text::some_of(failures);
+        append(self, &Record { time: jiff::Timestamp::now(), outcome, steps, detail, ..record })
+            .map_err(Error::Failed)?;
+        Ok(results)
+    }
+}
+
+/// Others' labels, annotations and finalizers stay.
+pub fn replacement(live: Whole, desired: &Value) -> Write {
+    let mut replacement = desired.clone();
+    replacement["metadata"] = crate::sources::essence(&live.json)["metadata"].clone();
+    json_patch::merge(&mut replacement["metadata"], &desired["metadata"]);
+    Write::new(live, Action::Replace(replacement))
+}

@@ -1,0 +1,213 @@
+//! From HTTP requests to the objects.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use http::{Method, Request, Response, request::Parts};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::objects::Objects;
+use super::{Api, Refusal};
+use crate::engine::{Admission, REASON_EXTRA};
+use crate::sources::{Identity, Key, ObjectRef, Resource};
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
+
+fn whole(value: &Value) -> Body {
+    Full::new(value.to_string().into()).boxed_unsync()
+}
+
+fn not_found(what: impl std::fmt::Display) -> Refusal {
+    (404, format!("{what} not found"))
+}
+
+struct Call<'a> {
+    parts: &'a Parts,
+    query: HashMap<String, String>,
+    resource: Arc<Resource>,
+    key: Key,
+    subresource: &'a str,
+    user: Identity,
+    own: bool,
+}
+
+impl Api {
+    pub(super) async fn answer(&self, user: &str, request: Request<kube::client::Body>) -> Response<Body> {
+        let (parts, body) = request.into_parts();
+        let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+        self.route(user, &parts, body).map(Response::new).unwrap_or_else(|(code, message)| {
+            let reason = if code == 404 { "NotFound" } else { "" };
+            let mut response = Response::new(whole(
+                &json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message}),
+            ));
+            *response.status_mut() = code.try_into().unwrap_or_default();
+            response
+        })
+    }
+
+    fn route(&self, own_user: &str, parts: &Parts, body: Value) -> Result<Body, Refusal> {
+        let decoded = parts
+            .uri
+            .path()
+            .split('/')
+            .skip(1)
+            .map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy())
+            .collect_vec();
+        let path = decoded.iter().map(AsRef::as_ref).collect_vec();
+        let user = caller(own_user, parts);
+        let mut objects = self.objects.lock();
+        let (group, rest) = match path[..] {
+            ["version"] => return Ok(whole(&json!({"major": "1", "minor": "34"}))),
+            [.., "selfsubjectreviews"] => return Ok(whole(&json!({"status": {"userInfo": user}}))),
+            ["apis", "authorization.k8s.io", ..] => return Ok(whole(&json!({"status": {"allowed": true}}))),
+            ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),
+            ["apis", group, _, ref rest @ ..] if !rest.is_empty() => (group, rest),
+            _ => return discovery(&objects, &path).map(|found| whole(&found)).ok_or(not_found("the resource was")),
+        };
+        let (namespace, rest) = match rest {
+            ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => (*namespace, rest),
+            _ => ("", rest),
+        };
+        let part = |index: usize| rest.get(index).copied().unwrap_or_default();
+        let resource = objects
+            .resources
+            .iter()
+            .find(|it| it.group == group && it.plural == part(0))
+            .cloned()
+            .ok_or(not_found(part(0)))?;
+        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let own = user.username == own_user;
+        let call = Call { parts, query, resource, key: Key::new(namespace, part(1)), subresource: part(2), user, own };
+        match (&parts.method, part(1)) {
+            (&Method::GET, "") if call.query.contains_key("watch") => watch(&mut objects, &call),
+            (&Method::GET, "") => Ok(whole(&list(&objects, &call))),
+            _ => self.handle_object(&mut objects, call, body).map(|object| whole(&object)),
+        }
+    }
+
+    fn handle_object(&self, objects: &mut Objects, mut call: Call, mut body: Value) -> Result<Value, Refusal> {
+        let creating = call.parts.method == Method::POST;
+        if creating {
+            call.key.name = body["metadata"]["name"].as_str().unwrap_or_default().into();
+        }
+        let reference = call.resource.named(call.key.clone());
+        let old = objects.get(&reference).cloned();
+        let guard = if call.parts.method == Method::DELETE { &body["preconditions"] } else { &body["metadata"] };
+        let is_outdated = |old: &Value| {
+            ["uid", "resourceVersion"].iter().any(|it| !guard[it].is_null() && guard[it] != old["metadata"][it])
+        };
+        let dry = call.query.contains_key("dryRun") || body["dryRun"][0] == "All";
+        let home = objects.get(&ObjectRef::new("", "Namespace", Key::global(&call.key.namespace)));
+
+        let (operation, new) = match (&call.parts.method, &old) {
+            (&Method::POST, Some(_)) => return Err((409, format!("{reference} already exists"))),
+            (&Method::POST, None)
+                if call.resource.namespaced && home.is_none_or(|it| !it["metadata"]["deletionTimestamp"].is_null()) =>
+            {
+                return Err(not_found(format!("namespace {}", call.key.namespace)));
+            }
+            (&Method::POST, None) => {
+                if call.resource.namespaced {
+                    body["metadata"]["namespace"] = json!(call.key.namespace);
+                }
+                ("CREATE", Some(body))
+            }
+            (_, None) => return Err(not_found(reference)),
+            (&Method::GET, Some(old)) => return Ok(old.clone()),
+            (_, Some(old)) if is_outdated(old) => return Err((409, format!("{reference} has been modified"))),
+            (&Method::DELETE, Some(_)) => ("DELETE", None),
+            (method, Some(old)) => ("UPDATE", Some(updated(old, body, method == Method::PATCH, call.subresource))),
+        };
+        let (group, resource) = (&*call.resource.group, &*call.resource.plural);
+        let request =
+            Admission { operation, group, resource, subresource: call.subresource, key: call.key, user: &call.user };
+        self.admit(objects, &request, call.own, new.as_ref(), old.as_ref())?;
+        Ok(match new {
+            Some(new) if dry || Some(&new) == old.as_ref() => new,
+            Some(new) => objects.put(new),
+            None => {
+                if !dry {
+                    objects.delete(&reference);
+                }
+                old.unwrap_or_default()
+            }
+        })
+    }
+}
+
+fn caller(own_user: &str, parts: &Parts) -> Identity {
+    let values = |name: &str| {
+        parts.headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned()).collect_vec()
+    };
+    let reason = values(&format!("impersonate-extra-{}", crate::sources::path_segment(REASON_EXTRA)));
+    match values("impersonate-user").pop() {
+        Some(username) => {
+            Identity { username, groups: values("impersonate-group"), extra: [(REASON_EXTRA.into(), reason)].into() }
+        }
+        None => Identity::user(own_user, &["platform-admins"]),
+    }
+}
+
+fn updated(old: &Value, body: Value, is_patch: bool, subresource: &str) -> Value {
+    let mut sent = old.clone();
+    if is_patch {
+        json_patch::merge(&mut sent, &body)
+    } else {
+        sent = body
+    }
+    let (mut new, status) =
+        if subresource == "status" { (old.clone(), &sent["status"]) } else { (sent.clone(), &old["status"]) };
+    let kept = ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp"]
+        .map(|it| (it, old["metadata"][it].clone()));
+    let generation = old["metadata"]["generation"].as_i64().unwrap_or(1) + i64::from(new["spec"] != old["spec"]);
+    json_patch::merge(&mut new, &json!({"status": null, "metadata": Value::from_iter(kept)}));
+    json_patch::merge(&mut new, &json!({"status": status, "metadata": {"generation": generation}}));
+    new
+}
+
+/// Label selectors here are equalities and bare keys, which is all that the product sends.
+fn list(objects: &Objects, call: &Call) -> Value {
+    let wanted = call.query.get("labelSelector").map_or("", String::as_str).split_terminator(',').collect_vec();
+    let is_selected = |object: &&Value| {
+        let meta = &object["metadata"];
+        let holds = |term: &&str| {
+            term.split_once('=').map_or(!meta["labels"][term].is_null(), |(key, value)| meta["labels"][key] == value)
+        };
+        (call.key.namespace.is_empty() || meta["namespace"] == *call.key.namespace) && wanted.iter().all(holds)
+    };
+    let items = objects.all(&call.resource.group, &call.resource.kind).filter(is_selected).collect_vec();
+    json!({"apiVersion": call.resource.api_version(), "kind": "List", "metadata": {"resourceVersion": objects.version().to_string()}, "items": items})
+}
+
+fn watch(objects: &mut Objects, call: &Call) -> Result<Body, Refusal> {
+    let number = |name: &str| call.query.get(name).and_then(|text| text.parse().ok());
+    let since = number("resourceVersion").unwrap_or(objects.version());
+    let events = objects.watch(&call.resource, since).ok_or((410, "the resource version is too old".into()))?;
+    let end = tokio::time::sleep(std::time::Duration::from_secs(number("timeoutSeconds").unwrap_or(300)));
+    let frames =
+        UnboundedReceiverStream::new(events).take_until(end).map(|event| Ok(Frame::data(format!("{event}\n").into())));
+    Ok(BodyExt::boxed_unsync(StreamBody::new(frames)))
+}
+
+fn discovery(objects: &Objects, path: &[&str]) -> Option<Value> {
+    let describe_group = |it: &Arc<Resource>| json!({"name": it.group, "versions": [{"groupVersion": it.api_version(), "version": it.version}]});
+    let mut groups = objects.resources.iter().filter(|it| !it.group.is_empty()).unique_by(|it| &it.group);
+    let group = match path {
+        ["apis"] => return Some(json!({"groups": groups.map(describe_group).collect_vec()})),
+        ["apis", group] => return groups.find(|it| it.group == group).map(describe_group),
+        ["apis", group, _] => group,
+        _ => "",
+    };
+    let describe = |it: &Arc<Resource>| json!({"name": it.plural, "singularName": "", "kind": it.kind, "namespaced": it.namespaced, "verbs": it.verbs, "shortNames": it.short_names});
+    Some(
+        json!({"groupVersion": "", "resources": objects.resources.iter().filter(|it| it.group == group).map(describe).collect_vec()}),
+    )
+}

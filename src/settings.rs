@@ -1,0 +1,117 @@
+//! The settings file, and where the product keeps things.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::sources::{BadInput, read_text};
+use crate::text::Str;
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub config: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Folders {
+    pub fn of_user() -> Result<Self, BadInput> {
+        let xdg = etcetera::base_strategy::Xdg::new().map_err(|error| BadInput::new("home folder", error))?;
+        let state = xdg.state_dir().unwrap_or_else(|| xdg.data_dir());
+        Ok(Self { config: xdg.config_dir().join("tenure"), state: state.join("tenure") })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    pub theme: Option<String>,
+    pub readonly: bool,
+    pub contexts: BTreeMap<Str, ContextSettings>,
+    pub tenancy: Tenancy,
+    pub clusternet: Clusternet,
+    pub gardener: Gardener,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ContextSettings {
+    pub theme: Option<String>,
+    pub readonly: bool,
+    /// Where to look when a cluster-wide list is forbidden.
+    pub namespaces: Vec<Str>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Tenancy {
+    pub label: Str,
+    /// Another system's name for a tenant, to the tenant.
+    pub aliases: BTreeMap<Str, Str>,
+    /// Namespaces that can never be deleted, beside Kubernetes' own.
+    pub system_namespaces: Vec<Str>,
+    /// Prefixes of further namespace labels and annotations that only admins may change.
+    pub protected_keys: Vec<Str>,
+}
+
+impl Default for Tenancy {
+    fn default() -> Self {
+        let system = ["flux-system", "clusternet-system", "clusternet-reserved", "capsule-system", "garden"];
+        Self {
+            label: "toolkit.fluxcd.io/tenant".into(),
+            aliases: BTreeMap::new(),
+            protected_keys: Vec::new(),
+            system_namespaces: system.map(Str::from).into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Clusternet {
+    /// User names of Clusternet's controllers, beside the stock ones.
+    pub controllers: Vec<Str>,
+    /// Further generated resources to protect, as `plural.group`.
+    pub generated: Vec<Str>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Gardener {
+    /// A legacy selector label, to the access restriction that it stands for.
+    pub legacy_labels: BTreeMap<Str, Str>,
+}
+
+impl Default for Gardener {
+    fn default() -> Self {
+        Self { legacy_labels: [("seed.gardener.cloud/eu-access".into(), "eu-access-only".into())].into() }
+    }
+}
+
+impl Settings {
+    pub fn load(folders: &Folders) -> Result<Self, BadInput> {
+        let path = folders.config.join("config.toml");
+        // Only absence means defaults: an unreadable file may hold `readonly = true`.
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            _ => read_toml(&path),
+        }
+    }
+
+    /// The settings that shape the rules, as a file for a controller that must agree with them.
+    pub fn for_controller(&self) -> String {
+        let shared =
+            serde_json::json!({"tenancy": self.tenancy, "clusternet": self.clusternet, "gardener": self.gardener});
+        toml::to_string(&shared).expect("settings can be written as they were read")
+    }
+
+    pub fn is_readonly(&self, context: &str) -> bool {
+        self.readonly || self.contexts.get(context).is_some_and(|context| context.readonly)
+    }
+}
+
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
+    toml::from_str(&read_text(path)?).map_err(|error| BadInput::new(path.display(), error))
+}

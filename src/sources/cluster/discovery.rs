@@ -1,0 +1,96 @@
+//! What a cluster serves. Groups are asked one by one, so that a broken aggregated API hides only itself.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+
+use super::error::found;
+use super::{ApiError, Call, Cluster};
+use crate::sources::{Resource, path_segment};
+
+/// Every resource in its preferred version, core first, and the groups that did not answer.
+#[derive(Default)]
+pub struct Discovered {
+    pub resources: Vec<Arc<Resource>>,
+    pub broken: Vec<(String, ApiError)>,
+}
+
+impl Discovered {
+    /// The resources that kubectl would take this word for: a kind, plural or short name, perhaps with its group.
+    pub fn spelled(&self, word: &str) -> Vec<Arc<Resource>> {
+        let word = word.to_lowercase();
+        let (name, qualifier) = word.split_once('.').map_or((&*word, None), |(name, rest)| (name, Some(rest)));
+        let in_group = |resource: &&Arc<Resource>| {
+            qualifier
+                .is_none_or(|rest| rest == resource.group || rest == format!("{}.{}", resource.version, resource.group))
+        };
+        let candidates = self.resources.iter().filter(in_group);
+        let by_name = candidates.clone().filter(|it| it.plural == name || it.kind.eq_ignore_ascii_case(name));
+        let by_short_name = candidates.filter(|it| it.short_names.iter().any(|short| short == name));
+        let matches: Vec<_> = by_name.chain(by_short_name).unique_by(|it| it.qualified()).cloned().collect();
+        // The core group cannot be spelled out, so it wins a tie.
+        match matches.first() {
+            Some(first) if first.group.is_empty() => vec![first.clone()],
+            _ => matches,
+        }
+    }
+}
+
+impl Cluster {
+    /// The resource that serves a kind, or `None` if the kind is not installed.
+    pub async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>, ApiError> {
+        let versions = if group.is_empty() {
+            vec!["v1".into()]
+        } else {
+            let path = format!("/apis/{}", path_segment(group));
+            found(self.fetch::<APIGroup>(&Call::get(path)).await)?.map(|group| versions(&group)).unwrap_or_default()
+        };
+        for version in versions {
+            if let Some(resource) = self.resources(group, &version).await?.into_iter().find(|it| it.kind == kind) {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn discover(&self) -> Result<Discovered, ApiError> {
+        let list: APIGroupList = self.fetch(&Call::get("/apis")).await?;
+        let named = list.groups.iter().flat_map(|group| versions(group).into_iter().map(|it| (group.name.clone(), it)));
+        let asked: Vec<_> = std::iter::once((String::new(), "v1".to_owned())).chain(named).collect();
+        let answers = stream::iter(asked)
+            .map(|(group, version)| async move { (self.resources(&group, &version).await, group) })
+            .buffered(8);
+        let mut all = Discovered::default();
+        for (answer, group) in answers.collect::<Vec<_>>().await {
+            match answer {
+                Ok(resources) => all.resources.extend(resources),
+                Err(error) => all.broken.push((group, error)),
+            }
+        }
+        all.resources = all.resources.into_iter().unique_by(|resource| resource.qualified()).collect();
+        Ok(all)
+    }
+
+    async fn resources(&self, group: &str, version: &str) -> Result<Vec<Arc<Resource>>, ApiError> {
+        let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let list: APIResourceList = found(self.fetch(&Call::get(path)).await)?.unwrap_or_default();
+        let main_resources = list.resources.into_iter().filter(|resource| !resource.name.contains('/'));
+        let describe = |it: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource| Resource {
+            group: group.into(),
+            version: version.into(),
+            kind: it.kind.into(),
+            plural: it.name.into(),
+            namespaced: it.namespaced,
+            short_names: it.short_names.unwrap_or_default(),
+            verbs: it.verbs,
+        };
+        Ok(main_resources.map(describe).map(Arc::new).collect())
+    }
+}
+
+/// The preferred version first.
+fn versions(group: &APIGroup) -> Vec<String> {
+    group.preferred_version.iter().chain(&group.versions).map(|it| it.version.clone()).unique().collect()
+}

@@ -1,0 +1,118 @@
+//! From kubeconfig files to clusters. The files are read once and never written.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::runtime::Handle;
+
+use super::login::Login;
+use super::{Cluster, Identity};
+use crate::sources::BadInput;
+use crate::text::{some_of, without_url_credentials};
+
+/// Which contexts to open, and as whom.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub kubeconfig: Option<PathBuf>,
+    pub contexts: Vec<String>,
+    pub all_contexts: bool,
+    pub impersonate: Option<Identity>,
+}
+
+/// The chosen clusters, and warnings about names that the merged files define twice.
+pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
+    let paths = paths(choice);
+    if paths.is_empty() {
+        let config = Config::incluster().map_err(|_| {
+            BadInput::new("kubeconfig", "none found; give --kubeconfig FILE or --from PATH, or try --demo")
+        })?;
+        return Ok((vec![cluster("in-cluster", Ok(config), choice, runtime)], Vec::new()));
+    }
+    let place = paths.iter().map(|path| path.display()).join(", ");
+    let (merged, collisions) = merge(&paths)?;
+    let known: Vec<String> = merged.contexts.iter().map(|context| context.name.clone()).collect();
+    let names = match choice {
+        Choice { all_contexts: true, .. } => known.clone(),
+        Choice { contexts, .. } if !contexts.is_empty() => contexts.clone(),
+        _ => merged.current_context.iter().filter(|name| !name.is_empty()).cloned().collect(),
+    };
+    if names.is_empty() {
+        return Err(BadInput::new(place, "no current context; choose one with --context"));
+    }
+    let open = |name: &String| {
+        if !known.contains(name) {
+            return Err(BadInput::new(&place, format!("no context named {name}; there is {}", some_of(&known))));
+        }
+        let options = KubeConfigOptions { context: Some(name.clone()), ..Default::default() };
+        let config = runtime.block_on(Config::from_custom_kubeconfig(merged.clone(), &options));
+        match config.map_err(|error| BadInput::new(format!("{place}: context {name}"), error)) {
+            // One broken context among many is a gap, and no reason to show none.
+            Err(error) if names.len() == 1 => Err(error),
+            config => Ok(cluster(name, config, choice, runtime)),
+        }
+    };
+    Ok((names.iter().unique().map(open).try_collect()?, collisions))
+}
+
+fn paths(choice: &Choice) -> Vec<PathBuf> {
+    if let Some(path) = &choice.kubeconfig {
+        return vec![path.clone()];
+    }
+    let listed: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => std::env::split_paths(&list).collect(),
+        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    };
+    // Like kubectl, pass over listed files that do not exist.
+    listed.into_iter().filter(|path| path.exists()).unique().collect()
+}
+
+fn merge(paths: &[PathBuf]) -> Result<(Kubeconfig, Vec<String>), BadInput> {
+    let mut merged = Kubeconfig::default();
+    let mut first_seen = HashMap::new();
+    let mut collisions = Vec::new();
+    for path in paths {
+        let bad = |error: kube::config::KubeconfigError| {
+            // Further lines quote the file, and with it perhaps a token.
+            BadInput::new(path.display(), error.to_string().lines().next().unwrap_or_default())
+        };
+        let file = Kubeconfig::read_from(path).map_err(bad)?;
+        let clusters = file.clusters.iter().map(|entry| ("cluster", &entry.name, serde_json::json!(entry.cluster)));
+        let contexts = file.contexts.iter().map(|entry| ("context", &entry.name, serde_json::json!(entry.context)));
+        for (noun, name, content) in clusters.chain(contexts) {
+            let (winner, kept) = first_seen.entry((noun, name.clone())).or_insert((path, content.clone()));
+            if *kept != content {
+                let (winner, loser) = (winner.display(), path.display());
+                collisions.push(format!("{noun} {name} is defined in both {winner} and {loser}; the first is used"));
+            }
+        }
+        merged = merged.merge(file).map_err(bad)?;
+    }
+    Ok((merged, collisions))
+}
+
+fn cluster(name: &str, mut config: Result<Config, BadInput>, choice: &Choice, runtime: &Handle) -> Cluster {
+    // Impersonation is sent per request, so that break-glass can replace it.
+    let configured = config.as_mut().ok().and_then(|config| {
+        let auth = &mut config.auth_info;
+        auth.impersonate_uid = None;
+        let extra = auth.impersonate_user_extra.take().unwrap_or_default().into_iter().collect();
+        let groups = auth.impersonate_groups.take().unwrap_or_default();
+        Some(Identity { username: auth.impersonate.take()?, groups, extra })
+    });
+    let (server, namespace) = config
+        .as_ref()
+        .map(|config| (config.cluster_url.to_string(), config.default_namespace.clone()))
+        .unwrap_or_default();
+    Cluster {
+        name: name.into(),
+        server: without_url_credentials(server.trim_end_matches('/')).into(),
+        namespaces: [&namespace].into_iter().filter(|name| *name != "default").map(Into::into).collect(),
+        default_namespace: namespace.into(),
+        impersonated: choice.impersonate.clone().or(configured),
+        login: Login::pending(config),
+        runtime: runtime.clone(),
+    }
+}

@@ -1,0 +1,151 @@
+//! One Kubernetes cluster, bound once to a kubeconfig context.
+
+mod discovery;
+mod error;
+mod kubeconfig;
+mod list_stream;
+mod login;
+mod read;
+mod review;
+mod write;
+
+use std::time::Duration;
+
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+
+pub use discovery::Discovered;
+pub use error::ApiError;
+pub use kubeconfig::{Choice, open_contexts};
+pub use list_stream::ListStream;
+pub use read::{Change, Scope};
+pub use review::{Access, Identity};
+pub use write::{Action, Sender, Write, contains};
+
+use crate::text::Str;
+use login::Login;
+
+/// For a small request to be answered.
+const DEADLINE: Duration = Duration::from_secs(15);
+/// For a list or a write: the API server gives up on those itself after a minute.
+const LONG_DEADLINE: Duration = Duration::from_secs(65);
+const READ_ATTEMPTS: u32 = 4;
+
+pub struct Cluster {
+    pub name: Str,
+    pub server: Str,
+    pub default_namespace: Str,
+    /// Where to look when a cluster-wide list is forbidden.
+    pub namespaces: Vec<Str>,
+    impersonated: Option<Identity>,
+    login: Login,
+    runtime: Handle,
+}
+
+struct Call<'a> {
+    method: Method,
+    url: String,
+    headers: Vec<(&'static str, &'a str)>,
+    body: Option<&'a Value>,
+    acting_as: Option<&'a Identity>,
+    deadline: Duration,
+}
+
+impl<'a> Call<'a> {
+    fn get(url: impl Into<String>) -> Self {
+        Self {
+            method: Method::GET,
+            url: url.into(),
+            headers: Vec::new(),
+            body: None,
+            acting_as: None,
+            deadline: DEADLINE,
+        }
+    }
+
+    fn post(url: impl Into<String>, body: &'a Value) -> Self {
+        let headers = vec![("content-type", "application/json")];
+        Self { method: Method::POST, headers, body: Some(body), ..Self::get(url) }
+    }
+}
+
+impl Cluster {
+    /// A cluster behind a client that needs no login.
+    pub fn of_client(name: &str, server: &str, client: kube::Client, runtime: &Handle) -> Self {
+        Self {
+            name: name.into(),
+            server: server.into(),
+            default_namespace: client.default_namespace().into(),
+            namespaces: Vec::new(),
+            impersonated: None,
+            login: Login::done(client),
+            runtime: runtime.clone(),
+        }
+    }
+
+    /// Runs requests to their end from a thread that may block.
+    pub fn wait<T>(&self, requests: impl Future<Output = T>) -> T {
+        self.runtime.block_on(requests)
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task);
+    }
+
+    /// The logged-in client, for kube-runtime. It does not carry `--as`.
+    pub async fn connect(&self) -> Result<kube::Client, ApiError> {
+        self.login.client().await
+    }
+
+    /// Logs in afresh, and lets the credential plugin use the terminal.
+    pub async fn log_in(&self) -> Result<(), ApiError> {
+        self.login.interactively().await
+    }
+
+    async fn open(&self, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let session = self.login.session().await?;
+            let response = timeout(call.deadline, session.client.send(self.request(call)?)).await??;
+            let code = response.status().as_u16();
+            if response.status().is_success() {
+                session.mark_accepted();
+                return Ok(response);
+            }
+            let asked_pause = response.headers().get("retry-after").and_then(|after| after.to_str().ok()?.parse().ok());
+            let body = timeout(DEADLINE, response.into_body().collect()).await??.to_bytes();
+            match code {
+                // Nothing was done, so even a write may be sent again with fresh credentials.
+                401 => self.login.reject(&session).await?,
+                429 | 503 if call.method == Method::GET && attempt < READ_ATTEMPTS => {
+                    let backoff = Duration::from_millis(100 << attempt);
+                    sleep(asked_pause.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(5)))).await;
+                }
+                _ => return Err(ApiError::from_reply(code, &body)),
+            }
+        }
+    }
+
+    fn request(&self, call: &Call) -> Result<Request<Body>, ApiError> {
+        let mut request = Request::builder().method(&call.method).uri(&call.url);
+        for (name, value) in &call.headers {
+            request = request.header(*name, *value);
+        }
+        for (name, value) in call.acting_as.or(self.impersonated.as_ref()).into_iter().flat_map(Identity::headers) {
+            request = request.header(name, value.as_bytes());
+        }
+        let body = call.body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
+        request.body(body).map_err(|error| ApiError::Garbled(format!("cannot form the request: {error}")))
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T, ApiError> {
+        let body = timeout(call.deadline, self.open(call).await?.into_body().collect()).await??.to_bytes();
+        Ok(serde_json::from_slice(&body)?)
+    }
+}

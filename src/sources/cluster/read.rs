@@ -1,0 +1,163 @@
+//! Getting, listing and watching objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use super::error::found;
+use super::{ApiError, Call, Cluster, LONG_DEADLINE, ListStream};
+use crate::sources::{Decoded, Key, Kind, Meta, MetaOnly, Resource, Whole, prefix};
+use crate::text::Str;
+
+/// The server ends each watch after this long, which bounds how long a dead one can go unnoticed.
+const WATCH_SPAN: Duration = Duration::from_secs(60);
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Which objects of a resource to list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Scope {
+    namespace: Str,
+    labels: String,
+    cached: bool,
+}
+
+impl Scope {
+    pub fn within(namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..Self::default() }
+    }
+
+    pub fn labelled(self, selector: impl Into<String>) -> Self {
+        Self { labels: selector.into(), ..self }
+    }
+
+    /// From the API server's watch cache: several times faster than etcd, and perhaps a moment behind it.
+    pub fn cached(self) -> Self {
+        Self { cached: true, ..self }
+    }
+
+    fn url(&self, resource: &Resource) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        if self.cached {
+            query.append_pair("resourceVersion", "0");
+        }
+        if !self.labels.is_empty() {
+            query.append_pair("labelSelector", &self.labels);
+        }
+        format!("{}?{}", resource.path(&Key::new(&self.namespace, "")), query.finish())
+    }
+}
+
+pub enum Change {
+    Put(Decoded),
+    Deleted(Key),
+}
+
+impl Cluster {
+    pub async fn get(&self, resource: &Arc<Resource>, key: &Key) -> Result<Option<Whole>, ApiError> {
+        // These would address a collection, or another path altogether.
+        if ["", ".", ".."].contains(&&*key.name) || (resource.namespaced && key.namespace.is_empty()) {
+            return Ok(None);
+        }
+        found(self.fetch(&Call::get(resource.path(key))).await)?.map(|json| Whole::new(resource, json)).transpose()
+    }
+
+    /// Lean objects, and the resource version to watch from.
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        kind: &Kind,
+        scope: &Scope,
+    ) -> Result<(Vec<Decoded>, String), ApiError> {
+        self.stream_list(scope.url(resource), "application/json", |bytes| kind.decode(bytes)).await
+    }
+
+    pub async fn list_metadata(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Meta>, ApiError> {
+        let decode = |bytes: &[u8]| prefix::<MetaOnly>(bytes).map(|(only, length)| (only.metadata, length));
+        Ok(self.stream_list(scope.url(resource), METADATA_ONLY, decode).await?.0)
+    }
+
+    pub async fn list_whole(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<Whole>, ApiError> {
+        let (items, _) = self.stream_list(scope.url(resource), "application/json", prefix::<Value>).await?;
+        items.into_iter().map(|json| Whole::new(resource, json)).collect()
+    }
+
+    /// No `limit` is sent, so the reply is never paged.
+    async fn stream_list<T>(
+        &self,
+        url: String,
+        accept: &str,
+        decode: impl Fn(&[u8]) -> serde_json::Result<(T, usize)>,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let call = Call { headers: vec![("accept", accept)], deadline: LONG_DEADLINE, ..Call::get(url) };
+        let mut body = self.open(&call).await?.into_body();
+        let mut list = ListStream::new(decode);
+        while let Some(chunk) = next_chunk(&mut body, LONG_DEADLINE).await? {
+            list.push(&chunk)?;
+        }
+        Ok(list.finish()?)
+    }
+
+    /// Reports changes after `version`, and advances it, until the server ends the watch.
+    pub async fn watch(
+        &self,
+        resource: &Resource,
+        kind: &Kind,
+        version: &mut String,
+        mut report: impl FnMut(Change),
+    ) -> Result<(), ApiError> {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", version)])
+            .append_pair("timeoutSeconds", &WATCH_SPAN.as_secs().to_string())
+            .finish();
+        let url = format!("{}?{query}", resource.path(&Key::default()));
+        let mut body = self.open(&Call::get(url)).await?.into_body();
+        let mut pending = Vec::new();
+        while let Some(chunk) = next_chunk(&mut body, WATCH_SPAN + Duration::from_secs(5)).await? {
+            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    read_event(&pending, kind, version)?.into_iter().for_each(&mut report);
+                    pending.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn next_chunk(body: &mut Body, patience: Duration) -> Result<Option<Bytes>, ApiError> {
+    Ok(timeout(patience, body.frame()).await?.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+fn read_event(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<Change>, ApiError> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let event: Event = serde_json::from_slice(line)?;
+    let json = event.object.get().as_bytes();
+    if event.r#type == "ERROR" {
+        let code = serde_json::from_slice::<Value>(json)?["code"].as_u64().unwrap_or(500);
+        return Err(ApiError::from_reply(code as u16, json));
+    }
+    let decoded = kind.decode(json)?.0;
+    if let Ok(object) = &decoded {
+        *version = object.meta().resource_version.to_string();
+    }
+    Ok(match event.r#type {
+        "ADDED" | "MODIFIED" => Some(Change::Put(decoded)),
+        "DELETED" => {
+            Some(Change::Deleted(decoded.map_or_else(|malformed| malformed.key, |object| object.meta().key())))
+        }
+        _ => None,
+    })
+}

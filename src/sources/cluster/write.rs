@@ -1,0 +1,241 @@
+//! Changing objects: guarded against whatever changed since they were read, and confirmed by reading back.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{Access, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
+use crate::sources::{Key, ObjectRef, Whole, WriteKey, essence};
+
+/// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
+const MANAGER: &str = "tenure";
+/// Status churn can make a write lose the race for the resource version a few times.
+const ATTEMPTS: usize = 6;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Create,
+    Replace(Value),
+    /// A JSON merge patch.
+    Patch(Value),
+    Delete,
+}
+
+/// One change to one object.
+#[derive(Clone)]
+pub struct Write {
+    /// The object as it was read, or the one to create.
+    pub object: Whole,
+    pub action: Action,
+    pub subresource: &'static str,
+}
+
+/// Who a write is sent as, and under which id the API server's audit log records it.
+#[derive(Clone, Default)]
+pub struct Sender {
+    pub acting_as: Option<Identity>,
+    pub audit_id: String,
+}
+
+impl Write {
+    pub fn new(object: Whole, action: Action) -> Self {
+        Self { object, action, subresource: "" }
+    }
+
+    pub fn patch(object: Whole, patch: Value) -> Self {
+        Self::new(object, Action::Patch(patch))
+    }
+
+    pub fn through(self, subresource: &'static str) -> Self {
+        Self { subresource, ..self }
+    }
+
+    pub fn target(&self) -> ObjectRef {
+        self.object.reference()
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self.action {
+            Action::Create => "create",
+            Action::Replace(_) => "update",
+            Action::Patch(_) => "patch",
+            Action::Delete => "delete",
+        }
+    }
+
+    pub fn before(&self) -> Option<&Value> {
+        (self.action != Action::Create).then_some(&self.object.json)
+    }
+
+    pub fn after(&self) -> Option<Value> {
+        match &self.action {
+            Action::Create => Some(self.object.json.clone()),
+            Action::Replace(desired) => {
+                let mut after = desired.clone();
+                after["metadata"]["uid"] = self.object.meta.uid.as_str().into();
+                Some(after)
+            }
+            Action::Patch(patch) => Some(merged(&self.object.json, patch)),
+            Action::Delete => None,
+        }
+    }
+
+    /// Whether it takes a finalizer off an object that is being deleted, and so lets it go.
+    pub fn releases(&self) -> bool {
+        let meta = &self.object.meta;
+        let kept = |after: Value| after["metadata"]["finalizers"].as_array().map_or(0, Vec::len);
+        meta.is_terminating() && self.after().is_some_and(|after| kept(after) < meta.finalizers.len())
+    }
+
+    pub fn access(&self) -> Access {
+        let (resource, meta) = (&self.object.resource, &self.object.meta);
+        let name = if self.action == Action::Create { "" } else { &meta.name };
+        // A request for a namespace is authorised as if it were made inside it.
+        let is_namespace = resource.group.is_empty() && resource.plural == "namespaces";
+        let access = Access::to(self.verb(), &resource.group, &resource.plural);
+        Access {
+            subresource: self.subresource.into(),
+            ..access.on(if is_namespace { name } else { &meta.namespace }, name)
+        }
+    }
+
+    /// Whether the object, as it now is, shows this change.
+    fn is_shown_by(&self, live: Option<&Whole>) -> bool {
+        let Some(live) = live else {
+            // Releasing its last finalizer lets an object go.
+            return self.action == Action::Delete || self.object.meta.is_terminating();
+        };
+        let same = live.meta.uid == self.object.meta.uid;
+        match &self.action {
+            Action::Create => contains(&live.json, &essence(&self.object.json)),
+            Action::Replace(desired) => {
+                same && live.meta.resource_version != self.object.meta.resource_version
+                    && contains(&live.json, &self.written(desired))
+            }
+            Action::Patch(patch) => same && contains(&live.json, patch),
+            Action::Delete => !same || live.meta.is_terminating(),
+        }
+    }
+
+    /// The part of a replacement that the server stores.
+    fn written(&self, desired: &Value) -> Value {
+        if self.subresource == "status" { json!({"status": desired["status"]}) } else { essence(desired) }
+    }
+
+    /// Whether what this change was decided on still holds: the fields that a patch sets, or else all but status.
+    fn still_applies_to(&self, live: &Whole) -> bool {
+        live.meta.uid == self.object.meta.uid
+            && match &self.action {
+                Action::Patch(patch) => agree_under(patch, &live.json, &self.object.json),
+                _ => essence(&live.json) == essence(&self.object.json),
+            }
+    }
+}
+
+fn merged(object: &Value, patch: &Value) -> Value {
+    let mut merged = object.clone();
+    json_patch::merge(&mut merged, patch);
+    merged
+}
+
+/// Whether `whole` has all of `part`, beside what the server filled in by default.
+pub fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, part)| contains(&whole[name], part)),
+        (Value::Array(all), Value::Array(parts)) => {
+            all.len() == parts.len() && all.iter().zip(parts).all(|(whole, part)| contains(whole, part))
+        }
+        (Value::Null, Value::Array(parts)) => parts.is_empty(),
+        (Value::Null, Value::String(text)) => text.is_empty(),
+        _ => whole == part,
+    }
+}
+
+fn agree_under(patch: &Value, one: &Value, other: &Value) -> bool {
+    match patch {
+        Value::Object(fields) => fields.iter().all(|(name, patch)| agree_under(patch, &one[name], &other[name])),
+        _ => one == other,
+    }
+}
+
+impl Cluster {
+    /// Runs authorisation, validation and admission, and stores nothing.
+    pub async fn dry_run(&self, write: &Write, sender: &Sender) -> Result<(), ApiError> {
+        self.send(write, None, sender, true).await
+    }
+
+    /// Makes the change at most once, and succeeds only when the object is read back with it.
+    pub async fn write(&self, _: &WriteKey, write: &Write, sender: &Sender) -> Result<(), ApiError> {
+        let (resource, key) = (&write.object.resource, write.object.meta.key());
+        let conflict = |what: &str| ApiError::Status { code: 409, message: format!("{} {what}", write.target()) };
+        let mut version = write.object.meta.resource_version.clone();
+        for _ in 0..ATTEMPTS {
+            let sent = self.send(write, Some(&version), sender, false).await;
+            if sent.as_ref().is_err_and(|error| error.is_rejection() && !matches!(error.code(), Some(404 | 409))) {
+                return sent;
+            }
+            // After a timeout or a 5xx the outcome is unknown, and after a 200 the server may have dropped the change.
+            let live = self.get(resource, &key).await?;
+            if write.is_shown_by(live.as_ref()) {
+                return Ok(());
+            }
+            match (sent, live) {
+                (Ok(()), _) => return Err(ApiError::Garbled(format!("{} does not show the change", write.target()))),
+                (Err(error), Some(live)) if error.code() == Some(409) && write.action != Action::Create => {
+                    if !write.still_applies_to(&live) {
+                        return Err(conflict("was changed by someone else"));
+                    }
+                    version = live.meta.resource_version;
+                }
+                (Err(error), _) => return Err(error),
+            }
+        }
+        Err(conflict("keeps changing"))
+    }
+
+    /// Without a `version` only the UID is required to match.
+    async fn send(&self, write: &Write, version: Option<&str>, sender: &Sender, dry: bool) -> Result<(), ApiError> {
+        let Whole { resource, meta, json: object } = &write.object;
+        let mut guard = json!({"uid": meta.uid});
+        if let Some(version) = version {
+            guard["resourceVersion"] = version.into();
+        }
+        let mut key = meta.key();
+        let (method, body) = match &write.action {
+            Action::Create => {
+                key = Key::new(&meta.namespace, "");
+                (Method::POST, object.clone())
+            }
+            Action::Replace(desired) => {
+                guard["resourceVersion"] = version.unwrap_or(&meta.resource_version).into();
+                (Method::PUT, merged(desired, &json!({"metadata": guard})))
+            }
+            Action::Patch(patch) => (Method::PATCH, merged_patch(patch, guard)),
+            Action::Delete => {
+                // When a delete has a body, the server ignores the options in its URL.
+                let dry_run = if dry { json!(["All"]) } else { json!([]) };
+                (Method::DELETE, json!({"preconditions": guard, "propagationPolicy": "Background", "dryRun": dry_run}))
+            }
+        };
+        let slash = if write.subresource.is_empty() { "" } else { "/" };
+        let dry_run = if dry { "&dryRun=All" } else { "" };
+        let path = resource.path(&key);
+        let url = format!("{path}{slash}{}?fieldManager={MANAGER}&fieldValidation=Strict{dry_run}", write.subresource);
+        let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let mut headers = vec![("content-type", format)];
+        if !dry && !sender.audit_id.is_empty() {
+            headers.push(("audit-id", &sender.audit_id));
+        }
+        let acting_as = sender.acting_as.as_ref();
+        let call = Call { method, url, headers, body: Some(&body), acting_as, deadline: LONG_DEADLINE };
+        self.fetch::<serde::de::IgnoredAny>(&call).await.map(drop)
+    }
+}
+
+/// Adds preconditions to a patch. Merging would lose the nulls with which the patch removes fields.
+fn merged_patch(patch: &Value, guard: Value) -> Value {
+    let mut patch = patch.clone();
+    for (name, value) in guard.as_object().into_iter().flatten() {
+        patch["metadata"][name] = value.clone();
+    }
+    patch
+}

@@ -1,0 +1,200 @@
+//! Keeps one cluster's part of the store current.
+//!
+//! kube-runtime's watcher holds a whole list body and decodes it twice, so lists and watches are driven here.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::store::Slot;
+use super::{ApiError, Change, Cluster, Collection, Kind, Resource, Scope, State};
+
+/// A quiet watch proves nothing, so the server is probed. Together these bound how long a dead link looks live.
+const PROBE_EVERY: Duration = Duration::from_secs(3);
+const PROBE_DEADLINE: Duration = Duration::from_secs(5);
+/// How often a kind that is missing, forbidden or not watchable is tried again.
+const POLL_EVERY: Duration = Duration::from_secs(10);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+
+pub struct Feed {
+    pub cluster: Arc<Cluster>,
+    slot: Slot,
+    watched: Mutex<HashSet<&'static Kind>>,
+    /// Fires when the link dies or recovers: either way, open connections cannot be trusted.
+    restart: Notify,
+}
+
+impl Feed {
+    pub fn new(cluster: Cluster, slot: Slot) -> Arc<Self> {
+        Arc::new(Self { cluster: Arc::new(cluster), slot, watched: Mutex::default(), restart: Notify::new() })
+    }
+
+    pub async fn load(&self, kinds: &[&'static Kind]) {
+        let lists = kinds.iter().map(|kind| async move {
+            if let Err(error) = self.list(kind).await {
+                self.fail(kind, &error);
+            }
+        });
+        let (_, identity) = tokio::join!(join_all(lists), self.cluster.identity());
+        self.slot.update(|source| {
+            source.connection = identity.as_ref().map_or_else(failed_state, |_| State::Live);
+            source.identity = identity.ok();
+        });
+    }
+
+    pub fn watch(self: &Arc<Self>, first: Vec<&'static Kind>, later: Vec<&'static Kind>) {
+        let feed = self.clone();
+        self.cluster.spawn(async move {
+            feed.start(&first);
+            feed.slot.until(|source| first.iter().all(|kind| source.collection(kind).state != State::Loading)).await;
+            feed.start(&later);
+        });
+    }
+
+    fn start(self: &Arc<Self>, kinds: &[&'static Kind]) {
+        let mut watched = self.watched.lock();
+        if watched.is_empty() && !kinds.is_empty() {
+            tokio::spawn(self.clone().probe());
+        }
+        for kind in kinds.iter().filter(|kind| watched.insert(kind)) {
+            tokio::spawn(self.clone().follow(kind));
+        }
+    }
+
+    async fn probe(self: Arc<Self>) {
+        let mut last_answer = None;
+        loop {
+            let (was, identified) = self.slot.read(|source| (source.connection.clone(), source.identity.is_some()));
+            let outcome = async {
+                self.cluster.connect().await?;
+                timeout(PROBE_DEADLINE, self.cluster.version()).await??;
+                if was == State::Live && identified { Ok(None) } else { self.cluster.identity().await.map(Some) }
+            };
+            match outcome.await {
+                Ok(identity) => {
+                    last_answer = Some(Timestamp::now());
+                    if identity.is_some() {
+                        self.slot.update(|source| (source.connection, source.identity) = (State::Live, identity));
+                    }
+                    if !matches!(was, State::Live | State::Loading) {
+                        self.restart.notify_waiters();
+                    }
+                }
+                Err(error) => self.lose_link(&was, &error, last_answer),
+            }
+            sleep(PROBE_EVERY).await;
+        }
+    }
+
+    fn lose_link(&self, was: &State, error: &ApiError, last_answer: Option<Timestamp>) {
+        let state = match (failed_state(error), last_answer) {
+            (State::Unreachable(cause), Some(since)) => State::Stale { since, cause },
+            (state, _) => state,
+        };
+        if *was != state {
+            self.slot.update(|source| source.connection = state);
+            self.restart.notify_waiters();
+            let kinds: Vec<_> = self.watched.lock().iter().copied().collect();
+            kinds.into_iter().for_each(|kind| self.fail(kind, error));
+        }
+    }
+
+    async fn follow(self: Arc<Self>, kind: &'static Kind) {
+        let mut retry = FIRST_RETRY;
+        loop {
+            let attempt = async {
+                let pause = match self.list_and_watch(kind, &mut retry).await {
+                    Ok(()) => POLL_EVERY,
+                    Err(error) => {
+                        self.fail(kind, &error);
+                        retry = POLL_EVERY.min(retry * 2);
+                        if error.is_forbidden() { POLL_EVERY } else { retry }
+                    }
+                };
+                sleep(pause).await;
+            };
+            tokio::select! {
+                () = attempt => {}
+                () = self.restart.notified() => {}
+            }
+        }
+    }
+
+    /// Returns without an error when there is nothing to watch.
+    async fn list_and_watch(&self, kind: &'static Kind, retry: &mut Duration) -> Result<(), ApiError> {
+        let Some((resource, mut version)) = self.list(kind).await? else { return Ok(()) };
+        loop {
+            let apply = |change| {
+                self.slot.update(|source| match change {
+                    Change::Put(decoded) => source.edit(kind).put(decoded),
+                    Change::Deleted(key) => source.edit(kind).remove(&key),
+                });
+            };
+            self.cluster.watch(&resource, kind, &mut version, apply).await?;
+            *retry = FIRST_RETRY;
+            sleep(FIRST_RETRY).await;
+        }
+    }
+
+    /// Lists a kind into the store, and says where a watch can start.
+    async fn list(&self, kind: &'static Kind) -> Result<Option<(Arc<Resource>, String)>, ApiError> {
+        let swap_in = |state: State, objects: Vec<_>| {
+            let mut listed: Collection = objects.into_iter().collect();
+            listed.state = state;
+            let unchanged = listed.state == State::NotInstalled && self.state(kind) == State::NotInstalled;
+            if !unchanged {
+                self.slot.update(|source| source.edit(kind).replace(listed));
+            }
+        };
+        let Some(resource) = self.cluster.locate(kind.group, kind.name).await? else {
+            swap_in(State::NotInstalled, Vec::new());
+            return Ok(None);
+        };
+        match self.cluster.list(&resource, kind, &Scope::default().cached()).await {
+            Ok((objects, version)) => {
+                swap_in(State::Live, objects);
+                Ok(Some((resource, version)))
+            }
+            Err(refusal) if refusal.is_forbidden() && kind.namespaced && !self.cluster.namespaces.is_empty() => {
+                let scopes: Vec<_> = self.cluster.namespaces.iter().map(|name| Scope::within(name).cached()).collect();
+                let lists = try_join_all(scopes.iter().map(|scope| self.cluster.list(&resource, kind, scope))).await?;
+                let objects = lists.into_iter().flat_map(|(objects, _)| objects).collect();
+                swap_in(State::Partial(self.cluster.namespaces.clone()), objects);
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn state(&self, kind: &Kind) -> State {
+        self.slot.read(|source| source.collection(kind).state.clone())
+    }
+
+    /// Rows that were once complete stay, marked as stale.
+    fn fail(&self, kind: &'static Kind, error: &ApiError) {
+        let was = self.state(kind);
+        let cause = error.to_string();
+        let state = match was {
+            State::Live | State::Partial(_) => State::Stale { since: Timestamp::now(), cause },
+            State::Stale { since, .. } => State::Stale { since, cause },
+            _ => failed_state(error),
+        };
+        if state != was {
+            self.slot.update(|source| source.edit(kind).state = state);
+        }
+    }
+}
+
+fn failed_state(error: &ApiError) -> State {
+    match error {
+        ApiError::LoginNeeded(cause) => State::LoginNeeded(cause.clone()),
+        _ if error.is_forbidden() => State::Forbidden(error.to_string()),
+        _ => State::Unreachable(error.to_string()),
+    }
+}

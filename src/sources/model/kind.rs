@@ -1,0 +1,181 @@
+//! Lean kinds: structs that name only the fields the product reads, under their API names.
+//!
+//! Policies see a lean object as they would a whole one, but for absent fields, which read as empty.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Key, Meta, MetaOnly, ObjectRef};
+
+pub trait Object: Any + Send + Sync + erased_serde::Serialize {
+    fn kind(&self) -> &'static Kind;
+    fn meta(&self) -> &Meta;
+
+    fn reference(&self) -> ObjectRef {
+        self.kind().named(self.meta().key())
+    }
+}
+
+erased_serde::serialize_trait_object!(Object);
+
+impl dyn Object {
+    pub fn downcast<T: Lean>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+pub trait Lean: Object + DeserializeOwned {
+    const KIND: &'static Kind;
+}
+
+/// Decodes the object at the start of the bytes, and says how long it was.
+type Decoder = fn(&[u8]) -> serde_json::Result<(Arc<dyn Object>, usize)>;
+
+pub struct Kind {
+    pub group: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+    decode_prefix: Decoder,
+    decode_value: fn(&Value) -> Result<Arc<dyn Object>, String>,
+}
+
+/// An object that does not have the shape of its kind.
+#[derive(Clone, Debug)]
+pub struct Malformed {
+    pub key: Key,
+    pub cause: String,
+}
+
+pub type Decoded = Result<Arc<dyn Object>, Malformed>;
+
+impl Kind {
+    pub const fn of<T: Lean>(group: &'static str, name: &'static str, plural: &'static str, namespaced: bool) -> Self {
+        Self {
+            group,
+            name,
+            plural,
+            namespaced,
+            decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
+            decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
+        }
+    }
+
+    pub fn named(&self, key: Key) -> ObjectRef {
+        ObjectRef::new(self.group, self.name, key)
+    }
+
+    pub fn describes(&self, object: &ObjectRef) -> bool {
+        object.kind == self.name && object.group == self.group
+    }
+
+    /// Decodes the object at the start of the bytes. Fails only if they do not start with a JSON value.
+    pub fn decode(&self, bytes: &[u8]) -> serde_json::Result<(Decoded, usize)> {
+        match (self.decode_prefix)(bytes) {
+            Ok((object, length)) => Ok((Ok(object), length)),
+            Err(error) if error.is_eof() => Err(error),
+            Err(_) => {
+                let (value, length) = prefix::<Value>(bytes)?;
+                let text = |field: &str| value["metadata"][field].as_str().unwrap_or_default();
+                let malformed = |cause| Malformed { key: Key::new(text("namespace"), text("name")), cause };
+                Ok(((self.decode_value)(&value).map_err(malformed), length))
+            }
+        }
+    }
+}
+
+/// The JSON value at the start of the bytes, and its length.
+pub fn prefix<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<(T, usize)> {
+    let mut stream = serde_json::Deserializer::from_slice(bytes).into_iter();
+    // With nothing but white space left, the plain parser gives the end-of-input error.
+    let value = stream.next().unwrap_or_else(|| serde_json::from_slice(bytes))?;
+    Ok((value, stream.byte_offset()))
+}
+
+/// Decodes as Kubernetes does, where a null field is an absent one. The error names the field.
+pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    fn without_nulls(value: &Value) -> Value {
+        match value {
+            Value::Object(fields) => {
+                fields.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect()
+            }
+            Value::Array(items) => items.iter().map(without_nulls).collect(),
+            scalar => scalar.clone(),
+        }
+    }
+    serde_path_to_error::deserialize(without_nulls(value)).map_err(|error| error.to_string())
+}
+
+pub fn meta_of(value: &Value) -> Result<Meta, String> {
+    from_value(&serde_json::json!({"metadata": value["metadata"]})).map(|only: MetaOnly| only.metadata)
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name, self.group) == (other.name, other.group)
+    }
+}
+
+impl Eq for Kind {}
+
+impl std::hash::Hash for Kind {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.name, self.group).hash(state);
+    }
+}
+
+impl fmt::Debug for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&qualified(self.plural, self.group))
+    }
+}
+
+/// `plural.group`, as kubectl and RBAC errors spell a resource.
+pub fn qualified(plural: &str, group: &str) -> String {
+    if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+}
+
+/// Declares the parts of lean objects: camelCase, with every field public and optional.
+#[macro_export]
+macro_rules! shapes {
+    ($($(#[$about:meta])* struct $name:ident { $($(#[$attr:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name { $($(#[$attr])* pub $field: $type),* }
+    )*};
+}
+
+/// Makes a shape with a `metadata` field the lean form of an API kind.
+#[macro_export]
+macro_rules! kind {
+    ($type:ident, $group:expr, $plural:literal, $scope:ident) => {
+        $crate::kind!($type as stringify!($type), $group, $plural, $scope);
+    };
+    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident) => {
+        impl $crate::sources::Lean for $type {
+            const KIND: &'static $crate::sources::Kind =
+                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope));
+        }
+
+        impl $crate::sources::Object for $type {
+            fn kind(&self) -> &'static $crate::sources::Kind {
+                <Self as $crate::sources::Lean>::KIND
+            }
+
+            fn meta(&self) -> &$crate::sources::Meta {
+                &self.metadata
+            }
+        }
+    };
+    (@ namespaced) => {
+        true
+    };
+    (@ global) => {
+        false
+    };
+}

@@ -1,0 +1,231 @@
+//! Identity and metadata.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::text::Str;
+
+/// kubectl's copy of a whole object: large, and for a Secret as secret as its data.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// An object's place within its kind. The namespace is empty at cluster scope.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn global(name: &str) -> Self {
+        Self::new("", name)
+    }
+
+    /// Reads `NAME` or `NAMESPACE/NAME`.
+    pub fn parse(text: &str, default_namespace: &str) -> Self {
+        let (namespace, name) = text.split_once('/').unwrap_or((default_namespace, text));
+        Self::new(namespace, name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+/// An object's place within its cluster. The group is part of it: Flux and Clusternet both have a HelmRelease.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectRef {
+    pub group: Str,
+    pub kind: Str,
+    #[serde(flatten)]
+    pub key: Key,
+}
+
+impl ObjectRef {
+    pub fn new(group: &str, kind: &str, key: Key) -> Self {
+        Self { group: group.into(), kind: kind.into(), key }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.key)
+    }
+}
+
+/// The group of an `apiVersion`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Str,
+    pub namespace: Str,
+    pub uid: Str,
+    pub resource_version: Str,
+    pub generation: i64,
+    #[serde(skip_serializing)]
+    pub creation_timestamp: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<Timestamp>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub owner_references: Box<[Owner]>,
+    pub finalizers: Box<[Str]>,
+}
+
+impl Meta {
+    pub fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn owner(&self, group: &str, kind: &str) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.is(group, kind))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Str,
+    pub kind: Str,
+    pub name: Str,
+    pub uid: Str,
+}
+
+impl Owner {
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind == kind && group_of(&self.api_version) == group
+    }
+}
+
+/// A small map of strings, in a fraction of a `BTreeMap`'s memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(Box<[(Str, Str)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Pairs;
+        impl<'de> Visitor<'de> for Pairs {
+            type Value = Labels;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a map of strings")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
+                let mut pairs = Vec::new();
+                while let Some(key) = map.next_key::<Str>()? {
+                    if key == LAST_APPLIED {
+                        map.next_value::<IgnoredAny>()?;
+                    } else {
+                        pairs.push((key, map.next_value::<Option<Str>>()?.unwrap_or_default()));
+                    }
+                }
+                pairs.sort();
+                Ok(Labels(pairs.into()))
+            }
+        }
+        deserializer.deserialize_map(Pairs)
+    }
+}
+
+/// Any object, reduced to its metadata.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct MetaOnly {
+    pub metadata: Meta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub name: Str,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub r#type: Str,
+    pub status: Str,
+    pub reason: Str,
+    pub message: Str,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Conditions(Box<[Condition]>);
+
+impl Conditions {
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+/// A Kubernetes label selector.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    pub match_labels: Labels,
+    pub match_expressions: Box<[Requirement]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requirement {
+    pub key: Str,
+    pub operator: Str,
+    pub values: Box<[Str]>,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let meets = |need: &Requirement| {
+            let value = labels.get(&need.key);
+            let listed = value.is_some_and(|value| need.values.iter().any(|allowed| allowed == value));
+            match need.operator.as_str() {
+                "In" => listed,
+                "NotIn" => !listed,
+                "Exists" => value.is_some(),
+                "DoesNotExist" => value.is_none(),
+                _ => false,
+            }
+        };
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(meets)
+    }
+}

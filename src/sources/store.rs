@@ -1,0 +1,254 @@
+//! The store: persistent maps behind a watch channel, so a snapshot is a cheap clone and readers never block feeds.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use imbl::OrdMap;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{Decoded, Identity, Key, Kind, Lean, Object};
+use crate::text::{Str, some_of};
+
+/// How many deleted objects of a kind are remembered, to notice their names coming back.
+const REMEMBERED: usize = 2_000;
+
+/// How much is known about one kind of one source, or about a source's connection.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum State {
+    #[default]
+    Loading,
+    Live,
+    /// Complete at `since`, and no longer kept current.
+    Stale {
+        since: Timestamp,
+        cause: String,
+    },
+    /// Only these namespaces may be listed.
+    Partial(Vec<Str>),
+    Forbidden(String),
+    NotInstalled,
+    Unreachable(String),
+    LoginNeeded(String),
+}
+
+impl State {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Loading => "loading",
+            Self::Live => "live",
+            Self::Stale { .. } => "stale",
+            Self::Partial(_) => "partial",
+            Self::Forbidden(_) => "forbidden",
+            Self::NotInstalled => "not installed",
+            Self::Unreachable(_) => "unreachable",
+            Self::LoginNeeded(_) => "login needed",
+        }
+    }
+
+    /// Why what is held may not be all there is.
+    pub fn shortfall(&self) -> Option<String> {
+        let detail = match self {
+            Self::Live | Self::NotInstalled => return None,
+            Self::Loading => return Some(self.word().into()),
+            Self::Partial(namespaces) => &format!("may list only in {}", some_of(namespaces)),
+            Self::Stale { cause, .. }
+            | Self::Forbidden(cause)
+            | Self::Unreachable(cause)
+            | Self::LoginNeeded(cause) => cause,
+        };
+        Some(format!("{}: {detail}", self.word()))
+    }
+}
+
+/// The objects of one kind in one source.
+#[derive(Clone, Default)]
+pub struct Collection {
+    pub state: State,
+    pub objects: OrdMap<Key, Arc<dyn Object>>,
+    pub malformed: OrdMap<Key, String>,
+    /// The last holder of each name that was seen to go.
+    pub departed: OrdMap<Key, Arc<dyn Object>>,
+    revision: u64,
+}
+
+impl Collection {
+    pub fn put(&mut self, decoded: Decoded) {
+        match decoded {
+            Ok(object) => {
+                let key = object.meta().key();
+                self.malformed.remove(&key);
+                let uid = object.meta().uid.clone();
+                if let Some(old) = self.objects.insert(key, object).filter(|old| old.meta().uid != uid) {
+                    self.remember(old);
+                }
+            }
+            Err(malformed) => {
+                self.objects.remove(&malformed.key);
+                self.malformed.insert(malformed.key, malformed.cause);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        self.malformed.remove(key);
+        if let Some(old) = self.objects.remove(key) {
+            self.remember(old);
+        }
+    }
+
+    /// Swaps in a complete list: whatever it lacks was deleted.
+    pub fn replace(&mut self, listed: Self) {
+        let before = std::mem::replace(&mut self.objects, listed.objects);
+        (self.state, self.malformed) = (listed.state, listed.malformed);
+        for (key, old) in &before {
+            if self.objects.get(key).is_none_or(|new| new.meta().uid != old.meta().uid) {
+                self.remember(old.clone());
+            }
+        }
+    }
+
+    fn remember(&mut self, object: Arc<dyn Object>) {
+        if self.departed.len() >= 2 * REMEMBERED {
+            // Names that came back are evidence; the rest are only candidates.
+            let came_back = self.departed.iter().filter(|(key, _)| self.objects.contains_key(*key));
+            self.departed = came_back.take(REMEMBERED).map(|(key, old)| (key.clone(), old.clone())).collect();
+        }
+        self.departed.insert(object.meta().key(), object);
+    }
+}
+
+impl FromIterator<Decoded> for Collection {
+    fn from_iter<I: IntoIterator<Item = Decoded>>(objects: I) -> Self {
+        let mut collection = Self { state: State::Live, ..Self::default() };
+        objects.into_iter().for_each(|decoded| collection.put(decoded));
+        collection
+    }
+}
+
+type Memo = Arc<Mutex<Option<(Vec<u64>, Arc<dyn Any + Send + Sync>)>>>;
+
+/// All that is known of one cluster, or of the files.
+#[derive(Clone, Default)]
+pub struct Source {
+    pub name: Str,
+    pub address: Str,
+    pub connection: State,
+    pub identity: Option<Identity>,
+    kinds: HashMap<&'static Kind, Collection>,
+    memos: Arc<Mutex<HashMap<(TypeId, &'static str), Memo>>>,
+}
+
+impl Source {
+    pub fn new(name: &str, address: &str) -> Self {
+        Self { name: name.into(), address: address.into(), ..Self::default() }
+    }
+
+    pub fn collection(&self, kind: &Kind) -> &Collection {
+        static UNLOADED: std::sync::LazyLock<Collection> = std::sync::LazyLock::new(Collection::default);
+        self.kinds.get(kind).unwrap_or(&UNLOADED)
+    }
+
+    pub fn edit(&mut self, kind: &'static Kind) -> &mut Collection {
+        static REVISIONS: AtomicU64 = AtomicU64::new(1);
+        let collection = self.kinds.entry(kind).or_default();
+        collection.revision = REVISIONS.fetch_add(1, Ordering::Relaxed);
+        collection
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = (&'static Kind, &Collection)> {
+        self.kinds.iter().map(|(kind, collection)| (*kind, collection))
+    }
+
+    /// Whether an object's absence from the store means that it does not exist.
+    pub fn knows_all(&self, kind: &Kind) -> bool {
+        let collection = self.collection(kind);
+        matches!(collection.state, State::Live | State::Stale { .. }) && collection.malformed.is_empty()
+    }
+
+    pub fn all<T: Lean>(&self) -> impl Iterator<Item = &T> {
+        self.collection(T::KIND).objects.values().filter_map(|object| object.downcast())
+    }
+
+    pub fn within<'a, T: Lean>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a T> {
+        let from_here = self.collection(T::KIND).objects.range(Key::new(namespace, "")..);
+        from_here.take_while(move |(key, _)| key.namespace == namespace).filter_map(|(_, object)| object.downcast())
+    }
+
+    pub fn get<T: Lean>(&self, key: &Key) -> Option<&T> {
+        self.collection(T::KIND).objects.get(key)?.downcast()
+    }
+
+    /// Changes whenever one of the kinds does.
+    pub fn revisions(&self, kinds: &[&Kind]) -> Vec<u64> {
+        kinds.iter().map(|kind| self.collection(kind).revision).collect()
+    }
+
+    /// Something derived from the store, built again only when its [`Self::revisions`] have changed.
+    /// `build` is given the previous value, to carry over what still holds.
+    pub fn derive<T: Any + Send + Sync>(
+        &self,
+        name: &'static str,
+        revisions: Vec<u64>,
+        build: impl FnOnce(Option<&T>) -> T,
+    ) -> Arc<T> {
+        let memo = self.memos.lock().entry((TypeId::of::<T>(), name)).or_default().clone();
+        let held = memo.lock().clone().and_then(|(at, value)| Some((at, value.downcast::<T>().ok()?)));
+        match held {
+            Some((at, value)) if at == revisions => value,
+            held => {
+                let value = Arc::new(build(held.as_ref().map(|(_, value)| &**value)));
+                *memo.lock() = Some((revisions, value.clone()));
+                value
+            }
+        }
+    }
+}
+
+/// Every source at one moment.
+pub type Snapshot = Vec<Source>;
+
+#[derive(Clone)]
+pub struct Store(watch::Sender<Snapshot>);
+
+impl Store {
+    pub fn new(sources: impl IntoIterator<Item = Source>) -> Self {
+        Self(watch::Sender::new(sources.into_iter().collect()))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.0.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Snapshot> {
+        self.0.subscribe()
+    }
+
+    pub(super) fn slot(&self, index: usize) -> Slot {
+        Slot { store: self.clone(), index }
+    }
+}
+
+/// One feed's part of the store.
+pub(super) struct Slot {
+    store: Store,
+    index: usize,
+}
+
+impl Slot {
+    pub fn read<T>(&self, read: impl FnOnce(&Source) -> T) -> T {
+        read(&self.store.0.borrow()[self.index])
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Source)) {
+        self.store.0.send_modify(|sources| change(&mut sources[self.index]));
+    }
+
+    pub async fn until(&self, holds: impl Fn(&Source) -> bool) {
+        // The channel cannot close: this slot holds a sender.
+        let _ = self.store.changes().wait_for(|sources| holds(&sources[self.index])).await;
+    }
+}

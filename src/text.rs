@@ -1,0 +1,85 @@
+//! Wording and escaping shared by every layer.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use jiff::SignedDuration;
+use regex::Regex;
+
+/// Names, labels and most cells are short enough to be stored inline.
+pub type Str = compact_str::CompactString;
+
+fn steers_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_terminal) {
+        return text.into();
+    }
+    let mut spelled = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if steers_terminal(c) {
+            spelled.extend(c.escape_default());
+        } else {
+            spelled.push(c);
+        }
+    }
+    spelled.into()
+}
+
+/// JSON lets C1 controls and bidirectional marks through raw. This escapes them, and leaves the value the same.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    static RAW: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[^\x00-\x7e]+").expect("valid pattern"));
+    RAW.replace_all(json, |raw: &regex::Captures| {
+        let escape = |c: char| if steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        raw[0].chars().map(escape).collect::<String>()
+    })
+}
+
+/// Hides the `user:password@` part of every URL in the text.
+pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
+    static USERINFO: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@|(\w+://)[^/\s:]*:[^/\s]*@").expect("valid pattern"));
+    USERINFO.replace_all(text, "$1$2<redacted>@")
+}
+
+/// A duration in its largest whole unit, as kubectl shows ages.
+pub fn age(span: SignedDuration) -> String {
+    match span.as_secs().max(0) {
+        s @ ..120 => format!("{s}s"),
+        s @ ..7200 => format!("{}m", s / 60),
+        s @ ..172_800 => format!("{}h", s / 3600),
+        s => format!("{}d", s / 86_400),
+    }
+}
+
+/// "1 shoot", "2 shoots".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<String> = items.by_ref().take(5).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_keep_everything_but_their_credentials() {
+        assert_eq!(without_url_credentials("at https://bot:p@ss@git.test/a@b"), "at https://<redacted>@git.test/a@b");
+        assert_eq!(without_url_credentials("https://token@git.test"), "https://<redacted>@git.test");
+        assert_eq!(without_url_credentials("postgres://u:p@db/x"), "postgres://<redacted>@db/x");
+        assert_eq!(without_url_credentials("ssh://git@git.test/a"), "ssh://git@git.test/a");
+    }
+}

@@ -1,0 +1,142 @@
+use proptest::prelude::*;
+use tenure::engine::audit::{Log, Record};
+
+use crate::support::*;
+
+const LOG: &str = "state/tenure/audit.jsonl";
+
+fn append(home: &Home, user: &str) {
+    let record = Record {
+        id: uuid::Uuid::new_v4().to_string().into(),
+        user: user.into(),
+        time: jiff::Timestamp::now(),
+        ..Record::default()
+    };
+    Log::in_folder(&home.folders().state).append(&record).unwrap();
+}
+
+fn with_log(records: usize) -> Home {
+    let home = Home::new();
+    (0..records).for_each(|n| append(&home, &format!("user-{n}")));
+    home
+}
+
+fn edit_lines(home: &Home, edit: impl FnOnce(&mut Vec<String>)) {
+    let mut lines = home.read(LOG).lines().map(|line| format!("{line}\n")).collect();
+    edit(&mut lines);
+    home.write(LOG, lines.concat());
+}
+
+#[test]
+fn verify_names_the_line_that_was_edited_removed_or_reordered() {
+    type Edit = fn(&mut Vec<String>);
+    let edits: [(Edit, &str); 7] = [
+        (|lines| lines[1] = lines[1].replace("user-1", "user-9"), "line 2 was edited"),
+        (|lines| lines[3] = lines[3].replace("user-3", "user-9"), "line 4 was edited"),
+        (|lines| drop(lines.remove(0)), "line 1 holds record 2"),
+        (|lines| drop(lines.remove(2)), "line 3 holds record 4"),
+        (|lines| drop(lines.pop()), "line 4 was removed"),
+        (|lines| lines.swap(1, 2), "line 2 holds record 3"),
+        (|lines| lines.clear(), "line 1 was removed"),
+    ];
+    for (edit, fault) in edits {
+        let home = with_log(4);
+        home.run("audit verify").exits(0).says("intact, 4 records");
+        edit_lines(&home, edit);
+        home.run("audit verify").exits(1).says(fault);
+    }
+}
+
+#[test]
+fn later_records_do_not_cover_up_a_removed_end() {
+    let home = with_log(3);
+    edit_lines(&home, |lines| drop(lines.pop()));
+    append(&home, "later");
+    home.run("audit verify").exits(1).says("line 3");
+}
+
+#[test]
+fn a_missing_head_or_log_is_a_break_and_having_neither_is_not() {
+    Home::new().run("audit verify").exits(0).says("0 records");
+    for file in [LOG, "state/tenure/audit.head"] {
+        let home = with_log(2);
+        std::fs::remove_file(home.path(file)).unwrap();
+        home.run("audit verify").exits(1);
+    }
+}
+
+#[test]
+fn a_torn_last_line_is_set_aside_and_the_chain_goes_on() {
+    let home = with_log(2);
+    home.write(LOG, home.read(LOG) + r#"{"format":1,"seq":3,"ti"#);
+    home.run("audit verify").exits(0).says("left by a crash");
+    append(&home, "later");
+    home.run("audit verify").exits(0).says("3 records");
+    assert!(home.read("state/tenure/audit.torn").contains(r#""seq":3"#));
+}
+
+#[test]
+fn a_crash_between_the_record_and_the_head_breaks_nothing() {
+    let home = with_log(2);
+    let head = home.read("state/tenure/audit.head");
+    append(&home, "crashed");
+    home.write("state/tenure/audit.head", head);
+    home.run("audit verify").exits(0);
+    append(&home, "later");
+    home.run("audit verify").exits(0).says("4 records");
+}
+
+#[test]
+fn several_processes_keep_one_chain() {
+    let home = Home::new();
+    let refuse = || {
+        home.command("--demo --readonly --context demo-eu delete ns shop")
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    for mut process in (0..8).map(|_| refuse()).collect::<Vec<_>>() {
+        assert_eq!(process.wait().unwrap().code(), Some(3));
+    }
+    home.run("audit verify").exits(0).says("8 records");
+}
+
+#[test]
+fn the_list_filters_and_merges_colleagues_logs() {
+    let (home, colleague) = (Home::new(), with_log(2));
+    let target = "--demo delete desc internal-helm -n clusternet-5l82l";
+    home.run(target).exits(3);
+    home.run(&format!("{target} --break-glass intermediate-protected --reason '=wedged' --confirm internal-helm"))
+        .exits(0);
+    let rows = |flags: &str| home.run(&format!("audit list -o json {flags}")).exits(0).json().as_array().unwrap().len();
+    let merge = format!("--merge {0},{0}", colleague.path(LOG).display());
+    let counts = [
+        "",
+        "--break-glass",
+        "--user ops@example.com",
+        "--user kim",
+        "--target 5l82l",
+        "--target shop",
+        "--since 1h",
+        "--until 1h",
+        &merge,
+    ];
+    assert_eq!(counts.map(rows), [3, 2, 3, 0, 3, 0, 3, 0, 5]);
+    home.run("audit list -o csv --break-glass").says(",'=wedged,");
+    home.run("audit list --since yesterday-ish").exits(2).says("is not a time");
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn any_changed_byte_breaks_the_chain(at in any::<prop::sample::Index>(), flip in 1u8..) {
+        let home = with_log(3);
+        let mut bytes = home.read(LOG).into_bytes();
+        // The final line break is no part of any record.
+        let at = at.index(bytes.len() - 1);
+        bytes[at] ^= flip;
+        home.write(LOG, bytes);
+        prop_assert!(Log::in_folder(&home.folders().state).verify().unwrap().is_err());
+    }
+}

@@ -1,0 +1,10 @@
+//! Tests that need no server.
+
+mod architecture;
+mod audit;
+mod clusternet;
+mod console;
+mod input;
+mod parsers;
+mod screens;
+mod shoots;

@@ -1,0 +1,201 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::support::objects::*;
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_description_is_refused_with_a_pointer_and_nothing_is_sent() {
+    let (admin, proxy) = (Plane::shared().admin(), Proxy::new(Plane::shared()));
+    let (tree, home) = (plant_tree(&admin, "pointer"), proxy.home());
+    home.run("delete description app-helm -n pointer-child --confirm app-helm")
+        .exits(3)
+        .says("Subscription pointer/app");
+    home.run("delete ns pointer-child --confirm pointer-child")
+        .exits(3)
+        .says("3 generated objects from Subscription pointer/app");
+    assert_eq!(proxy.requests(|seen| seen.is_write), [""; 0]);
+    assert!(tree.iter().all(|object| admin.is_intact(object)));
+    assert_eq!(home.outcomes(), ["refused", "refused"]);
+    assert_eq!(home.audit()[0]["verdicts"][0]["check"], "intermediate-protected");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_subscription_lists_what_is_uninstalled_and_needs_its_name() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let [top, base, ..] = plant_tree(&admin, "uninstall");
+    let raw = [namespace("foo", ""), object("v1 Secret", "foo/key", json!({"data": {"k": "hunter2"}}))]
+        .map(|it| BASE64_STANDARD.encode(it.to_string()));
+    admin.create(merged(
+        clusternet("Description", "uninstall-child/app-generic", json!({"spec": {"deployer": "Generic", "raw": raw}})),
+        owned_by(&base),
+    ));
+    admin.patch(
+        &top,
+        json!({"spec": {"feeds": [chart_feed("web"), {"apiVersion": "v1", "kind": "Namespace", "name": "foo"}]}}),
+    );
+    admin.set_status(&top, json!({"bindingClusters": ["uninstall-child/child", "gone/child2"]}));
+
+    let delete = |flags: &str| home.run(&format!("delete subscriptions.apps.clusternet.io app -n uninstall {flags}"));
+    let plan =
+        delete("--dry-run").exits(0).says("Helm release web/web").says("uninstalled from 1 cluster").omits("hunter2");
+    plan.says("Namespace foo: deleted in cluster uninstall-child/child, with everything in it").says("Secret foo/key");
+    delete("").exits(3);
+    delete("--yes").exits(3).says("--confirm app");
+    delete("--confirm ap").exits(3);
+    delete("--confirm app --readonly").exits(3).says("read-only");
+    assert!(admin.is_intact(&top));
+    delete("--confirm app --reason 'retired'").exits(0);
+    assert_eq!(admin.find(&top), None);
+    assert_eq!(home.outcomes(), ["not-confirmed", "not-confirmed", "not-confirmed", "refused", "intent", "done"]);
+
+    let last = home.audit().pop().unwrap();
+    let events = admin.get("/api/v1/namespaces/uninstall/events").1.to_string();
+    assert!(events.contains(last["hash"].as_str().unwrap()), "{events}");
+    assert!(Plane::shared().audit_log().iter().any(|it| it["auditID"] == last["id"] && it["verb"] == "delete"));
+    home.run("audit verify").exits(0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_wizard_deletes_by_keystrokes_and_status_churn_is_no_change() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create(namespace("keys", ""));
+    let target = admin.create(kustomization("keys/by-keys", json!({}), &[]));
+    let mut console = Console::open(&home, "kustomizations");
+    console.filter("by-keys").shows("[1/").press("ctrl-d").shows("Type by-keys:");
+    admin.patch(&target, json!({"spec": {"path": "./elsewhere"}}));
+    console.confirm("by-keys").shows("has changed since it was shown").press("enter");
+    assert!(admin.is_intact(&target));
+
+    console.press("ctrl-d").shows("Type by-keys:");
+    admin.set_status(&target, json!({"lastAppliedRevision": "churned"}));
+    console.confirm("by-keys").shows("Done: Delete Kustomization keys/by-keys").press("enter").shows("[0/");
+    assert_eq!(admin.find(&target), None);
+    console.press("9").shows("✓ done");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_cascade_is_what_the_garbage_collector_then_takes() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let [_, root, other] =
+        [namespace("owners", ""), config_map("owners/root"), config_map("owners/other")].map(|it| admin.create(it));
+    let child = admin.create(merged(config_map("owners/child"), owned_by(&root)));
+    let grandchild = admin.create(merged(object("v1 Secret", "owners/grandchild", json!({})), owned_by(&child)));
+    let both = [&root, &other].map(|it| owned_by(it)["metadata"]["ownerReferences"][0].clone());
+    let shared = admin.create(merged(config_map("owners/shared"), json!({"metadata": {"ownerReferences": both}})));
+
+    let plan = home.run("delete cm/root -n owners --confirm root -o json").exits(0).json();
+    let names: Vec<_> =
+        plan["deleted"].as_array().unwrap().iter().map(|loss| loss["object"]["name"].as_str().unwrap()).collect();
+    assert_eq!(names, ["root", "child", "grandchild"]);
+    eventually("the garbage collector is done", || admin.find(&grandchild).is_none());
+    assert!(admin.is_intact(&shared));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_kustomization_takes_only_what_flux_would_prune() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create(namespace("pruned", ""));
+    let marked = json!({"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/prune": "Disabled"}}});
+    for (name, owner, extra) in
+        [("mine", "pruned/app", json!({})), ("adopted", "pruned/other", json!({})), ("marked", "pruned/app", marked)]
+    {
+        admin.create(merged(merged(config_map(&format!("pruned/{name}")), applied_by(owner)), extra));
+    }
+    let ids =
+        ["pruned_mine__ConfigMap", "pruned_adopted__ConfigMap", "pruned_marked__ConfigMap", "pruned_absent__ConfigMap"];
+    let app = admin.create(kustomization("pruned/app", json!({}), &ids));
+    for (spec, lost) in [
+        (json!({}), 2),
+        (json!({"prune": false}), 1),
+        (json!({"deletionPolicy": "Delete"}), 2),
+        (json!({"suspend": true}), 1),
+        (json!({"suspend": false, "prune": true, "deletionPolicy": "Orphan"}), 1),
+    ] {
+        admin.patch(&app, json!({"spec": spec}));
+        assert_eq!(
+            home.run("delete kustomization app -n pruned --dry-run -o json").json()["deleted"]
+                .as_array()
+                .unwrap()
+                .len(),
+            lost,
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_cascade_may_reach_neither_a_system_namespace_nor_another_tenant_nor_a_shoot() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create(namespace("reach", "reacher"));
+    for (name, tenant) in [("capsule-system", ""), ("reached", "victim")] {
+        admin.create(merged(namespace(name, tenant), applied_by(&format!("reach/{name}"))));
+        admin.create(config_map(&format!("{name}/inside")));
+        admin.create(kustomization(
+            &format!("reach/{name}"),
+            json!({"targetNamespace": name}),
+            &[&format!("_{name}__Namespace")],
+        ));
+    }
+    let delete = |rest: &str| home.run(&format!("delete {rest}")).exits(3);
+    delete("kustomization reach/capsule-system")
+        .says("ConfigMap capsule-system/inside")
+        .says("system-namespace: Namespace capsule-system would be");
+    delete("kustomization reach/capsule-system --break-glass system-namespace --reason x --confirm capsule-system")
+        .says("never be waived");
+    delete("kustomization reach/reached").says("it reaches tenant victim, in reached");
+    admin.create(shoot("reached/cluster", "eu", "", json!({})));
+    delete("ns reached").says("it takes 1 shoot along: reached/cluster");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn ambiguous_kinds_absent_objects_and_missing_rights_are_told_apart() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    home.run("delete helmrelease x")
+        .exits(2)
+        .says("helmreleases.apps.clusternet.io")
+        .says("helmreleases.helm.toolkit.fluxcd.io");
+    home.run("delete gadget x").exits(2).says("no kind called gadget");
+    home.run("delete cm ../../secrets/x").exits(2).says("does not exist");
+    admin.grant(
+        "oncall-reads-maps",
+        "sre",
+        json!([{"apiGroups": [""], "resources": ["configmaps", "namespaces"], "verbs": ["get", "list"]}]),
+    );
+    admin.create_all([namespace("rights", ""), config_map("rights/map")]);
+    home.run("--context oncall delete cm map -n rights --confirm map")
+        .exits(3)
+        .says("oncall may not delete configmaps map in rights");
+    home.run("--context oncall delete ns rights --confirm rights")
+        .exits(3)
+        .says("cannot tell what namespace rights holds");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_held_object_is_not_reported_gone_and_its_finalizer_needs_break_glass() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let [_, held] = [
+        namespace("held", ""),
+        merged(config_map("held/map"), json!({"metadata": {"finalizers": ["example.com/hold"]}})),
+    ]
+    .map(|it| admin.create(it));
+    home.run("release cm map -n held --confirm map").exits(3).says("is not being deleted");
+    home.run("delete cm map -n held --confirm map --wait 0")
+        .exits(4)
+        .says("held by finalizer example.com/hold")
+        .omits("Done");
+    home.run("ops list").says("waiting");
+    home.run("release cm map -n held --confirm map").exits(3).says("--break-glass finalizer-kept");
+    home.run("release cm map -n held --confirm map --break-glass finalizer-kept --reason 'controller is gone'")
+        .exits(0);
+    assert_eq!(admin.find(&held), None);
+    home.run("ops resume").exits(0).says("Done");
+    home.run("ops list").omits("waiting");
+}

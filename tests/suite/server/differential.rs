@@ -1,0 +1,234 @@
+//! The engine and the API server evaluate the same policy text. Here they must agree on every generated request.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use tenure::engine::{Admission, Decision, Engine, Live, decisions, reference_of, with_waiver};
+use tenure::sources::{Action, Choice, Identity, Sender, Sources, Write, open_contexts};
+
+use crate::support::objects::*;
+use crate::support::*;
+
+struct Dice(TestRng);
+
+impl Dice {
+    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.0.next_u32() as usize % options.len()].clone()
+    }
+}
+
+/// Objects that exist, and the ways to vary them. Each request creates, patches or deletes one.
+struct Family {
+    existing: Vec<Value>,
+    blanks: Vec<Value>,
+    patches: Vec<Value>,
+    users: Vec<Identity>,
+}
+
+fn meta(field: &str, value: Value) -> Value {
+    json!({"metadata": {field: value}})
+}
+
+fn user(name: &str, group: &str) -> Identity {
+    Identity::user(name, &[group, "writers", "system:authenticated"])
+}
+
+fn namespaces(admin: &User) -> Family {
+    let level = |level: Value| meta("labels", json!({"pod-security.kubernetes.io/enforce": level}));
+    let existing = [
+        namespace("d-blue", "blue"),
+        namespace("d-green", "green"),
+        namespace("d-none", ""),
+        merged(namespace("d-open", "blue"), level(json!("privileged"))),
+    ];
+    let mut patches =
+        [json!("blue"), json!("green"), Value::Null].map(|it| meta("labels", json!({TENANT: it}))).to_vec();
+    patches.extend([json!("privileged"), json!("baseline"), json!("restricted"), Value::Null].map(level));
+    patches.extend([
+        meta("labels", json!({"a": "b"})),
+        meta("annotations", json!({"note": "x"})),
+        meta("annotations", json!({"opflex.cisco.com/endpoint-group": "{}"})),
+        meta("ownerReferences", json!([{"apiVersion": "v1", "kind": "Namespace", "name": "x", "uid": "1"}])),
+    ]);
+    let blanks = vec![
+        namespace("d-new", "blue"),
+        namespace("d-new", "blue"),
+        namespace("d-new", ""),
+        namespace("kube-new", "blue"),
+        namespace("flux-system", "green"),
+    ];
+    let users = vec![
+        user("blue", "blue-team"),
+        user("blue", "blue-team"),
+        user("green", "green-team"),
+        user("backup", "backups"),
+        user("root", "operators"),
+    ];
+    Family { existing: existing.map(|it| admin.create(it)).into(), blanks, patches, users }
+}
+
+fn intermediates(admin: &User) -> Family {
+    let (wanted, unwanted) = (plant_tree(admin, "d-wanted"), plant_tree(admin, "d-unwanted"));
+    admin.patch(&unwanted[1], json!({"spec": {"feeds": []}}));
+    let localization = |name, by: &str| {
+        clusternet(
+            "Localization",
+            &format!("d-wanted-child/{name}"),
+            meta("labels", json!({"clusternet.io/created-by": by})),
+        )
+    };
+    let mut existing = [&wanted[1..], &unwanted[1..3]].concat();
+    existing.extend([localization("made", "clusternet-hub"), localization("own", "kim")].map(|it| admin.create(it)));
+    existing.push(admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/bases.apps.clusternet.io").1);
+    let patches = vec![
+        json!({"spec": {"preserveUnknownFields": false}}),
+        meta("labels", json!({"a": "b"})),
+        meta("labels", json!({"apps.clusternet.io/subs.uid": null})),
+        meta("labels", json!({"apps.clusternet.io/config.name": "x"})),
+        meta("finalizers", json!(["example.com/hold"])),
+        owned_by(&wanted[0]),
+    ];
+    let root = user("root", "operators");
+    let mut unreasoned = with_waiver(&root, "intermediate-protected", "x");
+    unreasoned.extra.clear();
+    let controller = user(tenure::areas::clusternet::CONTROLLER, "controllers");
+    let users =
+        vec![with_waiver(&root, "intermediate-protected", "x"), unreasoned, root, controller.clone(), controller];
+    Family { existing, blanks: Vec::new(), patches, users }
+}
+
+fn shoots(admin: &User) -> Family {
+    let own = json!({"cloudProfile": {"kind": "NamespacedCloudProfile", "name": "own"}});
+    let specs = [native(), legacy(), json!({}), merged(native(), own.clone()), own.clone()];
+    let places = [("eu", "eu"), ("eu", "plain"), ("us", "eu"), ("eu", "")];
+    let all = |prefix: &str| {
+        let shoots = itertools::iproduct!(&specs, places).enumerate();
+        shoots
+            .map(|(n, (spec, (region, seed)))| shoot(&format!("probed/{prefix}{n}"), region, seed, spec.clone()))
+            .collect::<Vec<_>>()
+    };
+    let changes = [
+        native(),
+        legacy(),
+        own,
+        json!({"accessRestrictions": null}),
+        json!({"seedSelector": null}),
+        json!({"seedName": "plain"}),
+        json!({"seedName": "eu"}),
+        json!({"purpose": "testing"}),
+    ];
+    let root = user("root", "operators");
+    Family {
+        existing: all("old").into_iter().map(|it| admin.create(it)).collect(),
+        blanks: all("new").into_iter().map(|it| merged(it, json!({"status": null}))).collect(),
+        patches: changes.map(|spec| json!({"spec": spec})).into(),
+        users: vec![with_waiver(&root, "shoot-restriction-kept", "x"), root.clone(), root],
+    }
+}
+
+fn generate(dice: &mut Dice, family: &Family, live: &Live) -> Write {
+    let existing = live.require(&reference_of(&dice.pick(&family.existing))).unwrap();
+    match dice.pick(&["create", "patch", "patch", "delete"]) {
+        "create" if !family.blanks.is_empty() => {
+            let (blank, patch) = (dice.pick(&family.blanks), dice.pick(&family.patches));
+            live.creation(merged(blank, dice.pick(&[patch, json!({})]))).unwrap()
+        }
+        "delete" | "create" => Write::new(existing, Action::Delete),
+        _ => Write::patch(existing, dice.pick(&family.patches)),
+    }
+}
+
+fn engine(home: &Home) -> Arc<Engine> {
+    let choice = Choice { kubeconfig: Some(home.kubeconfig.clone().into()), ..Choice::default() };
+    let (sources, _) = Sources::of_clusters(open_contexts(&choice, RUNTIME.handle()).unwrap().0);
+    Engine::new(tenure::areas::registry(Default::default()), sources, None, home.folders())
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_engines_verdict_equals_the_servers() {
+    let plane = Plane::start(&SYSTEMS);
+    let (admin, home) = (plane.admin(), plane.home());
+    plant_probe_material(&admin);
+    // Made before enforcement, so that violations exist to be edited.
+    let families = [namespaces(&admin), intermediates(&admin), shoots(&admin)];
+    let groups = ["", "apps.clusternet.io", "apiextensions.k8s.io", "core.gardener.cloud", "servicecatalog.k8s.io"];
+    admin.grant("writers", "writers", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]));
+    home.run("enforce install --yes").exits(0);
+    for tenant in ["blue", "green"] {
+        home.run(&format!("tenant create {tenant} --group {tenant}-team --yes")).exits(0);
+    }
+
+    let engine = engine(&home);
+    let (live, mut dice) =
+        (Live::new(&engine, "admin").unwrap(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32])));
+    let mut outcomes: BTreeMap<&str, BTreeSet<Option<usize>>> = BTreeMap::new();
+    for family in families.iter().cycle().take(1800) {
+        let (write, user) = (generate(&mut dice, family, &live), dice.pick(&family.users));
+        let mut denials = Vec::new();
+        for rule in engine.registry.rules() {
+            let covering = rule.policies.iter().filter(|policy| policy.covers(&Admission::of(&write, &user)));
+            for (policy, decision) in covering.zip(decisions(&live, rule, &write, &user, Some(&user))) {
+                let validation = match decision {
+                    Decision::Allow => None,
+                    Decision::Deny(validation, message) => {
+                        denials.push(format!(
+                            "'{}' with binding '{0}' denied request: {}: {message}",
+                            policy.name(),
+                            rule.id
+                        ));
+                        Some(validation)
+                    }
+                    Decision::Unknown(cause) => panic!("{}: {cause}", policy.name()),
+                };
+                outcomes.entry(policy.name()).or_default().insert(validation);
+            }
+        }
+        let request = format!("{} {:?} {:?} as {user:?}", write.target(), write.action, write.after());
+        match live
+            .cluster()
+            .wait(live.cluster().dry_run(&write, &Sender { acting_as: Some(user), ..Sender::default() }))
+        {
+            Ok(()) => assert_eq!(denials, [""; 0], "the server allowed {request}"),
+            Err(error) => assert!(
+                error.is_forbidden() && denials.iter().any(|it| error.to_string().ends_with(it)),
+                "{request}\nserver: {error}\nengine: {denials:?}"
+            ),
+        }
+    }
+    for policy in engine.registry.rules().flat_map(|rule| &rule.policies) {
+        let every = (0..policy.validation_count()).map(Some).chain([None]).collect();
+        assert_eq!(
+            outcomes.get(policy.name()),
+            Some(&every),
+            "{} must both allow and deny by each validation",
+            policy.name()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn lean_and_whole_objects_get_the_same_verdict() {
+    let plane = Plane::start(&[tenure::sandbox::System::Gardener, tenure::sandbox::System::Clusternet]);
+    plant_probe_material(&plane.admin());
+    let (shoots, home) = (shoots(&plane.admin()).existing, plane.home());
+    let (engine, nobody) = (engine(&home), Identity::default());
+    let live = Live::new(&engine, "admin").unwrap();
+    let report = engine.world(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds()))).report();
+
+    let mut whole = Vec::new();
+    for (rule, shoot) in
+        itertools::iproduct!(engine.registry.rules().filter(|rule| rule.subject.is_some()).collect::<Vec<_>>(), &shoots)
+    {
+        for decision in decisions(&live, rule, &live.creation(shoot.clone()).unwrap(), &nobody, None) {
+            if let Decision::Deny(_, message) = decision {
+                whole.push((rule.id, reference_of(shoot), message));
+            }
+        }
+    }
+    let lean: BTreeSet<_> = report.findings.iter().map(|it| (it.rule, it.object.clone(), it.message.clone())).collect();
+    assert_eq!((lean.len(), lean), (6, whole.into_iter().collect()));
+}

@@ -1,0 +1,10 @@
+//! Tests against a real API server. `tests/run` finds or installs one, and includes them.
+
+mod break_glass;
+mod controller;
+mod delete;
+mod differential;
+mod enforce;
+mod intermediates;
+mod ownership;
+mod sources;
