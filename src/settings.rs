@@ -31,6 +31,7 @@ pub struct Settings {
     pub readonly: bool,
     pub contexts: BTreeMap<Str, ContextSettings>,
     pub tenancy: Tenancy,
+    pub flux: Flux,
     pub clusternet: Clusternet,
     pub gardener: Gardener,
 }
@@ -88,6 +89,13 @@ impl Default for Gardener {
     fn default() -> Self {
         Self { legacy_labels: [("seed.gardener.cloud/eu-access".into(), "eu-access-only".into())].into() }
     }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Flux {
+    /// The checkouts that a move commits to when no `--repo` is given.
+    pub checkouts: Vec<PathBuf>,
 }
 
 impl Settings {

@@ -41,8 +41,11 @@ impl<'a> Session<'a> {
             let sources = Sources::of_files(&global.from, &registry.kinds())?;
             return Ok(Self { engine: Engine::new(registry.clone(), sources, None, folders.clone()), ..session });
         }
+        let mut registry = registry.clone();
         let mut clusters = if global.demo {
-            session._demo.insert(Demo::start(registry, runtime.handle())?).clusters(&global.context)?
+            let demo = session._demo.insert(Demo::start(registry.settings.clone(), runtime.handle())?);
+            registry = demo.registry.clone();
+            demo.clusters(&global.context)?
         } else {
             let groups: Vec<&str> = global.as_group.iter().map(String::as_str).collect();
             let choice = Choice {
@@ -69,7 +72,7 @@ impl<'a> Session<'a> {
         }
         let (sources, key) = Sources::of_clusters(clusters);
         Ok(Self {
-            engine: Engine::new(registry.clone(), sources, (!global.readonly).then_some(key), folders.clone()),
+            engine: Engine::new(registry, sources, (!global.readonly).then_some(key), folders.clone()),
             ..session
         })
     }

@@ -9,7 +9,6 @@ use rayon::prelude::*;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use walkdir::WalkDir;
 
 use super::input::{display_name, parse_yaml};
 use super::{BadInput, Collection, Kind, Object, ObjectRef, Source, State, essence, group_of, read_text};
@@ -82,12 +81,11 @@ fn expand(paths: &[PathBuf]) -> Result<Vec<(PathBuf, bool)>, BadInput> {
             continue;
         }
         let before = files.len();
-        let visible =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
-        for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        let mut walk = ignore::WalkBuilder::new(path);
+        for entry in walk.standard_filters(false).hidden(true).follow_links(true).sort_by_file_name(Ord::cmp).build() {
             let entry = entry.map_err(|error| BadInput::new(path.display(), error))?;
             let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
-            if entry.file_type().is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
+            if entry.path().is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known) {
                 files.push((entry.into_path(), false));
             }
         }

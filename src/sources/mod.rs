@@ -5,6 +5,7 @@
 mod cluster;
 mod feed;
 mod files;
+mod git;
 mod input;
 mod model;
 mod store;
@@ -12,7 +13,8 @@ mod store;
 use std::sync::Arc;
 
 pub use cluster::*;
-pub use input::{BadInput, read_documents, read_text};
+pub use git::{Checkout, Commit};
+pub use input::{BadInput, parse_yaml, read_documents, read_text};
 pub use model::*;
 pub use store::*;
 

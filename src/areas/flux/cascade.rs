@@ -2,15 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by};
+use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
 use crate::engine::{Error, Live, Loss, Plan, Result, Section, Tone};
 use crate::shapes;
 use crate::sources::{Key, ObjectRef};
-use crate::text::Str;
 
 shapes! {
     struct HelmRelease { spec: ReleaseSpec, status: ReleaseStatus }
-    struct ReleaseSpec { suspend: bool, release_name: Str, target_namespace: Str, kube_config: Option<serde_json::Value> }
+    struct ReleaseSpec { suspend: bool, kube_config: Option<serde_json::Value> }
     struct ReleaseStatus { inventory: Inventory }
 }
 
@@ -40,16 +39,11 @@ fn pruned(live: &Live, key: &Key) -> Result<Vec<Loss>> {
 }
 
 fn uninstalled(live: &Live, object: &ObjectRef) -> Result<Vec<Loss>> {
-    let release = live.find(object)?.map(|whole| whole.read::<HelmRelease>()).transpose()?;
-    let Some(HelmRelease { spec, status }) = release.filter(|release| !release.spec.suspend) else {
+    let Some(whole) = live.find(object)? else { return Ok(Vec::new()) };
+    let (HelmRelease { spec, status }, (key, ..)) = (whole.read()?, release_identity(&whole.json));
+    if spec.suspend {
         return Ok(Vec::new());
-    };
-    let key = match (spec.release_name.as_str(), spec.target_namespace.as_str()) {
-        ("", "") => object.key.clone(),
-        ("", target) => Key::new(target, &format!("{target}-{}", object.key.name)),
-        (name, "") => Key::new(&object.key.namespace, name),
-        (name, target) => Key::new(target, name),
-    };
+    }
     let mut losses =
         vec![Loss::remote(ObjectRef::new("", "Helm release", key), "uninstalled, with all that its chart made")];
     if spec.kube_config.is_none() {
@@ -62,7 +56,9 @@ fn uninstalled(live: &Live, object: &ObjectRef) -> Result<Vec<Loss>> {
 /// A deleted object that Git still declares comes back, empty.
 pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     let (mut recreated, mut orphaned) = (Vec::new(), Vec::new());
-    for root in plan.losses.iter().filter(|loss| loss.cause.is_none()) {
+    let is_deleted_here =
+        |loss: &&Loss| loss.cause.is_none() && plan.writes().any(|write| write.object.meta.uid == loss.meta.uid);
+    for root in plan.losses.iter().filter(is_deleted_here) {
         if let Some(key) = applier(&root.meta).filter(|_| !has_marker(&root.meta, "reconcile", "disabled")) {
             let still_listed = match live.get::<Kustomization>(&key) {
                 Ok(parent) => parent.is_some_and(|parent| parent.objects().contains(&root.object)),

@@ -1,6 +1,9 @@
 //! Flux's lean kinds, and what its labels and fields mean.
 
-use crate::sources::{Conditions, Key, Meta, ObjectRef, Source};
+use serde_json::Value;
+
+use crate::areas::tenancy::{Namespace, RoleBinding};
+use crate::sources::{Conditions, Key, Kind, Lean, Meta, ObjectRef, Source};
 use crate::text::{Str, without_url_credentials};
 use crate::{kind, shapes};
 
@@ -9,6 +12,20 @@ pub const HELM: &str = "helm.toolkit.fluxcd.io";
 pub const SOURCE: &str = "source.toolkit.fluxcd.io";
 pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+
+/// The kinds that are searched for orphans.
+pub const APPLIED_KINDS: &[&Kind] = &[
+    Kustomization::KIND,
+    GitRepository::KIND,
+    OciRepository::KIND,
+    Namespace::KIND,
+    RoleBinding::KIND,
+    Deployment::KIND,
+    StatefulSet::KIND,
+    Service::KIND,
+    PersistentVolumeClaim::KIND,
+    ConfigMap::KIND,
+];
 
 shapes! {
     struct Kustomization { metadata: Meta, spec: KustomizationSpec, status: KustomizationStatus }
@@ -20,6 +37,8 @@ shapes! {
         deletion_policy: Str,
         service_account_name: Str,
         target_namespace: Str,
+        name_prefix: Str,
+        name_suffix: Str,
         source_ref: SourceRef,
         kube_config: Option<serde_json::Value>,
     }
@@ -37,7 +56,18 @@ shapes! {
     struct GitRepository { metadata: Meta, spec: RepositorySpec }
     struct OciRepository { metadata: Meta, spec: RepositorySpec }
     struct RepositorySpec { url: Str }
+
+    struct Deployment { metadata: Meta }
+    struct StatefulSet { metadata: Meta }
+    struct Service { metadata: Meta }
+    struct PersistentVolumeClaim { metadata: Meta }
+    struct ConfigMap { metadata: Meta }
 }
+kind!(Deployment, "apps", "deployments", namespaced, metadata where OWNER_NAME);
+kind!(StatefulSet, "apps", "statefulsets", namespaced, metadata where OWNER_NAME);
+kind!(Service, "", "services", namespaced, metadata where OWNER_NAME);
+kind!(PersistentVolumeClaim, "", "persistentvolumeclaims", namespaced, metadata where OWNER_NAME);
+kind!(ConfigMap, "", "configmaps", namespaced, metadata where OWNER_NAME);
 kind!(Kustomization, KUSTOMIZE, "kustomizations", namespaced);
 kind!(GitRepository, SOURCE, "gitrepositories", namespaced);
 kind!(OciRepository as "OCIRepository", SOURCE, "ocirepositories", namespaced);
@@ -110,4 +140,25 @@ pub fn is_prunable_by(meta: &Meta, kustomization: &Key) -> bool {
     applier(meta).as_ref() == Some(kustomization)
         && !has_marker(meta, "prune", "disabled")
         && !has_marker(meta, "reconcile", "disabled")
+}
+
+/// Whether Flux leaves the object alone, and so neither reverts nor adopts it.
+pub fn is_skipped(meta: &Meta) -> bool {
+    has_marker(meta, "reconcile", "disabled") || has_marker(meta, "ssa", "Ignore")
+}
+
+/// A HelmRelease's release, its storage namespace and its chart. Changing any uninstalls and installs anew.
+pub fn release_identity(release: &Value) -> (Key, Str, Str) {
+    let text = |pointer| release.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+    let (home, name) = (text("/metadata/namespace").unwrap_or_default(), text("/metadata/name").unwrap_or_default());
+    let target = text("/spec/targetNamespace");
+    let named = text("/spec/releaseName")
+        .map_or_else(|| target.map_or(name.into(), |target| format!("{target}-{name}")), String::from);
+    let chart = text("/spec/chart/spec/chart")
+        .filter(|_| text("/spec/upgrade/chartNameChangeStrategy") != Some("InPlaceUpdate"));
+    (
+        Key::new(target.unwrap_or(home), &named),
+        text("/spec/storageNamespace").unwrap_or(home).into(),
+        chart.unwrap_or_default().into(),
+    )
 }

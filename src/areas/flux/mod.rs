@@ -1,20 +1,24 @@
 //! Flux: what applies what, and what a Kustomization takes with it.
 
 mod cascade;
+mod findings;
 pub mod inventory;
 mod kinds;
+mod moves;
 mod overlap;
+mod preview;
+pub mod repo;
 mod tables;
 
 pub use kinds::*;
 
-use crate::engine::{Area, Reading, SecretFields};
+use crate::engine::{Area, CommandDef, Reading, SecretFields};
 use crate::settings::Settings;
 use crate::sources::Lean;
 
 pub fn area(_: &Settings) -> Area {
     Area {
-        kinds: &[Kustomization::KIND, GitRepository::KIND, OciRepository::KIND],
+        kinds: APPLIED_KINDS,
         secrets: &[
             SecretFields {
                 group: KUSTOMIZE,
@@ -23,7 +27,12 @@ pub fn area(_: &Settings) -> Area {
             },
             SecretFields { group: HELM, kinds: &["HelmRelease"], paths: &["spec.values"] },
         ],
-        rules: vec![overlap::rule()],
+        rules: vec![overlap::rule(), findings::orphan(), findings::stuck(), findings::suspension_left()],
+        commands: vec![
+            CommandDef::of::<moves::Move>(),
+            CommandDef::of::<moves::HandOver>(),
+            CommandDef::inquiry::<preview::Preview>(),
+        ],
         tables: vec![&tables::NAMESPACES, &tables::KUSTOMIZATIONS, &tables::INVENTORY],
         holdings: Some(Reading { kinds: tables::KINDS, answer: tables::holdings }),
         cascade: cascade::losses,

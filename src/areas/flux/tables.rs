@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{GitRepository, Kustomization, OciRepository, applier};
+use super::{APPLIED_KINDS, GitRepository, Kustomization, OciRepository, applier};
 use crate::areas::tenancy::{Namespace, Owners, index_kinds};
 use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
 use crate::sources::{Key, Kind, Lean, Source};
@@ -21,7 +21,7 @@ pub static NAMESPACES: Table = Table {
     spare: &["AGE", "REPOSITORY", "PATH", "STATUS"],
     terms: &[TENANT],
     shows: &[Namespace::KIND],
-    reads: |registry| reads(registry, Namespace::KIND),
+    reads,
     rows: namespaces,
     empty: "There is no such namespace.",
 };
@@ -36,7 +36,7 @@ pub static KUSTOMIZATIONS: Table = Table {
     spare: &["AGE", "APPLIED BY", "REPOSITORY", "PATH", "PRUNE", "OBJECTS"],
     terms: &[TENANT],
     shows: &[Kustomization::KIND],
-    reads: |registry| reads(registry, Kustomization::KIND),
+    reads,
     rows: kustomizations,
     empty: "There is no Kustomization here.",
 };
@@ -56,8 +56,8 @@ pub static INVENTORY: Table = Table {
     empty: "It has applied nothing yet.",
 };
 
-fn reads(registry: &Registry, subject: &'static Kind) -> Vec<&'static Kind> {
-    [subject].into_iter().chain(KINDS.iter().copied()).chain(index_kinds(registry)).unique().collect()
+fn reads(registry: &Registry) -> Vec<&'static Kind> {
+    APPLIED_KINDS.iter().copied().chain(index_kinds(registry)).unique().collect()
 }
 
 fn readiness(kustomization: &Kustomization) -> Cell {
@@ -85,8 +85,7 @@ fn is_of_tenant(query: &Query, owners: &Owners, namespace: &str) -> bool {
 fn namespaces(world: &World, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for source in &world.sources {
-        let (owners, surveys) =
-            (Owners::of(world, source), world.surveys(source, &reads(world.registry(), Namespace::KIND)));
+        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &reads(world.registry())));
         for namespace in source.all::<Namespace>().filter(|it| is_of_tenant(query, &owners, &it.metadata.name)) {
             let meta = &namespace.metadata;
             let key = applier(meta);
@@ -121,8 +120,7 @@ fn inventory_link(source: &Source, kustomization: &Kustomization) -> Link {
 fn kustomizations(world: &World, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for source in &world.sources {
-        let (owners, surveys) =
-            (Owners::of(world, source), world.surveys(source, &reads(world.registry(), Kustomization::KIND)));
+        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &reads(world.registry())));
         for it in source.all::<Kustomization>().filter(|it| is_of_tenant(query, &owners, &it.metadata.namespace)) {
             let cells = cells![
                 &it.metadata.namespace,

@@ -22,7 +22,7 @@ use crate::{misuse, refuse};
 
 const PREFIX: &str = "tenure:tenant:";
 const PART_NAME: &str = "tenants";
-const TENANT: &str = "tenure.dev/tenant";
+pub const TENANT: &str = "tenure.dev/tenant";
 const ROLES: [&str; 2] = ["admin", OWNER_ROLE];
 
 /// A tenant's members. It is stored as the ClusterRoleBinding that gives them their rights.

@@ -4,9 +4,11 @@ mod access;
 mod guards;
 mod index;
 mod kinds;
+mod leftovers;
 mod members;
 mod namespace;
 mod ownership;
+mod people;
 pub mod rbac;
 mod tables;
 
@@ -15,6 +17,7 @@ pub use index::{Owners, Tenant, index_kinds};
 pub use kinds::*;
 pub use members::{Membership, tenant_bindings};
 pub use namespace::check_name;
+pub use people::{People, renamed};
 
 use crate::engine::{Area, CommandDef, Reading};
 use crate::settings::Settings;
@@ -23,7 +26,13 @@ use crate::sources::Lean;
 pub fn area(settings: &Settings) -> Area {
     Area {
         kinds: &[Namespace::KIND, RoleBinding::KIND, ClusterRoleBinding::KIND, CapsuleTenant::KIND],
-        rules: vec![ownership::rule(settings), guards::system_namespace(), guards::foreign_tenant()],
+        rules: vec![
+            ownership::rule(settings),
+            guards::system_namespace(),
+            guards::foreign_tenant(),
+            leftovers::foreign_access(),
+            leftovers::half_marked(),
+        ],
         tables: vec![&tables::TENANTS, &tables::TENANT],
         commands: vec![
             CommandDef::of::<members::Create>(),

@@ -141,7 +141,8 @@ impl Wizard {
             },
             Step::Running(running) => {
                 let Some((run, reached)) = running.catch_up() else { return };
-                self.history.append(&running.account()).line(Tone::Plain, "");
+                // Newest first, so that a closing proof is not below the fold.
+                self.history = running.account().line(Tone::Plain, "").append(&self.history).clone();
                 match reached {
                     Ok(Reached::NextStage) => self.plan(|| Ok(run)),
                     Ok(Reached::End) => self.end(Tone::Good, &format!("Done: {}", run.outline().title)),

@@ -45,7 +45,10 @@ impl Run {
         let judged = self.revalidate(shown).map_err(|error| self.refused(None, error))?;
         // A resumed run records even an empty stage, because the killed one left only its intent.
         let is_resumed = self.claim.is_some() && !self.has_recorded;
-        if judged.plan.steps.is_empty() && !is_resumed && self.undone.is_none() {
+        if (judged.plan.is_blank() || (judged.plan.steps.is_empty() && self.entry.stages == 1))
+            && !is_resumed
+            && self.undone.is_none()
+        {
             return self.skip_stage();
         }
         self.record_intent(&judged).map_err(|error| self.refused(Some(&judged), error))?;
@@ -70,12 +73,17 @@ impl Run {
             }));
         }
 
+        let is_over = outcome == Outcome::Done;
+        if let Some(failure) = judged.plan.failure.clone().filter(|_| is_over) {
+            (outcome, result) = (Outcome::Failed, Err(Error::Failed(failure)));
+        }
+
         let detail = result.clone().map_or_else(|error| error.to_string(), Option::unwrap_or_default);
         let steps = self.entry.steps_done.clone();
         let record =
             Record { outcome, steps, detail: detail.clone(), verdicts: Vec::new(), ..self.record(Some(&judged)) };
         (self.entry.phase, self.entry.detail) = (phase, detail);
-        if outcome == Outcome::Done {
+        if is_over {
             self.entry.stage += 1;
             self.entry.steps_done.clear();
         }
@@ -90,7 +98,7 @@ impl Run {
             Ok(None) if phase == Phase::Done => Ok(Reached::End),
             Ok(None) => Ok(Reached::NextStage),
             Ok(Some(pending)) => Ok(Reached::Waiting(pending)),
-            Err(error) if phase == Phase::Undone => Err(error),
+            Err(error) if !phase.is_open() => Err(error),
             Err(error) => Err(Error::Failed(format!("{error}. {}", self.way_on()))),
         }
     }
@@ -162,6 +170,10 @@ impl Run {
                 Step::Write(write) | Step::Sequel(write) => {
                     self.has_changed = true;
                     self.send(write, sender).map_err(failed)?;
+                }
+                Step::Commit(commit, _) => {
+                    self.has_changed = true;
+                    commit.make(write_key(&self.live)?, &judged.user.username).map_err(|error| failed(error.into()))?;
                 }
                 Step::Wait(wait) => {
                     self.save()?;

@@ -139,7 +139,7 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
     let user = Identity::clone(&*live.identity()?);
 
     let deleted =
-        plan.writes().filter(|write| write.action == Action::Delete || write.releases()).map(|write| &write.object);
+        plan.effects().filter(|write| write.action == Action::Delete || write.releases()).map(|write| &write.object);
     let cascade = Cascade::of(live, deleted)?;
     plan.losses = cascade.losses;
     plan.note(
@@ -203,7 +203,7 @@ fn rule_verdicts(live: &Live, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<
         Some(Err(error)) => vec![verdict(Ruling::Unknown, format!("cannot be judged: {error}"))],
         None => Vec::new(),
     };
-    for write in plan.writes() {
+    for write in plan.effects() {
         let target = write.target();
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
             Decision::Allow => None,

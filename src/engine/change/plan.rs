@@ -7,11 +7,16 @@ use sha2::{Digest, Sha256};
 
 use super::{Live, Loss};
 use crate::engine::{Chore, Result, Tone};
-use crate::sources::{Action, Key, ObjectRef, Write, essence};
+use crate::sources::{Action, Commit, Key, ObjectRef, Write, essence};
+use crate::text::count;
 
 #[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
+    /// Writes that Git or a later stage will bring about. They are judged with the plan, and not sent by it.
+    pub foreseen: Vec<Write>,
+    /// The stage ends, but as a failure.
+    pub failure: Option<String>,
     /// What it means, beyond the diffs.
     pub sections: Vec<Section>,
     /// Everything that goes with the deleted objects, those included. Judging fills it in.
@@ -26,6 +31,8 @@ pub enum Step {
     Write(Box<Write>),
     /// A write that only works once the steps before it are done, so that the server cannot try it beforehand.
     Sequel(Box<Write>),
+    /// With an account of its edits that is safe to show.
+    Commit(Commit, String),
     Wait(Wait),
 }
 
@@ -39,6 +46,7 @@ pub struct Wait {
     pub pending: Pending,
 }
 
+#[derive(Clone)]
 pub struct Section {
     pub tone: Tone,
     pub heading: String,
@@ -55,7 +63,7 @@ impl Step {
     pub fn write(&self) -> Option<&Write> {
         match self {
             Self::Write(write) | Self::Sequel(write) => Some(write),
-            Self::Wait(_) => None,
+            Self::Commit(..) | Self::Wait(_) => None,
         }
     }
 
@@ -66,6 +74,9 @@ impl Step {
             }
             Self::Write(write) | Self::Sequel(write) => {
                 format!("{} {} of {}", write.verb(), write.subresource, write.target())
+            }
+            Self::Commit(commit, _) => {
+                format!("commit {} in {}", count(commit.files.len(), "file"), commit.checkout.root.display())
             }
             Self::Wait(wait) => format!("wait until {}", wait.until),
         }
@@ -117,8 +128,13 @@ impl Plan {
         self.steps.iter().filter_map(Step::write)
     }
 
+    /// What the rules judge: its own writes, and those that it sets in motion.
+    pub fn effects(&self) -> impl Iterator<Item = &Write> {
+        self.writes().chain(&self.foreseen)
+    }
+
     pub fn is_blank(&self) -> bool {
-        self.steps.is_empty() && self.sections.iter().all(|section| section.lines.is_empty())
+        self.steps.is_empty() && self.failure.is_none() && self.sections.iter().all(|section| section.lines.is_empty())
     }
 
     pub fn changes_anything(&self) -> bool {
@@ -126,7 +142,7 @@ impl Plan {
     }
 
     pub fn is_destructive(&self) -> bool {
-        self.grave || self.writes().any(|write| write.action == Action::Delete)
+        self.grave || self.effects().any(|write| write.action == Action::Delete)
     }
 
     /// A digest of all that was approved: the steps, their targets but for status, and what is lost.
@@ -134,6 +150,9 @@ impl Plan {
         let mut digest = Sha256::new();
         for step in &self.steps {
             digest.update(step.summary());
+            if let Step::Commit(commit, _) = step {
+                digest.update(format!("{commit:?}"));
+            }
             if let Some(write) = step.write() {
                 let pinned = serde_json::json!([write.before().map(essence), write.after().as_ref().map(essence)]);
                 digest.update(pinned.to_string());

@@ -97,6 +97,7 @@ fn add_verdicts(prose: &mut Prose, judged: &Judged, registry: &Registry) {
 fn step_diff(registry: &Registry, step: &Step) -> String {
     match step {
         Step::Write(write) | Step::Sequel(write) => write_diff(registry, write),
+        Step::Commit(_, account) => account.clone(),
         Step::Wait(_) => String::new(),
     }
 }

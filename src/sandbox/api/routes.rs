@@ -107,7 +107,15 @@ impl Api {
         let dry = call.query.contains_key("dryRun") || body["dryRun"][0] == "All";
         let home = objects.get(&ObjectRef::new("", "Namespace", Key::global(&call.key.namespace)));
 
-        let (operation, new) = match (&call.parts.method, &old) {
+        let is_apply =
+            call.parts.headers.get("content-type").is_some_and(|format| format == "application/apply-patch+yaml");
+        let outdated = old.as_ref().is_some_and(is_outdated);
+        let method = if is_apply && old.is_none() { &Method::POST } else { &call.parts.method };
+        if is_apply {
+            body = as_merge_patch(body, old.as_ref(), call.query.get("fieldManager"));
+        }
+
+        let (operation, new) = match (method, &old) {
             (&Method::POST, Some(_)) => return Err((409, format!("{reference} already exists"))),
             (&Method::POST, None)
                 if call.resource.namespaced && home.is_none_or(|it| !it["metadata"]["deletionTimestamp"].is_null()) =>
@@ -122,7 +130,7 @@ impl Api {
             }
             (_, None) => return Err(not_found(reference)),
             (&Method::GET, Some(old)) => return Ok(old.clone()),
-            (_, Some(old)) if is_outdated(old) => return Err((409, format!("{reference} has been modified"))),
+            (_, Some(_)) if outdated => return Err((409, format!("{reference} has been modified"))),
             (&Method::DELETE, Some(_)) => ("DELETE", None),
             (method, Some(old)) => ("UPDATE", Some(updated(old, body, method == Method::PATCH, call.subresource))),
         };
@@ -154,6 +162,22 @@ fn caller(own_user: &str, parts: &Parts) -> Identity {
         }
         None => Identity::user(own_user, &["platform-admins"]),
     }
+}
+
+/// Server-side apply for a single manager: what it applied last time and leaves out now is removed.
+fn as_merge_patch(mut applied: Value, old: Option<&Value>, manager: Option<&String>) -> Value {
+    fn fields(value: &Value) -> Value {
+        value.as_object().into_iter().flatten().map(|(name, inner)| (format!("f:{name}"), fields(inner))).collect()
+    }
+    fn remove_dropped(applied: &mut Value, before: &Value) {
+        for (name, inner) in before.as_object().into_iter().flatten() {
+            remove_dropped(&mut applied[&name["f:".len()..]], inner);
+        }
+    }
+    let entry = json!({"manager": manager, "operation": "Apply", "fieldsV1": fields(&applied)});
+    old.into_iter().for_each(|old| remove_dropped(&mut applied, &old["metadata"]["managedFields"][0]["fieldsV1"]));
+    applied["metadata"]["managedFields"] = json!([entry]);
+    applied
 }
 
 fn updated(old: &Value, body: Value, is_patch: bool, subresource: &str) -> Value {

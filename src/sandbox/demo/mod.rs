@@ -10,11 +10,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use super::stand_ins::flux::Flux;
 use super::stand_ins::{Kube, clusternet};
 use super::{Api, System, crds};
 use crate::areas::clusternet::CONTROLLER;
-use crate::engine::{Registry, Result};
+use crate::engine::{Error, Registry, Result};
 use crate::misuse;
+use crate::settings::Settings;
 use crate::sources::{Cluster, Key};
 
 const USER: &str = "ops@example.com";
@@ -22,11 +24,20 @@ const USER: &str = "ops@example.com";
 pub struct Demo {
     apis: Vec<(&'static str, Api)>,
     runtime: Handle,
+    /// With the user's settings, and the demo's own checkout.
+    pub registry: Arc<Registry>,
+    _checkout: tempfile::TempDir,
 }
 
 impl Demo {
-    pub fn start(registry: &Arc<Registry>, runtime: &Handle) -> Result<Self> {
+    pub fn start(mut settings: Settings, runtime: &Handle) -> Result<Self> {
         let _context = runtime.enter();
+        let checkout = tempfile::Builder::new()
+            .prefix("tenure-demo-")
+            .tempdir()
+            .map_err(|error| Error::Failed(error.to_string()))?;
+        settings.flux.checkouts = vec![checkout.path().into()];
+        let registry = &crate::areas::registry(settings);
         let cluster = |systems: &[System]| {
             let api = Api::new(registry);
             let built_in = ["default", "kube-system"].map(|name| object("v1 Namespace", name, 400, json!({})));
@@ -36,13 +47,23 @@ impl Demo {
         let eu = cluster(&[System::Flux, System::Clusternet]);
         let us = cluster(&[System::Flux, System::Capsule]);
         let garden = cluster(&[System::Gardener]);
-        let label = &registry.settings.tenancy.label;
-        teams::plant_eu(&eu, label);
-        teams::plant_us(&us, label);
+        let revision = teams::write_checkout(checkout.path(), &registry.settings.tenancy.label)?;
+        for (api, name) in [(&eu, "eu"), (&us, "us")] {
+            teams::plant(api, checkout.path(), name, &revision)?;
+            let flux =
+                Flux { kube: Kube(api.client(USER)), mirrors: vec![(teams::URL.into(), checkout.path().into())] };
+            runtime.spawn(flux.keep_running());
+        }
+        teams::plant_capsule(&us);
         fleet::plant(&eu);
         garden::plant(&garden);
         runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));
-        Ok(Self { apis: vec![("demo-eu", eu), ("demo-us", us), ("demo-garden", garden)], runtime: runtime.clone() })
+        Ok(Self {
+            apis: vec![("demo-eu", eu), ("demo-us", us), ("demo-garden", garden)],
+            runtime: runtime.clone(),
+            registry: registry.clone(),
+            _checkout: checkout,
+        })
     }
 
     /// The named clusters, or all of them.

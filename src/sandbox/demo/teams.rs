@@ -1,84 +1,114 @@
-//! Flux and Capsule tenants. In the second cluster, two Kustomizations render one Namespace.
+//! Flux and Capsule tenants. Flux's objects come from a real Git checkout, so that moves can be made in it.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::object;
-use crate::areas::flux::{OWNER_NAME, OWNER_NAMESPACE, inventory};
+use super::{days_ago, object};
+use crate::areas::flux::repo::Tree;
 use crate::areas::tenancy::CAPSULE_LABEL;
-use crate::engine::reference_of;
+use crate::engine::{Error, Result};
 use crate::sandbox::Api;
-use crate::sources::Key;
+use crate::sandbox::stand_ins::flux::{inventory_of, stamped};
+use crate::sandbox::stand_ins::key_of;
+use crate::sources::{Checkout, from_value};
 
-/// Plants the objects as a Kustomization would have applied them, and returns that Kustomization.
-fn applied(api: &Api, key: &str, repository: &str, path: &str, objects: Vec<Value>) -> Value {
-    let Key { namespace, name } = Key::parse(key, "");
-    let url = format!("https://git.example.com/{repository}.git");
-    api.plant(object(
-        "source.toolkit.fluxcd.io/v1 GitRepository",
-        &format!("{namespace}/{repository}"),
-        120,
-        json!({"spec": {"url": url}}),
-    ));
-    let plant = |mut object: Value| {
-        json_patch::merge(
-            &mut object,
-            &json!({"metadata": {"labels": {OWNER_NAME: name, OWNER_NAMESPACE: namespace}}}),
-        );
-        json!({"id": inventory::id(&reference_of(&api.plant(object))), "v": "v1"})
-    };
-    let entries: Value = objects.into_iter().map(plant).collect();
-    object(
-        "kustomize.toolkit.fluxcd.io/v1 Kustomization",
-        key,
-        120,
-        json!({
-            "spec": {"path": path, "prune": true, "sourceRef": {"kind": "GitRepository", "name": repository}},
-            "status": {"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}], "inventory": {"entries": entries}},
-        }),
+pub const URL: &str = "https://git.example.com/platform.git";
+const SYSTEM: &str = include_str!("system.yaml");
+const WORKLOAD: &str = include_str!("workload.yaml");
+
+fn sync(name: &str, path: &str) -> String {
+    format!(
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: {name}\n  namespace: flux-system\n\
+         spec:\n  interval: 10m\n  path: ./{path}\n  prune: true\n  sourceRef:\n    kind: GitRepository\n    name: platform\n"
     )
 }
 
-fn workload(namespace: &str, name: &str) -> Vec<Value> {
-    let key = format!("{namespace}/{name}");
-    let template =
-        json!({"spec": {"containers": [{"name": name, "image": format!("registry.example.com/{name}:2.3")}]}});
-    vec![
-        object("apps/v1 Deployment", &key, 120, json!({"spec": {"template": template}})),
-        object("v1 Service", &key, 120, json!({})),
-    ]
-}
-
-fn system(api: &Api, label: &str, tenant: &str, namespace: &str) -> Vec<Value> {
-    let subjects = json!([{"kind": "ServiceAccount", "name": tenant, "namespace": namespace}, {"kind": "Group", "name": format!("{tenant}-team")}]);
-    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects});
-    vec![
-        object("v1 Namespace", namespace, 120, json!({"metadata": {"labels": {label: tenant}}})),
-        object("rbac.authorization.k8s.io/v1 RoleBinding", &format!("{namespace}/{tenant}-reconciler"), 120, binding),
-        applied(
-            api,
-            &format!("{namespace}/apps"),
-            &format!("{tenant}-apps"),
-            &format!("./{namespace}"),
-            workload(namespace, "web"),
+/// Returns the revision. Without Git installed the demo still opens, and a move says what it lacks.
+pub fn write_checkout(root: &Path, label: &str) -> Result<String> {
+    let mut files = vec![
+        ("clusters/eu/tenants.yaml".to_owned(), sync("tenants", "tenants")),
+        (
+            "clusters/us/tenants.yaml".into(),
+            sync("tenants", "us/tenants") + &sync("infrastructure", "us/infrastructure"),
         ),
-    ]
+        // Two Kustomizations render this Namespace.
+        (
+            "us/infrastructure/shop.yaml".into(),
+            format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n  labels:\n    {label}: blue\n"),
+        ),
+    ];
+    for (folder, tenant, systems) in [
+        ("tenants", "blue", &["search", "shop"][..]),
+        ("tenants", "green", &["crm"]),
+        ("tenants", "pay", &["ledger"]),
+        ("us/tenants", "blue", &["shop"]),
+    ] {
+        let fill = |template: &str, name| {
+            template.replace("$LABEL", label).replace("$TENANT", tenant).replace("$NAME", name).replace("$URL", URL)
+        };
+        let listed: String = systems.iter().map(|name| format!("  - {name}.yaml\n")).collect();
+        files.push((
+            format!("{folder}/{tenant}-team/kustomization.yaml"),
+            format!("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n{listed}"),
+        ));
+        for name in systems {
+            files.extend([
+                (format!("{folder}/{tenant}-team/{name}.yaml"), fill(SYSTEM, name)),
+                (format!("apps/{name}/web.yaml"), fill(WORKLOAD, name)),
+            ]);
+        }
+    }
+    for (path, content) in files.iter().map(|(path, content)| (root.join(path), content)) {
+        let written =
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
+        written.map_err(|error| Error::Failed(format!("{}: {error}", path.display())))?;
+    }
+    let checkout = Checkout { root: root.into() };
+    let setup = [
+        "init --quiet",
+        "config commit.gpgSign false",
+        "add .",
+        "-c user.name=demo -c user.email=demo@example.com commit --quiet --no-verify --message=Start",
+    ];
+    let committed = setup.iter().try_for_each(|line| checkout.git(&line.split(' ').collect::<Vec<_>>()).map(drop));
+    Ok(format!("main@sha1:{}", committed.and_then(|()| checkout.head()).unwrap_or_default()))
 }
 
-pub fn plant_eu(api: &Api, label: &str) {
+/// Plants a cluster as Flux would have left it long ago.
+pub fn plant(api: &Api, root: &Path, cluster: &str, revision: &str) -> Result<()> {
     api.plant(object("v1 Namespace", "flux-system", 400, json!({})));
-    let systems = [("blue", "shop"), ("blue", "search"), ("green", "crm"), ("pay", "ledger")];
-    let tenants = systems.iter().flat_map(|(tenant, namespace)| system(api, label, tenant, namespace)).collect();
-    api.plant(applied(api, "flux-system/tenants", "platform", "./tenants", tenants));
+    api.plant(object(
+        "source.toolkit.fluxcd.io/v1 GitRepository",
+        "flux-system/platform",
+        400,
+        json!({"spec": {"url": URL}}),
+    ));
+    let top = serde_saphyr::from_str(&sync("flux-system", &format!("clusters/{cluster}")))
+        .map_err(|error| Error::Failed(error.to_string()))?;
+    grow(api, &Tree::read(root)?, top, revision).map_err(Error::Failed)
 }
 
-pub fn plant_us(api: &Api, label: &str) {
-    api.plant(object("v1 Namespace", "flux-system", 400, json!({})));
-    let shop = system(api, label, "blue", "shop");
-    api.plant(applied(api, "flux-system/infrastructure", "platform", "./infrastructure", shop[..1].to_vec()));
-    api.plant(applied(api, "flux-system/tenants", "platform", "./tenants/us", shop));
+fn grow(api: &Api, tree: &Tree, mut object: Value, revision: &str) -> Result<(), String> {
+    object["metadata"]["creationTimestamp"] = days_ago(120);
+    if object["kind"] == "Kustomization" {
+        let rendered = tree.as_written(&from_value(&object)?)?;
+        object["status"] = json!({
+            "observedGeneration": 1,
+            "lastAttemptedRevision": revision,
+            "lastAppliedRevision": revision,
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "inventory": inventory_of(&rendered),
+        });
+        rendered.into_values().try_for_each(|child| grow(api, tree, stamped(child, &key_of(&object)), revision))?;
+    }
+    api.plant(object);
+    Ok(())
+}
 
+pub fn plant_capsule(api: &Api) {
     for (name, namespace) in [("green", "analytics"), ("violet", "labs")] {
-        let rest = json!({"spec": {"owners": [{"kind": "Group", "name": format!("{name}-team")}]}, "status": {"namespaces": [namespace]}});
+        let rest = json!({"spec": {"owners": [{"kind": "Group", "name": format!("{name}-team")}]}});
         let tenant = api.plant(object("capsule.clastix.io/v1beta2 Tenant", name, 250, rest));
         let owner = json!({"apiVersion": tenant["apiVersion"], "kind": "Tenant", "name": name, "uid": tenant["metadata"]["uid"]});
         api.plant(object(

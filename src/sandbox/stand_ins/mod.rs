@@ -2,6 +2,7 @@
 //! against the in-memory API and, in tests, against a real API server.
 
 pub mod clusternet;
+pub mod flux;
 
 use std::time::Duration;
 
@@ -47,6 +48,22 @@ impl Kube {
             "" => Api::all_with(self.0.clone(), &resource),
             _ => Api::namespaced_with(self.0.clone(), namespace, &resource),
         }
+    }
+
+    /// The same connection, impersonating a user.
+    pub fn posing_as(&self, user: &str) -> Self {
+        let (client, user) =
+            (self.0.clone(), http::HeaderValue::from_str(user).unwrap_or(http::HeaderValue::from_static("nobody")));
+        let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
+            request.headers_mut().insert("impersonate-user", user.clone());
+            let client = client.clone();
+            async move { client.send(request).await }
+        });
+        Self(Client::new(service, "default"))
+    }
+
+    pub async fn find(&self, object: &Value) -> Result<Option<Value>> {
+        self.get((text(object, "/apiVersion"), text(object, "/kind")), &key_of(object)).await
     }
 
     pub fn api_of(&self, object: &Value) -> Api<DynamicObject> {

@@ -19,6 +19,7 @@ use crate::text::Str;
 /// The server ends each watch after this long, which bounds how long a dead one can go unnoticed.
 const WATCH_SPAN: Duration = Duration::from_secs(60);
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Which objects of a resource to list.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,7 +76,11 @@ impl Cluster {
         kind: &Kind,
         scope: &Scope,
     ) -> Result<(Vec<Decoded>, String), ApiError> {
-        self.stream_list(scope.url(resource), "application/json", |bytes| kind.decode(bytes)).await
+        let (scope, accept) = match kind.only_labelled {
+            Some(label) => (scope.clone().labelled(label), METADATA_ONLY),
+            None => (scope.clone(), "application/json"),
+        };
+        self.stream_list(scope.url(resource), accept, |bytes| kind.decode(bytes)).await
     }
 
     pub async fn list_metadata(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Meta>, ApiError> {
@@ -114,10 +119,12 @@ impl Cluster {
     ) -> Result<(), ApiError> {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", version)])
+            .extend_pairs(kind.only_labelled.map(|label| ("labelSelector", label)))
             .append_pair("timeoutSeconds", &WATCH_SPAN.as_secs().to_string())
             .finish();
         let url = format!("{}?{query}", resource.path(&Key::default()));
-        let mut body = self.open(&Call::get(url)).await?.into_body();
+        let headers = kind.only_labelled.map(|_| ("accept", METADATA_EVENTS)).into_iter().collect();
+        let mut body = self.open(&Call { headers, ..Call::get(url) }).await?.into_body();
         let mut pending = Vec::new();
         while let Some(chunk) = next_chunk(&mut body, WATCH_SPAN + Duration::from_secs(5)).await? {
             for piece in chunk.split_inclusive(|byte| *byte == b'\n') {

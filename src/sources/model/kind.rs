@@ -40,6 +40,8 @@ pub struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
+    /// If set, only objects with this label are loaded, and only their metadata.
+    pub only_labelled: Option<&'static str>,
     decode_prefix: Decoder,
     decode_value: fn(&Value) -> Result<Arc<dyn Object>, String>,
 }
@@ -60,9 +62,14 @@ impl Kind {
             name,
             plural,
             namespaced,
+            only_labelled: None,
             decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
             decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
         }
+    }
+
+    pub const fn labelled(self, label: Option<&'static str>) -> Self {
+        Self { only_labelled: label, ..self }
     }
 
     pub fn named(&self, key: Key) -> ObjectRef {
@@ -153,13 +160,14 @@ macro_rules! shapes {
 /// Makes a shape with a `metadata` field the lean form of an API kind.
 #[macro_export]
 macro_rules! kind {
-    ($type:ident, $group:expr, $plural:literal, $scope:ident) => {
-        $crate::kind!($type as stringify!($type), $group, $plural, $scope);
+    ($type:ident, $group:expr, $plural:literal, $scope:ident $(, metadata where $label:expr)?) => {
+        $crate::kind!($type as stringify!($type), $group, $plural, $scope $(, metadata where $label)?);
     };
-    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident) => {
+    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, metadata where $label:expr)?) => {
         impl $crate::sources::Lean for $type {
             const KIND: &'static $crate::sources::Kind =
-                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope));
+                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope))
+                    .labelled($crate::kind!(@ label $($label)?));
         }
 
         impl $crate::sources::Object for $type {
@@ -172,6 +180,8 @@ macro_rules! kind {
             }
         }
     };
+    (@ label $label:expr) => { Some($label) };
+    (@ label) => { None };
     (@ namespaced) => {
         true
     };

@@ -4,6 +4,7 @@ mod architecture;
 mod audit;
 mod clusternet;
 mod console;
+mod flux;
 mod input;
 mod parsers;
 mod screens;

@@ -6,5 +6,6 @@ mod delete;
 mod differential;
 mod enforce;
 mod intermediates;
+mod moves;
 mod ownership;
 mod sources;

@@ -18,8 +18,7 @@ use super::{Home, PATIENCE, RUNTIME};
 pub struct Console {
     app: App,
     pub terminal: Terminal<TestBackend>,
-    pub engine: Arc<Engine>,
-    pub demo: Option<Demo>,
+    _demo: Option<Demo>,
 }
 
 fn registry(home: &Home) -> Arc<Registry> {
@@ -29,8 +28,8 @@ fn registry(home: &Home) -> Arc<Registry> {
 impl Console {
     fn new(engine: Arc<Engine>, view: &'static str) -> Self {
         let theme = Theme::for_engine(&engine).unwrap();
-        let app = App::new(engine.clone(), RUNTIME.handle(), theme, Link::to(view), &[]);
-        Self { app, terminal: Terminal::new(TestBackend::new(120, 40)).unwrap(), engine, demo: None }
+        let app = App::new(engine, RUNTIME.handle(), theme, Link::to(view), &[]);
+        Self { app, terminal: Terminal::new(TestBackend::new(120, 40)).unwrap(), _demo: None }
     }
 
     pub fn on_clusters(home: &Home, registry: Arc<Registry>, clusters: Vec<Cluster>, view: &'static str) -> Self {
@@ -39,10 +38,9 @@ impl Console {
     }
 
     pub fn demo(home: &Home, view: &'static str) -> Self {
-        let registry = registry(home);
-        let demo = Demo::start(&registry, RUNTIME.handle()).unwrap();
-        let clusters = demo.clusters(&[]).unwrap();
-        Self { demo: Some(demo), ..Self::on_clusters(home, registry, clusters, view) }
+        let demo = Demo::start(Settings::load(&home.folders()).unwrap(), RUNTIME.handle()).unwrap();
+        let (registry, clusters) = (demo.registry.clone(), demo.clusters(&[]).unwrap());
+        Self { _demo: Some(demo), ..Self::on_clusters(home, registry, clusters, view) }
     }
 
     pub fn with(home: &Home, choice: Choice, view: &'static str) -> Self {
@@ -144,6 +142,23 @@ impl Console {
         self.shows("[ Confirm ]").types(name).press("tab enter")
     }
 
+    /// Approves every stage, to the operation's end.
+    #[track_caller]
+    pub fn finish(&mut self, name: &str) -> &mut Self {
+        loop {
+            let screen = self
+                .until("a question or the end", |it| {
+                    it.contains("▌[ ") || it.contains("› result") || it.contains("› what")
+                })
+                .screen();
+            if !screen.contains("[ Confirm ]") {
+                assert!(screen.contains("✓ Done"), "{screen}");
+                return self;
+            }
+            self.confirm(if screen.contains("Type ") { name } else { "" });
+        }
+    }
+
     #[track_caller]
     pub fn until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> &mut Self {
         let start = Instant::now();
@@ -180,6 +195,7 @@ impl Console {
             "00000000-0000-0000-0000-000000000000",
         );
         settings.add_filter(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "2000-01-01T00:00:00Z");
+        settings.add_filter(r"/\S*tenure-demo-\w+ *", "CHECKOUT ");
         let screen = self.hides("loading").screen();
         settings.bind(|| insta::assert_snapshot!(name, screen));
         self

@@ -1,4 +1,5 @@
 mod console;
+pub mod gitops;
 mod home;
 pub mod objects;
 mod plane;

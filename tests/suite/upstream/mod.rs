@@ -1,5 +1,7 @@
 //! Tests on public CRDs and samples, which are kept outside the project in `../shared/upstream`.
 
+mod flux;
+
 use std::path::PathBuf;
 
 use crate::support::objects::*;

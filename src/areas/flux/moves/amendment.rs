@@ -1,0 +1,194 @@
+//! One change to one object, whether it is made in the cluster or in Git.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::areas::flux::repo::{Edit, value_at};
+use crate::areas::flux::{Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
+use crate::areas::tenancy::rbac::Subject;
+use crate::engine::{Live, Registry, Result, reference_of, to_yaml};
+use crate::sources::{Key, Lean, ObjectRef, Whole};
+
+const FLUX_MANAGER: &str = "kustomize-controller";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Amendment {
+    Change {
+        object: ObjectRef,
+        edit: Edit,
+        undo: Edit,
+        /// Made in the cluster even if Flux applies the object. It lasts, as Git does not declare the field.
+        live: bool,
+    },
+    Presence {
+        manifest: Value,
+        present: bool,
+        /// It is declared beside this object, and by the same Kustomization.
+        beside: Option<ObjectRef>,
+        /// The Kustomization that declares it, failing that.
+        parent: Option<Key>,
+    },
+}
+
+pub fn strings(path: &[&str]) -> Vec<String> {
+    path.iter().map(|&key| key.into()).collect()
+}
+
+impl Amendment {
+    pub fn set(object: &Whole, path: &[&str], value: impl Serialize) -> Self {
+        Self::set_from(object.reference(), path, value_at(&object.json, &strings(path)), value)
+    }
+
+    pub fn set_from(object: ObjectRef, path: &[&str], old: &Value, new: impl Serialize) -> Self {
+        let field = |value| Edit::Field { path: strings(path), value };
+        Self::Change { object, edit: field(json!(new)), undo: field(old.clone()), live: false }
+    }
+
+    pub fn unbind(binding: ObjectRef, subject: &Subject) -> Self {
+        let item = |present| Edit::Item { list: "subjects".into(), item: json!(subject), present };
+        Self::Change { object: binding, edit: item(false), undo: item(true), live: false }
+    }
+
+    pub fn in_cluster(mut self) -> Self {
+        if let Self::Change { live, .. } = &mut self {
+            *live = true;
+        }
+        self
+    }
+
+    pub fn inverse(&self) -> Self {
+        match self.clone() {
+            Self::Change { object, edit, undo, live } => Self::Change { object, edit: undo, undo: edit, live },
+            Self::Presence { manifest, present, beside, parent } => {
+                Self::Presence { manifest, present: !present, beside, parent }
+            }
+        }
+    }
+
+    pub fn object(&self) -> ObjectRef {
+        match self {
+            Self::Change { object, .. } => object.clone(),
+            Self::Presence { manifest, .. } => reference_of(manifest),
+        }
+    }
+
+    /// The Kustomization whose Git must say it. Without one, it is made in the cluster.
+    pub fn declarer(&self, live: &Live) -> Result<Option<Whole>> {
+        let of = |object: &ObjectRef| live.find(object)?.map(|whole| managing(live, &whole)).transpose();
+        match self {
+            Self::Change { live: true, .. } => Ok(None),
+            Self::Change { object, .. } => Ok(of(object)?.flatten()),
+            Self::Presence { beside, parent, .. } => {
+                match (of(&self.object())?, beside.as_ref().map(of).transpose()?.flatten()) {
+                    (Some(own), _) | (None, Some(own)) => Ok(own),
+                    (None, None) => Ok(parent
+                        .as_ref()
+                        .map(|key| live.find(&Kustomization::KIND.named(key.clone())))
+                        .transpose()?
+                        .flatten()),
+                }
+            }
+        }
+    }
+
+    /// Whether the cluster shows it. If Git must say it, the same edit made by hand does not count: Flux would revert it.
+    pub fn is_shown(&self, live: &Live, by_git: bool) -> Result<bool> {
+        Ok(match (self, live.find(&self.object())?) {
+            (Self::Change { .. }, None) => true,
+            // Git has let go of the field. What is left of it is someone's own edit.
+            (Self::Change { edit: Edit::Field { path, value: Value::Null }, .. }, Some(object))
+                if by_git && flux_owns(&object, path) == Some(false) =>
+            {
+                true
+            }
+            (Self::Change { edit, .. }, Some(object)) => {
+                edit.holds_in(&object.json) && (!by_git || is_gits_doing(edit, &object))
+            }
+            (Self::Presence { present, .. }, None) => !present,
+            (Self::Presence { present: true, .. }, Some(_)) => true,
+            // What Git has dropped but Flux did not prune is left for a later stage.
+            (Self::Presence { present: false, .. }, Some(object)) => by_git && managing(live, &object)?.is_none(),
+        })
+    }
+
+    /// The edit in words, exact enough to be made by hand.
+    pub fn describe(&self, registry: &Registry) -> Vec<String> {
+        let object = self.object();
+        match self {
+            Self::Change { edit: Edit::Field { path, value: Value::Null }, .. } => {
+                vec![format!("{object}: remove {}", path.join("."))]
+            }
+            Self::Change { edit: Edit::Field { path, value }, .. } => {
+                vec![format!("{object}: set {} to {value}", path.join("."))]
+            }
+            Self::Change { edit: Edit::Item { list, item, present }, .. } => {
+                vec![format!("{object}: {} {list}: {item}", if *present { "add to" } else { "remove from" })]
+            }
+            Self::Presence { present: false, .. } => vec![format!("{object}: remove it")],
+            Self::Presence { manifest, .. } => {
+                let yaml = to_yaml(&registry.redact(manifest));
+                std::iter::once(format!("{object}: add it"))
+                    .chain(yaml.lines().map(|line| format!("    {line}")))
+                    .collect()
+            }
+        }
+    }
+}
+
+/// The Kustomization that puts this object back when it is changed.
+pub fn managing(live: &Live, object: &Whole) -> Result<Option<Whole>> {
+    let Some(key) = applier(&object.meta).filter(|_| !is_skipped(&object.meta)) else { return Ok(None) };
+    let Some(parent) = live.find(&Kustomization::KIND.named(key.clone()))? else { return Ok(None) };
+    let inventory = live.once(format!("inventory {key}"), || {
+        Ok(parent.read::<Kustomization>()?.objects().collect::<std::collections::HashSet<_>>())
+    })?;
+    Ok(inventory.contains(&object.reference()).then_some(parent))
+}
+
+/// Whether Git declares a field, as far as field ownership tells. `None` if Flux has recorded no fields at all.
+pub fn flux_owns(object: &Whole, path: &[String]) -> Option<bool> {
+    let entries = object.json["metadata"]["managedFields"].as_array()?;
+    let applied = entries.iter().find(|entry| entry["manager"] == FLUX_MANAGER && entry["operation"] == "Apply")?;
+    Some(!path.iter().fold(&applied["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null())
+}
+
+fn is_gits_doing(edit: &Edit, object: &Whole) -> bool {
+    match edit {
+        Edit::Field { value: Value::Null, .. } => true,
+        Edit::Field { path, .. } => value_at(&object.json, path).is_null() || flux_owns(object, path) != Some(false),
+        Edit::Item { list, .. } => {
+            object.json[list].is_null() || flux_owns(object, std::slice::from_ref(list)) != Some(false)
+        }
+    }
+}
+
+/// An object as it would be written in Git: without what the server, Flux and tenure have added.
+pub fn manifest_of(object: &Whole) -> Value {
+    let own = |labels: &crate::sources::Labels| {
+        let is_added = |key: &str| {
+            [OWNER_NAME, OWNER_NAMESPACE].contains(&key)
+                || key.starts_with("tenure.dev/")
+                || key.starts_with("reconcile.fluxcd.io/")
+        };
+        Some(Value::from_iter(labels.iter().filter(|(key, _)| !is_added(key)))).filter(|map| *map != json!({}))
+    };
+    let meta = &object.meta;
+    let mut manifest =
+        json!({"apiVersion": object.json["apiVersion"], "kind": object.json["kind"], "metadata": {"name": meta.name}});
+    let namespace = Some(&meta.namespace).filter(|name| !name.is_empty());
+    json_patch::merge(
+        &mut manifest,
+        &json!({"metadata": {"namespace": namespace, "labels": own(&meta.labels), "annotations": own(&meta.annotations)}}),
+    );
+    for (field, value) in object
+        .json
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(field, _)| !["metadata", "status", "secrets"].contains(&field.as_str()))
+    {
+        manifest[field] = value.clone();
+    }
+    manifest
+}

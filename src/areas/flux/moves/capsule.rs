@@ -1,0 +1,62 @@
+//! A Capsule namespace changes label and owner in one patch. Capsule skips the target's limits for an admin's move,
+//! so they are checked here.
+
+use serde_json::json;
+
+use super::amendment::{Amendment, flux_owns, strings};
+use crate::areas::tenancy::{CAPSULE, CAPSULE_LABEL, CapsuleTenant};
+use crate::engine::{Live, Result};
+use crate::refuse;
+use crate::sources::{Key, Lean, Scope, Whole};
+
+pub fn relabelling(live: &Live, namespaces: &[Whole], to: &str) -> Result<Vec<Amendment>> {
+    let is_capsules =
+        |it: &&Whole| it.meta.labels.get(CAPSULE_LABEL).is_some() || it.meta.owner(CAPSULE, "Tenant").is_some();
+    let moved: Vec<&Whole> = namespaces.iter().filter(is_capsules).collect();
+    if moved.is_empty() {
+        return Ok(Vec::new());
+    }
+    let whole = live.require(&CapsuleTenant::KIND.named(Key::global(to)))?;
+    let CapsuleTenant { spec, metadata, .. } = whole.read()?;
+    let held = live.list_metadata("", "Namespace", &Scope::default().labelled(format!("{CAPSULE_LABEL}={to}")))?.len();
+    if spec.cordoned || metadata.is_terminating() {
+        refuse!("Capsule Tenant {to} is cordoned or being deleted");
+    }
+    if let Some(quota) = spec.namespace_options.quota.filter(|quota| held + moved.len() > *quota) {
+        refuse!("Capsule Tenant {to} has {held} of its quota of {quota} namespaces; raise the quota first");
+    }
+    let configurations = live.list_whole(CAPSULE, "CapsuleConfiguration", &Scope::default())?;
+    let needs_prefix = spec
+        .force_tenant_prefix
+        .unwrap_or(configurations.iter().any(|it| it.json["spec"]["forceTenantPrefix"] == true));
+
+    let mut amendments = Vec::new();
+    for namespace in moved {
+        let (name, label) = (&namespace.meta.name, ["metadata", "labels", CAPSULE_LABEL]);
+        if needs_prefix && !name.starts_with(&format!("{to}-")) {
+            refuse!(
+                "Capsule Tenant {to} wants its namespaces to start with {to}-, and {name} cannot be renamed without recreating it; lift forceTenantPrefix for {to}"
+            );
+        }
+        if flux_owns(namespace, &strings(&label)) == Some(true) {
+            refuse!(
+                "Git declares {CAPSULE_LABEL} on {name}, but must change with an owner that only the cluster knows. Mark the Namespace kustomize.toolkit.fluxcd.io/reconcile: disabled in Git first"
+            );
+        }
+        let others = namespace.json["metadata"]["ownerReferences"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|owner| owner["kind"] != "Tenant");
+        let owner = json!({"apiVersion": whole.json["apiVersion"], "kind": "Tenant", "name": to, "uid": metadata.uid});
+        let owners: Vec<_> = others.chain([&owner]).collect();
+        amendments.extend(
+            [
+                Amendment::set(namespace, &label, to),
+                Amendment::set(namespace, &["metadata", "ownerReferences"], owners),
+            ]
+            .map(Amendment::in_cluster),
+        );
+    }
+    Ok(amendments)
+}

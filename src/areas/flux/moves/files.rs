@@ -1,0 +1,254 @@
+//! Making amendments in checkouts. An edit is kept only if rendering shows that it does what it should and no more.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::amendment::Amendment;
+use crate::areas::flux::Kustomization;
+use crate::areas::flux::repo::{Declaration, Edit, Outcome, Rendered, Tree, clean, has_kustomize, repository_id};
+use crate::engine::{Live, Plan, Result, Step, Tone};
+use crate::refuse;
+use crate::sources::{Checkout, Commit, ObjectRef, Whole, from_value};
+use crate::text::some_of;
+
+pub struct Checkouts {
+    trees: Vec<Tree>,
+    /// Edited files outside their Kustomization's own path.
+    shared: Vec<PathBuf>,
+    /// What is shared with other clusters is patched in this one's overlay, not edited.
+    pub this_cluster_only: bool,
+}
+
+/// A Kustomization and the folder of it that objects leave or enter.
+pub struct Place<'a> {
+    pub manifest: &'a Value,
+    pub folder: PathBuf,
+}
+
+fn render(tree: &Tree, manifest: &Value) -> Outcome<Rendered> {
+    Ok(tree.render(manifest)?.unwrap_or_default())
+}
+
+/// Rendering gives cluster-scoped objects the overlay's namespace too.
+fn is_same(rendered: &ObjectRef, object: &ObjectRef) -> bool {
+    (&rendered.group, &rendered.kind, &rendered.key.name) == (&object.group, &object.kind, &object.key.name)
+        && (object.key.namespace.is_empty() || rendered.key.namespace == object.key.namespace)
+}
+
+fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
+    let differing =
+        expected.keys().chain(actual.keys()).unique().filter(|object| expected.get(object) != actual.get(object));
+    let describe = |object: &ObjectRef| match (expected.contains_key(object), actual.contains_key(object)) {
+        (true, true) => format!("{object} would be rendered differently"),
+        (true, false) => format!("{object} would no longer be rendered"),
+        _ => format!("{object} would be new"),
+    };
+    Some(some_of(differing.map(describe))).filter(|text| !text.is_empty()).map_or(Ok(()), Err)
+}
+
+impl Checkouts {
+    pub fn open(roots: &[PathBuf]) -> Result<Self> {
+        // A colleague who resumes has no such folder, and is shown the edits instead.
+        let trees = roots.iter().filter(|root| root.is_dir()).map(|root| Tree::read(root)).try_collect()?;
+        Ok(Self { trees, shared: Vec::new(), this_cluster_only: false })
+    }
+
+    /// The checkout of a Kustomization's source: by its remote, or else by what it declares.
+    pub fn of(&self, live: &Live, kustomization: &Kustomization) -> Outcome<usize> {
+        let source = live.find(&kustomization.source()).ok().flatten();
+        let url = source.and_then(|source| source.json["spec"]["url"].as_str().map(repository_id));
+        let applied = kustomization.objects().collect_vec();
+        let mut scores = Vec::new();
+        for tree in &self.trees {
+            let remotes = Checkout { root: tree.root.clone() }.remote_urls();
+            let is_remote = remotes
+                .iter()
+                .map(|it| repository_id(it))
+                .chain([repository_id(&tree.root.to_string_lossy())])
+                .any(|it| Some(it) == url);
+            let declares =
+                tree.declarations(kustomization)?.iter().any(|it| applied.iter().any(|object| it.is_of(object)));
+            scores.push((declares, is_remote));
+        }
+        match scores.iter().position_max().filter(|best| scores[*best] != (false, false)) {
+            Some(best) => Ok(best),
+            None if self.trees.is_empty() => Err("no --repo was given".into()),
+            None => Err("no --repo holds it".into()),
+        }
+    }
+
+    pub fn amend(&mut self, live: &Live, declarer: &Whole, amendment: &Amendment) -> Outcome<()> {
+        let kustomization: Kustomization = from_value(&declarer.json)?;
+        let index = self.of(live, &kustomization)?;
+        let (mut tree, object, root) =
+            (self.trees[index].clone(), amendment.object(), clean(&*kustomization.spec.path));
+        let declarations = tree.declarations(&kustomization)?;
+        let find = |object: &ObjectRef| declarations.iter().find(|it| it.is_of(object));
+        let is_off_limits = |it: &Declaration| self.this_cluster_only && self.trees[index].is_shared(it);
+        match (amendment, find(&object)) {
+            (Amendment::Change { edit: edit @ Edit::Field { path, .. }, .. }, Some(found)) if is_off_limits(found) => {
+                let change = (!edit.holds_in(&found.content)).then(|| edit.merge_patch(&found.content));
+                tree.patch_in_overlay(&root, found, path.last().map_or("", String::as_str), change)?;
+            }
+            (Amendment::Presence { present, .. }, Some(found)) if is_off_limits(found) => {
+                tree.patch_in_overlay(&root, found, "$patch", (!present).then(|| json!({"$patch": "delete"})))?;
+            }
+            (Amendment::Change { edit, .. }, Some(found)) => tree.edit(&found.file, found.index, edit)?,
+            (Amendment::Change { .. }, None) => return Err("no file declares it".into()),
+            (Amendment::Presence { present: false, .. }, Some(found)) => _ = tree.undeclare(found)?,
+            (Amendment::Presence { manifest, present: true, beside, .. }, None) => {
+                let own_file = root
+                    .join(format!("{}-{}.yaml", object.kind, object.key.name).to_lowercase().replace([':', '/'], "-"));
+                let neighbour = beside.as_ref().and_then(find).filter(|it| !is_off_limits(it));
+                tree.declare(neighbour.map_or(&own_file, |it| &it.file), manifest, &live.registry().redact(manifest))?;
+                if neighbour.is_none() {
+                    tree.enlist(&own_file, &root, &root)?;
+                }
+            }
+            (Amendment::Presence { .. }, _) => {}
+        }
+        if tree.edits.is_empty()
+            && self.trees[index].edits.is_empty()
+            && amendment.is_shown(live, true).unwrap_or(false)
+        {
+            return Ok(());
+        }
+
+        let (mut before, mut after) = (render(&self.trees[index], &declarer.json)?, render(&tree, &declarer.json)?);
+        before.retain(|it, _| !is_same(it, &object));
+        let amended = after.extract_if(.., |it, _| is_same(it, &object)).next().map(|(_, content)| content);
+        differences(&before, &after)?;
+        let took_effect = match amendment {
+            Amendment::Change { edit, .. } => amended.is_some_and(|content| edit.holds_in(&content)),
+            Amendment::Presence { present, .. } => amended.is_some() == *present,
+        };
+        if !took_effect {
+            return Err("a patch or overlay overrides its file".into());
+        }
+        self.shared.extend(
+            tree.edits
+                .keys()
+                .filter(|path| !path.starts_with(&root) && !self.trees[index].edits.contains_key(*path))
+                .cloned(),
+        );
+        self.trees[index] = tree;
+        Ok(())
+    }
+
+    /// Moves the objects' declarations within one checkout. They must render exactly as before, and all else too.
+    pub fn relocate(
+        &mut self,
+        index: usize,
+        from: &Place,
+        to: &Place,
+        objects: &[ObjectRef],
+        from_retires: bool,
+    ) -> Outcome<()> {
+        let (old, mut new) = (&self.trees[index], self.trees[index].clone());
+        let (source, target): (Kustomization, Kustomization) = (from_value(from.manifest)?, from_value(to.manifest)?);
+        let is_chosen = |it: &Declaration| objects.iter().any(|object| it.is_of(object));
+        let arrived = new.declarations(&target)?;
+        let is_same_parent = source.metadata.key() == target.metadata.key();
+        // What the target already declares is only taken out of the source.
+        while let Some(twice) = new.declarations(&source)?.into_iter().find(|it| {
+            !is_same_parent
+                && is_chosen(it)
+                && arrived
+                    .iter()
+                    .any(|there| there.object == it.object && there.content == it.content && there.file != it.file)
+        }) {
+            new.undeclare(&twice)?;
+        }
+        if clean(&*source.spec.path) != to.folder || is_same_parent {
+            new.relocate((&source, &from.folder), (&target, &to.folder), &is_chosen)?;
+        }
+        if !from_retires {
+            new.keep_folder(&clean(&*source.spec.path))?;
+        }
+
+        // The giver itself is among them only until it is protected.
+        let mut bereaved = old.bereaved_by(&new);
+        if let Some(own) =
+            bereaved.iter().position(|(it, _)| source.spec.prune && it.metadata.name == source.metadata.name)
+        {
+            bereaved.remove(own);
+        }
+        if let Some((other, file)) = bereaved.first() {
+            return Err(format!(
+                "Kustomization {} in {} renders them too, and its cluster would prune them",
+                other.metadata.name,
+                file.display()
+            ));
+        }
+        let mut staying = render(old, from.manifest)?;
+        if is_same_parent {
+            differences(&staying, &render(&new, from.manifest)?)?;
+        } else {
+            let leaving: Rendered =
+                staying.extract_if(.., |it, _| objects.iter().any(|object| is_same(it, object))).collect();
+            differences(&render(old, to.manifest)?.into_iter().chain(leaving).collect(), &render(&new, to.manifest)?)?;
+            if !from_retires {
+                differences(&staying, &render(&new, from.manifest)?)?;
+            }
+        }
+        self.trees[index] = new;
+        Ok(())
+    }
+
+    /// The folder of `from`'s that holds an object, and its sibling for `to`, where folders are named for tenants.
+    pub fn tenant_folders(
+        &self,
+        index: usize,
+        parent: &Kustomization,
+        object: &ObjectRef,
+        rename: &dyn Fn(&str) -> Option<String>,
+    ) -> Option<(PathBuf, PathBuf)> {
+        let tree = &self.trees[index];
+        let file = tree.declarations(parent).ok()?.into_iter().find(|it| it.is_of(object))?.file;
+        let sibling =
+            |folder: &Path| Some((folder.to_owned(), folder.with_file_name(rename(folder.file_name()?.to_str()?)?)));
+        file.ancestors().skip(1).filter_map(sibling).find(|(_, sibling)| tree.exists(sibling))
+    }
+
+    pub fn commit(&self, message: &str, plan: &mut Plan) -> Result<()> {
+        for tree in self.trees.iter().filter(|tree| !tree.edits.is_empty()) {
+            let checkout = Checkout { root: tree.root.clone() };
+            let uncommitted = checkout.uncommitted()?;
+            if !uncommitted.is_empty() {
+                refuse!(
+                    "{} has uncommitted work in {}; commit or stash it first",
+                    tree.root.display(),
+                    some_of(uncommitted)
+                );
+            }
+            let commit = Commit {
+                base: checkout.head()?,
+                checkout,
+                message: message.into(),
+                files: tree.edits.clone().into_iter().collect(),
+            };
+            plan.steps.push(Step::Commit(commit, tree.account.join("\n")));
+            plan.note(
+                Tone::Unknown,
+                "Not rendered",
+                (!has_kustomize())
+                    .then_some("Neither kustomize nor kubectl is installed, so patches were not checked."),
+            );
+        }
+        plan.note(
+            Tone::Warn,
+            "Shared files: any other cluster that uses them changes too",
+            self.shared.iter().map(|path| path.display()),
+        );
+        Ok(())
+    }
+
+    /// What to add to the news that Git is awaited.
+    pub fn reminder(&self) -> String {
+        let unpushed =
+            self.trees.iter().filter(|tree| !tree.edits.is_empty() || Checkout { root: tree.root.clone() }.is_ahead());
+        unpushed.map(|tree| format!("; push {}", tree.root.display())).collect()
+    }
+}

@@ -1,0 +1,316 @@
+//! `kustomization handover`, and the job that both moves are.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::amendment::{Amendment, manifest_of};
+use super::baseline::{Baseline, check_calm, with_applied};
+use super::files::Checkouts;
+use super::journey::{Journey, Leg};
+use super::transfer::{Side, Transfer};
+use super::{Repos, access};
+use crate::areas::flux::repo::clean;
+use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
+use crate::areas::tenancy::rbac::Subject;
+use crate::areas::tenancy::{Namespace, RoleBinding};
+use crate::engine::{Form, Live, Operation, Result, Row, Section, Tone, World};
+use crate::sources::{Key, Kind, Lean, ObjectRef, Scope, Source, Whole, from_value};
+use crate::text::{Str, some_of};
+use crate::{misuse, refuse};
+
+/// Pass a Kustomization's objects to another, existing or new, with nothing recreated
+#[derive(clap::Args)]
+pub struct HandOver {
+    /// The Kustomization that has the objects now
+    name: String,
+    /// Its namespace, if it is not the context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The one that takes them; it is created if it does not exist
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    to: String,
+    /// Only this object; repeatable. Without it all go, and the giver is removed
+    #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
+    only: Vec<String>,
+    /// The path of a new taker, if not the giver's
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// The service account of a new taker
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
+    #[command(flatten)]
+    repos: Repos,
+}
+
+impl Operation for HandOver {
+    const NAME: &'static str = "kustomization handover";
+    const EXAMPLE: &'static str =
+        "tenure kustomization handover shop -n blue --to green/apps --repo ~/fleet --confirm shop";
+    const MARKS: Option<&'static Kind> = Some(Kustomization::KIND);
+    type Job = Journey;
+
+    fn offer(rows: &[&Row]) -> Option<Form> {
+        let [row] = rows else { return None };
+        Kustomization::KIND
+            .describes(&row.object)
+            .then(|| Form::default().with("name", &row.object.key.name).with("namespace", &row.object.key.namespace))
+    }
+
+    fn suggest(field: &str, form: &Form, _: &World, source: &Source) -> Vec<String> {
+        let giver = Key::parse(form.value("name"), form.value("namespace"));
+        match field {
+            "name" | "to" => source
+                .all::<Kustomization>()
+                .map(|it| it.metadata.key())
+                .filter(|key| *key != giver)
+                .map(|key| key.to_string())
+                .collect(),
+            "only" => source
+                .get::<Kustomization>(&giver)
+                .iter()
+                .flat_map(|it| it.objects())
+                .map(|it| format!("{}/{}", it.kind, it.key))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn begin(self, live: &Live) -> Result<Journey> {
+        let key = Key::parse(&self.name, self.namespace.as_deref().unwrap_or(&live.cluster().default_namespace));
+        let whole = live.require(&Kustomization::KIND.named(key.clone()))?;
+        let (giver, to): (Kustomization, _) = (whole.read()?, Key::parse(&self.to, &key.namespace));
+        if to == key {
+            misuse!("{key} cannot hand over to itself");
+        }
+        let objects = live.find_all(&self.chosen(&giver)?)?;
+        let from = Side::of(live, &whole, self.only.is_empty())?;
+        let existing = live.find(&Kustomization::KIND.named(to.clone()))?;
+        let taker_side = match &existing {
+            Some(_) if self.path.is_some() || self.service_account.is_some() => {
+                misuse!("{to} exists; --path and --service-account are for a new one")
+            }
+            Some(taker) => Side::of(live, taker, false)?,
+            None => self.new_taker(live, &from, &giver, &to)?,
+        };
+        let transfer = Transfer { from, to: taker_side, objects: objects.iter().map(Whole::reference).collect() };
+        let taker_json =
+            existing.as_ref().map_or_else(|| transfer.taker_manifest(Some(&whole)), |it| Ok(it.json.clone()))?;
+        let taker: Kustomization = from_value(&taker_json).map_err(crate::engine::Error::Failed)?;
+
+        let repos = self.repos.roots(live)?;
+        check_adoptable(&giver, &taker, &objects, transfer.from.transient)?;
+        let untouched = with_applied(live, objects.clone())?;
+        check_calm(live, &[&untouched[..], std::slice::from_ref(&whole)].concat(), &[&giver, &taker])?;
+        let by_hand = transfer.move_files(live, &mut Checkouts::open(&repos)?, &whole.json, &taker_json)?.err();
+        let grants = grants(live, &giver, &taker, &objects)?;
+
+        let dependents = live.list_whole(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
+        let depends = |it: &&Whole| {
+            let named = |on: &Value| {
+                Key::new(
+                    on["namespace"].as_str().unwrap_or(&it.meta.namespace),
+                    on["name"].as_str().unwrap_or_default(),
+                )
+            };
+            transfer.from.transient
+                && it.json["spec"]["dependsOn"].as_array().is_some_and(|all| all.iter().any(|on| named(on) == key))
+        };
+        let impact = vec![
+            Section::new(Tone::Plain, format!("Relabelled for {to}"), &transfer.objects),
+            Section::new(Tone::Good, "Access gained", grants.iter().map(access::grant_line)),
+            Section::new(
+                Tone::Warn,
+                "Removed at the end, taking nothing along",
+                transfer.from.transient.then(|| whole.reference()),
+            ),
+            Section::new(
+                Tone::Warn,
+                format!("Will wait for {key} until their dependsOn names {to}"),
+                dependents.iter().filter(depends).map(Whole::reference),
+            ),
+            Section::new(Tone::Unknown, "Not checked: that the taker renders them unchanged", by_hand),
+        ];
+        let mut legs = Vec::new();
+        if let Some(account) = account_of(&taker) {
+            legs.push(Leg::Amend { title: format!("Give {account} its rights"), amendments: grants });
+            legs.push(Leg::Rights { account, objects: transfer.objects.clone() });
+        }
+        legs.push(Leg::Transfer(transfer.into()));
+        let title =
+            format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
+        Ok(Journey {
+            title,
+            target: whole.reference(),
+            repos,
+            legs,
+            baseline: Baseline::of(&untouched),
+            impact,
+            is_undo: false,
+        })
+    }
+}
+
+impl HandOver {
+    fn chosen(&self, giver: &Kustomization) -> Result<Vec<ObjectRef>> {
+        let applied = giver.objects().collect_vec();
+        if applied.is_empty() {
+            refuse!("{} has applied nothing, so there is nothing to hand over", giver.metadata.key());
+        }
+        let pick = |text: &String| {
+            let (kind, name) = text.split_once('/').unwrap_or_default();
+            let is_meant = |it: &&ObjectRef| {
+                it.kind.eq_ignore_ascii_case(kind) && (it.key.name == name || it.key.to_string() == name)
+            };
+            match applied.iter().filter(is_meant).exactly_one() {
+                Ok(object) => Ok(object.clone()),
+                Err(_) => misuse!(
+                    "--only {text} must name one of: {}",
+                    some_of(applied.iter().map(|it| format!("{}/{}", it.kind, it.key)))
+                ),
+            }
+        };
+        if self.only.is_empty() { Ok(applied) } else { self.only.iter().map(pick).try_collect() }
+    }
+
+    /// The giver's twin, under another name.
+    fn new_taker(&self, live: &Live, from: &Side, giver: &Kustomization, to: &Key) -> Result<Side> {
+        let home = live.require(&Namespace::KIND.named(Key::global(&to.namespace)))?;
+        if self.path.is_none() && !self.only.is_empty() {
+            misuse!("{to} does not exist, and a new taker of some objects needs a --path of its own");
+        }
+        let mut manifest = from.manifest.clone();
+        let (label, path) = (
+            live.settings().tenancy.label.as_str(),
+            self.path.as_ref().map(|path| format!("./{}", clean(path).display())),
+        );
+        json_patch::merge(&mut manifest, &json!({"metadata": {"name": to.name, "namespace": to.namespace}}));
+        let spec = &mut manifest["spec"];
+        spec["path"] = path.as_deref().unwrap_or(&giver.spec.path).into();
+        if let Some(account) = &self.service_account {
+            spec["serviceAccountName"] = account.as_str().into();
+        }
+        if to.namespace != giver.metadata.namespace {
+            let exists = |kind: &str, name: &str| {
+                Result::<_>::Ok(live.find(&ObjectRef::new("", kind, Key::new(&to.namespace, name)))?.is_some())
+            };
+            // Under lockdown a source must be in its Kustomization's namespace, so an equal one there is preferred.
+            let source = giver.source();
+            let theirs = live.find(&source)?.map(|it| it.json["spec"].clone()).unwrap_or_default();
+            let local = live.list_whole(&source.group, &source.kind, &Scope::within(&to.namespace))?;
+            let local =
+                local.iter().find(|it| ["url", "ref"].iter().all(|field| it.json["spec"][field] == theirs[field]));
+            spec["sourceRef"] = local.map_or(
+                json!({"kind": source.kind, "name": source.key.name, "namespace": source.key.namespace}),
+                |it| json!({"kind": source.kind, "name": it.meta.name}),
+            );
+            if self.service_account.is_none() && !giver.spec.service_account_name.is_empty() {
+                match home.meta.labels.get(label) {
+                    Some(tenant) if exists("ServiceAccount", tenant)? => spec["serviceAccountName"] = tenant.into(),
+                    _ => misuse!("say which account {to} runs as, with --service-account"),
+                }
+            }
+            let inputs = spec["postBuild"]["substituteFrom"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|it| (it["kind"].as_str(), it["name"].as_str()));
+            for (kind, name) in inputs
+                .chain([(Some("Secret"), spec["decryption"]["secretRef"]["name"].as_str())])
+                .filter_map(|(kind, name)| kind.zip(name))
+            {
+                if !exists(kind, name)? {
+                    refuse!(
+                        "{to} would render differently without {kind} {name}; put it into namespace {} first",
+                        to.namespace
+                    );
+                }
+            }
+            for on in spec
+                .get_mut("dependsOn")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+                .filter(|on| on["namespace"].is_null())
+            {
+                on["namespace"] = json!(giver.metadata.namespace);
+            }
+            if manifest["metadata"]["labels"][label].is_string() {
+                json_patch::merge(
+                    &mut manifest,
+                    &json!({"metadata": {"labels": {label: home.meta.labels.get(label)}}}),
+                );
+            }
+        }
+        let folder = clean(manifest["spec"]["path"].as_str().unwrap_or_default());
+        Ok(Side { manifest, transient: true, folder, ..from.clone() })
+    }
+}
+
+fn account_of(kustomization: &Kustomization) -> Option<Subject> {
+    let name: &Str = &kustomization.spec.service_account_name;
+    (!name.is_empty()).then(|| Subject::service_account(&kustomization.metadata.namespace, name))
+}
+
+pub fn check_adoptable(giver: &Kustomization, taker: &Kustomization, objects: &[Whole], retires: bool) -> Result<()> {
+    let (from, to, target) = (giver.metadata.key(), taker.metadata.key(), &taker.spec.target_namespace);
+    if giver.is_remote() || taker.is_remote() {
+        refuse!(
+            "a Kustomization with kubeConfig applies to another cluster, where nothing could be verified from here"
+        );
+    }
+    if let Some(stopped) =
+        [Some(taker), Some(giver).filter(|_| !retires)].into_iter().flatten().find(|it| it.spec.suspend)
+    {
+        refuse!("{} is suspended, so it would never take or let go; resume it first", stopped.metadata.key());
+    }
+    for object in objects {
+        let (reference, meta) = (object.reference(), &object.meta);
+        let home = if reference.kind == "Namespace" { &meta.name } else { &meta.namespace };
+        if !target.is_empty() && !home.is_empty() && home != target {
+            refuse!(
+                "{to} has targetNamespace {target}, so {reference} would be recreated there; no object can change its namespace. \
+                 Hand over to a Kustomization without one, or give the whole namespace away with `tenure namespace move {home}`"
+            );
+        }
+        if is_skipped(meta) || has_marker(meta, "ssa", "IfNotPresent") {
+            refuse!(
+                "Flux skips {reference} because of its reconcile or ssa marker, so it would never be adopted; remove the marker first"
+            );
+        }
+        if applier(meta).as_ref() != Some(&from) {
+            refuse!("{reference} is in the inventory of {from}, but was last applied by another; settle that first");
+        }
+        if Kustomization::KIND.describes(&reference) && [&from, &to].contains(&&reference.key) {
+            refuse!("{reference} is itself among the objects; hand the others over with --only");
+        }
+    }
+    Ok(())
+}
+
+/// The taker's account gets what the giver's has, in each namespace where it lacks rights.
+fn grants(live: &Live, giver: &Kustomization, taker: &Kustomization, objects: &[Whole]) -> Result<Vec<Amendment>> {
+    let Some(account) = account_of(taker) else { return Ok(Vec::new()) };
+    let references = objects.iter().map(Whole::reference).collect_vec();
+    let mut grants = Vec::new();
+    for lack in access::lacking(live, &account, &references)?.into_iter().unique_by(|access| access.namespace.clone()) {
+        let bindings = live.list_whole(RoleBinding::KIND.group, "RoleBinding", &Scope::within(&lack.namespace))?;
+        let is_givers = |it: &&Whole| {
+            access::subjects(it).iter().any(|subject| Some(subject.bound_in(&it.meta.namespace)) == account_of(giver))
+        };
+        let models = bindings.iter().filter(|_| !lack.namespace.is_empty()).filter(is_givers).collect_vec();
+        if models.is_empty() {
+            refuse!("{account} may not {lack}, and the giver has no binding there to copy; grant it first");
+        }
+        for model in models {
+            let mut manifest = manifest_of(model);
+            manifest["metadata"] = json!({"name": format!("{}-{}-{}", account.namespace, account.name, model.json["roleRef"]["name"].as_str().unwrap_or_default()), "namespace": lack.namespace});
+            manifest["subjects"] = json!([account]);
+            // Beside a binding that itself moves, a new one would stay behind with the giver.
+            let beside = Some(model.reference()).filter(|model| !references.contains(model));
+            grants.push(Amendment::Presence { manifest, present: true, beside, parent: None });
+        }
+    }
+    Ok(grants)
+}

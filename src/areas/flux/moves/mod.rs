@@ -1,0 +1,42 @@
+//! Moving a system between tenants with nothing recreated.
+//!
+//! A move is stages of [`amendment::Amendment`]s. Each goes to the cluster, or to Git where Flux would revert it.
+
+mod access;
+mod amendment;
+mod baseline;
+mod capsule;
+mod files;
+mod handover;
+mod impact;
+mod journey;
+mod namespace;
+mod stage;
+mod transfer;
+
+use std::path::PathBuf;
+
+pub use handover::HandOver;
+pub use namespace::Move;
+pub use transfer::SUSPENDED_BY;
+
+use crate::engine::{Live, Result};
+use crate::sources::Checkout;
+
+#[derive(clap::Args)]
+pub struct Repos {
+    /// A checkout to commit the edits to; without one they are only shown
+    #[arg(long, value_name = "DIR")]
+    repo: Vec<PathBuf>,
+}
+
+impl Repos {
+    /// Absolute, because the move may be resumed from another folder.
+    fn roots(&self, live: &Live) -> Result<Vec<PathBuf>> {
+        let folders = if self.repo.is_empty() { &live.settings().flux.checkouts } else { &self.repo };
+        Ok(folders
+            .iter()
+            .map(|folder| Checkout::open(folder).map(|checkout| checkout.root))
+            .collect::<Result<_, _>>()?)
+    }
+}

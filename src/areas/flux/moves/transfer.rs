@@ -1,0 +1,333 @@
+//! Passing objects from one Kustomization to another: protect, adopt, verify, release.
+//!
+//! Flux's runs are independent, so every state on the way is safe in any order. Undoing is the same with the sides swapped.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::amendment::{Amendment, flux_owns, managing, manifest_of, strings};
+use super::files::{Checkouts, Place};
+use super::stage::{PATIENCE, Stage};
+use crate::areas::flux::repo::{Outcome, clean};
+use crate::areas::flux::{Kustomization, applier};
+use crate::engine::{Cascade, Live, Plan, Result, reference_of};
+use crate::refuse;
+use crate::sources::{Key, ObjectRef, Whole, from_value};
+use crate::text::some_of;
+
+/// Marks a suspension as tenure's own, so that only those are lifted, and one left behind is noticed.
+pub const SUSPENDED_BY: &str = "tenure.dev/suspended-by";
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Side {
+    /// The Kustomization as it is outside the move, with secrets redacted.
+    pub manifest: Value,
+    /// It exists at one end of the move only: the giver is removed, or the taker created.
+    pub transient: bool,
+    pub parent: Option<Key>,
+    /// Git declares `spec.suspend`, and so would undo a live suspension.
+    pub suspend_in_git: bool,
+    /// Where its share of the files lies.
+    pub folder: PathBuf,
+}
+
+impl Side {
+    pub fn of(live: &Live, kustomization: &Whole, transient: bool) -> Result<Self> {
+        let parent = managing(live, kustomization)?.map(|parent| parent.meta.key());
+        let declared = flux_owns(kustomization, &strings(&["spec", "suspend"]))
+            .unwrap_or(!kustomization.json["spec"]["suspend"].is_null());
+        let folder = clean(kustomization.json["spec"]["path"].as_str().unwrap_or_default());
+        Ok(Self {
+            manifest: live.registry().redact(&manifest_of(kustomization)),
+            transient,
+            suspend_in_git: parent.is_some() && declared,
+            parent,
+            folder,
+        })
+    }
+
+    pub fn object(&self) -> ObjectRef {
+        reference_of(&self.manifest)
+    }
+
+    fn set(&self, field: &str, value: impl Serialize) -> Amendment {
+        Amendment::set_from(self.object(), &["spec", field], &Value::Null, value)
+    }
+
+    fn restore(&self, field: &str) -> Amendment {
+        self.set(field, &self.manifest["spec"][field])
+    }
+
+    /// `prune: false` covers what it stops rendering, and `Orphan` its own deletion. Neither covers the other.
+    fn disarm(&self) -> Vec<Amendment> {
+        [Some(self.set("prune", false)), self.transient.then(|| self.set("deletionPolicy", "Orphan"))]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn suspension(&self, by: Option<&str>) -> Vec<Amendment> {
+        let suspend = if by.is_some() { self.set("suspend", true) } else { self.restore("suspend") };
+        let note = Amendment::set_from(self.object(), &["metadata", "annotations", SUSPENDED_BY], &Value::Null, by);
+        vec![if self.suspend_in_git { suspend } else { suspend.in_cluster() }, note.in_cluster()]
+    }
+
+    fn presence(&self, manifest: Value, present: bool, other: &Self) -> Amendment {
+        Amendment::Presence {
+            manifest,
+            present,
+            beside: (other.parent == self.parent).then(|| other.object()),
+            parent: self.parent.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Transfer {
+    pub from: Side,
+    pub to: Side,
+    pub objects: Vec<ObjectRef>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Protect,
+    Suspend,
+    Adopt,
+    Verify,
+    Release,
+    Sweep,
+}
+
+impl Transfer {
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone(), objects: self.objects.clone() }
+    }
+
+    pub fn phases(&self) -> Vec<Phase> {
+        let all = [Phase::Protect, Phase::Suspend, Phase::Adopt, Phase::Verify, Phase::Release, Phase::Sweep];
+        all.into_iter().filter(|phase| self.from.transient || !matches!(phase, Phase::Suspend | Phase::Sweep)).collect()
+    }
+
+    pub fn title(&self, phase: Phase) -> String {
+        let (from, to) = (self.from.object().key, self.to.object().key);
+        match phase {
+            Phase::Protect => format!("Protect: stop {from} from pruning"),
+            Phase::Suspend => format!("Protect: stop {from} from applying"),
+            Phase::Adopt => format!("Adopt: let {to} apply the objects"),
+            Phase::Verify => format!("Verify that {to} owns every object"),
+            Phase::Release if self.from.transient => format!("Release: remove {from}"),
+            Phase::Release => format!("Release: let {from} prune again"),
+            Phase::Sweep => format!("Release: remove {from} if its parent left it"),
+        }
+    }
+
+    pub fn plan(&self, phase: Phase, live: &Live, repos: &[PathBuf], message: &str) -> Result<Plan> {
+        let mut stage = Stage::new(live, repos)?;
+        stage.checkouts.this_cluster_only = true;
+        let removal = self.from.presence(self.from.manifest.clone(), false, &self.to);
+        match phase {
+            Phase::Protect => stage.amend(&self.from.disarm())?,
+            Phase::Suspend => return self.suspend(live, stage, message),
+            Phase::Adopt => self.adopt(live, &mut stage)?,
+            Phase::Verify => {}
+            Phase::Release | Phase::Sweep => {
+                self.check_safe_to_release(live)?;
+                let mut amendments = vec![if self.from.transient { removal } else { self.from.restore("prune") }];
+                amendments.extend(["prune", "deletionPolicy"].map(|field| self.to.restore(field)));
+                stage.amend(&amendments)?;
+            }
+        }
+        let reminder = stage.checkouts.reminder();
+        let mut plan = stage.finish(message)?;
+        if matches!(phase, Phase::Adopt | Phase::Verify) && (plan.changes_anything() || self.unadopted(live)?.is_some())
+        {
+            let transfer = self.clone();
+            let pending =
+                move |live: &Live| Ok(transfer.unadopted(live)?.map(|why| format!("waiting for Git: {why}{reminder}")));
+            plan.wait(format!("{} owns every object", self.to.object().key), PATIENCE, pending);
+        }
+        Ok(plan)
+    }
+
+    /// The echo of a request made with the suspension proves that no older run is still active.
+    fn suspend(&self, live: &Live, mut stage: Stage, message: &str) -> Result<Plan> {
+        let (object, user) = (self.from.object(), live.identity()?.username.clone());
+        let Some(giver) = live.find(&object)? else { return stage.finish(message) };
+        let token =
+            format!("tenure-suspend-{}", giver.meta.generation + i64::from(giver.json["spec"]["suspend"] != true));
+        stage.amend(
+            &[
+                self.from.suspension(Some(&user)),
+                vec![Amendment::set(&giver, &["metadata", "annotations", REQUESTED_AT], &token).in_cluster()],
+            ]
+            .concat(),
+        )?;
+        let mut plan = stage.finish(message)?;
+        plan.wait("Flux has seen the suspension", PATIENCE, move |live| {
+            let Some(now) = live.get::<Kustomization>(&object.key)? else { return Ok(None) };
+            let echoed = now.metadata.annotations.get(REQUESTED_AT) == Some(&now.status.last_handled_reconcile_at);
+            Ok((!(now.spec.suspend && echoed))
+                .then(|| format!("kustomize-controller has not yet answered for {object}")))
+        });
+        Ok(plan)
+    }
+
+    fn adopt(&self, live: &Live, stage: &mut Stage) -> Result<()> {
+        let giver = live.find(&self.from.object())?;
+        if let Some(giver) = giver.as_ref().map(Whole::read::<Kustomization>).transpose()?
+            && (giver.spec.prune || (self.from.transient && !giver.spec.suspend))
+        {
+            refuse!(
+                "{} is no longer protected: its prune or suspend was put back. Undo this move and start again",
+                self.from.object()
+            );
+        }
+        let taker = match live.find(&self.to.object())? {
+            Some(taker) => {
+                stage.amend(&if taker.meta.annotations.get(SUSPENDED_BY).is_some() {
+                    self.to.suspension(None)
+                } else {
+                    Vec::new()
+                })?;
+                taker.json
+            }
+            None if !self.to.transient => refuse!("{} no longer exists", self.to.object()),
+            None => {
+                // Born harmless: until the release it can neither prune nor take anything along.
+                let mut manifest = self.taker_manifest(giver.as_ref())?;
+                json_patch::merge(&mut manifest, &json!({"spec": {"prune": false, "deletionPolicy": "Orphan"}}));
+                stage.amend(&[self.to.presence(manifest.clone(), true, &self.from)])?;
+                manifest
+            }
+        };
+        // A giver that never came to exist has a manifest, and perhaps files, all the same.
+        let giver_json = giver.as_ref().map_or(&self.from.manifest, |it| &it.json);
+        if let (Err(why), Some(giver), Some(_)) =
+            (self.move_files(live, &mut stage.checkouts, giver_json, &taker)?, &giver, self.unadopted(live)?)
+        {
+            let destination =
+                format!("move these unchanged to {} in the source of {}:", self.to.folder.display(), self.to.object());
+            stage.instruct(
+                giver,
+                &why,
+                std::iter::once(destination).chain(self.objects.iter().map(|it| format!("  {it}"))).collect(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The journal holds no secret, so what was redacted comes from the giver, whose twin the taker is.
+    pub fn taker_manifest(&self, giver: Option<&Whole>) -> Result<Value> {
+        let mut manifest = self.to.manifest.clone();
+        for (field, value) in manifest["spec"]
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| it.to_string().contains("<redacted>"))
+        {
+            match giver.filter(|_| self.from.manifest["spec"][field] == *value) {
+                Some(giver) => *value = giver.json["spec"][field].clone(),
+                None => refuse!(
+                    "the journal does not hold spec.{field} of {}; restore it from Git's history, then resume",
+                    self.to.object()
+                ),
+            }
+        }
+        Ok(manifest)
+    }
+
+    /// The inner error says why the files must be moved by hand.
+    pub fn move_files(
+        &self,
+        live: &Live,
+        checkouts: &mut Checkouts,
+        giver: &Value,
+        taker: &Value,
+    ) -> Result<Outcome<()>> {
+        let read = |manifest| from_value::<Kustomization>(manifest).map_err(crate::engine::Error::Failed);
+        let (from, to) = (read(giver)?, read(taker)?);
+        if !have_one_source(live, &from, &to)? {
+            return Ok(Err("the two have different sources".into()));
+        }
+        let index = match checkouts.of(live, &from).or_else(|_| checkouts.of(live, &to)) {
+            Ok(index) => index,
+            // A rename moves no file.
+            Err(why) => return Ok(if self.from.folder == self.to.folder { Ok(()) } else { Err(why) }),
+        };
+        let (from, to) = (
+            Place { manifest: giver, folder: self.from.folder.clone() },
+            Place { manifest: taker, folder: self.to.folder.clone() },
+        );
+        match checkouts.relocate(index, &from, &to, &self.objects, self.from.transient) {
+            Ok(()) => Ok(Ok(())),
+            Err(why) => refuse!("the files cannot move unchanged: {why}. Settle that in Git first"),
+        }
+    }
+
+    /// The gate. Being in an inventory proves no ownership, and labels alone flip while both sides apply.
+    fn unadopted(&self, live: &Live) -> Result<Option<String>> {
+        let (from, to) = (self.from.object().key, self.to.object().key);
+        let Some(taker) = live.get::<Kustomization>(&to)? else {
+            return Ok(Some(format!("Kustomization {to} does not exist yet")));
+        };
+        let giver = live.get::<Kustomization>(&from)?.filter(|giver| !(self.from.transient && giver.spec.suspend));
+        let (taken, kept): (HashSet<_>, HashSet<_>) =
+            (taker.objects().collect(), giver.iter().flat_map(Kustomization::objects).collect());
+        let is_adopted = |it: &Whole| {
+            applier(&it.meta).as_ref() == Some(&to)
+                && taken.contains(&it.reference())
+                && !kept.contains(&it.reference())
+        };
+        let waiting: Vec<_> =
+            live.find_all(&self.objects)?.iter().filter(|it| !is_adopted(it)).map(Whole::reference).collect();
+        if !waiting.is_empty() {
+            let failure = taker
+                .status
+                .conditions
+                .get("Ready")
+                .filter(|it| it.status == "False")
+                .map(|it| format!(" ({}: {})", to, it.reason));
+            return Ok(Some(format!("not yet {to}'s alone: {}{}", some_of(waiting), failure.unwrap_or_default())));
+        }
+        // A side that has yet to see its source's newest commit may still change its mind.
+        for side in giver.iter().chain([&taker]).filter(|it| !it.spec.suspend) {
+            let source = live.find(&side.source())?.map(|source| source.json["status"]["artifact"]["revision"].clone());
+            if source.is_some_and(|newest| newest.is_string() && newest != *side.status.last_applied_revision) {
+                return Ok(Some(format!("{} has not applied its source's newest revision", side.metadata.key())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Read again just before the step that could destroy.
+    fn check_safe_to_release(&self, live: &Live) -> Result<()> {
+        if let Some(why) = self.unadopted(live)? {
+            refuse!("it is not safe to release: {why}");
+        }
+        let Some(giver) = live.find(&self.from.object())?.filter(|_| self.from.transient) else { return Ok(()) };
+        if giver.read::<Kustomization>()?.prunes_when_deleted() {
+            refuse!("{} is neither suspended nor Orphan any more, so removing it could prune", giver.reference());
+        }
+        match Cascade::of(live, [&giver])?.losses.get(1) {
+            Some(loss) => refuse!("removing {} would delete {}", giver.reference(), loss.object),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether both render the same branch of the same repository.
+pub fn have_one_source(live: &Live, one: &Kustomization, other: &Kustomization) -> Result<bool> {
+    let line = |it: &Kustomization| {
+        Result::<_>::Ok(
+            live.find(&it.source())?.map(|source| ["url", "ref"].map(|field| source.json["spec"][field].clone())),
+        )
+    };
+    Ok(one.source() == other.source() || line(one)?.zip(line(other)?).is_some_and(|(one, other)| one == other))
+}

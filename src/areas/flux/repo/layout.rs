@@ -1,0 +1,176 @@
+//! Which file declares which object, found by following `kustomization.yaml` lists as kustomize and Flux do.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::documents::parse;
+use super::{Edit, Outcome, Tree, clean};
+use crate::areas::flux::Kustomization;
+use crate::engine::reference_of;
+use crate::sources::ObjectRef;
+
+const LIST_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const DEEPEST: usize = 32;
+
+/// One hop from a Kustomization's path towards a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hop {
+    pub path: PathBuf,
+    /// The list that names it, and how. Where there is no list, Flux finds it by itself.
+    pub listed: Option<(PathBuf, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    /// Named as it is rendered. A cluster-scoped object may be given a namespace, which means nothing.
+    pub object: ObjectRef,
+    pub content: Value,
+    pub route: Vec<Hop>,
+    pub file: PathBuf,
+    pub index: usize,
+}
+
+impl Declaration {
+    pub fn is_of(&self, object: &ObjectRef) -> bool {
+        let (own, other) = (&self.object, &object.key);
+        (&own.group, &own.kind, &own.key.name) == (&object.group, &object.kind, &other.name)
+            && (other.namespace.is_empty() || own.key.namespace == other.namespace)
+    }
+}
+
+/// What enclosing lists do to names.
+#[derive(Clone, Default)]
+struct Renaming {
+    namespace: String,
+    prefix: String,
+    suffix: String,
+}
+
+impl Renaming {
+    fn inside(&self, list: &Value) -> Self {
+        let text = |field: &str| list[field].as_str().unwrap_or_default();
+        let namespace = if self.namespace.is_empty() { text("namespace") } else { &self.namespace }.into();
+        Self {
+            namespace,
+            prefix: format!("{}{}", self.prefix, text("namePrefix")),
+            suffix: format!("{}{}", text("nameSuffix"), self.suffix),
+        }
+    }
+
+    fn apply(&self, mut object: ObjectRef) -> ObjectRef {
+        match (object.kind.as_str(), self.namespace.as_str()) {
+            ("Namespace" | "CustomResourceDefinition", "") => {}
+            ("Namespace", namespace) => object.key.name = namespace.into(),
+            (_, namespace) => {
+                object.key.name = format!("{}{}{}", self.prefix, object.key.name, self.suffix).into();
+                if !namespace.is_empty() {
+                    object.key.namespace = namespace.into();
+                }
+            }
+        }
+        object
+    }
+}
+
+fn resource(entry: &str, present: bool) -> Edit {
+    Edit::Item { list: "resources".into(), item: entry.into(), present }
+}
+
+impl Tree {
+    pub(super) fn list_in(&self, folder: &Path) -> Option<PathBuf> {
+        LIST_NAMES.iter().map(|name| folder.join(name)).find(|path| self.is_file(path))
+    }
+
+    /// What Flux lists for a folder that has no list: every YAML file, but a folder with a list as a whole.
+    pub(super) fn discover(&self, folder: &Path) -> Vec<PathBuf> {
+        let entry = |file: PathBuf| {
+            let inside = file.ancestors().take_while(|it| *it != folder).filter(|it| self.list_in(it).is_some()).last();
+            let is_hidden = file.strip_prefix(folder).ok()?.iter().any(|part| part.to_string_lossy().starts_with('.'));
+            let is_yaml = file.extension().is_some_and(|it| it == "yaml" || it == "yml");
+            inside.or(is_yaml.then_some(&file)).filter(|_| !is_hidden).map(Path::to_owned)
+        };
+        itertools::Itertools::dedup(self.under(folder).into_iter().filter_map(entry)).collect()
+    }
+
+    /// The objects written out under a Kustomization's path. Generated and remote ones have no declaration.
+    pub fn declarations(&self, kustomization: &Kustomization) -> Outcome<Vec<Declaration>> {
+        let spec = &kustomization.spec;
+        let own =
+            json!({"namespace": spec.target_namespace, "namePrefix": spec.name_prefix, "nameSuffix": spec.name_suffix});
+        let mut found = Vec::new();
+        self.walk(&[Hop { path: clean(&*spec.path), listed: None }], &Renaming::default().inside(&own), &mut found)?;
+        Ok(found)
+    }
+
+    fn walk(&self, route: &[Hop], renaming: &Renaming, found: &mut Vec<Declaration>) -> Outcome<()> {
+        let Some(Hop { path, .. }) = route.last() else { return Ok(()) };
+        let in_file = |file: &Path, cause: String| format!("{}: {cause}", file.display());
+        if route.len() > DEEPEST {
+            return Err(in_file(path, "its lists include each other".into()));
+        }
+        if self.is_file(path) {
+            for (index, text) in self.file(path)?.documents.iter().enumerate() {
+                let content = parse(text).map_err(|cause| in_file(path, format!("document {}: {cause}", index + 1)))?;
+                let object = renaming.apply(reference_of(&content));
+                found.extend((!object.kind.is_empty()).then(|| Declaration {
+                    object,
+                    content,
+                    route: route.into(),
+                    file: path.clone(),
+                    index,
+                }));
+            }
+            return Ok(());
+        }
+        let Some(list_path) = self.list_in(path) else {
+            let hops = self.discover(path).into_iter().map(|path| Hop { path, listed: None });
+            return hops.into_iter().try_for_each(|hop| self.walk(&[route, &[hop]].concat(), renaming, found));
+        };
+        let list = parse(&self.text(&list_path)?).map_err(|cause| in_file(&list_path, cause))?;
+        for entry in ["resources", "bases", "components"]
+            .iter()
+            .flat_map(|field| list[field].as_array())
+            .flatten()
+            .filter_map(Value::as_str)
+        {
+            let hop = Hop { path: clean(path.join(entry)), listed: Some((list_path.clone(), entry.into())) };
+            self.walk(&[route, &[hop]].concat(), &renaming.inside(&list), found)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn edit_list(&mut self, list: &Path, edit: &Edit) -> Outcome<()> {
+        let index = self.file(list)?.documents.iter().position(|text| parse(text).is_ok_and(|it| !it.is_null()));
+
+        self.edit(list, index.ok_or(format!("{} is empty", list.display()))?, edit)
+    }
+
+    pub(super) fn unlist(&mut self, hop: &Hop) -> Outcome<()> {
+        hop.listed.iter().try_for_each(|(list, entry)| self.edit_list(list, &resource(entry, false)))
+    }
+
+    /// Names a path in the list nearest to `folder`, up to `root`. With none, Flux finds what is inside by itself.
+    pub fn enlist(&mut self, path: &Path, folder: &Path, root: &Path) -> Outcome<()> {
+        let candidates =
+            folder.ancestors().take_while(|it| it.starts_with(root) || *it == folder).filter(|it| *it != path);
+        match candidates.filter_map(|folder| Some((folder, self.list_in(folder)?))).next() {
+            Some((folder, list)) => {
+                let relative = pathdiff::diff_paths(path, folder).unwrap_or(path.into());
+                self.edit_list(&list, &resource(&relative.to_string_lossy(), true))
+            }
+            None if path.starts_with(root) => Ok(()),
+            None => Err(format!("{} has no kustomization.yaml to name {} in", root.display(), path.display())),
+        }
+    }
+
+    /// Takes an object out of its file, and an emptied file out of its list.
+    pub fn undeclare(&mut self, declaration: &Declaration) -> Outcome<String> {
+        self.account.extend([format!(" {}", declaration.file.display()), format!("-{}", declaration.object)]);
+        let text = self.extract(&declaration.file, declaration.index)?;
+        if let Some(hop) = declaration.route.last().filter(|_| !self.is_file(&declaration.file)) {
+            self.unlist(hop)?;
+        }
+        Ok(text)
+    }
+}

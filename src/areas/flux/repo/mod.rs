@@ -1,0 +1,106 @@
+//! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
+
+mod documents;
+mod layout;
+mod relocate;
+mod render;
+mod sharing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+pub use documents::{Edit, value_at};
+pub use layout::Declaration;
+pub use render::{Rendered, has_kustomize};
+
+use crate::sources::BadInput;
+
+/// Why a checkout cannot be read, rendered or edited as asked.
+pub type Outcome<T> = Result<T, String>;
+
+/// A checkout's files, with edits laid over them that are not on disk.
+#[derive(Clone)]
+pub struct Tree {
+    pub root: PathBuf,
+    files: Arc<BTreeSet<PathBuf>>,
+    pub edits: BTreeMap<PathBuf, Option<Vec<u8>>>,
+    /// The edits as a reviewer should see them. A plain diff's context could show a secret.
+    pub account: Vec<String>,
+}
+
+impl Tree {
+    /// Leaves out what source-controller leaves out of its artifact.
+    pub fn read(root: &Path) -> Result<Self, BadInput> {
+        let mut walk = ignore::WalkBuilder::new(root);
+        walk.hidden(false)
+            .ignore(false)
+            .add_custom_ignore_filename(".sourceignore")
+            .filter_entry(|entry| entry.file_name() != ".git");
+        let mut files = BTreeSet::new();
+        for entry in walk.follow_links(true).build() {
+            let path = entry.map_err(|error| BadInput::new(root.display(), error))?.into_path();
+            files.extend(path.strip_prefix(root).ok().filter(|_| path.is_file()).map(Path::to_owned));
+        }
+        Ok(Self { root: root.into(), files: files.into(), edits: BTreeMap::new(), account: Vec::new() })
+    }
+
+    /// The file at a path, or all the files below it.
+    pub fn under(&self, path: &Path) -> BTreeSet<PathBuf> {
+        let on_disk = self.files.range(path.to_owned()..).take_while(|file| file.starts_with(path));
+        on_disk
+            .chain(self.edits.keys().filter(|file| file.starts_with(path)))
+            .filter(|file| self.is_file(file))
+            .cloned()
+            .collect()
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.edits.get(path).map_or(self.files.contains(path), Option::is_some)
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        !self.under(path).is_empty()
+    }
+
+    fn bytes(&self, path: &Path) -> Outcome<Vec<u8>> {
+        let on_disk = || std::fs::read(self.root.join(path)).map_err(|error| format!("{}: {error}", path.display()));
+        self.edits.get(path).cloned().flatten().map_or_else(on_disk, Ok)
+    }
+
+    fn text(&self, path: &Path) -> Outcome<String> {
+        String::from_utf8(self.bytes(path)?).map_err(|_| format!("{} is not UTF-8", path.display()))
+    }
+
+    fn put(&mut self, path: &Path, content: Option<Vec<u8>>) -> Outcome<()> {
+        // Committing a path through a link would replace the link with a copy.
+        if let Some(link) =
+            path.ancestors().find(|part| !part.as_os_str().is_empty() && self.root.join(part).is_symlink())
+        {
+            return Err(format!("{} is a symbolic link", link.display()));
+        }
+        self.edits.insert(path.into(), content);
+        Ok(())
+    }
+}
+
+/// A path within a checkout, with `.` and `..` resolved. Like Flux, it cannot climb out.
+pub fn clean(path: impl AsRef<Path>) -> PathBuf {
+    let mut cleaned = PathBuf::new();
+    for component in path.as_ref().components() {
+        match component {
+            Component::Normal(part) => cleaned.push(part),
+            Component::ParentDir => _ = cleaned.pop(),
+            _ => {}
+        }
+    }
+    cleaned
+}
+
+/// One spelling for the many URLs of a repository: host and path.
+pub fn repository_id(url: &str) -> String {
+    let rest = url.split_once("://").map_or(url.replacen(':', "/", 1), |(_, rest)| rest.into());
+    let (authority, path) = rest.split_once('/').unwrap_or((&rest, ""));
+    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
+}

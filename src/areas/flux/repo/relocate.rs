@@ -1,0 +1,103 @@
+//! Moving declarations to another folder: a whole folder where that is possible, else a file, else one document.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::layout::Hop;
+use super::{Declaration, Edit, Outcome, Tree, clean};
+use crate::areas::flux::Kustomization;
+
+const EMPTY_LIST: &str = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: []\n";
+
+impl Tree {
+    /// Moves what `from` declares of the chosen objects out of folder `home` and into `target`, which `to` renders.
+    pub fn relocate(
+        &mut self,
+        (from, home): (&Kustomization, &Path),
+        (to, target): (&Kustomization, &Path),
+        is_chosen: &dyn Fn(&Declaration) -> bool,
+    ) -> Outcome<()> {
+        let to_root = clean(&*to.spec.path);
+        let is_leaving = |it: &Declaration| {
+            is_chosen(it) && !it.route.iter().any(|hop| hop.path.starts_with(target) && !home.starts_with(target))
+        };
+        // Each move shifts what is where, so the layout is read again after it.
+        for _ in 0..self.declarations(from)?.len() {
+            let all = self.declarations(from)?;
+            let Some(next) = all.iter().find(|it| is_leaving(it)) else { break };
+            let goes_whole = |hop: &&Hop| {
+                // A home that stays in use keeps its own list, and nothing can move into itself.
+                let is_movable =
+                    !target.starts_with(&hop.path) && (!home.starts_with(&hop.path) || !self.exists(target));
+                is_movable && all.iter().filter(|it| it.route.contains(hop)).all(is_leaving)
+            };
+            let arrived = match next.route.iter().find(goes_whole) {
+                // A base that others share stays where it is; only the reference to it moves.
+                Some(hop) if !hop.path.starts_with(home) => self.unlist(hop).map(|()| hop.path.clone())?,
+                Some(hop) => self.move_whole(hop, home, target)?,
+                None => {
+                    let (path, text) = (self.free_name(target, &next.file), self.undeclare(next)?);
+                    self.account.extend([format!(" {}", path.display()), format!("+{}", next.object)]);
+                    self.append(&path, text).map(|()| path)?
+                }
+            };
+            if !arrived.starts_with(&to_root) && !self.exists(target) {
+                self.put(&target.join("kustomization.yaml"), Some(EMPTY_LIST.into()))?;
+            }
+            self.enlist(&arrived, target, &to_root)?;
+            self.keep_namespaces(&all, to)?;
+        }
+        Ok(())
+    }
+
+    /// Git has no empty folders, and a path that is missing stops its Kustomization with its inventory as it was.
+    pub fn keep_folder(&mut self, folder: &Path) -> Outcome<()> {
+        if self.exists(folder) {
+            return Ok(());
+        }
+        self.account.extend([format!(" {}", folder.join("kustomization.yaml").display()), "+resources: []".into()]);
+        self.put(&folder.join("kustomization.yaml"), Some(EMPTY_LIST.into()))
+    }
+
+    fn move_whole(&mut self, hop: &Hop, home: &Path, target: &Path) -> Outcome<PathBuf> {
+        let becomes_target = !self.is_file(&hop.path)
+            && !self.exists(target)
+            && (hop.path == home || hop.path.file_name() == target.file_name());
+        let arrived = if becomes_target { target.into() } else { self.free_name(target, &hop.path) };
+        self.unlist(hop)?;
+        self.account.extend([format!("-{}", hop.path.display()), format!("+{}", arrived.display())]);
+        for file in self.under(&hop.path) {
+            let content = self.bytes(&file)?;
+            self.put(&file, None)?;
+            self.put(&clean(arrived.join(file.strip_prefix(&hop.path).unwrap_or(&file))), Some(content))?;
+        }
+        Ok(arrived)
+    }
+
+    fn free_name(&self, folder: &Path, like: &Path) -> PathBuf {
+        let name = like.file_name().unwrap_or_default().to_string_lossy();
+        let numbered = (2..).map(|n| folder.join(format!("{n}-{name}")));
+        std::iter::once(folder.join(&*name)).chain(numbered).find(|path| !self.exists(path)).unwrap_or_default()
+    }
+
+    /// A document that got its namespace from an overlay that it has left must now say it itself.
+    fn keep_namespaces(&mut self, before: &[Declaration], to: &Kustomization) -> Outcome<()> {
+        for now in self
+            .declarations(to)?
+            .iter()
+            .filter(|it| it.object.key.namespace.is_empty() && it.object.kind != "Namespace")
+        {
+            if let Some(earlier) =
+                before.iter().find(|it| it.content == now.content && !it.object.key.namespace.is_empty())
+            {
+                let edit = Edit::Field {
+                    path: vec!["metadata".into(), "namespace".into()],
+                    value: json!(earlier.object.key.namespace),
+                };
+                self.edit(&now.file, now.index, &edit)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Rendering a Kustomization's path with `kustomize`, on a private copy of the checkout, as kustomize-controller would.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+
+use super::documents::parse;
+use super::{Outcome, Tree, clean};
+use crate::areas::flux::Kustomization;
+use crate::engine::reference_of;
+use crate::sources::{ObjectRef, from_value, parse_yaml};
+
+pub type Rendered = BTreeMap<ObjectRef, Value>;
+
+/// A tree written to disk, to be rendered any number of times.
+pub struct Copy<'a> {
+    tree: &'a Tree,
+    folder: tempfile::TempDir,
+}
+
+impl Tree {
+    pub fn copy(&self) -> Outcome<Copy<'_>> {
+        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        for file in self.under(Path::new("")) {
+            let (path, content) = (folder.path().join(&file), self.bytes(&file)?);
+            let written =
+                path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
+            written.map_err(|error| format!("{}: {error}", path.display()))?;
+        }
+        Ok(Copy { tree: self, folder })
+    }
+
+    /// Without kustomize installed, it is what the files say.
+    pub fn render(&self, manifest: &Value) -> Outcome<Option<Rendered>> {
+        if has_kustomize() { self.copy()?.render(manifest) } else { self.as_written(&from_value(manifest)?).map(Some) }
+    }
+
+    /// The objects as they are written, with no patch or generator applied.
+    pub fn as_written(&self, kustomization: &Kustomization) -> Outcome<Rendered> {
+        let named = |mut it: super::Declaration| {
+            let namespace = Some(&it.object.key.namespace).filter(|name| !name.is_empty());
+            json_patch::merge(
+                &mut it.content,
+                &json!({"metadata": {"name": it.object.key.name, "namespace": namespace}}),
+            );
+            (it.object, it.content)
+        };
+        Ok(self.declarations(kustomization)?.into_iter().map(named).collect())
+    }
+}
+
+fn kustomize(folder: &Path) -> io::Result<Output> {
+    let build = |program, verb| {
+        Command::new(program).args([verb, "--load-restrictor", "LoadRestrictionsNone"]).arg(folder).output()
+    };
+    build("kustomize", "build").or_else(|_| build("kubectl", "kustomize"))
+}
+
+pub fn has_kustomize() -> bool {
+    static FOUND: LazyLock<bool> =
+        LazyLock::new(|| ["kustomize", "kubectl"].iter().any(|it| Command::new(it).arg("--help").output().is_ok()));
+    *FOUND
+}
+
+impl Copy<'_> {
+    /// `None` if the path does not exist, which stops a Kustomization and prunes nothing.
+    pub fn render(&self, manifest: &Value) -> Outcome<Option<Rendered>> {
+        let (kustomization, spec): (Kustomization, _) = (from_value(manifest)?, &manifest["spec"]);
+        let path = clean(&*kustomization.spec.path);
+        if !self.tree.exists(&path) {
+            return Ok(None);
+        }
+        let own_list = self.tree.list_in(&path);
+        let mut list = match &own_list {
+            Some(list) => parse(&self.tree.text(list)?)?,
+            None => {
+                json!({"resources": self.tree.discover(&path).iter().filter_map(|it| it.strip_prefix(&path).ok()).collect::<Vec<_>>()})
+            }
+        };
+        let renaming = json!({"namespace": spec["targetNamespace"], "namePrefix": spec["namePrefix"], "nameSuffix": spec["nameSuffix"]});
+        for (field, value) in renaming
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.as_str().is_some_and(|it| !it.is_empty()))
+        {
+            list[field] = value.clone();
+        }
+        for field in ["resources", "patches", "images", "components"] {
+            list[field] =
+                [&list[field], &spec[field]].into_iter().filter_map(Value::as_array).flatten().cloned().collect();
+        }
+
+        let list_path = self.folder.path().join(own_list.clone().unwrap_or(path.join("kustomization.yaml")));
+        let built =
+            std::fs::write(&list_path, list.to_string()).and_then(|()| kustomize(&self.folder.path().join(&path)));
+        // Another Kustomization may include this folder as it is.
+        let restored = match &own_list {
+            Some(list) => std::fs::write(&list_path, self.tree.bytes(list)?),
+            None => std::fs::remove_file(&list_path),
+        };
+        let output = restored.and(built).map_err(|error| format!("kustomize or kubectl cannot be run: {error}"))?;
+        if !output.status.success() {
+            let complaint = String::from_utf8_lossy(&output.stderr).replace(&*self.folder.path().to_string_lossy(), "");
+            // Past its first line, an error can quote a manifest.
+            return Err(format!(
+                "kustomize: {}",
+                complaint.lines().find(|line| !line.starts_with('#')).unwrap_or_default()
+            ));
+        }
+        let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]);
+        let objects: Vec<Value> = parse_yaml(&text).map_err(|error| error.to_string())?;
+        Ok(Some(objects.into_iter().map(|object| (reference_of(&object), object)).collect()))
+    }
+}
+
+/// Fills in the variables that the Kustomization itself sets. Any others stay as they are, for the caller to notice.
+fn substitute(text: &str, post_build: &Value) -> String {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(\w+)(?::?[=-][^}]*)?\}").expect("valid pattern"));
+    let value = |found: &Captures| {
+        found.get(1).and_then(|name| post_build["substitute"][name.as_str()].as_str()).unwrap_or(&found[0]).to_owned()
+    };
+    VARIABLE.replace_all(text, value).into_owned()
+}

@@ -1,0 +1,84 @@
+//! One repository often serves several clusters, and a move protects only the one that it runs on.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::documents::parse;
+use super::{Declaration, Edit, Outcome, Tree, clean};
+use crate::areas::flux::{KUSTOMIZE, Kustomization};
+use crate::sources::from_value;
+
+impl Tree {
+    /// Whether a list off the declaration's own route includes it too.
+    pub fn is_shared(&self, declaration: &Declaration) -> bool {
+        let is_on_route = |path: &Path| declaration.route.iter().any(|hop| hop.path == path);
+        let lists = self
+            .under(Path::new(""))
+            .into_iter()
+            .filter(|file| file.parent().and_then(|it| self.list_in(it)).as_ref() == Some(file));
+        lists.filter_map(|list| Some((list.parent()?.to_owned(), parse(&self.text(&list).ok()?).ok()?))).any(
+            |(folder, list)| {
+                let mut entries = list["resources"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                !is_on_route(&folder)
+                    && entries
+                        .any(|entry| declaration.route[1..].iter().any(|hop| hop.path == clean(folder.join(entry))))
+            },
+        )
+    }
+
+    /// Keeps a strategic-merge patch of one object in the overlay's own list, or takes it out. `about` tells it from others.
+    pub fn patch_in_overlay(
+        &mut self,
+        root: &Path,
+        declaration: &Declaration,
+        about: &str,
+        change: Option<Value>,
+    ) -> Outcome<()> {
+        let list = self.list_in(root).ok_or(format!("{} has no kustomization.yaml to patch it in", root.display()))?;
+        let (object, content) = (&declaration.object, &declaration.content);
+        let target = json!({"group": object.group, "kind": object.kind, "name": object.key.name});
+        let existing = parse(&self.text(&list)?)?["patches"].as_array().cloned().unwrap_or_default();
+        let is_earlier = |item: &Value| {
+            item["target"] == target
+                && item["patch"].as_str().is_some_and(|text| text.contains(&json!(about).to_string()))
+        };
+        let wanted = change.map(|mut patch| {
+            json_patch::merge(&mut patch, &json!({"apiVersion": content["apiVersion"], "kind": object.kind, "metadata": {"name": object.key.name}}));
+            json!({"target": target, "patch": patch.to_string()})
+        });
+        let outdated = existing
+            .into_iter()
+            .filter(|item| is_earlier(item) && Some(item) != wanted.as_ref())
+            .map(|item| (item, false));
+        for (item, present) in outdated.collect::<Vec<_>>().into_iter().chain(wanted.map(|item| (item, true))) {
+            self.edit_list(&list, &Edit::Item { list: "patches".into(), item, present })?;
+        }
+        Ok(())
+    }
+
+    /// The pruning Kustomizations, declared anywhere here, that render less in `after`, and their files.
+    pub fn bereaved_by(&self, after: &Self) -> Vec<(Kustomization, PathBuf)> {
+        let mut bereaved = Vec::new();
+        for file in self
+            .under(Path::new(""))
+            .into_iter()
+            .filter(|file| self.text(file).is_ok_and(|text| text.contains(KUSTOMIZE)))
+        {
+            let documents = self.file(&file).map(|it| it.documents).unwrap_or_default();
+            let manifests = documents
+                .iter()
+                .filter_map(|text| parse(text).ok())
+                .filter(|it| it["kind"] == "Kustomization" && it["spec"]["path"].is_string());
+            for kustomization in
+                manifests.filter_map(|it| from_value::<Kustomization>(&it).ok()).filter(|it| it.spec.prune)
+            {
+                let [before, now] = [self, after].map(|tree| tree.declarations(&kustomization).unwrap_or_default());
+                if before.iter().any(|old| !now.iter().any(|new| new.object == old.object)) {
+                    bereaved.push((kustomization, file.clone()));
+                }
+            }
+        }
+        bereaved
+    }
+}

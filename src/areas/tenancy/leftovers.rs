@@ -1,0 +1,86 @@
+//! What a change of tenants, made by hand, tends to leave behind.
+
+use super::{CapsuleTenant, ClusterRoleBinding, Namespace, People, RoleBinding};
+use crate::engine::{Reading, Rule, Severity, Survey, World};
+use crate::sources::{Key, Lean, Source};
+use crate::text::some_of;
+
+pub fn foreign_access() -> Rule {
+    let kinds = &[RoleBinding::KIND, Namespace::KIND, CapsuleTenant::KIND, ClusterRoleBinding::KIND];
+    Rule {
+        id: "former-tenant-access",
+        severity: Severity::Warning,
+        summary: "no binding in a tenant's namespace is another tenant's",
+        explanation: "Changing a namespace's label changes nobody's rights. A binding that is left behind lets the \
+                      former tenant read its secrets, and with cluster-admin even delete it.",
+        remedy: "Remove the binding, in Git if Flux applies it, and rotate the namespace's secrets.",
+        survey: Some(Reading { kinds, answer: foreign_bindings }),
+        ..Rule::default()
+    }
+}
+
+fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
+    let people = People::of(world, source);
+    for binding in source.all::<RoleBinding>() {
+        let (meta, owners) = (&binding.metadata, people.owners.of_namespace(&binding.metadata.namespace));
+        let is_foreign = |tenants: &[&str]| {
+            !owners.is_empty() && !tenants.is_empty() && !owners.iter().any(|it| tenants.contains(&it.as_str()))
+        };
+        let labelled = meta.labels.get(&world.settings().tenancy.label).or(People::managed_for(meta));
+        let strangers: Vec<_> = binding
+            .subjects
+            .iter()
+            .map(|it| it.bound_in(&meta.namespace))
+            .filter(|it| is_foreign(&people.tenants_of(it)))
+            .collect();
+        match (strangers.first(), labelled) {
+            (Some(first), _) => {
+                let (tenant, owners) = (some_of(people.tenants_of(first)), some_of(owners));
+                survey.report(
+                    binding,
+                    format!("gives {} of tenant {tenant} access to a namespace of {owners}", some_of(&strangers)),
+                );
+            }
+            (None, Some(tenant)) if is_foreign(&[tenant]) => {
+                survey.report(binding, format!("is labelled for {tenant}, in a namespace of {}", some_of(owners)))
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn half_marked() -> Rule {
+    Rule {
+        id: "capsule-half-marked",
+        summary: "a Capsule namespace's label and owner name the same Tenant",
+        explanation: "Capsule refuses to update or delete a namespace that has only one of its two marks, or two that \
+                      disagree. An owner whose UID is gone gets the namespace deleted by the garbage collector.",
+        remedy: "As a Capsule administrator, set the label and the owner reference, with the Tenant's UID, in one patch.",
+        survey: Some(Reading { kinds: &[Namespace::KIND, CapsuleTenant::KIND], answer: half_marked_namespaces }),
+        ..Rule::default()
+    }
+}
+
+fn half_marked_namespaces(_: &World, source: &Source, survey: &mut Survey) {
+    // A manifest has no UID, and gets its owner from Capsule when it is applied.
+    for namespace in source.all::<Namespace>().filter(|it| !it.metadata.uid.is_empty()) {
+        let owners: Vec<_> =
+            namespace.metadata.owner_references.iter().filter(|owner| owner.is(super::CAPSULE, "Tenant")).collect();
+        let is_outdated = |name: &str| {
+            source.get::<CapsuleTenant>(&Key::global(name)).is_some_and(|it| it.metadata.uid != owners[0].uid)
+        };
+        let fault = match namespace.capsule_marks() {
+            _ if owners.len() > 1 => {
+                format!("is owned by several Tenants: {}", some_of(owners.iter().map(|owner| &owner.name)))
+            }
+            (Some(label), None) => format!("has the label of Tenant {label}, and no owner"),
+            (None, Some(owner)) => format!("is owned by Tenant {owner}, and has no label"),
+            (Some(label), Some(owner)) if label != owner => {
+                format!("has the label of Tenant {label}, and is owned by {owner}")
+            }
+            (_, Some(owner)) if is_outdated(owner) => format!("is owned by an earlier Tenant named {owner}"),
+            _ => continue,
+        };
+        survey.report(namespace, fault);
+    }
+}

@@ -1,0 +1,571 @@
+use std::sync::{Arc, Mutex};
+
+use crate::support::gitops::*;
+use crate::support::objects::*;
+use crate::support::*;
+
+const MOVE: &str = "namespace move @shop --to green --repo repo --confirm @shop";
+const HANDOVER: &str = "kustomization handover blue -n @flux --to @flux/green --repo repo --confirm blue";
+
+fn system(tenant: &str, name: &str) -> String {
+    tenancy(tenant, &format!("@{name}"))
+        + &sync(&format!("@{name}/apps"), &format!("apps/{name}"), &format!("  serviceAccountName: {tenant}\n"))
+}
+
+/// `clusters` says which Kustomizations render the two tenant folders.
+fn teams(clusters: String) -> GitOps {
+    GitOps::new(&[
+        ("clusters/tenants.yaml", clusters),
+        ("tenants/blue-team/kustomization.yaml", list(&["search.yaml", "shop.yaml"])),
+        ("tenants/blue-team/shop.yaml", system("blue", "shop")),
+        ("tenants/blue-team/search.yaml", tenancy("blue", "@search") + &deployment("@search/index")),
+        ("tenants/green-team/kustomization.yaml", list(&["crm.yaml"])),
+        ("tenants/green-team/crm.yaml", tenancy("green", "@crm")),
+        ("apps/shop/web.yaml", deployment("@shop/web")),
+    ])
+}
+
+fn one_parent() -> GitOps {
+    teams(sync("tenants", "tenants", ""))
+}
+
+fn two_parents() -> GitOps {
+    teams(sync("blue", "tenants/blue-team", "") + &sync("green", "tenants/green-team", ""))
+}
+
+#[track_caller]
+fn assert_shop_is(fleet: &GitOps, tenant: &str, other: &str) {
+    fleet.settle();
+    let can_act = |who: &str| plane().user(who).can("patch", "apps", "deployments", &fleet.fill("@shop"));
+    eventually("only its tenant can act", || can_act(tenant) && !can_act(other));
+    assert_eq!(fleet.get("v1 Namespace", "@shop").unwrap()["metadata"]["labels"][TENANT], tenant);
+    assert_eq!(fleet.kustomization("@shop/apps").unwrap()["spec"]["serviceAccountName"], tenant);
+    assert_eq!(
+        [tenant, other].map(|name| fleet.get("v1 ServiceAccount", &format!("@shop/{name}")).is_some()),
+        [true, false]
+    );
+    assert!(fleet.get("v1 Namespace", "@shop").unwrap()["metadata"]["annotations"]["tenure.dev/operation"].is_null());
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_namespace_changes_tenants_and_its_files_follow() {
+    for fleet in [one_parent(), two_parents()] {
+        let before = fleet.uids();
+        let selector =
+            json!({"spec": {"ingress": [{"from": [{"namespaceSelector": {"matchLabels": {TENANT: "blue"}}}]}]}});
+        let secret = object("v1 Secret", &fleet.fill("@shop/database"), json!({"stringData": {"password": "hunter2"}}));
+        fleet.admin.create_all([
+            secret,
+            object("networking.k8s.io/v1 NetworkPolicy", &fleet.fill("@search/from-blue"), selector),
+        ]);
+        fleet
+            .run("namespace move @shop --to green --repo repo --yes")
+            .exits(3)
+            .says("  database")
+            .says("from-blue names blue")
+            .omits("hunter2");
+
+        fleet.attended(|| fleet.run(MOVE)).exits(0).says("pod template unchanged");
+        assert_shop_is(&fleet, "green", "blue");
+        assert_eq!(fleet.uids(), before);
+        let moved = fleet.read("tenants/green-team/shop.yaml");
+        assert!(
+            moved.starts_with("# The @shop system.\n")
+                && moved.contains("green # the owner")
+                && !moved.contains("blue"),
+            "{moved}"
+        );
+        assert_eq!(fleet.read("tenants/blue-team/kustomization.yaml"), list(&["search.yaml"]));
+        assert_eq!(fleet.read("tenants/green-team/kustomization.yaml"), list(&["crm.yaml", "shop.yaml"]));
+        assert_eq!(fleet.git("status --porcelain"), "");
+        fleet.run("check").omits(&fleet.fill("@shop"));
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
+    let fleet = one_parent();
+    let origin = fleet.git("rev-parse origin/main");
+    fleet.write(&[("notes.txt", "mine".into())]);
+    fleet.run(MOVE).exits(3).says("uncommitted work in notes.txt");
+    fleet.commit();
+    fleet.run(&format!("{MOVE} --wait 0")).exits(4).says("waiting for Git").says("push ").omits("Done");
+    assert_eq!(fleet.git("rev-parse origin/main"), origin);
+    fleet.run(MOVE).exits(3).says("has an unfinished operation by admin");
+    fleet.git("push -q origin HEAD:main");
+    fleet.settle();
+
+    // A colleague has no journal and no checkout of it.
+    let colleague = plane().home();
+    let id = colleague
+        .run("ops list -o json")
+        .json()
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["operation"].as_str().unwrap().contains(&fleet.id))
+        .unwrap()["name"]
+        .clone();
+    Console::open(&colleague, "overview").shows("unfinished :ops").shows(id.as_str().unwrap());
+    std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
+    let resume = fleet.fill(&format!("ops resume {} --confirm @shop --wait 0", id.as_str().unwrap()));
+    colleague.run(&resume).exits(4).says(r#"set spec.serviceAccountName to "green""#).says("under ./tenants");
+    fleet.admin.patch(&fleet.kustomization("@shop/apps").unwrap(), json!({"spec": {"serviceAccountName": "green"}}));
+    colleague.run(&resume).exits(4).says("waiting for Git");
+
+    std::fs::rename(fleet.home.path("away"), fleet.home.path("repo")).unwrap();
+    fleet.attended(|| fleet.run("ops resume --confirm @shop")).exits(0);
+    assert_shop_is(&fleet, "green", "blue");
+    colleague.run(&resume).exits(2).says("finished or undone elsewhere");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
+    let fleet = two_parents();
+    let before = fleet.uids();
+    fleet.attended(|| fleet.run(HANDOVER)).exits(0);
+    fleet.settle();
+    assert_eq!((fleet.kustomization("blue"), fleet.applier("@search/index")), (None, json!("green")));
+
+    fleet
+        .attended(|| fleet.run("kustomization handover apps -n @shop --to storefront --repo repo --confirm apps"))
+        .exits(0);
+    fleet.settle();
+    assert_eq!((fleet.kustomization("@shop/apps"), fleet.applier("@shop/web")), (None, json!("storefront")));
+    let spec = fleet.kustomization("@shop/storefront").unwrap()["spec"].clone();
+    assert_eq!(
+        (&spec["prune"], &spec["deletionPolicy"], &spec["serviceAccountName"]),
+        (&json!(true), &Value::Null, &json!("blue"))
+    );
+    assert_eq!(fleet.uids(), before);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn one_object_goes_from_parent_to_child_and_to_another_tenants_account() {
+    let fleet = GitOps::new(&[
+        ("clusters/all.yaml", sync("outer", "outer", "")),
+        (
+            "outer/blue.yaml",
+            tenancy("blue", "@shop")
+                + &deployment("@shop/web")
+                + &sync("@shop/inner", "inner", "  serviceAccountName: blue\n"),
+        ),
+        ("outer/green.yaml", tenancy("green", "@crm") + &sync("@crm/apps", "green", "  serviceAccountName: green\n")),
+        ("inner/api.yaml", deployment("@shop/api")),
+        ("green/crm.yaml", deployment("@crm/crm")),
+    ]);
+    let before = fleet.uids();
+    let hand = |line: &str| {
+        fleet
+            .attended(|| fleet.run(&format!("kustomization handover {line} --only deployment/web --repo repo")))
+            .exits(0)
+    };
+    hand("@flux/outer --to @shop/inner --confirm outer");
+    hand("@shop/inner --to @crm/apps --confirm inner").says("Access gained");
+    fleet.settle();
+    assert_eq!(
+        (fleet.applier("@shop/web"), fleet.applier("@shop/api"), fleet.uids()),
+        (json!("apps"), json!("inner"), before)
+    );
+    assert!(["outer", "@shop/inner"].iter().all(|key| fleet.kustomization(key).unwrap()["spec"]["prune"] == true));
+    assert!(fleet.read("clusters/all.yaml").contains("prune: true # keep it tidy"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn protection_that_git_or_a_person_takes_back_stops_the_handover() {
+    let fleet =
+        teams(sync("blue", "tenants/blue-team", "  suspend: false\n") + &sync("green", "tenants/green-team", ""));
+    let (before, resume) = (fleet.uids(), "ops resume --confirm blue --wait 0");
+    fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
+    fleet
+        .admin
+        .patch(&fleet.kustomization("blue").unwrap(), json!({"spec": {"prune": false, "deletionPolicy": "Orphan"}}));
+    fleet.run(resume).exits(4).says("waiting for Git").omits("stage 2");
+
+    for expected in ["+  suspend: true", "+tenants/green-team/search.yaml"] {
+        fleet.push();
+        fleet.settle();
+        fleet.run(resume).exits(4).says(expected);
+    }
+    fleet.run("check").says("suspension-left");
+    fleet.git("reset -q --hard origin/main");
+    fleet.write(&[(
+        "clusters/tenants.yaml",
+        fleet.read("clusters/tenants.yaml").replace("suspend: true", "suspend: false"),
+    )]);
+    fleet.push();
+    fleet.settle();
+    fleet.run(resume).exits(3).says("is no longer protected");
+    fleet.attended(|| fleet.run("ops undo --confirm blue")).exits(0);
+    fleet.settle();
+    assert_eq!((fleet.uids(), &fleet.kustomization("blue").unwrap()["spec"]["prune"]), (before, &json!(true)));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn what_would_be_recreated_or_never_adopted_is_refused_before_anything_changes() {
+    let marked = |name: &str, marker: &str| {
+        deployment(&format!("@shop/{name}")).replace(
+            "spec:\n  selector",
+            &format!("  annotations: {{kustomize.toolkit.fluxcd.io/{marker}}}\nspec:\n  selector"),
+        )
+    };
+    let fleet = GitOps::new(&[
+        (
+            "clusters/all.yaml",
+            [
+                sync("blue", "blue", ""),
+                sync("targeted", "targeted", "  targetNamespace: @flux\n"),
+                sync("forcing", "forcing", "  force: true\n"),
+                sync("overlaid", "overlaid", ""),
+                sync("twin", "twin", ""),
+            ]
+            .concat(),
+        ),
+        (
+            "blue/all.yaml",
+            [
+                tenancy("blue", "@shop"),
+                deployment("@shop/web"),
+                deployment("@shop/shared"),
+                marked("once", "ssa: IfNotPresent"),
+                marked("frozen", "reconcile: disabled"),
+            ]
+            .concat(),
+        ),
+        ("targeted/a.yaml", deployment("@flux/a")),
+        ("forcing/a.yaml", deployment("@flux/b")),
+        ("overlaid/kustomization.yaml", list(&["a.yaml"]) + "commonLabels: {team: green}\n"),
+        ("overlaid/a.yaml", deployment("@flux/c")),
+        ("twin/a.yaml", deployment("@shop/shared")),
+    ]);
+    fleet.reconcile(&["blue"]);
+    let head = fleet.git("rev-parse HEAD");
+    for (rest, words) in [
+        ("targeted --only deployment/web", "tenure namespace move"),
+        ("forcing --only deployment/web", "has force on"),
+        ("overlaid --only deployment/web", "would be rendered differently"),
+        ("twin --only deployment/once", "would never be adopted"),
+        ("twin --only deployment/frozen", "would never be adopted"),
+        ("overlaid --only deployment/shared", "inventory-overlap"),
+    ] {
+        fleet
+            .run(&format!("kustomization handover @flux/blue --repo repo --confirm blue --to {rest}"))
+            .exits(3)
+            .says(words);
+    }
+    assert_eq!(fleet.git("rev-parse HEAD"), head);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_capsule_namespace_changes_both_marks_in_one_patch() {
+    let (admin, proxy) = (plane().admin(), Proxy::new(plane()));
+    let tenant = |name, spec| {
+        admin.create(object(
+            "capsule.clastix.io/v1beta2 Tenant",
+            name,
+            json!({"spec": spec, "status": {"namespaces": ["oil-app"]}}),
+        ))
+    };
+    let [oil, gas, ..] = [
+        tenant("oil", json!({})),
+        tenant("gas", json!({})),
+        tenant("full", json!({"namespaceOptions": {"quota": 0}})),
+        tenant("strict", json!({"forceTenantPrefix": true})),
+    ];
+    let label = json!({"metadata": {"labels": {"capsule.clastix.io/tenant": "oil"}}});
+    let app = admin.create(merged(merged(namespace("oil-app", ""), label.clone()), owned_by(&oil)));
+    admin.create(merged(namespace("oil-half", ""), label));
+    let home = proxy.home();
+    assert_eq!(home.run("check -o json").findings("capsule-half-marked"), ["/oil-half"]);
+    home.run("namespace move oil-app --to full --confirm oil-app").exits(3).says("quota of 0");
+    home.run("namespace move oil-app --to strict --confirm oil-app").exits(3).says("start with strict-");
+
+    let plan = home.run("namespace move oil-app --to gas --confirm oil-app -o json").exits(0).json();
+    let steps = plan["earlier"][0]["steps"].as_array().unwrap();
+    assert!(
+        steps.len() == 1
+            && ["+    capsule.clastix.io/tenant: gas", "name: gas"]
+                .iter()
+                .all(|it| steps[0]["diff"].as_str().unwrap().contains(it)),
+        "{plan}"
+    );
+    assert_eq!(admin.find(&app).unwrap()["metadata"]["ownerReferences"], owned_by(&gas)["metadata"]["ownerReferences"]);
+    home.run("delete tenant.capsule.clastix.io oil --confirm oil").exits(3).says("it reaches tenant gas, in oil-app");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn tenures_own_tenants_move_without_git_and_the_controller_keeps_out() {
+    let plane = super::ownership::fenced();
+    let (home, can_act) = (plane.home(), |who: &str| plane.user(who).can("create", "", "secrets", "handed"));
+    home.run("namespace create handed --tenant blue --yes").exits(0);
+    eventually("blue is bound", || can_act("blue"));
+    home.run("namespace move handed --to green --confirm handed").exits(0);
+    home.run("controller --once").omits("handed/");
+    eventually("green has it", || can_act("green") && !can_act("blue"));
+    let id = home.run("ops list -o json").json()[0]["name"].clone();
+    home.run(&format!("ops undo {} --confirm handed", id.as_str().unwrap())).exits(0);
+    eventually("blue has it back", || can_act("blue") && !can_act("green"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_recreation_during_the_move_fails_its_proof() {
+    let fleet = one_parent();
+    fleet.run(&format!("{MOVE} --wait 0")).exits(4);
+    fleet.admin.delete(&fleet.get("apps/v1 Deployment", "@shop/web").unwrap());
+    fleet.attended(|| fleet.run("ops resume --confirm @shop")).exits(4).says("/web was recreated").omits("Done");
+    assert_eq!(fleet.home.outcomes().pop().unwrap(), "failed");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn both_wizards_are_finished_by_keystrokes() {
+    let fleet = two_parents();
+    let (before, repo) = (fleet.uids(), fleet.home.path("repo").display().to_string());
+    let mut console = Console::open(&fleet.home, "namespaces");
+    fleet.attended(|| {
+        console
+            .filter(&fleet.fill("^@shop"))
+            .shows("[1/")
+            .choose("namespace move")
+            .types("gre")
+            .press("tab tab")
+            .types(&repo)
+            .press("enter");
+        console
+            .shows("Kept, with the same UID")
+            .press("esc")
+            .shows("--to green")
+            .press("enter")
+            .finish(&fleet.fill("@shop"))
+            .shows("pod template unchanged");
+        console
+            .press("enter")
+            .command("ks")
+            .filter(&fleet.fill("^@flux$ ^blue$"))
+            .shows("[1/")
+            .choose("kustomization handover");
+        console
+            .types(&fleet.fill("@flux/green"))
+            .press("down down down down")
+            .types(&repo)
+            .press("enter")
+            .finish("blue");
+    });
+    assert_shop_is(&fleet, "green", "blue");
+    assert_eq!((fleet.uids(), fleet.applier("@search/index")), (before, json!("green")));
+}
+
+/// Runs a command, and kills it once the server has taken its nth write. Says whether it came to that.
+fn killed_at(fleet: &GitOps, line: &str, nth: usize) -> bool {
+    let (proxy, process) = (Proxy::new(plane()), Arc::new(Mutex::new(None::<std::process::Child>)));
+    fleet.home.write("proxied", proxy.kubeconfig(json!({})).to_string());
+    let (victim, mut writes) = (process.clone(), 0);
+    proxy.on(move |seen| {
+        writes += usize::from(seen.is_write);
+        let victim = victim.clone();
+        if seen.is_write && writes == nth {
+            Fate::PassThenCut(Box::new(move || victim.lock().unwrap().as_mut().unwrap().kill().unwrap()))
+        } else {
+            Fate::Pass
+        }
+    });
+    let log = std::fs::File::create(fleet.home.path("log")).unwrap();
+    let mut command = fleet.home.command(&fleet.fill(&format!("{line} --kubeconfig proxied")));
+    *process.lock().unwrap() = Some(command.stdout(std::process::Stdio::null()).stderr(log).spawn().unwrap());
+    loop {
+        match process.lock().unwrap().as_mut().unwrap().try_wait().unwrap().map(|status| status.code()) {
+            Some(Some(0)) => break false,
+            Some(Some(_)) => panic!("{}", fleet.home.read("log")),
+            Some(None) => break true,
+            None => {}
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}
+
+/// Every commit is followed by a write, so this also stops after each commit.
+fn survives_a_kill_at_every_write(line: &str, name: &str, check: impl Fn(&GitOps, bool)) {
+    for nth in 1.. {
+        for verb in ["resume", "undo"] {
+            let fleet = two_parents();
+            let before = fleet.uids();
+            if !fleet.attended(|| killed_at(&fleet, line, nth)) {
+                return assert!(nth > 10);
+            }
+            let entry = fleet
+                .run("ops list -o json")
+                .json()
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["operation"].as_str().unwrap().contains(&fleet.id))
+                .cloned()
+                .unwrap();
+            let taken_up = fleet
+                .attended(|| fleet.run(&format!("ops {verb} {} --confirm {name}", entry["name"].as_str().unwrap())));
+            assert!(
+                taken_up.code == 0 || (verb == "resume" && taken_up.err.contains("finished")),
+                "write {nth}, {verb}:\n{}{}",
+                taken_up.out,
+                taken_up.err
+            );
+            fleet.settle();
+            check(&fleet, verb == "resume");
+            assert_eq!(fleet.uids(), before, "write {nth}, {verb}");
+            fleet.run("audit verify").exits(0);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_killed_move_resumes_to_the_same_end_or_is_undone_to_the_start() {
+    survives_a_kill_at_every_write(MOVE, "@shop", |fleet, resumed| {
+        let (tenant, other) = if resumed { ("green", "blue") } else { ("blue", "green") };
+        assert_shop_is(fleet, tenant, other);
+        assert!(fleet.read(&format!("tenants/{tenant}-team/shop.yaml")).contains(&format!("{tenant} # the owner")));
+        assert!(["blue", "green"].iter().all(|key| fleet.kustomization(key).unwrap()["spec"]["prune"] == true));
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_killed_handover_resumes_to_the_same_end_or_is_undone_to_the_start() {
+    survives_a_kill_at_every_write(HANDOVER, "blue", |fleet, resumed| {
+        assert_eq!(fleet.applier("@search/index"), if resumed { "green" } else { "blue" });
+        let giver = fleet
+            .kustomization("blue")
+            .map(|it| ["prune", "suspend", "deletionPolicy"].map(|field| it["spec"][field].clone()));
+        assert_eq!(giver, (!resumed).then_some([json!(true), Value::Null, Value::Null]));
+    });
+}
+
+/// What `preview` says of an object once the edit is made, which must be what Flux then does in this order.
+#[track_caller]
+fn assert_pruned(fleet: &GitOps, edit: impl FnOnce(), why: &str, order: &[&str], victim: &str) {
+    let before = fleet.get("apps/v1 Deployment", victim).unwrap();
+    fleet.run("kustomization preview --repo repo").exits(0).omits("deleted");
+    edit();
+    let rows = fleet.run("kustomization preview --repo repo -o json").exits(1).says(why).json();
+    assert!(
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .any(|row| row["fate"] == "deleted" && row["name"] == before["metadata"]["name"]),
+        "{rows}"
+    );
+    fleet.push();
+    fleet.reconcile(order);
+    eventually("the stand-in destroys it", || !fleet.admin.is_intact(&before));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn just_moving_the_files_prunes_the_namespace_and_all_in_it() {
+    let fleet = two_parents();
+    let move_files = || {
+        fleet.git("mv tenants/blue-team/search.yaml tenants/green-team/");
+        fleet.write(&[
+            ("tenants/blue-team/kustomization.yaml", list(&["shop.yaml"])),
+            ("tenants/green-team/kustomization.yaml", list(&["crm.yaml", "search.yaml"])),
+        ]);
+    };
+    assert_pruned(&fleet, move_files, "depends on the order", &["blue"], "@search/index");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn just_renaming_prunes_even_with_prune_off_in_the_same_commit() {
+    let fleet = two_parents();
+    let renamed = sync("navy", "tenants/blue-team", "").replace("prune: true", "prune: false")
+        + &sync("green", "tenants/green-team", "");
+    assert_pruned(
+        &fleet,
+        || fleet.write(&[("clusters/tenants.yaml", renamed)]),
+        "goes with Kustomization",
+        &["root", "blue"],
+        "@shop/web",
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_deletion_policy_prunes_with_prune_off_and_orphan_does_not_stop_pruning() {
+    for (spec, drops_itself) in
+        [("prune: false\n  deletionPolicy: Delete", true), ("prune: true\n  deletionPolicy: Orphan", false)]
+    {
+        let files = [
+            ("clusters/all.yaml", sync("app", "app", "").replace("prune: true", spec)),
+            ("app/all.yaml", deployment("@flux/web")),
+        ];
+        let fleet = GitOps::new(&[&files[..], &[("clusters/keep.yaml", deployment("@flux/keep"))]].concat());
+        let edit = || fleet.write(&[(files[usize::from(!drops_itself)].0, String::new())]);
+        assert_pruned(&fleet, edit, "deleted", &["root", "app"], "@flux/web");
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_marker_is_not_trusted_while_two_render_the_object() {
+    let marked = deployment("@flux/web").replace(
+        "spec:\n  selector",
+        "  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\nspec:\n  selector",
+    );
+    let fleet = GitOps::new(&[
+        ("clusters/all.yaml", sync("one", "one", "") + &sync("two", "two", "")),
+        ("one/a.yaml", marked),
+        ("two/a.yaml", deployment("@flux/web")),
+    ]);
+    fleet.reconcile(&["one"]);
+    fleet.run("check").exits(1).says("inventory-overlap");
+    let drop_it = || {
+        fleet.write(&[("two/a.yaml", String::new())]);
+        fleet.run("kustomization preview --repo repo").exits(1);
+        fleet.reconcile(&["two"]);
+    };
+    assert_pruned(&fleet, drop_it, "two Kustomizations list it", &["two"], "@flux/web");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn preview_sees_recreations_and_admits_what_it_cannot_render() {
+    let release = "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: db, namespace: @flux}\nspec: {interval: 1h}\n";
+    let app = deployment("@flux/web") + release;
+    let fleet =
+        GitOps::new(&[("clusters/all.yaml", sync("app", "app", "  force: true\n")), ("app/all.yaml", app.clone())]);
+    for (path, text, code, words) in [
+        ("app/all.yaml", app.replace("{app: web}", "{app: web, team: green}"), 1, "while force is on"),
+        ("app/all.yaml", app.replace("1h", "1h, targetNamespace: data"), 1, "uninstalled and installed anew"),
+        ("app/all.yaml", deployment("@flux/web"), 1, "Helm release"),
+        ("app/kustomization.yaml", list(&["all.yaml"]) + "namePrefix: green-\n", 1, "green-web"),
+        ("app/more.yaml", deployment("@flux/more"), 0, "created"),
+        ("app/all.yaml", app.replace("name: web\n", "name: ${NAME}\n"), 4, "by a variable"),
+        ("app/kustomization.yaml", list(&["absent.yaml"]), 4, "cannot be rendered"),
+    ] {
+        fleet.write(&[(path, text)]);
+        fleet.run("kustomization preview --repo repo").exits(code).says(words);
+        fleet.git("stash -q --include-untracked");
+    }
+    fleet.git("rm -q -r app");
+    fleet.run(&format!("kustomization preview --repo repo --source {}flux/fleet", fleet.id)).exits(0);
+    fleet.home.write("unrelated/a.yaml", "");
+    fleet.run("kustomization preview --repo unrelated").exits(4).says("--source");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn files_that_another_cluster_would_prune_are_not_moved() {
+    let fleet = two_parents();
+    fleet.write(&[("staging/tenants.yaml", sync("blue", "tenants/blue-team", ""))]);
+    fleet.commit();
+    fleet.run(MOVE).exits(3).says("its cluster would prune them");
+}

@@ -1,0 +1,213 @@
+//! A Git repository, a checkout of it, and the Flux stand-in applying it to a real API server.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::{Value, json};
+use tenure::sandbox::System;
+use tenure::sandbox::stand_ins::flux::{Flux, KUSTOMIZATION};
+use tenure::sandbox::stand_ins::key_of;
+use tenure::sources::{Checkout, Key};
+
+use super::objects::*;
+use super::{Home, Output, Plane, RUNTIME, User, eventually};
+
+pub fn plane() -> &'static Plane {
+    static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[System::Flux, System::Capsule]));
+    &PLANE
+}
+
+/// In files and command lines, `@` stands for a prefix that no other test has.
+pub struct GitOps {
+    pub id: String,
+    pub home: Home,
+    pub admin: User,
+    flux: Flux,
+}
+
+pub fn sync(key: &str, path: &str, extra: &str) -> String {
+    let key = Key::parse(key, "@flux");
+    format!(
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  interval: 10m\n  \
+         path: ./{path}\n  prune: true # keep it tidy\n  sourceRef: {{kind: GitRepository, name: fleet, namespace: @flux}}\n{extra}",
+        key.name, key.namespace
+    )
+}
+
+pub fn list(entries: &[&str]) -> String {
+    let entries: String = entries.iter().map(|entry| format!("  - {entry}\n")).collect();
+    format!("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n# Keep sorted.\nresources:\n{entries}")
+}
+
+pub fn deployment(key: &str) -> String {
+    let template =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}});
+    let key = Key::parse(key, "");
+    format!(
+        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  selector: {{matchLabels: {{app: web}}}}\n  template: {template}\n",
+        key.name, key.namespace
+    )
+}
+
+/// What `flux create tenant` writes, with the tenant's people bound too.
+pub fn tenancy(tenant: &str, namespace: &str) -> String {
+    format!(
+        "# The {namespace} system.\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {namespace}\n  labels:\n    {TENANT}: {tenant} # the owner\n\
+         ---\napiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: {tenant}\n  namespace: {namespace}\n\
+         ---\napiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\nmetadata:\n  name: {tenant}-reconciler\n  namespace: {namespace}\n\
+         roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}\n\
+         subjects:\n  - kind: ServiceAccount\n    name: {tenant}\n    namespace: {namespace}\n  - kind: Group\n    name: {tenant}-team\n"
+    )
+}
+
+impl GitOps {
+    pub fn new(files: &[(&str, String)]) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let gitops = Self::on(
+            plane(),
+            &format!("t{}-", COUNT.fetch_add(1, Ordering::SeqCst)),
+            "https://git.example.com/@fleet.git",
+        );
+        gitops.write(files);
+        gitops.bootstrap("clusters");
+        gitops
+    }
+
+    pub fn on(plane: &Plane, id: &str, url: &str) -> Self {
+        let (home, admin) = (plane.home(), plane.admin());
+        let flux = Flux { kube: admin.0.clone(), mirrors: vec![(url.replace('@', id), home.path("origin"))] };
+        let gitops = Self { id: id.into(), home, admin, flux };
+        let scratch = Checkout { root: gitops.home.path("") };
+        scratch.git(&["init", "-q", "-b", "main", "origin"]).unwrap();
+        scratch.git(&["-C", "origin", "config", "receive.denyCurrentBranch", "updateInstead"]).unwrap();
+        scratch
+            .git(&["clone", "-q", "origin", "repo", "-c", "user.name=Test", "-c", "user.email=test@example.com"])
+            .unwrap();
+        gitops
+    }
+
+    pub fn bootstrap(&self, path: &str) {
+        self.push();
+        let source = object(
+            "source.toolkit.fluxcd.io/v1 GitRepository",
+            &self.fill("@flux/fleet"),
+            json!({"spec": {"url": self.flux.mirrors[0].0}}),
+        );
+        self.admin.create_all([
+            namespace(&self.fill("@flux"), ""),
+            source,
+            super::yaml(&self.fill(&sync("root", path, ""))),
+        ]);
+        self.settle();
+    }
+
+    pub fn fill(&self, text: &str) -> String {
+        text.replace('@', &self.id)
+    }
+
+    pub fn git(&self, line: &str) -> String {
+        Checkout { root: self.home.path("repo") }.git(&line.split(' ').collect::<Vec<_>>()).unwrap()
+    }
+
+    pub fn write(&self, files: &[(&str, String)]) {
+        files.iter().for_each(|(path, text)| drop(self.home.write(&format!("repo/{path}"), self.fill(text))));
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        self.home.read(Path::new("repo").join(path)).replace(&self.id, "@")
+    }
+
+    pub fn commit(&self) {
+        self.git("add --all");
+        self.git("commit -q --allow-empty -m Change");
+    }
+
+    pub fn push(&self) {
+        self.commit();
+        self.git("push -q -u origin HEAD:main");
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        RUNTIME
+            .block_on(self.flux.kube.list(KUSTOMIZATION))
+            .unwrap()
+            .iter()
+            .map(key_of)
+            .filter(|key| key.namespace.starts_with(&self.id))
+            .collect()
+    }
+
+    /// Runs these Kustomizations once, in this order.
+    pub fn reconcile(&self, keys: &[&str]) {
+        keys.iter().for_each(|key| {
+            _ = RUNTIME.block_on(self.flux.run(&Key::parse(&self.fill(key), &self.fill("@flux")), true)).unwrap()
+        });
+    }
+
+    fn round(&self, reversed: bool, due: bool) -> bool {
+        let keys = if reversed { self.keys().into_iter().rev().collect() } else { self.keys() };
+        keys.iter().filter(|key| !RUNTIME.block_on(self.flux.run(key, due)).unwrap_or(false)).count() == 0
+    }
+
+    /// Runs every Kustomization in both orders, until all go through and no new one appears.
+    pub fn settle(&self) {
+        eventually("Flux settles", || {
+            let before = self.keys();
+            self.round(false, true) & self.round(true, true) && before == self.keys()
+        });
+    }
+
+    /// Meanwhile every commit is pushed, and Flux runs in changing order.
+    pub fn attended<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Stop(Arc<AtomicBool>);
+        impl Drop for Stop {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::SeqCst);
+            }
+        }
+        let stopped = Arc::new(AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            let _stop = Stop(stopped.clone());
+            scope.spawn(|| {
+                for reversed in [false, true].into_iter().cycle().take_while(|_| !stopped.load(Ordering::SeqCst)) {
+                    self.git("push -q origin HEAD:main");
+                    self.round(reversed, false);
+                    std::thread::sleep(std::time::Duration::from_millis(60));
+                }
+            });
+            work()
+        })
+    }
+
+    pub fn run(&self, line: &str) -> Output {
+        self.home.run(&self.fill(line))
+    }
+
+    pub fn get(&self, of: &str, key: &str) -> Option<Value> {
+        self.admin
+            .find(&object(of, &self.fill(key), json!({})))
+            .filter(|it| it["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    pub fn kustomization(&self, key: &str) -> Option<Value> {
+        self.get("kustomize.toolkit.fluxcd.io/v1 Kustomization", &Key::parse(key, "@flux").to_string())
+    }
+
+    /// The UID of each of its namespaces and Deployments.
+    pub fn uids(&self) -> BTreeMap<Key, Value> {
+        let all = [("v1", "Namespace"), ("apps/v1", "Deployment")]
+            .map(|of| RUNTIME.block_on(self.flux.kube.list(of)).unwrap())
+            .concat();
+        let ours = all
+            .into_iter()
+            .filter(|it| key_of(it).to_string().starts_with(&self.id) && it["metadata"]["deletionTimestamp"].is_null());
+        ours.map(|it| (key_of(&it), it["metadata"]["uid"].clone())).collect()
+    }
+
+    pub fn applier(&self, deployment: &str) -> Value {
+        self.get("apps/v1 Deployment", deployment).unwrap()["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"]
+            .clone()
+    }
+}
