@@ -57,7 +57,7 @@ impl ChangeFlags {
     fn consent(&self, judged: &Judged, source: &str) -> Option<Consent> {
         let given = self.confirm.clone().map(Consent::Named).or(self.yes.then_some(Consent::Given));
         let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        if given.is_some() || !can_ask || judged.is_refused() || !judged.plan.changes_anything() {
+        if given.is_some() || !can_ask || judged.is_refused() || !judged.needs_consent() {
             return given;
         }
         let question =

@@ -30,7 +30,7 @@ fn controllers(settings: &Settings) -> Vec<&str> {
 
 fn deletion_of(live: &Live, object: Option<ObjectRef>, acting_as: Option<Identity>) -> Result<Option<Probe>> {
     let found = object.map(|object| live.find(&object)).transpose()?.flatten();
-    Ok(found.map(|whole| Probe { write: Write::new(whole, Action::Delete), acting_as }))
+    Ok(found.map(|whole| Probe { acting_as, ..Probe::refused(Write::new(whole, Action::Delete)) }))
 }
 
 pub fn protected(settings: &Settings) -> Rule {

@@ -1,8 +1,12 @@
-//! A shoot's standing under the rules, in a word.
+//! A shoot's standing under the rules in a word, and the fleet's as a picture.
+
+use std::collections::BTreeMap;
 
 use super::restrictions::{REGION, SEED};
 use super::{CloudProfile, NamespacedCloudProfile, Seed, Shoot};
-use crate::engine::{Cell, Surveys, Tone, World};
+use crate::areas::tenancy::{Owners, index_kinds};
+use crate::cells;
+use crate::engine::{Cell, Link, Query, Result, Row, Share, Surveys, Table, Tone, World};
 use crate::settings::Settings;
 use crate::sources::{Kind, Lean, Object, Source};
 
@@ -56,4 +60,54 @@ impl Compliance {
             Self::Broken { seed, .. } => Cell::status(Tone::Bad, if seed { "seed" } else { "region" }),
         }
     }
+}
+
+pub static TABLE: Table = Table {
+    name: "compliance",
+    aliases: &[],
+    title: "Compliance",
+    about: "Restricted shoots by restriction, seed and project, for an auditor",
+    key: None,
+    columns: &["SECTION", "NAME", "SHARE", "COMPLIANT", "NOT", "UNKNOWN"],
+    spare: &["UNKNOWN"],
+    terms: &[],
+    shows: &[],
+    reads: |registry| KINDS.iter().copied().chain(index_kinds(registry)).collect(),
+    rows: tally,
+    empty: "No shoot has an access restriction.",
+};
+
+fn tally(world: &World, _: &Query) -> Result<Vec<Row>> {
+    const SECTIONS: [&str; 3] = ["Restriction", "Seed", "Project"];
+    let mut rows = Vec::new();
+    for source in &world.sources {
+        let (judge, owners) = (Judge::new(world, source), Owners::of(world, source));
+        let mut groups: BTreeMap<(usize, &str), Vec<Tone>> = BTreeMap::new();
+        for shoot in source.all::<Shoot>() {
+            let (wanted, home) = (shoot.restrictions(judge.settings).all(), &shoot.metadata.namespace);
+            let seeds = shoot.seeds().map(|seed| (1, seed.as_str()));
+            let project = (2, owners.of_namespace(home).first().unwrap_or(home).as_str());
+            for group in
+                wanted.iter().map(|name| (0, *name)).chain(seeds).chain([project]).filter(|_| !wanted.is_empty())
+            {
+                groups.entry(group).or_default().push(judge.of(shoot).cell().tone);
+            }
+        }
+        for ((section, name), tones) in groups {
+            let share = Share::from_iter(tones);
+            let faults = Cell::from(share.bad).toned(if share.bad > 0 { Tone::Bad } else { Tone::Plain });
+            let row = Row::named(&source.name, name).cells(cells![
+                SECTIONS[section],
+                name,
+                share,
+                share.good,
+                faults,
+                share.unknown
+            ]);
+            let links =
+                [Link::to("shoots"), Link::to("shoots").with("seed", name), Link::to("tenant").with("name", name)];
+            rows.push(row.leading_to(links[section].clone()));
+        }
+    }
+    Ok(rows)
 }

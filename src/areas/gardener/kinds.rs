@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::de::IgnoredAny;
+
 use crate::settings::Settings;
 use crate::sources::{Conditions, Labels, Meta, Named, Selector};
 use crate::text::Str;
@@ -25,13 +27,36 @@ shapes! {
     struct LastOperation { r#type: Str, state: Str, progress: i64 }
 
     struct Seed { metadata: Meta, spec: SeedSpec, #[serde(skip_serializing)] status: SeedStatus }
-    struct SeedSpec { access_restrictions: Box<[Named]>, #[serde(skip_serializing)] provider: SeedProvider }
+    struct SeedSpec {
+        access_restrictions: Box<[Named]>,
+        #[serde(skip_serializing)] provider: SeedProvider,
+        #[serde(skip_serializing)] backup: Option<IgnoredAny>,
+        #[serde(skip_serializing)] taints: Vec<Taint>,
+        #[serde(skip_serializing)] networks: Networks,
+        #[serde(skip_serializing)] dns: SeedDns,
+        #[serde(skip_serializing)] settings: SeedSettings,
+    }
     struct SeedProvider { r#type: Str, region: Str, zones: Box<[Str]> }
-    struct SeedStatus { conditions: Conditions, allocatable: Allocatable }
+    struct Taint { key: Str, value: Option<Str> }
+    struct Networks { nodes: Str, pods: Str, services: Str }
+    struct SeedDns { internal: Domain, defaults: Vec<Domain> }
+    struct Domain { domain: Str }
+    struct SeedSettings { scheduling: Scheduling, zone_selection: ZoneSelection }
+    struct Scheduling { visible: bool }
+    struct ZoneSelection { mode: Str }
+    struct SeedStatus {
+        conditions: Conditions,
+        allocatable: Allocatable,
+        observed_generation: i64,
+        gardener: Release,
+        last_operation: Option<LastOperation>,
+    }
+    struct Release { version: Str }
     struct Allocatable { shoots: serde_json::Value }
 
     struct CloudProfile { metadata: Meta, spec: ProfileSpec }
-    struct ProfileSpec { regions: Box<[Region]> }
+    struct ProfileSpec { regions: Box<[Region]>, #[serde(skip_serializing)] seed_selector: SeedSelector }
+    struct SeedSelector { #[serde(flatten)] labels: Selector, provider_types: Vec<Str> }
     struct Region { name: Str, labels: Labels, access_restrictions: Box<[Named]> }
     struct NamespacedCloudProfile { metadata: Meta, status: MergedProfile }
     struct MergedProfile { cloud_profile_spec: ProfileSpec }
@@ -98,6 +123,18 @@ impl Shoot {
             "Restore" if state != "Succeeded" => Some(50 + progress / 2),
             _ => (self.seeds().count() > 1).then_some(0),
         }
+    }
+}
+
+impl Networks {
+    pub fn ranges(&self) -> impl Iterator<Item = ipnet::IpNet> {
+        [&self.nodes, &self.pods, &self.services].into_iter().filter_map(|range| range.parse().ok())
+    }
+}
+
+impl Region {
+    pub fn offers<'a>(&'a self, settings: &'a Settings) -> Restrictions<'a> {
+        Restrictions::new(settings, &self.access_restrictions, |label| self.labels.get(label) == Some("true"))
     }
 }
 

@@ -5,9 +5,12 @@ use serde_json::json;
 use super::{API_VERSION, CloudProfile, NamespacedCloudProfile, Seed, Shoot};
 use crate::engine::{Blanks, Live, Params, Policy, Probe, Prober, Result, Rule};
 use crate::settings::Settings;
-use crate::sources::{Kind, Lean, Scope};
+use crate::sources::{Kind, Lean, Meta, Object, Scope, Whole, Write};
 
 pub const SEED: &str = "shoot-seed-restriction";
+const KEPT: &str = "shoot-restriction-kept";
+/// Counts as one more restriction in a request that carries it. Gardener ignores it, so a probe gets past its own checks.
+const PROBE: &str = "tenure.dev/probe-restriction";
 pub const REGION: &str = "shoot-region-restriction";
 
 /// CEL for the restriction names that shoots ask for and that seeds and regions offer, in either form.
@@ -25,7 +28,8 @@ pub fn blanks(settings: &Settings) -> Blanks {
         names(&format!("{shoot}.?spec.?accessRestrictions"), &is_set)
     };
     Blanks::default()
-        .code("WANTED", asked_by("object"))
+        .code("KEPT", asked_by("object"))
+        .code("WANTED", format!("({} + (!has(object.metadata.annotations) || !('{PROBE}' in object.metadata.annotations) ? [] : ['probe']))", asked_by("object")))
         .code("HAD", asked_by("oldObject"))
         .code(
             "SEED_OFFERS",
@@ -97,19 +101,58 @@ pub fn region(settings: &Settings) -> Rule {
     }
 }
 
-/// Has a shoot ask for a restriction that nothing offers.
-fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
-    let Some(existing) = live.list_metadata(param.group, param.name, &Scope::default().cached())?.first().cloned()
-    else {
-        return Ok(None);
+pub fn kept(settings: &Settings) -> Rule {
+    let probe = |live: &Live| {
+        let restricted = any_shoot(live, |shoot| {
+            !shoot.spec.access_restrictions.is_empty() && shoot.restrictions(live.settings()).legacy.is_empty()
+        })?;
+        Ok(restricted.map(|shoot| Probe::refused(Write::patch(shoot, json!({"spec": {"accessRestrictions": null}})))))
     };
-    let mut spec = json!({"accessRestrictions": [{"name": "tenure-probe"}]});
-    if param == Seed::KIND {
-        spec["seedName"] = json!(existing.name);
-    } else {
-        spec["cloudProfile"] = json!({"kind": param.name, "name": existing.name});
+    let mut policy = Policy::new(KEPT, "", include_str!("kept.yaml"), &blanks(settings), Shoot::KIND, probe).waivable();
+    policy.aggregated = true;
+    Rule {
+        id: KEPT,
+        summary: "a shoot's access restriction is not dropped",
+        explanation: "Any project member can drop a restriction, and so does a client that does not know the field. \
+                      The shoot then looks compliant anywhere.",
+        remedy: "Migrate the shoot instead. If its data really needs no restriction, break glass with `tenure shoot unrestrict`.",
+        waivable: true,
+        policies: vec![policy],
+        ..Rule::default()
     }
-    let namespace = if param.namespaced { &existing.namespace } else { "default" };
-    let shoot = json!({"apiVersion": API_VERSION, "kind": "Shoot", "metadata": {"name": "probe", "namespace": namespace}, "spec": spec});
-    Ok(Some(Probe { write: live.creation(shoot)?, acting_as: None }))
+}
+
+fn any_shoot(live: &Live, fits: impl Fn(&Shoot) -> bool) -> Result<Option<Whole>> {
+    // Listed once for all the tries of a wait: a fleet's shoots are large.
+    let shoots = live.for_good().list::<Shoot>(&Scope::default().cached())?;
+    let settled = shoots.iter().find(|it| !it.metadata.is_terminating() && it.migration().is_none() && fits(it));
+    Ok(settled.map(|it| live.find(&it.reference())).transpose()?.flatten())
+}
+
+/// Has a shoot that names such a param ask for a restriction that nothing offers.
+fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
+    let existing = live.list_metadata(param.group, param.name, &Scope::default().cached())?;
+    let names_one = |shoot: &Shoot| {
+        let spec = &shoot.spec;
+        let profile =
+            if spec.cloud_profile.name.is_empty() { &spec.cloud_profile_name } else { &spec.cloud_profile.name };
+        let is_namespaced = spec.cloud_profile.kind == NamespacedCloudProfile::KIND.name;
+        let is_named = |it: &Meta| match param.name {
+            "Seed" => it.name == spec.seed_name,
+            _ => {
+                it.name == profile
+                    && is_namespaced == param.namespaced
+                    && (!is_namespaced || it.namespace == shoot.metadata.namespace)
+            }
+        };
+        existing.iter().any(is_named)
+    };
+    let asking = json!({"metadata": {"annotations": {PROBE: "true"}}});
+    if let Some(shoot) = any_shoot(live, names_one)? {
+        return Ok(Some(Probe::refused(Write::patch(shoot, asking))));
+    }
+    // This proves nothing, but fails for as long as the server cannot load the params, and so blocks every shoot.
+    let blank =
+        json!({"apiVersion": API_VERSION, "kind": "Shoot", "metadata": {"name": "probe", "namespace": "default"}});
+    Ok(Some(Probe { conclusive: false, ..Probe::refused(live.creation(blank)?) }))
 }

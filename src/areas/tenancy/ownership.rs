@@ -39,8 +39,9 @@ pub fn rule(settings: &Settings) -> Rule {
         .literal("LABEL", &settings.tenancy.label)
         .literal("RESERVED", system_namespaces(settings))
         .literal("STEERING", steering);
-    let probe =
-        |live: &Live| Ok(Some(Probe { write: new_namespace(live)?, acting_as: Some(Identity::user(PROBER, &[])) }));
+    let probe = |live: &Live| {
+        Ok(Some(Probe { acting_as: Some(Identity::user(PROBER, &[])), ..Probe::refused(new_namespace(live)?) }))
+    };
     let mut policy = Policy::new(ID, "", include_str!("ownership.yaml"), &blanks, Namespace::KIND, probe);
     policy.lockout = Some(new_namespace);
     Rule {

@@ -158,7 +158,7 @@ impl Wizard {
 
     fn review(&mut self, run: Run, judged: Judged) {
         // A later stage that only waits or proves has nothing to approve.
-        if run.entry().stage > 0 && !judged.is_refused() && !judged.plan.changes_anything() {
+        if run.entry().stage > 0 && !judged.is_refused() && !judged.needs_consent() {
             return self.execute(run, judged, None);
         }
         self.step = Step::Review(Confirmation::new(run, judged, &self.engine.registry).into());

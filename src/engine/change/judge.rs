@@ -24,7 +24,7 @@ pub enum Ruling {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Verdict {
-    /// A rule's id, or `rules`, `access` or `dry-run`.
+    /// A rule's id, or `rules`, `readiness`, `access` or `dry-run`.
     pub check: Str,
     pub ruling: Ruling,
     pub message: String,
@@ -54,6 +54,8 @@ pub struct Judged {
     pub plan: Plan,
     pub verdicts: Vec<Verdict>,
     pub user: Identity,
+    /// An earlier stage's approval covers it.
+    pub(super) covered: bool,
     pub(super) stage: usize,
     pub(super) name: String,
     pub(super) cluster_id: String,
@@ -94,6 +96,10 @@ impl Judged {
             .find(|rule| rule.id == check && rule.waivable && ruling == Ruling::Refused && self.waived().is_none())
     }
 
+    pub fn needs_consent(&self) -> bool {
+        self.name_to_type().is_some() || (self.plan.changes_anything() && !self.covered)
+    }
+
     /// The name that must be typed, for a destructive or break-glass plan.
     pub fn name_to_type(&self) -> Option<&str> {
         (self.plan.is_destructive() || self.waived().is_some()).then_some(&self.name)
@@ -110,7 +116,7 @@ impl Judged {
             }
             Some(Consent::Named(_)) => None,
             _ if self.name_to_type().is_some() => Some(format!("this plan needs its target's name: --confirm {name}")),
-            None if self.plan.changes_anything() => Some("this plan needs --yes".into()),
+            None if self.needs_consent() => Some("this plan needs --yes".into()),
             _ => None,
         }
     }
@@ -158,17 +164,26 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
             verdict.ruling = Ruling::Waived;
         }
     }
+    verdicts.extend(plan.objections.iter().map(|objection| Verdict::new("readiness", Ruling::Refused, objection)));
     if verdicts.is_empty() && plan.changes_anything() {
         verdicts.push(Verdict::new("rules", Ruling::Passed, "no rule of any area objects"));
     }
-    let mut judged =
-        Judged { plan, verdicts, user, stage, name, cluster_id: live.cluster_id()?, shown: SystemTime::now() };
+    let mut judged = Judged {
+        plan,
+        verdicts,
+        user,
+        covered: false,
+        stage,
+        name,
+        cluster_id: live.cluster_id()?,
+        shown: SystemTime::now(),
+    };
     if judged.plan.writes().next().is_some() {
         let access = access_verdicts(live, &judged)?;
         judged.verdicts.extend(access);
         if !judged.is_refused() {
             let reason = if intent.reason.trim().is_empty() { "dry run" } else { &intent.reason };
-            let dry_run = dry_run_verdicts(live, &judged.plan, judged.acting_as(reason))?;
+            let dry_run = dry_run_verdicts(live, &judged.plan, judged.acting_as(reason), intent.rehearsal)?;
             judged.verdicts.extend(dry_run);
         }
     }
@@ -232,7 +247,7 @@ fn access_verdicts(live: &Live, judged: &Judged) -> Result<Vec<Verdict>> {
     Ok(verdicts)
 }
 
-fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>) -> Result<Vec<Verdict>> {
+fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>, rehearsal: bool) -> Result<Vec<Verdict>> {
     let sender = Sender { acting_as, ..Sender::default() };
     let tried = plan.steps.iter().filter(|step| matches!(step, Step::Write(_))).filter_map(Step::write).collect_vec();
     let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &sender)));
@@ -241,16 +256,20 @@ fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>) -> Re
         if error.code().is_none() {
             return Err(Error::from(error));
         }
-        let through = if error.is_not_found() && !write.subresource.is_empty() {
-            format!(" (is {}/{} served?)", write.object.resource.plural, write.subresource)
-        } else {
-            String::new()
-        };
-        verdicts.push(Verdict::new(
-            "dry-run",
-            Ruling::Refused,
-            format!("{} {}: {error}{through}", write.verb(), write.target()),
-        ));
+        verdicts.push(match write.subresource {
+            "" => Verdict::new("dry-run", Ruling::Refused, format!("{} {}: {error}", write.verb(), write.target())),
+            subresource if error.is_not_found() => {
+                let message = format!(
+                    "this server does not serve {}/{subresource}, so this plan cannot be run here",
+                    write.object.resource.plural
+                );
+                Verdict::new("dry-run", if rehearsal { Ruling::Untested } else { Ruling::Refused }, message)
+            }
+            subresource => {
+                Verdict::new("dry-run", Ruling::Refused, format!("{subresource} of {}: {error}", write.target()))
+            }
+        });
+        verdicts.dedup();
     }
     if verdicts.is_empty() && !tried.is_empty() {
         verdicts.push(Verdict::new(

@@ -28,6 +28,7 @@ pub struct Live {
     engine: Arc<Engine>,
     cluster: Arc<Cluster>,
     cache: Arc<Mutex<Cache>>,
+    lasting: Arc<Mutex<Cache>>,
 }
 
 impl Live {
@@ -35,12 +36,17 @@ impl Live {
         let Some(cluster) = engine.sources.cluster(source) else {
             refuse!("{source} is read-only: this needs a cluster, and --from gives none")
         };
-        Ok(Self { engine: engine.clone(), cluster: cluster.clone(), cache: Arc::default() })
+        Ok(Self { engine: engine.clone(), cluster: cluster.clone(), cache: Arc::default(), lasting: Arc::default() })
     }
 
     /// The same cluster, with nothing remembered.
     pub fn afresh(&self) -> Self {
         Self { cache: Arc::default(), ..self.clone() }
+    }
+
+    /// Remembers across [`Self::afresh`], for what is costly to read and decides no write.
+    pub fn for_good(&self) -> Self {
+        Self { cache: self.lasting.clone(), ..self.clone() }
     }
 
     pub fn engine(&self) -> &Arc<Engine> {

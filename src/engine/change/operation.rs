@@ -52,11 +52,13 @@ pub struct Outline {
     /// What must be typed to confirm.
     pub name: String,
     pub stages: Vec<String>,
+    /// The first stage shows all that the later ones do, so approving it approves them. Each is still judged.
+    pub approved_once: bool,
 }
 
 impl Outline {
     pub fn single(title: String, target: ObjectRef) -> Self {
-        Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target }
+        Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target, approved_once: false }
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Writes that Git or a later stage will bring about. They are judged with the plan, and not sent by it.
     pub foreseen: Vec<Write>,
+    /// The operation's own reasons to refuse. They are shown with the rules' verdicts.
+    pub objections: Vec<String>,
     /// The stage ends, but as a failure.
     pub failure: Option<String>,
     /// What it means, beyond the diffs.

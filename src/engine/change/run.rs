@@ -187,7 +187,11 @@ impl Run {
         }
         self.check_mark(&live)?;
         let plan = self.job.plan(self.entry.stage, &live)?;
-        judge(&live, plan, &self.intent, self.entry.stage, self.outline().name)
+        let Outline { name, approved_once, .. } = self.outline();
+        Ok(Judged {
+            covered: approved_once && self.has_recorded,
+            ..judge(&live, plan, &self.intent, self.entry.stage, name)?
+        })
     }
 
     /// Turns a judged plan into one that can be executed, if the consent is enough. If not, that is recorded.

@@ -44,6 +44,14 @@ pub struct Params {
 pub struct Probe {
     pub write: Write,
     pub acting_as: Option<Identity>,
+    /// If not, the policy lets it pass, and it only shows whether the policy has loaded.
+    pub conclusive: bool,
+}
+
+impl Probe {
+    pub fn refused(write: Write) -> Self {
+        Self { write, acting_as: None, conclusive: true }
+    }
 }
 
 /// Finds a probe among what the cluster holds, if there is anything to try the policy on.

@@ -50,6 +50,7 @@ pub enum Datum {
     /// A word that is shown with its tone's sign.
     Status(Tone, Str),
     List(Box<[Str]>),
+    Flag(bool),
     Count(usize),
     /// Shown as an age, so the youngest sorts first.
     Since(std::cmp::Reverse<Timestamp>),
@@ -73,6 +74,10 @@ impl Cell {
         Self { datum: Datum::Status(tone, inert(word.as_ref()).into()), tone }
     }
 
+    pub fn flag(set: bool) -> Self {
+        Self { datum: Datum::Flag(set), tone: if set { Tone::Good } else { Tone::Muted } }
+    }
+
     pub fn unknown() -> Self {
         Self::status(Tone::Unknown, "unknown")
     }
@@ -91,7 +96,10 @@ impl Cell {
             Datum::List(items) if items.is_empty() => "-".into(),
             Datum::Text(text) => text.clone(),
             Datum::Status(tone, word) => compact_str::format_compact!("{}{word}", tone.sign()),
-            Datum::List(items) => items.join(",").into(),
+            Datum::List(items) => {
+                items.join(if items.iter().any(|item| item.contains(' ')) { "; " } else { "," }).into()
+            }
+            Datum::Flag(set) => if *set { "✓ yes" } else { "no" }.into(),
             Datum::Count(count) => compact_str::format_compact!("{count}"),
             Datum::Since(time) => age(now.duration_since(time.0)).into(),
             Datum::Bar(share) => ["█", "▒", "░"]
@@ -107,6 +115,7 @@ impl Cell {
             Datum::Nothing => Value::Null,
             Datum::Text(text) | Datum::Status(_, text) => json!(text),
             Datum::List(items) => json!(items),
+            Datum::Flag(set) => json!(set),
             Datum::Count(count) => json!(count),
             Datum::Since(time) => json!(time.0),
             Datum::Bar(share) => json!(share),

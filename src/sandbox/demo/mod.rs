@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::stand_ins::flux::Flux;
-use super::stand_ins::{Kube, clusternet};
+use super::stand_ins::{Kube, clusternet, gardener};
 use super::{Api, System, crds};
 use crate::areas::clusternet::CONTROLLER;
 use crate::engine::{Error, Registry, Result};
@@ -57,6 +57,7 @@ impl Demo {
         teams::plant_capsule(&us);
         fleet::plant(&eu);
         garden::plant(&garden);
+        runtime.spawn(Kube(garden.client(USER)).keep_running(vec![gardener::SHOOT], gardener::pass));
         runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));
         Ok(Self {
             apis: vec![("demo-eu", eu), ("demo-us", us), ("demo-garden", garden)],

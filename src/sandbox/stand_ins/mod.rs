@@ -3,6 +3,7 @@
 
 pub mod clusternet;
 pub mod flux;
+pub mod gardener;
 
 use std::time::Duration;
 

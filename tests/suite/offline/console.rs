@@ -1,23 +1,13 @@
 //! What peer consoles got wrong, where the in-memory API is enough to show it.
 
 use ratatui::style::{Color, Modifier};
-use tenure::sandbox::stand_ins::Kube;
-use tenure::sandbox::{Api, System, crds};
-use tenure::sources::Cluster;
 
 use crate::support::objects::*;
 use crate::support::*;
 
 fn sandbox(home: &Home, objects: Vec<Value>, view: &'static str) -> (Console, User) {
-    let (_context, registry) = (RUNTIME.enter(), tenure::areas::registry(Default::default()));
-    let api = Api::new(&registry);
-    crds(System::Gardener)
-        .into_iter()
-        .chain([namespace("default", "")])
-        .chain(objects)
-        .for_each(|object| drop(api.plant(object)));
-    let cluster = Cluster::of_client("lab", "in memory", api.client("kim"), RUNTIME.handle());
-    (Console::on_clusters(home, registry, vec![cluster], view), User(Kube(api.client("kim"))))
+    let lab = Lab::new(objects);
+    (lab.console(home, view), lab.user)
 }
 
 fn namespaces(names: &[&str]) -> Vec<Value> {

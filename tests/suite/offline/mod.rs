@@ -6,6 +6,7 @@ mod clusternet;
 mod console;
 mod flux;
 mod input;
+mod migration;
 mod parsers;
 mod screens;
 mod shoots;

@@ -69,7 +69,7 @@ fn an_install_that_would_lock_its_caller_out_is_rolled_back() {
 fn a_server_that_ignores_a_policy_shows_as_ineffective() {
     let proxy = Proxy::new(Plane::enforced());
     proxy.on(|seen| {
-        if seen.method == "POST" && seen.url.contains("/shoots?") { Fate::Reply(201, json!({})) } else { Fate::Pass }
+        if seen.method == "PATCH" && seen.url.contains("/shoots/") { Fate::Reply(201, json!({})) } else { Fate::Pass }
     });
     let rows = proxy.home().run("enforce status -o json").exits(1).json();
     assert_eq!(

@@ -8,4 +8,5 @@ mod enforce;
 mod intermediates;
 mod moves;
 mod ownership;
+mod shoots;
 mod sources;

@@ -1,6 +1,7 @@
 mod console;
 pub mod gitops;
 mod home;
+mod lab;
 pub mod objects;
 mod plane;
 mod proxy;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use console::Console;
 pub use home::{Home, Output};
+pub use lab::Lab;
 pub use plane::{Plane, SYSTEMS, User};
 pub use proxy::{Fate, Proxy};
 pub use serde_json::{Value, json};

@@ -135,5 +135,7 @@ pub fn plant_probe_material(admin: &User) {
         seed("plain", json!({})),
         profile("aws"),
         gardener("NamespacedCloudProfile", "probed/own", merged_profile),
+        shoot("probed/one", "eu", "eu", native()),
+        shoot("probed/two", "eu", "eu", json!({"cloudProfile": {"kind": "NamespacedCloudProfile", "name": "own"}})),
     ]);
 }

@@ -77,7 +77,7 @@ impl Job for Enforcing {
         let kind = ValidatingAdmissionPolicy::KIND;
         let mut outline = Outline::single(title.into(), kind.named(Key::global("tenure")));
         outline.stages.extend((self.mode == Mode::Deny).then(|| "Note the policies that are ignored".into()));
-        Outline { name: self.context.to_string(), ..outline }
+        Outline { name: self.context.to_string(), approved_once: true, ..outline }
     }
 
     fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
@@ -124,16 +124,15 @@ fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
     let policies = applicable(live)?.into_iter().cloned().collect_vec();
     let mut unprobed = Vec::new();
     for policy in &policies {
-        if (policy.probe)(live)?.is_none() {
-            unprobed.push(policy.name().to_owned());
-        }
+        unprobed.extend((policy.probe)(live)?.is_none_or(|probe| !probe.conclusive).then(|| policy.name().to_owned()));
     }
-    let probed = policies.into_iter().filter(|policy| !unprobed.iter().any(|name| name == policy.name()));
-    let (aggregated, native): (Vec<_>, Vec<_>) = probed.partition(|policy| policy.aggregated);
     plan.note(Tone::Unknown, "Installed unproved: the cluster holds nothing to try them on yet", unprobed);
 
-    let checks = native.iter().chain(&aggregated).filter_map(|policy| policy.lockout).collect_vec();
-    plan.wait("each policy refuses its probe", PROBE_PATIENCE, move |live| not_biting(live, &native));
+    let checks = policies.iter().filter_map(|policy| policy.lockout).collect_vec();
+    let since = LazyLock::new(Instant::now);
+    plan.wait("each policy refuses its probe", 2 * PROBE_PATIENCE, move |live| {
+        not_biting(live, &policies, since.elapsed())
+    });
     plan.wait("the caller is shown not to be locked out", Duration::from_secs(5), move |live| {
         for write in checks.iter().map(|check| check(live)) {
             if let Err(error) = live.cluster().wait(live.cluster().dry_run(&write?, &Sender::default())) {
@@ -142,13 +141,6 @@ fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
         }
         Ok(None)
     });
-    if !aggregated.is_empty() {
-        // Such a server may not run policies at all. The next stage notes that; it is no reason to give up the rest.
-        let since = LazyLock::new(Instant::now);
-        plan.wait("aggregated API servers have had time to load theirs", 2 * PROBE_PATIENCE, move |live| {
-            Ok(not_biting(live, &aggregated)?.filter(|_| since.elapsed() < PROBE_PATIENCE))
-        });
-    }
     Ok(())
 }
 
@@ -166,14 +158,16 @@ fn note_ineffective(live: &Live) -> Result<Plan> {
     Ok(plan)
 }
 
-fn not_biting(live: &Live, policies: &[Policy]) -> Result<Option<String>> {
+fn not_biting(live: &Live, policies: &[Policy], waited: Duration) -> Result<Option<String>> {
     let mut idle = Vec::new();
     for policy in policies {
-        match prove(live, policy)? {
-            Proof::Bites => {}
-            Proof::Toothless => idle.push(format!("{} let its probe through", policy.name())),
-            Proof::Unproved(why) => idle.push(format!("{}: {why}", policy.name())),
-        }
+        idle.extend(match prove(live, policy)? {
+            Proof::Bites | Proof::Untried => None,
+            // Such a server may not run policies at all. The next stage notes that; it is no reason to give up the rest.
+            Proof::Toothless | Proof::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
+            Proof::Toothless => Some(format!("{} let its probe through", policy.name())),
+            Proof::Unproved(why) | Proof::Blocking(why) => Some(format!("{}: {why}", policy.name())),
+        });
     }
     Ok((!idle.is_empty()).then(|| some_of(idle)))
 }

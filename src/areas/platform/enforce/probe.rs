@@ -9,22 +9,28 @@ pub enum Proof {
     Bites,
     /// The server accepted what the policy should refuse.
     Toothless,
-    /// The probe failed for another reason, or there is nothing to probe with.
+    /// The server cannot load its params, and refuses every write that it matches.
+    Blocking(String),
+    /// The cluster holds nothing to try it on.
+    Untried,
+    /// The probe failed for another reason.
     Unproved(String),
 }
 
 pub fn prove(live: &Live, policy: &Policy) -> Result<Proof> {
     let probe = match (policy.probe)(live) {
         Ok(Some(probe)) => probe,
-        Ok(None) => return Ok(Proof::Unproved("the cluster holds nothing to try it on yet".into())),
+        Ok(None) => return Ok(Proof::Untried),
         Err(crate::engine::Error::Refused(cause)) => return Ok(Proof::Unproved(cause)),
         Err(error) => return Err(error),
     };
-    let Probe { write, acting_as } = probe;
+    let Probe { write, acting_as, conclusive } = probe;
     let cluster = live.cluster();
     match cluster.wait(cluster.dry_run(&write, &Sender { acting_as, ..Sender::default() })) {
-        Ok(()) => Ok(Proof::Toothless),
         Err(error) if error.code().is_none() => Err(error.into()),
+        Err(error) if error.to_string().contains("failed to configure") => Ok(Proof::Blocking(error.to_string())),
+        _ if !conclusive => Ok(Proof::Untried),
+        Ok(()) => Ok(Proof::Toothless),
         Err(error) if is_denial_by(policy, &error.to_string()) => Ok(Proof::Bites),
         Err(error) => Ok(Proof::Unproved(error.to_string())),
     }

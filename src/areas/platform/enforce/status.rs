@@ -78,6 +78,10 @@ fn status(live: &Live) -> Result<Vec<Row>> {
                 Proof::Toothless => {
                     (cell(Standing::Ineffective), "the server accepted a request that it should refuse".into())
                 }
+                Proof::Blocking(why) => (Cell::status(Tone::Bad, "blocking"), why),
+                Proof::Untried => {
+                    (Cell::status(Tone::Unknown, "unproved"), "the cluster holds nothing to try it on yet".into())
+                }
                 Proof::Unproved(why) => (Cell::status(Tone::Unknown, "unproved"), why),
             },
         };

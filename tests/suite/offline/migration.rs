@@ -1,0 +1,290 @@
+//! `shoots/binding` exists only on Gardener's own API server, so these run against the stand-in.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use tenure::engine::{Intent, Run};
+use tenure::sandbox::stand_ins::gardener as gardenlet;
+
+use crate::support::objects::*;
+use crate::support::*;
+
+fn labelled(seed: Value) -> Value {
+    merged(seed, json!({"metadata": {"labels": {LEGACY: "true"}}}))
+}
+
+fn garden(more: Vec<Value>) -> Vec<Value> {
+    [vec![namespace("p", ""), labelled(seed("eu", native())), seed("plain", json!({})), profile("aws")], more].concat()
+}
+
+fn tended(more: Vec<Value>) -> Lab {
+    let lab = Lab::new(garden(more));
+    RUNTIME.spawn(lab.user.0.clone().keep_running(vec![gardenlet::SHOOT], gardenlet::pass));
+    lab
+}
+
+fn find(lab: &Lab, name: &str) -> Value {
+    lab.user.find(&shoot(&format!("p/{name}"), "", "", json!({}))).unwrap()
+}
+
+fn targets(objects: &[Value], flags: &str) -> Vec<(String, bool, String)> {
+    let objects: Vec<_> = objects.iter().map(|it| aged(it.clone(), 1)).collect();
+    let rows = Home::new().run_on(&objects, &format!("shoot targets a -n p -o json {flags}")).exits(0).json();
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (it["seed"].as_str().unwrap().into(), it["eligible"].as_bool().unwrap(), it["reasons"].to_string()))
+        .collect()
+}
+
+#[test]
+fn each_rejected_seed_says_who_would_reject_it_and_why() {
+    let sick = json!({"status": {"conditions": [{"type": "GardenletReady", "status": "True"}, {"type": "BackupBucketsReady", "status": "True"}]}});
+    let cases = [
+        (json!({"spec": {"accessRestrictions": null}}), "refused: it does not offer eu-access-only"),
+        (
+            json!({"metadata": {"labels": {LEGACY: "true"}}, "spec": {"accessRestrictions": null}}),
+            "by its legacy label only",
+        ),
+        (json!({"spec": {"taints": [{"key": "protected"}]}}), "does not tolerate taint protected"),
+        (json!({"status": {"allocatable": {"shoots": "0"}}}), "it is full"),
+        (json!({"metadata": {"labels": {"env": "dev"}}}), "cloud profile's seedSelector"),
+        (json!({"spec": {"backup": null}}), "has no backup"),
+        (json!({"spec": {"dns": {"internal": {"domain": "other"}}}}), "internal DNS domain"),
+        (json!({"spec": {"networks": {"pods": "2001:db8::/32"}}}), "overlaps"),
+        (json!({"status": {"gardener": {"version": "v1.141.0"}}}), "would stall: it runs Gardener v1.141.0"),
+        (sick, "would stall: it is not healthy: SeedSystemComponentsHealthy"),
+        (json!({"spec": {"settings": {"scheduling": {"visible": false}}}}), "would not pick it: it is not visible"),
+    ];
+    let prod = json!({"metadata": {"labels": {"env": "prod"}}});
+    let mut objects = vec![
+        seed("plain", json!({})),
+        merged(profile("aws"), json!({"spec": {"seedSelector": {"matchLabels": {"env": "prod"}}}})),
+    ];
+    objects.push(shoot("p/a", "eu", "plain", merged(native(), json!({"networking": {"pods": "2001:db8:1::/48"}}))));
+    objects.extend(
+        cases
+            .iter()
+            .enumerate()
+            .map(|(n, (fault, _))| merged(merged(seed(&format!("s{n}"), native()), prod.clone()), fault.clone())),
+    );
+    let ranked = targets(&objects, "");
+    for (n, (_, words)) in cases.iter().enumerate() {
+        assert!(
+            ranked
+                .iter()
+                .any(|(seed, eligible, reasons)| *seed == format!("s{n}") && !eligible && reasons.contains(words)),
+            "{words} in {ranked:?}"
+        );
+    }
+}
+
+#[test]
+fn near_and_empty_seeds_rank_first_and_another_provider_is_offered_with_a_caution() {
+    let elsewhere = |name, provider: Value| seed(name, merged(native(), json!({"provider": provider})));
+    let objects = garden(vec![
+        elsewhere("far", json!({"region": "ap-south-1"})),
+        elsewhere("gcp", json!({"type": "gcp"})),
+        elsewhere("idle", json!({})),
+        shoot("p/a", "eu", "plain", json!({})),
+        shoot("p/b", "eu", "eu", json!({})),
+    ]);
+    let ranked = targets(&objects, "--require eu-access-only");
+    assert_eq!(
+        ranked.iter().map(|it| (&*it.0, it.1)).collect::<Vec<_>>(),
+        [("idle", true), ("eu", true), ("far", true), ("gcp", true), ("plain", false)]
+    );
+    assert!(ranked[3].2.contains("backup store"));
+
+    let home = Home::new();
+    home.write("new.json", shoot("p/new", "us", "", native()).to_string());
+    home.run_on(&objects, "shoot targets -f new.json")
+        .exits(0)
+        .says("its provider is not the shoot's")
+        .says("Region us does not offer");
+}
+
+#[test]
+fn a_migration_goes_through_binding_and_is_followed_until_restore_has_succeeded() {
+    let lab = Lab::new(garden(vec![shoot("p/a", "eu", "plain", native())]));
+    assert_eq!(lab.user.patch(&find(&lab, "a"), json!({"spec": {"seedName": "eu"}})).0, 403);
+    let at_once = |run| Lab::drive(run, Some(Duration::ZERO));
+    assert!(at_once(lab.begin("shoot migrate p/a", None).unwrap()).unwrap_err().contains("accepted, and not started"));
+    lab.refuses("shoot migrate p/a --to plain", "a migration is already running");
+
+    let resume = || {
+        at_once(
+            Run::resume(&lab.engine(), lab.engine().journal.entries().unwrap().remove(0), Intent::default()).unwrap(),
+        )
+    };
+    let mut seen = String::new();
+    while let Err(progress) = resume() {
+        seen += &progress;
+        RUNTIME.block_on(gardenlet::pass(lab.user.0.clone())).unwrap();
+    }
+    assert!(seen.contains("50%: Migrate Succeeded") && seen.contains("90%: Restore Processing"), "{seen}");
+    assert_eq!(
+        find(&lab, "a")["status"],
+        json!({"seedName": "eu", "lastOperation": {"type": "Restore", "state": "Succeeded", "progress": 100}})
+    );
+}
+
+#[test]
+fn a_legacy_shoot_is_not_migrated_to_a_seed_that_lacks_it_and_a_wrong_region_gets_no_migration() {
+    let lab = tended(vec![shoot("p/a", "eu", "eu", legacy()), shoot("p/b", "us", "plain", native())]);
+    lab.refuses(
+        "shoot migrate p/a --to plain",
+        "shoot-seed-restriction: Shoot p/a: needs eu-access-only; seed plain does not offer it",
+    );
+    let plan = lab.run("shoot remediate").unwrap();
+    assert!(plan.contains("Migrate 0 shoots") && plan.contains("p/b: region us does not offer"), "{plan}");
+}
+
+#[test]
+fn restricting_offers_to_migrate_first_and_knows_of_a_wrong_region_before_it_does() {
+    let lab = tended(vec![shoot("p/a", "eu", "plain", json!({})), shoot("p/b", "us", "plain", json!({}))]);
+    lab.refuses("shoot restrict p/a", "migrate the control plane first");
+    lab.refuses("shoot restrict p/a", "With --migrate");
+    lab.refuses("shoot restrict p/b --migrate", "region us does not comply");
+    assert_eq!(find(&lab, "b")["spec"]["seedName"], "plain");
+    assert!(lab.run("shoot restrict p/a --migrate --option nodes=true").unwrap().contains("API server is down"));
+    let spec = find(&lab, "a")["spec"].clone();
+    assert_eq!(
+        (&spec["seedName"], &spec["accessRestrictions"]),
+        (&json!("eu"), &json!([{"name": EU, "options": {"nodes": "true"}}]))
+    );
+}
+
+#[test]
+fn unrestricting_takes_break_glass_clears_both_forms_and_keeps_other_labels() {
+    let both = merged(native(), json!({"seedSelector": {"matchLabels": {LEGACY: "true", "env": "prod"}}}));
+    let lab = Lab::new(garden(vec![shoot("p/a", "eu", "eu", both)]));
+    lab.refuses("shoot unrestrict p/a", "shoot-restriction-kept");
+    Lab::drive(lab.begin("shoot unrestrict p/a", Some("shoot-restriction-kept")).unwrap(), None).unwrap();
+    let spec = find(&lab, "a")["spec"].clone();
+    assert_eq!(
+        (&spec["accessRestrictions"], &spec["seedSelector"]),
+        (&Value::Null, &json!({"matchLabels": {"env": "prod"}}))
+    );
+}
+
+#[test]
+fn converting_carries_options_over_and_minds_the_gardener_version() {
+    let option = "support.gardener.cloud/eu-access-for-cluster-nodes";
+    let on = |name, seed, minor: u32| {
+        merged(
+            shoot(name, "eu", seed, legacy()),
+            json!({"metadata": {"annotations": {option: "false"}}, "status": {"gardener": {"version": format!("v1.{minor}.0")}}}),
+        )
+    };
+    let lab = Lab::new(garden(vec![
+        on("p/synced", "eu", 110),
+        on("p/frozen", "eu", 120),
+        on("p/new", "eu", 140),
+        on("p/wrong", "plain", 140),
+    ]));
+    assert!(lab.run("shoot convert --all").unwrap().contains("p/wrong: ✗ seed"));
+    let selectors = ["synced", "frozen", "new"].map(|name| {
+        assert_eq!(find(&lab, name)["spec"]["accessRestrictions"], json!([{"name": EU, "options": {option: "false"}}]));
+        find(&lab, name)["spec"]["seedSelector"].clone()
+    });
+    assert_eq!(selectors, [legacy()["seedSelector"].clone(), Value::Null, json!({"matchLabels": {}})]);
+    assert!(find(&lab, "wrong")["spec"]["accessRestrictions"].is_null());
+}
+
+#[test]
+fn remediation_halts_on_a_failure() {
+    let lab = Lab::new(garden(["a", "b", "c"].map(|name| shoot(&format!("p/{name}"), "eu", "plain", native())).into()));
+    let outcome = std::thread::scope(|scope| {
+        let run = scope.spawn(|| lab.run("shoot remediate --batch 2"));
+        eventually("the first batch is bound", || find(&lab, "b")["spec"]["seedName"] == "eu");
+        lab.user.set_status(
+            &find(&lab, "a"),
+            json!({"lastOperation": {"type": "Migrate", "state": "Failed", "description": "no backup"}}),
+        );
+        run.join().unwrap()
+    });
+    assert!(outcome.unwrap_err().contains("Migrate of p/a failed: no backup"));
+    assert_eq!(find(&lab, "c")["spec"]["seedName"], "plain");
+}
+
+#[test]
+fn whatif_and_the_auditors_export() {
+    let (home, objects) = (
+        Home::new(),
+        garden(vec![
+            shoot("p/a", "eu", "eu", native()),
+            shoot("p/b", "eu", "eu", json!({})),
+            shoot("p/c", "eu", "plain", legacy()),
+        ]),
+    );
+    home.run_on(&objects, "shoot whatif --seed eu --drops eu-access-only").says("1 shoot would");
+    home.run_on(&objects, "shoot whatif --region eu").says("2 shoots would");
+    home.run_on(&objects, "shoot whatif --seed ue").exits(2);
+    let rows = home.run_on(&objects, "get compliance -o json").json();
+    let tallies: Vec<_> = rows
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {} {}", it["name"].as_str().unwrap(), it["compliant"], it["not"]))
+        .collect();
+    assert_eq!(tallies, ["eu-access-only 1 1", "eu 1 0", "plain 0 1", "p 1 1"]);
+    home.run_on(&objects, "get compliance -o csv").says("section,share,compliant,not,unknown");
+}
+
+#[test]
+fn migration_and_remediation_are_finished_in_the_demo() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "compliance");
+    console.resize(80, 24).shows("Compliance [8]").snapshot("compliance").resize(120, 40);
+    console
+        .press("6")
+        .filter("ledger")
+        .shows("[1/")
+        .choose("shoot migrate")
+        .press("enter")
+        .shows("API server is down")
+        .confirm("");
+    console
+        .shows("%: Migrate Processing")
+        .shows("%: Restore Processing")
+        .shows("✓ Done")
+        .press("enter")
+        .shows("✓ compliant");
+    console
+        .choose("shoot remediate")
+        .types("demo-garden")
+        .press("enter")
+        .finish("")
+        .press("enter esc ctrl-z")
+        .shows("Shoots [1/9]");
+}
+
+proptest! {
+    #![proptest_config(seeded(25))]
+
+    #[test]
+    fn no_remediation_overfills_a_seed_or_picks_one_that_does_not_comply(
+        seeds in prop::collection::vec((0..4usize, 0..7usize), 2..6),
+        shoots in prop::collection::vec((0..4usize, 0..6usize), 1..20),
+    ) {
+        // The bits of a number are a set of two restrictions.
+        let set = |bits: usize| json!({"accessRestrictions": (0..2).filter(|bit| bits >> bit & 1 == 1).map(|bit| json!({"name": format!("r{bit}")})).collect::<Value>()});
+        let mut objects = vec![namespace("p", ""), gardener("CloudProfile", "aws", json!({"spec": {"regions": [merged(json!({"name": "eu"}), set(3))]}}))];
+        objects.extend(seeds.iter().enumerate().map(|(n, (offers, room))| merged(seed(&n.to_string(), set(*offers)), json!({"status": {"allocatable": {"shoots": room.to_string()}}}))));
+        objects.extend(shoots.iter().enumerate().map(|(n, (wants, on))| shoot(&format!("p/{n}"), "eu", &(on % seeds.len()).to_string(), set(*wants))));
+        let lab = Lab::new(objects);
+        let job = lab.begin("shoot remediate", None).unwrap().entry().job.clone();
+
+        let mut usage: HashMap<usize, usize> = itertools::Itertools::counts(shoots.iter().map(|(_, on)| on % seeds.len()));
+        let number = |text: &Value| text.as_str().unwrap().parse::<usize>().unwrap();
+        for hop in job["hops"].as_array().unwrap() {
+            let (wants, to) = (shoots[number(&hop["shoot"]["name"])].0, number(&hop["to"]));
+            *usage.entry(to).or_default() += 1;
+            prop_assert!(wants & !seeds[to].0 == 0 && usage[&to] <= seeds[to].1);
+        }
+        let misplaced = shoots.iter().filter(|(wants, on)| wants & !seeds[on % seeds.len()].0 != 0).count();
+        prop_assert_eq!(job["hops"].as_array().unwrap().len() + job["unfixable"].as_array().unwrap().len(), misplaced);
+    }
+}

@@ -1,0 +1,91 @@
+//! The in-memory API, with commands run on it in this process.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use serde_json::Value;
+use tenure::engine::{Attendance, CommandDef, Consent, Engine, Form, Intent, Reached, Registry, Run};
+use tenure::sandbox::stand_ins::Kube;
+use tenure::sandbox::{Api, crds};
+use tenure::sources::{Cluster, Sources};
+
+use super::{Console, Home, RUNTIME, SYSTEMS, User};
+
+pub struct Lab {
+    api: Api,
+    registry: Arc<Registry>,
+    pub user: User,
+    pub home: Home,
+}
+
+impl Lab {
+    pub fn new(objects: Vec<Value>) -> Self {
+        let (_context, registry) = (RUNTIME.enter(), tenure::areas::registry(Default::default()));
+        let api = Api::new(&registry);
+        let built_in = SYSTEMS.into_iter().flat_map(crds).chain([super::objects::namespace("default", "")]);
+        built_in.chain(objects).for_each(|object| drop(api.plant(object)));
+        Self { user: User(Kube(api.client("kim"))), api, registry, home: Home::new() }
+    }
+
+    fn clusters(&self) -> Vec<Cluster> {
+        let _context = RUNTIME.enter();
+        vec![Cluster::of_client("lab", "in memory", self.api.client("kim"), RUNTIME.handle())]
+    }
+
+    pub fn console(&self, home: &Home, view: &'static str) -> Console {
+        Console::on_clusters(home, self.registry.clone(), self.clusters(), view)
+    }
+
+    pub fn engine(&self) -> Arc<Engine> {
+        let (sources, key) = Sources::of_clusters(self.clusters());
+        Engine::new(self.registry.clone(), sources, Some(key), self.home.folders())
+    }
+
+    fn parse(&self, line: &str) -> (CommandDef, Form) {
+        let command = *self.registry.commands().find(|it| line.starts_with(it.name)).unwrap();
+        (
+            command,
+            command.form(
+                &command
+                    .command()
+                    .no_binary_name(true)
+                    .get_matches_from(shlex::split(&line[command.name.len()..]).unwrap()),
+            ),
+        )
+    }
+
+    pub fn begin(&self, line: &str, waiver: Option<&str>) -> Result<Run, String> {
+        let ((command, form), intent) =
+            (self.parse(line), Intent { reason: "testing".into(), waiver: waiver.map(Into::into), rehearsal: false });
+        Run::begin(&self.engine(), "lab", &command, &form, intent).map_err(|error| error.to_string())
+    }
+
+    /// Approves every stage. Gives the plans as shown, or what stopped it and the plans so far.
+    pub fn drive(mut run: Run, patience: Option<Duration>) -> Result<String, String> {
+        let mut shown = String::new();
+        loop {
+            let attendance = Attendance { report: &|_| {}, patience, detach: &AtomicBool::new(false) };
+            let stage = run.judge().and_then(|judged| {
+                shown += &run.review(&judged).to_string();
+                run.execute(run.confirm(judged, Some(Consent::Named(run.outline().name)))?, &attendance)
+            });
+            match stage {
+                Ok(Reached::NextStage) => {}
+                Ok(Reached::End) => return Ok(shown),
+                Ok(Reached::Waiting(what)) => return Err(what),
+                Err(error) => return Err(format!("{error}\n{shown}")),
+            }
+        }
+    }
+
+    pub fn run(&self, line: &str) -> Result<String, String> {
+        Self::drive(self.begin(line, None)?, Some(super::PATIENCE))
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, line: &str, words: &str) {
+        let refusal = self.run(line).unwrap_err();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
