@@ -1,5 +1,6 @@
 //! One folder per system. Areas import `tenancy`, and never each other.
 
+pub mod catalog;
 pub mod clusternet;
 pub mod flux;
 pub mod gardener;
@@ -12,6 +13,6 @@ use crate::engine::Registry;
 use crate::settings::Settings;
 
 pub fn registry(settings: Settings) -> Arc<Registry> {
-    let areas = [platform::area, tenancy::area, flux::area, clusternet::area, gardener::area];
+    let areas = [platform::area, tenancy::area, flux::area, clusternet::area, catalog::area, gardener::area];
     Arc::new(Registry { areas: areas.iter().map(|area| area(&settings)).collect(), settings })
 }

@@ -133,7 +133,7 @@ impl App {
                 let source = known.filter(|_| offered.is_some()).map(str::to_owned);
                 let start = Start::Command {
                     command: *command,
-                    offered: offered.is_some(),
+                    ready: offered.is_some() && command.name == "delete",
                     form: offered.unwrap_or_default(),
                     source,
                 };
@@ -142,7 +142,10 @@ impl App {
         }
         // Deleting is never what a stray Enter opens.
         items.sort_by_key(|item| {
-            (matches!(item.deed, Deed::Wizard(Start::Command { offered: false, .. })), item.label.ends_with("delete"))
+            (
+                matches!(&item.deed, Deed::Wizard(Start::Command { form, .. }) if form.0.is_empty()),
+                item.label.ends_with("delete"),
+            )
         });
         items
     }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use tokio::runtime::Handle;
 
+use super::actions::Deed;
 use super::keys::{self, Action, Motion};
 use super::layers::{Layer, Page};
+use super::matrix::{MatrixPage, Next};
 use super::task::Waker;
 use super::theme::Theme;
 use super::view::View;
 use super::worker::Worker;
+use crate::areas::catalog::MATRIX;
 use crate::engine::{Engine, Line, Link, Prose, Tone, World};
 use crate::sources::State;
 
@@ -29,6 +32,8 @@ pub struct App {
     pub(super) trail: Vec<View>,
     pub(super) previous: Option<Link>,
     pub(super) layer: Option<Layer>,
+    /// The layer that a wizard was opened from.
+    beneath: Option<Layer>,
     pub(super) notice: Option<Line>,
     pub(super) unfinished: usize,
     pub(super) wide: bool,
@@ -51,6 +56,7 @@ impl App {
             trail: Vec::new(),
             previous: None,
             layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned))),
+            beneath: None,
             notice: None,
             unfinished: 0,
             wide: false,
@@ -87,6 +93,7 @@ impl App {
         match &mut self.layer {
             Some(Layer::Page(page)) => page.catch_up(),
             Some(Layer::Wizard(wizard)) => wizard.catch_up(),
+            Some(Layer::Matrix(page)) => page.catch_up(&self.world),
             _ => {}
         }
     }
@@ -138,10 +145,22 @@ impl App {
         match (&mut layer, key, action) {
             (Layer::Wizard(wizard), ..) => {
                 if !wizard.handle(event, key, action, &self.world) {
+                    self.layer = self.beneath.take();
+                    if let Some(Layer::Matrix(page)) = self.layer.as_mut().filter(|_| wizard.has_run()) {
+                        (page.toggles, page.editor) = Default::default();
+                    }
                     return self.worker.show(self.view.link.clone());
                 }
                 self.request = wizard.take_copy().map(Request::Copy);
             }
+            (Layer::Matrix(page), ..) => match page.handle(event, key, action, &self.world) {
+                Next::Stay => {}
+                Next::Close => return,
+                Next::Wizard(start) => {
+                    self.perform(Deed::Wizard(start));
+                    return self.beneath = Some(layer);
+                }
+            },
             (Layer::Filter(_), "enter", _) | (Layer::Command(_), "esc", _) => return,
             (Layer::Filter(_), "esc", _) => return self.set_filter(""),
             (Layer::Filter(_), "up" | "down", Some(Action::Move(motion))) => self.view.go(motion),
@@ -178,6 +197,10 @@ impl App {
     }
 
     pub(super) fn drill_into(&mut self, link: Link) {
+        if link.table == MATRIX {
+            let page = link.query.term(Link::SOURCE.name).and_then(|source| MatrixPage::open(&self.world, source));
+            return self.layer = page.map(|page| Layer::Matrix(page.into()));
+        }
         let Some(table) = self.world.registry().table(link.table) else { return };
         self.worker.show(link.clone());
         self.trail.push(std::mem::replace(&mut self.view, View::new(table, link)));

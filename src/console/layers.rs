@@ -3,6 +3,7 @@
 use super::actions::Deed;
 use super::input::Input;
 use super::keys::Motion;
+use super::matrix::MatrixPage;
 use super::task::{Task, Waker};
 use super::wizard::Wizard;
 use crate::engine::{Prose, Tone};
@@ -12,6 +13,7 @@ pub enum Layer {
     Command(Input),
     Menu(Menu),
     Page(Page),
+    Matrix(Box<MatrixPage>),
     Wizard(Box<Wizard>),
 }
 

@@ -7,6 +7,7 @@ mod filter;
 mod input;
 mod keys;
 mod layers;
+mod matrix;
 mod prompt;
 mod task;
 mod theme;

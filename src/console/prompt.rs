@@ -53,7 +53,7 @@ impl App {
                 command: *command,
                 form: Form::default(),
                 source: None,
-                offered: false,
+                ready: false,
             }));
             return Ok(());
         }

@@ -140,7 +140,7 @@ fn pass(world: &World, source: &Source, area: &Area, log: Log) -> bool {
         }
     }
     let done = Live::new(&world.engine, &source.name)
-        .and_then(|live| live.do_chores(area.name, &(upkeep.chores)(world, source)));
+        .and_then(|live| live.do_chores(area.name, (upkeep.chores)(world, source)));
     let results = done.unwrap_or_else(|error| vec![Err(error)]);
     for result in &results {
         match result {

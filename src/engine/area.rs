@@ -10,7 +10,8 @@ use crate::text::Str;
 
 type Claims = fn(&World, &Source) -> Vec<Claim>;
 type Holdings = fn(&World, &Source, &Estate) -> Vec<Holding>;
-type Installs = fn() -> Vec<Value>;
+/// Its argument says whether enforcement only warns.
+type Installs = fn(bool) -> Vec<Value>;
 
 pub struct Area {
     pub name: &'static str,

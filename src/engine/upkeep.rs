@@ -46,6 +46,14 @@ pub enum Chore {
     Remove(ObjectRef),
     /// The status of one of the product's own kinds.
     Report(ObjectRef, Value),
+    /// A patch to someone else's object, which one of the product's own kinds, of the same name, puts in its care.
+    Adjust {
+        object: ObjectRef,
+        patch: Value,
+        mandate: ObjectRef,
+    },
+    /// Done only once all the others have been.
+    Afterwards(Box<Chore>),
     /// An Event for a finding that only a long-running process can make.
     Announce(Arc<Finding>),
 }
@@ -101,6 +109,17 @@ impl Live {
                 }
                 Some(live) => vec![replacement(live, desired)],
             },
+            Chore::Afterwards(chore) => return self.writes_for(chore),
+            Chore::Adjust { object, patch, mandate } => {
+                if mandate.group != "tenure.dev" || mandate.key != object.key || self.find(mandate)?.is_none() {
+                    refuse!("{object} is not in tenure's care");
+                }
+                self.find(object)?
+                    .filter(|live| !contains(&live.json, patch))
+                    .map(|live| Write::patch(live, patch.clone()))
+                    .into_iter()
+                    .collect()
+            }
             Chore::Announce(finding) => {
                 let event = self.event(
                     &finding.object,
@@ -150,7 +169,17 @@ impl Live {
     }
 
     /// Does the controller's chores, under an audit record. One that fails does not hold up the others.
-    pub fn do_chores(&self, area: &str, chores: &[Chore]) -> Result<Vec<Result<String>>> {
+    pub fn do_chores(&self, area: &str, chores: Vec<Chore>) -> Result<Vec<Result<String>>> {
+        let (later, first): (Vec<_>, Vec<_>) =
+            chores.into_iter().partition(|chore| matches!(chore, Chore::Afterwards(_)));
+        let mut results = self.do_together(area, &first)?;
+        if results.iter().all(Result::is_ok) {
+            results.extend(self.do_together(area, &later)?);
+        }
+        Ok(results)
+    }
+
+    fn do_together(&self, area: &str, chores: &[Chore]) -> Result<Vec<Result<String>>> {
         let key = write_key(self)?;
         let planned: Vec<_> = chores.par_iter().map(|chore| self.writes_for(chore)).collect();
         let (batches, errors): (Vec<_>, Vec<_>) = planned.into_iter().partition_result();

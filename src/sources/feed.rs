@@ -152,7 +152,14 @@ impl Feed {
                 self.slot.update(|source| source.edit(kind).replace(listed));
             }
         };
-        let Some(resource) = self.cluster.locate(kind.group, kind.name).await? else {
+        if let Some(optional) = kind.optional {
+            self.slot
+                .until(|source| optional.after.iter().all(|kind| source.collection(kind).state != State::Loading))
+                .await;
+        }
+        let is_needed = kind.optional.is_none_or(|optional| self.slot.read(optional.is_needed));
+        let located = if is_needed { self.cluster.locate(kind.group, kind.name).await? } else { None };
+        let Some(resource) = located else {
             swap_in(State::NotInstalled, Vec::new());
             return Ok(None);
         };
@@ -160,6 +167,10 @@ impl Feed {
             Ok((objects, version)) => {
                 swap_in(State::Live, objects);
                 Ok(Some((resource, version)))
+            }
+            Err(refusal) if refusal.is_forbidden() && kind.optional.is_some() => {
+                swap_in(State::NotInstalled, Vec::new());
+                Ok(None)
             }
             Err(refusal) if refusal.is_forbidden() && kind.namespaced && !self.cluster.namespaces.is_empty() => {
                 let scopes: Vec<_> = self.cluster.namespaces.iter().map(|name| Scope::within(name).cached()).collect();

@@ -182,7 +182,12 @@ fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind]) -> Result<V
             Ok(all)
         });
     }
-    let Some(known) = kinds.iter().find(|known| known.name == *kind && known.group == group_of(api_version)) else {
+    // Files hold some Secrets or none, so their absence would say nothing.
+    let Some(known) = kinds
+        .iter()
+        .filter(|kind| kind.optional.is_none())
+        .find(|known| known.name == *kind && known.group == group_of(api_version))
+    else {
         return Ok(Vec::new());
     };
     match known.decode(&json).map_err(|error| error.to_string())?.0 {

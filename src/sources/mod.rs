@@ -21,6 +21,8 @@ pub use store::*;
 use feed::Feed;
 use files::Files;
 
+const USER_AGENT: &str = concat!("tenure/", env!("CARGO_PKG_VERSION"));
+
 /// The right to write. [`Sources::of_clusters`] makes the only one, and the engine keeps it from the areas.
 pub struct WriteKey(());
 
@@ -78,4 +80,11 @@ impl Sources {
             Ok(cluster.get(&resource, &object.key).await?.map(|whole| whole.json))
         })
     }
+}
+
+/// The start of a client for what is not Kubernetes. It follows no redirect, which would take credentials elsewhere.
+pub fn http_client() -> reqwest::ClientBuilder {
+    // Fails only if it is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).user_agent(USER_AGENT)
 }

@@ -123,9 +123,10 @@ pub fn still_wanted(settings: &Settings) -> Rule {
         explanation: "Clusternet v0.11 to v0.16 can take a chart that is missing from its cache for one that is no \
                       longer wanted. It then deletes the Helm Description on every cluster, and makes it again.",
         remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or later.",
-        policies: vec![
-            policy.with_params("apps.clusternet.io/v1alpha1", Params { kind: Base::KIND, names, required: false }),
-        ],
+        policies: vec![policy.with_params(
+            "apps.clusternet.io/v1alpha1",
+            Params { kind: Base::KIND, names: Some(names), required: false },
+        )],
         ..Rule::default()
     }
 }

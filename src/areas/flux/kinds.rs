@@ -63,11 +63,11 @@ shapes! {
     struct PersistentVolumeClaim { metadata: Meta }
     struct ConfigMap { metadata: Meta }
 }
-kind!(Deployment, "apps", "deployments", namespaced, metadata where OWNER_NAME);
-kind!(StatefulSet, "apps", "statefulsets", namespaced, metadata where OWNER_NAME);
-kind!(Service, "", "services", namespaced, metadata where OWNER_NAME);
-kind!(PersistentVolumeClaim, "", "persistentvolumeclaims", namespaced, metadata where OWNER_NAME);
-kind!(ConfigMap, "", "configmaps", namespaced, metadata where OWNER_NAME);
+kind!(Deployment, "apps", "deployments", namespaced, labelled(OWNER_NAME));
+kind!(StatefulSet, "apps", "statefulsets", namespaced, labelled(OWNER_NAME));
+kind!(Service, "", "services", namespaced, labelled(OWNER_NAME));
+kind!(PersistentVolumeClaim, "", "persistentvolumeclaims", namespaced, labelled(OWNER_NAME));
+kind!(ConfigMap, "", "configmaps", namespaced, labelled(OWNER_NAME));
 kind!(Kustomization, KUSTOMIZE, "kustomizations", namespaced);
 kind!(GitRepository, SOURCE, "gitrepositories", namespaced);
 kind!(OciRepository as "OCIRepository", SOURCE, "ocirepositories", namespaced);

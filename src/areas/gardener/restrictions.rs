@@ -50,7 +50,7 @@ fn policy(
 ) -> Policy {
     let names = format!("size({}) == 0 ? [] : {names}", blanks.fill("$WANTED"));
     let mut policy = Policy::new(rule, suffix, yaml, blanks, Shoot::KIND, probe)
-        .with_params(API_VERSION, Params { kind, names, required: true });
+        .with_params(API_VERSION, Params { kind, names: Some(names), required: true });
     policy.aggregated = true;
     policy
 }

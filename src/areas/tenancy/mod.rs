@@ -47,7 +47,7 @@ pub fn area(settings: &Settings) -> Area {
         holdings: Some(Reading { kinds: &[RoleBinding::KIND], answer: access::holdings }),
         cascade: guards::capsule_cascade,
         impact: ownership::rights_lost,
-        installs: Some(Reading { kinds: &[Namespace::KIND], answer: ownership::roles }),
+        installs: Some(Reading { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
         upkeep: Some(members::UPKEEP),
         ..Area::named("tenancy")
     }

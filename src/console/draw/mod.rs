@@ -2,6 +2,7 @@
 
 mod detail;
 mod header;
+mod matrix;
 mod table;
 mod wizard;
 
@@ -30,7 +31,7 @@ impl App {
         let [top, body, bottom] =
             Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
         header::draw(frame, top, self);
-        if !matches!(self.layer, Some(Layer::Page(_) | Layer::Wizard(_))) {
+        if !matches!(self.layer, Some(Layer::Page(_) | Layer::Wizard(_) | Layer::Matrix(_))) {
             self.draw_view(frame, body);
         }
         let completions = if let Some(Layer::Command(input)) = &self.layer {
@@ -43,6 +44,9 @@ impl App {
             None => keys::hints(),
             Some(Layer::Menu(menu)) => draw_menu(frame, body, menu, theme),
             Some(Layer::Wizard(wizard)) => wizard::draw(frame, body, wizard, theme),
+            Some(Layer::Matrix(page)) => {
+                matrix::draw(frame, body, page, self.view.prepared().map_or(&[], |it| &it.sheet.gaps), theme)
+            }
             Some(Layer::Page(page)) => {
                 draw_scroll(frame, body, panel(&page.title, Tone::Heading, theme), &mut page.scroll, theme);
                 vec![("↑↓", "scroll"), ("c", "copy"), ("esc", "back")]

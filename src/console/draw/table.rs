@@ -109,7 +109,7 @@ fn fit(prepared: &Prepared, sorted: Option<usize>, room: usize) -> Vec<Option<us
 }
 
 /// Padded or cut to the width, with the gutter after it.
-fn fitted(text: &str, width: usize) -> String {
+pub fn fitted(text: &str, width: usize) -> String {
     if text.width() <= width {
         return format!("{text}{}", " ".repeat(width - text.width() + GUTTER));
     }

@@ -21,8 +21,17 @@ use crate::engine::{
 use confirm::Choice;
 
 pub enum Start {
-    Command { command: CommandDef, form: Form, source: Option<String>, offered: bool },
-    TakeUp { entry: Box<Entry>, undo: bool },
+    /// With `ready`, the form says all that is needed, and is skipped.
+    Command {
+        command: CommandDef,
+        form: Form,
+        source: Option<String>,
+        ready: bool,
+    },
+    TakeUp {
+        entry: Box<Entry>,
+        undo: bool,
+    },
 }
 
 enum Prepared {
@@ -65,11 +74,10 @@ impl Wizard {
             waker: waker.clone(),
         };
         match start {
-            Start::Command { command, form, source, offered } => {
+            Start::Command { command, form, source, ready } => {
                 wizard.title = command.name.into();
                 let page = wizard.form.insert(FormPage::new(command, form, source, world));
-                // The row has said all that a deletion needs.
-                if offered && command.name == "delete" && page.request(world).is_ok() {
+                if ready && page.request(world).is_ok() {
                     wizard.submit(world);
                     wizard.form = None;
                 }
@@ -172,6 +180,10 @@ impl Wizard {
     /// A stage that is writing is told to stop at its next wait before the console may quit.
     pub fn should_finish_first(&self) -> bool {
         matches!(&self.step, Step::Running(running) if !running.detach())
+    }
+
+    pub fn has_run(&self) -> bool {
+        !self.history.0.is_empty()
     }
 
     pub fn take_copy(&mut self) -> Option<String> {

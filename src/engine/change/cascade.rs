@@ -77,7 +77,10 @@ impl Census {
         let discovered = live.discovered()?;
         let judged = live.registry().kinds();
         let is_judged = |group: &str, kind: Option<&str>| {
-            emptied && judged.iter().any(|it| it.group == group && kind.is_none_or(|kind| kind == it.name))
+            emptied
+                && judged.iter().any(|it| {
+                    it.only_labelled.is_none() && it.group == group && kind.is_none_or(|kind| kind == it.name)
+                })
         };
         for (group, error) in &discovered.broken {
             if is_judged(group, None) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cascade, Live, Plan, Step};
 use crate::engine::{Admission, Decision, Error, Input, REASON_EXTRA, Result, Rule, Tone, waiver_group};
 use crate::refuse;
-use crate::sources::{Access, Action, Identity, Sender, Write};
+use crate::sources::{Access, Action, Identity, Key, ObjectRef, Scope, Sender, Write};
 use crate::text::{Str, count, inert, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -201,11 +201,18 @@ pub fn decisions(
     let request = Admission::of(write, user);
     let covering = rule.policies.iter().filter(|policy| policy.covers(&request));
     let decide = |policy: &crate::engine::Policy| {
-        let shared = Input::new(&request, Some(live.authorizer(reviewed.cloned())));
+        // Unreadable, it is null, and a policy that needs it cannot be judged.
+        let home = live.find(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace))).ok().flatten();
+        let shared = Input::new(&request, Some(live.authorizer(reviewed.cloned())))
+            .in_namespace(home.as_ref().map(|it| &it.json));
         let input = shared.with_objects(write.after().as_ref(), write.before());
         policy.decide(&input, &request.key.namespace, |key| {
-            let param = policy.param_kind().map(|kind| live.find(&kind.named(key.clone()))).transpose();
-            Ok(param.map_err(|error| error.to_string())?.flatten().map(|whole| whole.json))
+            let Some(kind) = policy.param_kind() else { return Ok(Vec::new()) };
+            let found = match key {
+                Some(key) => live.find(&kind.named(key.clone())).map(Vec::from_iter),
+                None => live.list_whole(kind.group, kind.name, &Scope::default()),
+            };
+            Ok(found.map_err(|error| error.to_string())?.into_iter().map(|whole| whole.json).collect())
         })
     };
     covering.map(decide).collect()

@@ -172,10 +172,14 @@ impl Live {
     pub fn world(&self, kinds: &[&'static Kind], scope: &Scope) -> Result<World> {
         let mut source = Source::new(&self.cluster.name, &self.cluster.server);
         for kind in kinds {
-            let mut listed: Collection = self.objects(kind, scope)?.iter().cloned().map(Ok).collect();
-            if !self.serves(kind)? {
-                listed.state = State::NotInstalled;
-            }
+            let is_needed = kind.optional.is_none_or(|optional| (optional.is_needed)(&source));
+            let listed = match (is_needed && self.serves(kind)?).then(|| self.objects(kind, scope)) {
+                Some(Err(Error::Refused(_))) if kind.optional.is_some() => None,
+                objects => objects.transpose()?,
+            };
+            let state = if listed.is_some() { State::Live } else { State::NotInstalled };
+            let mut listed: Collection = listed.iter().flat_map(|objects| objects.iter().cloned().map(Ok)).collect();
+            listed.state = state;
             source.edit(kind).replace(listed);
         }
         Ok(self.engine.world(vec![source]))

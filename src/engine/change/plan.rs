@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Live, Loss};
 use crate::engine::{Chore, Result, Tone};
-use crate::sources::{Action, Commit, Key, ObjectRef, Write, essence};
+use crate::sources::{Action, Commit, ObjectRef, Write, essence};
 use crate::text::count;
 
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct Plan {
     pub losses: Vec<Loss>,
     /// Needs the target's name typed, though it deletes nothing.
     pub grave: bool,
+    /// It deletes only what the product itself keeps in place, as the controller would.
+    pub routine: bool,
     /// If a step fails, those before it are taken back.
     pub all_or_nothing: bool,
 }
@@ -96,21 +98,36 @@ impl Plan {
 
     /// Adds what the chores take.
     pub fn keep(&mut self, live: &Live, chores: impl IntoIterator<Item = Chore>) -> Result<()> {
-        let chores: Vec<_> = chores.into_iter().collect();
+        let mut chores: Vec<_> = chores.into_iter().collect();
+        chores.sort_by_key(|chore| matches!(chore, Chore::Afterwards(_)));
+        let created =
+            self.writes().filter(|write| write.action == Action::Create && write.object.resource.kind == "Namespace");
+        let new_namespaces: Vec<_> = created.map(|write| write.object.meta.name.clone()).collect();
         for writes in chores.par_iter().map(|chore| live.writes_for(chore)).collect::<Vec<_>>() {
             for (index, write) in writes?.into_iter().enumerate() {
-                let in_new_namespace =
-                    self.creates(&ObjectRef::new("", "Namespace", Key::global(&write.object.meta.namespace)));
-                if index > 0 || in_new_namespace { self.sequel(write) } else { self.write(write) }
+                let (is_new, name) = (write.action == Action::Create, write.target());
+                if index > 0 || new_namespaces.contains(&name.key.namespace) {
+                    self.sequel(write)
+                } else {
+                    self.write(write)
+                }
+                if is_new && name.kind == "CustomResourceDefinition" {
+                    self.await_kind(name);
+                }
             }
         }
         Ok(())
     }
 
-    pub fn creates(&self, object: &ObjectRef) -> bool {
-        self.writes().any(|write| {
-            write.action == Action::Create && write.object.meta.name == object.key.name && write.target() == *object
-        })
+    fn await_kind(&mut self, crd: ObjectRef) {
+        self.wait(format!("{} is served", crd.key), Duration::from_secs(60), move |live| {
+            let spec = live.find(&crd)?.map(|it| it.json["spec"].clone()).unwrap_or_default();
+            let served = live.resource(
+                spec["group"].as_str().unwrap_or_default(),
+                spec["names"]["kind"].as_str().unwrap_or_default(),
+            )?;
+            Ok(served.is_none().then(|| "not yet".into()))
+        });
     }
 
     pub fn wait(
@@ -144,7 +161,7 @@ impl Plan {
     }
 
     pub fn is_destructive(&self) -> bool {
-        self.grave || self.effects().any(|write| write.action == Action::Delete)
+        self.grave || (!self.routine && self.effects().any(|write| write.action == Action::Delete))
     }
 
     /// A digest of all that was approved: the steps, their targets but for status, and what is lost.

@@ -90,6 +90,11 @@ impl Input<'_> {
         Input(scope)
     }
 
+    pub fn in_namespace(mut self, namespace: Option<&serde_json::Value>) -> Self {
+        self.0.add_variable_as_val("namespaceObject", to_cel(&namespace));
+        self
+    }
+
     pub fn with_objects<T: Serialize + ?Sized>(&self, object: Option<&T>, old: Option<&T>) -> Input<'_> {
         let mut scope = self.0.new_inner_scope();
         scope.add_variable_as_val("object", to_cel(&object));
@@ -117,7 +122,7 @@ impl Policy {
     fn programs(&self) -> &Programs {
         let message = |it: &Clause| (!it.message_expression.is_empty()).then(|| compile(&it.message_expression));
         self.programs.get_or_init(|| Programs {
-            param_names: self.params.as_ref().map(|params| compile(&params.names)),
+            param_names: self.params.as_ref().and_then(|params| params.names.as_deref()).map(compile),
             conditions: self.spec.match_conditions.iter().map(|it| compile(&it.expression)).collect(),
             variables: self
                 .spec
@@ -133,34 +138,37 @@ impl Policy {
         self.spec.validations.len()
     }
 
-    /// The policy's decision on a request in `namespace`. `find` looks up a param, and fails if it cannot tell.
+    /// The policy's decision on a request in `namespace`. `find` looks up one param or all, and fails if it cannot tell.
     pub fn decide<P: Serialize>(
         &self,
         input: &Input,
         namespace: &str,
-        mut find: impl FnMut(&Key) -> Result<Option<P>, String>,
+        mut find: impl FnMut(Option<&Key>) -> Result<Vec<P>, String>,
     ) -> Decision {
-        let (Some(params), Some(names)) = (&self.params, &self.programs().param_names) else {
-            return self.evaluate(&input.0);
+        let Some(params) = &self.params else { return self.evaluate(&input.0) };
+        let key = |name: &Value| match name {
+            Value::String(name) => Some(Key::new(if params.kind.namespaced { namespace } else { "" }, name)),
+            _ => None,
         };
-        let names = match names.execute(&input.0) {
-            Ok(Value::List(names)) => names,
-            other => return Decision::Unknown(format!("its {} cannot be told: {other:?}", params.kind.name)),
+        let keys = match self.programs().param_names.as_ref().map(|names| names.execute(&input.0)) {
+            None => vec![None],
+            Some(Ok(Value::List(names))) => names.iter().map(key).collect(),
+            Some(other) => return Decision::Unknown(format!("its {} cannot be told: {other:?}", params.kind.name)),
         };
+        let with = |param: P| {
+            let mut scope = input.0.new_inner_scope();
+            scope.add_variable_as_val("params", to_cel(&param));
+            self.evaluate(&scope)
+        };
+        let decisions = keys.into_iter().flat_map(|key| match (find(key.as_ref()), key) {
+            (Ok(found), Some(key)) if found.is_empty() && params.required => {
+                vec![Decision::Unknown(format!("{} cannot be found", params.kind.named(key)))]
+            }
+            (Ok(found), _) => found.into_iter().map(with).collect(),
+            (Err(cause), _) => vec![Decision::Unknown(cause)],
+        });
         let mut decision = Decision::Allow;
-        for name in names.iter() {
-            let Value::String(name) = name else { continue };
-            let key = Key::new(if params.kind.namespaced { namespace } else { "" }, name);
-            let next = match find(&key) {
-                Ok(Some(param)) => {
-                    let mut scope = input.0.new_inner_scope();
-                    scope.add_variable_as_val("params", to_cel(&param));
-                    self.evaluate(&scope)
-                }
-                Ok(None) if params.required => Decision::Unknown(format!("{} cannot be found", params.kind.named(key))),
-                Ok(None) => Decision::Allow,
-                Err(cause) => Decision::Unknown(cause),
-            };
+        for next in decisions {
             match next {
                 Decision::Deny(..) => return next,
                 Decision::Unknown(_) => decision = next,

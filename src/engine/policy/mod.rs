@@ -1,6 +1,7 @@
 //! ValidatingAdmissionPolicies. The text that the API server is given is the text evaluated here.
 
 mod evaluate;
+mod probe;
 mod standing;
 mod survey;
 
@@ -9,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 pub use evaluate::{Admission, Authorizer, Decision, Input};
+pub use probe::{Proof, prove};
 pub use standing::*;
 pub(super) use survey::survey_by_policies;
 
@@ -34,8 +36,8 @@ shapes! {
 #[derive(Clone)]
 pub struct Params {
     pub kind: &'static Kind,
-    /// CEL for the names of the params that can matter. The server tries every param; the engine only these.
-    pub names: String,
+    /// CEL for the names of the params that can matter. The server tries every param; the engine only these, or all.
+    pub names: Option<String>,
     /// Whether an object cannot be judged when a named param does not exist. The server lets it pass.
     pub required: bool,
 }
@@ -186,6 +188,11 @@ impl Policy {
 
     pub fn param_kind(&self) -> Option<&'static Kind> {
         self.params.as_ref().map(|params| params.kind)
+    }
+
+    /// The param kind, unless it is the product's own and so is installed with the policy.
+    pub fn foreign_params(&self) -> Option<&'static Kind> {
+        self.param_kind().filter(|kind| kind.group != "tenure.dev")
     }
 
     pub fn covers(&self, request: &Admission) -> bool {

@@ -9,6 +9,10 @@ use crate::{kind, shapes};
 
 pub const ADMISSION: &str = "admissionregistration.k8s.io";
 pub const POLICY_KINDS: &[&Kind] = &[ValidatingAdmissionPolicy::KIND, ValidatingAdmissionPolicyBinding::KIND];
+/// The part of the product that policies and their RBAC belong to.
+pub const ENFORCEMENT: &str = "enforcement";
+/// Set on a policy whose text the controller keeps current.
+pub const FILLED_IN: &str = "tenure.dev/filled-in-by-controller";
 /// Set on a binding whose policy the server was seen not to apply.
 pub const INEFFECTIVE: &str = "tenure.dev/ineffective";
 

@@ -44,9 +44,10 @@ pub fn survey_by_policies(rule: &Rule, source: &Source, survey: &mut Survey) {
         for policy in &policies {
             let needs = policy.param_kind().unwrap_or(kind);
             let decision = policy.decide(&input, &object.meta().namespace, |key| {
+                let Some(key) = key else { return Err("a survey needs its params named".into()) };
                 let param = source.collection(needs).objects.get(key);
                 judgement.params.push((needs, key.clone(), param.cloned()));
-                Ok(param)
+                Ok(Vec::from_iter(param))
             });
             if decision != Decision::Allow {
                 judgement.objections.push((needs, decision));

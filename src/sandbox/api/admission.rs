@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::objects::Objects;
 use super::{Api, Refusal};
-use crate::engine::{Admission, Decision, Input, ValidatingAdmissionPolicyBinding};
-use crate::sources::{Key, Lean};
+use crate::engine::{Admission, Decision, Input, ValidatingAdmissionPolicyBinding, reference_of};
+use crate::sources::{Key, Lean, ObjectRef};
 
 impl Api {
     /// With no RBAC here, `authorizer` takes a client's own user for an admin, and anyone it poses as for nobody.
@@ -37,8 +37,12 @@ impl Api {
             if binding.is_none_or(|binding| binding["spec"]["validationActions"][0] != "Deny") {
                 continue;
             }
-            let shared = Input::new(request, Some(Arc::new(move |_| Ok(own))));
-            let param = |key: &Key| Ok(policy.param_kind().and_then(|kind| objects.get(&kind.named(key.clone()))));
+            let home = objects.get(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace)));
+            let shared = Input::new(request, Some(Arc::new(move |_| Ok(own)))).in_namespace(home);
+            let param = |key: Option<&Key>| {
+                let all = policy.param_kind().into_iter().flat_map(|kind| objects.all(kind.group, kind.name));
+                Ok(all.filter(|param| key.is_none_or(|key| reference_of(param).key == *key)).collect())
+            };
             if let Decision::Deny(_, message) =
                 policy.decide(&shared.with_objects(new, old), &request.key.namespace, param)
             {

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod garden;
+mod services;
 mod teams;
 
 use std::sync::Arc;
@@ -44,7 +45,7 @@ impl Demo {
             systems.iter().flat_map(|system| crds(*system)).chain(built_in).for_each(|object| drop(api.plant(object)));
             api
         };
-        let eu = cluster(&[System::Flux, System::Clusternet]);
+        let eu = cluster(&[System::Flux, System::Clusternet, System::Catalog]);
         let us = cluster(&[System::Flux, System::Capsule]);
         let garden = cluster(&[System::Gardener]);
         let revision = teams::write_checkout(checkout.path(), &registry.settings.tenancy.label)?;
@@ -56,6 +57,7 @@ impl Demo {
         }
         teams::plant_capsule(&us);
         fleet::plant(&eu);
+        services::plant(&eu);
         garden::plant(&garden);
         runtime.spawn(Kube(garden.client(USER)).keep_running(vec![gardener::SHOOT], gardener::pass));
         runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));

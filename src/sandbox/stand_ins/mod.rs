@@ -1,6 +1,7 @@
 //! Stand-ins for upstream controllers. Each is one idempotent pass through a `kube::Client`, so the same code runs
 //! against the in-memory API and, in tests, against a real API server.
 
+pub mod catalog;
 pub mod clusternet;
 pub mod flux;
 pub mod gardener;

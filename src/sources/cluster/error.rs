@@ -58,11 +58,14 @@ pub(super) fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiErro
     }
 }
 
+/// The outer layers of an error only name libraries. The innermost says what happened.
+pub fn error_cause(error: &dyn Error) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
-        // The outer layers only name libraries; the innermost says what happened.
-        let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        let cause = cause.map(ToString::to_string).unwrap_or_default();
+        let cause = error_cause(&error);
         match error {
             kube::Error::Api(status) => Self::Status { code: status.code, message: status.message },
             kube::Error::Auth(_) => Self::LoginNeeded(cause),

@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::ApiError;
-use crate::sources::BadInput;
+use crate::sources::{BadInput, USER_AGENT};
 
 /// Long enough for a browser round trip.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(90);
@@ -95,8 +95,7 @@ impl Login {
         let mut config = self.config.clone().ok_or(ApiError::LoginNeeded("no credentials to renew".into()))?;
         // kube would also retry writes, whose outcome after a 503 or 504 is unknown.
         config.default_retry = false;
-        let agent = concat!("tenure/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
         let mut renew_at = None;
         if let Some(plugin) = config.auth_info.exec.take() {
             let credential = run_plugin(&plugin, interactive).await.map_err(|cause| {

@@ -20,7 +20,7 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 pub use discovery::Discovered;
-pub use error::ApiError;
+pub use error::{ApiError, error_cause};
 pub use kubeconfig::{Choice, open_contexts};
 pub use list_stream::ListStream;
 pub use read::{Change, Scope};

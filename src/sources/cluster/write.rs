@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Access, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
-use crate::sources::{Key, ObjectRef, Whole, WriteKey, essence};
+use crate::sources::{Key, Kind, ObjectRef, Resource, Whole, WriteKey, essence};
 
 /// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
 const MANAGER: &str = "tenure";
@@ -39,6 +39,22 @@ pub struct Sender {
 impl Write {
     pub fn new(object: Whole, action: Action) -> Self {
         Self { object, action, subresource: "" }
+    }
+
+    /// Creates an object of a kind that the cluster does not serve yet.
+    pub fn creation_of(kind: &Kind, object: Value) -> Result<Self, ApiError> {
+        let version = object["apiVersion"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default().into();
+        let (group, plural, (short_names, verbs)) = (kind.group.into(), kind.plural.into(), Default::default());
+        let resource = Resource {
+            group,
+            version,
+            kind: kind.name.into(),
+            plural,
+            namespaced: kind.namespaced,
+            short_names,
+            verbs,
+        };
+        Ok(Self::new(Whole::new(&resource.into(), object)?, Action::Create))
     }
 
     pub fn patch(object: Whole, patch: Value) -> Self {

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Key, Meta, MetaOnly, ObjectRef};
+use crate::sources::Source;
 
 pub trait Object: Any + Send + Sync + erased_serde::Serialize {
     fn kind(&self) -> &'static Kind;
@@ -42,8 +43,16 @@ pub struct Kind {
     pub namespaced: bool,
     /// If set, only objects with this label are loaded, and only their metadata.
     pub only_labelled: Option<&'static str>,
+    pub optional: Option<Optional>,
     decode_prefix: Decoder,
     decode_value: fn(&Value) -> Result<Arc<dyn Object>, String>,
+}
+
+/// A kind that is loaded only where other kinds call for it, and that counts as absent where it is forbidden.
+#[derive(Clone, Copy)]
+pub struct Optional {
+    pub after: &'static [&'static Kind],
+    pub is_needed: fn(&Source) -> bool,
 }
 
 /// An object that does not have the shape of its kind.
@@ -63,13 +72,18 @@ impl Kind {
             plural,
             namespaced,
             only_labelled: None,
+            optional: None,
             decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
             decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
         }
     }
 
-    pub const fn labelled(self, label: Option<&'static str>) -> Self {
-        Self { only_labelled: label, ..self }
+    pub const fn labelled(self, label: &'static str) -> Self {
+        Self { only_labelled: Some(label), ..self }
+    }
+
+    pub const fn optional(self, after: &'static [&'static Kind], is_needed: fn(&Source) -> bool) -> Self {
+        Self { optional: Some(Optional { after, is_needed }), ..self }
     }
 
     pub fn named(&self, key: Key) -> ObjectRef {
@@ -160,14 +174,13 @@ macro_rules! shapes {
 /// Makes a shape with a `metadata` field the lean form of an API kind.
 #[macro_export]
 macro_rules! kind {
-    ($type:ident, $group:expr, $plural:literal, $scope:ident $(, metadata where $label:expr)?) => {
-        $crate::kind!($type as stringify!($type), $group, $plural, $scope $(, metadata where $label)?);
+    ($type:ident, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*) => {
+        $crate::kind!($type as stringify!($type), $group, $plural, $scope $(, $option($($argument),*))*);
     };
-    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, metadata where $label:expr)?) => {
+    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*) => {
         impl $crate::sources::Lean for $type {
             const KIND: &'static $crate::sources::Kind =
-                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope))
-                    .labelled($crate::kind!(@ label $($label)?));
+                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope)) $(.$option($($argument),*))*;
         }
 
         impl $crate::sources::Object for $type {
@@ -180,8 +193,6 @@ macro_rules! kind {
             }
         }
     };
-    (@ label $label:expr) => { Some($label) };
-    (@ label) => { None };
     (@ namespaced) => {
         true
     };

@@ -76,7 +76,9 @@ impl Plane {
     }
 
     pub fn start(systems: &[System]) -> Self {
-        Self::with_crds(systems.iter().flat_map(|system| crds(*system)).collect())
+        // With the product's own CRD there from the start, no test waits for the server to notice it.
+        let own = systems.iter().any(|it| matches!(it, System::Catalog)).then(tenure::areas::catalog::crd);
+        Self::with_crds(systems.iter().flat_map(|system| crds(*system)).chain(own).collect())
     }
 
     pub fn with_crds(crds: Vec<Value>) -> Self {

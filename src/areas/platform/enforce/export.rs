@@ -21,6 +21,9 @@ pub struct Export {
     /// Add the controller's Deployment, running this image
     #[arg(long, value_name = "IMAGE")]
     controller: Option<String>,
+    /// Let the controller read and copy Secrets, for brokers that have credentials
+    #[arg(long, requires = "controller")]
+    with_secrets: bool,
     /// Add the ClusterRoles tenure:viewer and tenure:operator
     #[arg(long)]
     roles: bool,
@@ -44,8 +47,7 @@ impl Inquiry for Export {
                 self.warn,
             )?,
         };
-        objects
-            .extend(self.controller.iter().flat_map(|image| controller_objects(registry, image, CONTROLLER_NAMESPACE)));
+        objects.extend(self.controller.iter().flat_map(|image| controller_objects(registry, image, self.with_secrets)));
         objects.extend(self.roles.then(|| people_roles(registry)).into_iter().flatten());
         objects.extend(break_glass_roles(registry, &self.break_glass_for));
         Ok(Answer {
@@ -56,16 +58,24 @@ impl Inquiry for Export {
 }
 
 fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<Value> {
-    let by_group =
-        kinds.into_iter().unique().sorted_by_key(|kind| (kind.group, kind.plural)).chunk_by(|kind| kind.group);
+    let by_group = kinds
+        .into_iter()
+        .filter(|kind| kind.optional.is_none())
+        .unique()
+        .sorted_by_key(|kind| (kind.group, kind.plural))
+        .chunk_by(|kind| kind.group);
     let rule = |(group, kinds): (&str, Vec<&str>)| rbac::rule(group, &kinds, &["get", "list", "watch"]);
     by_group.into_iter().map(|(group, kinds)| (group, kinds.map(|kind| kind.plural).collect())).map(rule).collect()
 }
 
-fn controller_objects(registry: &Registry, image: &str, namespace: &str) -> Vec<Value> {
+fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) -> Vec<Value> {
+    let namespace = CONTROLLER_NAMESPACE;
     let upkeeps = || registry.areas.iter().filter_map(|area| area.upkeep);
     let mut rules = reading(upkeeps().flat_map(|upkeep| upkeep.kinds.iter().copied()));
     rules.extend(upkeeps().flat_map(|upkeep| (upkeep.rights)().as_array().cloned().unwrap_or_default()));
+    rules.extend(
+        with_secrets.then(|| rbac::rule("", &["secrets"], &["get", "list", "watch", "create", "update", "delete"])),
+    );
     let leases = json!([
         rbac::rule("coordination.k8s.io", &["leases"], &["create"]),
         rbac::named(rbac::rule("coordination.k8s.io", &["leases"], &["get", "update"]), [NAME]),

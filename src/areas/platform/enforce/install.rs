@@ -5,13 +5,12 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::probe::{Proof, prove};
-use super::{PART_NAME, applicable, objects};
+use super::{applicable, objects};
 use crate::engine::{
-    Chore, INEFFECTIVE, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Policy, Result, Tone,
-    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, reference_of,
+    Chore, ENFORCEMENT, FILLED_IN, INEFFECTIVE, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Policy, Proof,
+    Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, prove, reference_of,
 };
 use crate::sources::{Key, Lean, ObjectRef, Scope, Sender, Write};
 use crate::text::{Str, some_of};
@@ -84,11 +83,17 @@ impl Job for Enforcing {
         if stage > 0 {
             return note_ineffective(live);
         }
-        let desired = if self.mode == Mode::Off { Vec::new() } else { objects(live, self.mode == Mode::Warn)? };
+        let mut desired = if self.mode == Mode::Off { Vec::new() } else { objects(live, self.mode == Mode::Warn)? };
         let wanted = desired.iter().map(reference_of).collect_vec();
         let surplus = installed(live)?.into_iter().filter(|object| !wanted.contains(object));
 
         let mut plan = Plan { all_or_nothing: self.mode != Mode::Off, ..Plan::default() };
+        // What the controller fills in is only ever created here, and else left as it is.
+        let is_filled_in = |object: &Value| {
+            object["metadata"]["annotations"][FILLED_IN] == "true" && object["kind"] == "ValidatingAdmissionPolicy"
+        };
+        let existing = live.find_all(&desired.iter().filter(|it| is_filled_in(it)).map(reference_of).collect_vec())?;
+        desired.retain(|it| !existing.iter().any(|found| found.reference() == reference_of(it)));
         plan.keep(live, desired.into_iter().map(Chore::Ensure).chain(surplus.map(Chore::Remove)))?;
         match self.mode {
             Mode::Deny => add_proof(live, &mut plan)?,
@@ -108,7 +113,7 @@ impl Job for Enforcing {
 
 /// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
 fn installed(live: &Live) -> Result<Vec<ObjectRef>> {
-    let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={PART_NAME}"));
+    let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={ENFORCEMENT}"));
     let admission =
         [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
     let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));
@@ -162,11 +167,9 @@ fn not_biting(live: &Live, policies: &[Policy], waited: Duration) -> Result<Opti
     let mut idle = Vec::new();
     for policy in policies {
         idle.extend(match prove(live, policy)? {
-            Proof::Bites | Proof::Untried => None,
             // Such a server may not run policies at all. The next stage notes that; it is no reason to give up the rest.
             Proof::Toothless | Proof::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
-            Proof::Toothless => Some(format!("{} let its probe through", policy.name())),
-            Proof::Unproved(why) | Proof::Blocking(why) => Some(format!("{}: {why}", policy.name())),
+            proof => proof.pending().map(|why| format!("{}: {why}", policy.name())),
         });
     }
     Ok((!idle.is_empty()).then(|| some_of(idle)))

@@ -2,7 +2,6 @@
 
 mod export;
 mod install;
-mod probe;
 mod status;
 
 use serde_json::Value;
@@ -11,13 +10,12 @@ pub use export::Export;
 pub use install::{Install, Uninstall};
 pub use status::{Status, rule_standing};
 
-use crate::engine::{Live, PART, Policy, Registry, Result};
+use crate::engine::{ENFORCEMENT, Live, PART, Policy, Registry, Result};
 use crate::refuse;
 use crate::sources::Kind;
 
 /// ValidatingAdmissionPolicy is stable from here on.
 const OLDEST_MINOR: u32 = 30;
-const PART_NAME: &str = "enforcement";
 
 type Serves<'a> = &'a dyn Fn(&Kind) -> Result<bool>;
 
@@ -43,7 +41,7 @@ fn all_served(kinds: impl IntoIterator<Item = &'static Kind>, serves: Serves) ->
 /// The policies for the systems that a cluster has. One whose param kind is not served would block every write.
 fn applicable_where<'a>(registry: &'a Registry, serves: Serves) -> Result<Vec<&'a Policy>> {
     let served = |policy: &'a Policy| {
-        Ok(all_served([policy.needs].into_iter().chain(policy.param_kind()), serves)?.then_some(policy))
+        Ok(all_served([policy.needs].into_iter().chain(policy.foreign_params()), serves)?.then_some(policy))
     };
     policies(registry).map(served).filter_map(Result::transpose).collect()
 }
@@ -57,12 +55,12 @@ fn objects_where(registry: &Registry, serves: Serves, warn_only: bool) -> Result
     let mut objects = Vec::new();
     for installs in registry.areas.iter().filter_map(|area| area.installs) {
         if all_served(installs.kinds.iter().copied(), serves)? {
-            objects.extend((installs.answer)());
+            objects.extend((installs.answer)(warn_only));
         }
     }
     objects.extend(applicable_where(registry, serves)?.into_iter().flat_map(|policy| policy.objects(warn_only)));
     for object in &mut objects {
-        object["metadata"]["labels"][PART] = PART_NAME.into();
+        object["metadata"]["labels"][PART] = ENFORCEMENT.into();
     }
     Ok(objects)
 }

@@ -1,11 +1,10 @@
 //! Whether each policy is in force in a cluster.
 
-use super::probe::{Proof, prove};
 use super::{applicable, objects, policies, require_policy_support};
 use crate::cells;
 use crate::engine::{
-    ADMISSION, Answer, Cell, Inquiry, Live, POLICY_KINDS, Result, Row, Rule, Standing, Tone, World, is_as_desired,
-    reference_of,
+    Answer, Cell, FILLED_IN, Inquiry, Live, POLICY_KINDS, Proof, Result, Row, Rule, Standing, Tone, World,
+    is_as_desired, prove, reference_of,
 };
 use crate::sources::{Kind, Source, State};
 
@@ -24,7 +23,7 @@ pub fn rule_standing(source: &Source, rule: &Rule) -> Cell {
     let console_only = |tone| Cell::status(tone, "console only");
     let served = |kind: &Kind| source.collection(kind).state != State::NotInstalled;
     let applicable =
-        rule.policies.iter().filter(|policy| served(policy.needs) && policy.param_kind().is_none_or(served));
+        rule.policies.iter().filter(|policy| served(policy.needs) && policy.foreign_params().is_none_or(served));
     match applicable.map(|policy| policy.standing(source)).min() {
         None if rule.policies.is_empty() => console_only(Tone::Muted),
         None => Cell::status(Tone::Muted, "not installed"),
@@ -87,11 +86,16 @@ fn status(live: &Live) -> Result<Vec<Row>> {
         };
         rows.push(row(policy.name(), "Policy", state, detail));
     }
-    for desired in objects(live, false)?.iter().filter(|object| reference_of(object).group != ADMISSION) {
+    for desired in objects(live, false)?
+        .iter()
+        .filter(|object| !applicable.iter().any(|policy| object["metadata"]["name"] == policy.name()))
+    {
         let object = reference_of(desired);
         let state = match live.find(&object)? {
             None => cell(Standing::Missing),
-            Some(found) if is_as_desired(&found.json, desired) => Cell::status(Tone::Good, "in place"),
+            Some(found) if is_as_desired(&found.json, desired) || found.meta.annotations.get(FILLED_IN).is_some() => {
+                Cell::status(Tone::Good, "in place")
+            }
             Some(_) => cell(Standing::Edited),
         };
         rows.push(row(&object.key.name, &object.kind, state, String::new()));

@@ -40,3 +40,14 @@ pub fn prove(live: &Live, policy: &Policy) -> Result<Proof> {
 fn is_denial_by(policy: &Policy, message: &str) -> bool {
     message.contains(&format!("'{}'", policy.name())) && message.contains(&format!("denied request: {}: ", policy.rule))
 }
+
+impl Proof {
+    /// What there is still to wait for.
+    pub fn pending(self) -> Option<String> {
+        match self {
+            Self::Bites | Self::Untried => None,
+            Self::Toothless => Some("it let its probe through".into()),
+            Self::Unproved(why) | Self::Blocking(why) => Some(why),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading a broker's own catalog, through `GET /v2/catalog` of the Open Service Broker API.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Offer;
+use crate::sources::{error_cause, http_client};
+use crate::text::Str;
+
+const LARGEST_CATALOG: usize = 32 << 20;
+
+/// The name that Service Catalog gives the object of a class or plan with this ID.
+pub fn kubernetes_name(id: &str) -> Str {
+    let (mut name, last) = (String::new(), id.chars().count().saturating_sub(1));
+    for (index, c) in id.chars().enumerate() {
+        let is_inner = index != 0 && index != last;
+        match c {
+            'a'..='y' | '0'..='9' => name.push(c),
+            '.' if is_inner && !name.ends_with(['.', '-']) => name.push(c),
+            '-' if is_inner && !name.ends_with('.') => name.push(c),
+            _ => name += &format!("z{:x}z", u32::from(c)),
+        }
+    }
+    if name.len() > 63 {
+        format!("{}-{}", name[..30].trim_end_matches('.'), hex::encode(Md5::digest(id))).into()
+    } else {
+        name.into()
+    }
+}
+
+pub fn parse_catalog(body: &[u8]) -> Result<Vec<Offer>, String> {
+    #[derive(Deserialize)]
+    struct Catalog {
+        services: Vec<Item>,
+    }
+    #[derive(Deserialize)]
+    struct Item {
+        id: Str,
+        name: Str,
+        #[serde(default)]
+        plans: Vec<Item>,
+        /// The specification defaults this to true. Service Catalog takes it as false, and its filters are what count.
+        free: Option<bool>,
+    }
+    // serde's own message could quote a value, and a catalog holds a dashboard secret.
+    let catalog: Catalog = serde_json::from_slice(body)
+        .map_err(|error| format!("not a catalog, at line {} column {}", error.line(), error.column()))?;
+    let offer = |service: &Item, plan: &Item| Offer {
+        class: service.name.clone(),
+        class_id: service.id.clone(),
+        class_object: kubernetes_name(&service.id),
+        plan: plan.name.clone(),
+        plan_id: plan.id.clone(),
+        plan_object: kubernetes_name(&plan.id),
+        free: plan.free.unwrap_or(false),
+        removed: false,
+    };
+    Ok(catalog.services.iter().flat_map(|service| service.plans.iter().map(|plan| offer(service, plan))).collect())
+}
+
+/// `login` is the broker's scheme and its Secret.
+pub async fn fetch_catalog(spec: &Value, login: Option<(&str, &Value)>) -> Result<Vec<Offer>, String> {
+    let decoded = |value: &Value| BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
+    let mut client = http_client()
+        .timeout(Duration::from_secs(10))
+        .tls_danger_accept_invalid_certs(spec["insecureSkipTLSVerify"] == true);
+    if spec["caBundle"].is_string() {
+        client = client.tls_certs_only(
+            reqwest::Certificate::from_pem_bundle(&decoded(&spec["caBundle"]))
+                .map_err(|_| "spec.caBundle is not PEM")?,
+        );
+    }
+    let url = format!("{}/v2/catalog", spec["url"].as_str().unwrap_or_default().trim_end_matches('/'));
+    let request = client.build().map_err(|error| error_cause(&error))?.get(url).header("X-Broker-API-Version", "2.14");
+    let field = |secret: &Value, key: &str| String::from_utf8_lossy(&decoded(&secret["data"][key])).into_owned();
+    let request = match login {
+        Some(("basic", secret)) => request.basic_auth(field(secret, "username"), Some(field(secret, "password"))),
+        Some((_, secret)) => request.bearer_auth(field(secret, "token")),
+        None => request,
+    };
+    let mut reply = request.send().await.map_err(|error| error_cause(&error))?;
+    if !reply.status().is_success() {
+        return Err(format!("the broker answered {}", reply.status()));
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(|error| error_cause(&error))? {
+        body.extend_from_slice(&chunk);
+        if body.len() > LARGEST_CATALOG {
+            return Err("the catalog is larger than the limit of 32 MiB".into());
+        }
+    }
+    parse_catalog(&body)
+}

@@ -1,0 +1,173 @@
+//! `visibility grant` and `visibility revoke`.
+
+use itertools::Itertools;
+
+use super::apply::{Declaring, load};
+use super::declaration::{Declaration, Viewer};
+use super::expression::Group;
+use super::offers::Market;
+use super::{Offer, PlanVisibility};
+use crate::areas::tenancy::{Namespace, check_name};
+use crate::engine::{Error, Form, Live, Operation, Result, World};
+use crate::sources::{Key, Source};
+use crate::text::{Str, some_of};
+use crate::{misuse, refuse};
+
+#[derive(clap::Args)]
+pub struct Cells {
+    /// The ClusterServiceBroker
+    broker: Str,
+    /// A plan, as CLASS/PLAN; repeatable
+    #[arg(long = "plan", value_name = "CLASS/PLAN")]
+    plans: Vec<String>,
+    /// A namespace; repeatable
+    #[arg(short, long = "namespace", value_name = "NAMESPACE")]
+    namespaces: Vec<String>,
+    /// A tenant, with every namespace of it; repeatable
+    #[arg(long = "tenant", value_name = "TENANT")]
+    tenants: Vec<String>,
+    /// One plan for one of them, as namespace:NAME=CLASS/PLAN or tenant:NAME=CLASS/PLAN; repeatable
+    #[arg(long = "cell", value_name = "CELL")]
+    cells: Vec<String>,
+}
+
+/// Make plans visible to namespaces or tenants
+#[derive(clap::Args)]
+pub struct Grant {
+    #[command(flatten)]
+    cells: Cells,
+}
+
+/// Hide plans from namespaces or tenants; their instances keep running
+#[derive(clap::Args)]
+pub struct Revoke {
+    #[command(flatten)]
+    cells: Cells,
+}
+
+impl Cells {
+    fn each(&self) -> Result<Vec<(Group, &str, &str)>> {
+        let audiences = self
+            .namespaces
+            .iter()
+            .map(|it| (Group::Namespace, it))
+            .chain(self.tenants.iter().map(|it| (Group::Tenant, it)));
+        let mut cells = audiences
+            .cartesian_product(&self.plans)
+            .map(|((group, name), plan)| (group, name.as_str(), plan.as_str()))
+            .collect_vec();
+        for text in &self.cells {
+            let parts = text.split_once('=').and_then(|(who, plan)| Some((who.split_once(':')?, plan)));
+            let group = |word: &str| [Group::Namespace, Group::Tenant].into_iter().find(|group| group.word() == word);
+            let Some(cell) = parts.and_then(|((word, name), plan)| Some((group(word)?, name, plan))) else {
+                misuse!("--cell {text}: write it as namespace:NAME=CLASS/PLAN or tenant:NAME=CLASS/PLAN")
+            };
+            cells.push(cell);
+        }
+        if cells.is_empty() {
+            misuse!("give a --plan, and a --namespace or --tenant");
+        }
+        Ok(cells)
+    }
+
+    fn begin(&self, live: &Live, visible: bool) -> Result<Declaring> {
+        let world = load(live)?;
+        let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
+        let Some(broker) = market.brokers.get(&self.broker) else {
+            misuse!("{} has no ClusterServiceBroker {}", source.name, self.broker)
+        };
+        let before = broker
+            .declaration
+            .clone()
+            .transpose()
+            .map_err(|cause| Error::Refused(format!("mend the PlanVisibility first: {cause}")))?
+            .unwrap_or_default();
+        let (mut after, mut toggled) = (before.clone(), Vec::new());
+        for (group, name, plan) in self.each()? {
+            check_name(group.word(), name)?;
+            let viewer = if group == Group::Namespace { market.viewer(name) } else { Viewer::of(group, name) };
+            // Many classes have a plan of the same name, so a bare one counts only if it is unique.
+            let offer = match broker.offers.iter().filter(|it| it.to_string() == plan || it.plan == plan).exactly_one()
+            {
+                Ok(offer) => offer,
+                Err(mut matches) if matches.size_hint().0 > 0 => {
+                    misuse!("say which {plan}: {}", some_of(matches.by_ref()))
+                }
+                Err(_) => misuse!("broker {} has no plan {plan}; it has {}", self.broker, some_of(&broker.offers)),
+            };
+            after.toggle(viewer, offer, visible, &broker.offers).map_err(Error::Refused)?;
+            toggled.push((viewer, offer));
+        }
+        check_nothing_else_changes(source, &market, [&before, &after], &broker.offers, &toggled)?;
+        let stored = source.get::<PlanVisibility>(&Key::global(&self.broker)).map(|it| it.spec.clone());
+        let spec = stored.clone().filter(|_| after == before).unwrap_or(after.to_spec());
+        let verb = format!(
+            "{} {} of",
+            if visible { "Grant" } else { "Revoke" },
+            some_of(toggled.iter().map(|(_, offer)| offer.to_string()).unique())
+        );
+        Ok(Declaring { verb, name: self.broker.clone(), before: stored, spec, broker: None })
+    }
+}
+
+/// Entries can only narrow, so some cells cannot be set apart from their neighbours.
+fn check_nothing_else_changes(
+    source: &Source,
+    market: &Market,
+    [before, after]: [&Declaration; 2],
+    offers: &[Offer],
+    toggled: &[(Viewer, &Offer)],
+) -> Result<()> {
+    for viewer in source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)) {
+        let is_meant = |offer: &Offer| {
+            toggled.iter().any(|(meant, plan)| {
+                *plan == offer && (*meant == viewer || *meant == Viewer { namespace: "", ..viewer })
+            })
+        };
+        if let Some(offer) =
+            offers.iter().find(|it| before.shows(viewer, it) != after.shows(viewer, it) && !is_meant(it))
+        {
+            refuse!(
+                "that would also change {offer} for namespace {}; set it for namespaces one by one, or edit the entries",
+                viewer.namespace
+            );
+        }
+    }
+    Ok(())
+}
+
+fn suggestions(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
+    let market = Market::of(world.settings(), source);
+    let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+    match field {
+        "broker" => market.brokers.keys().map(ToString::to_string).collect(),
+        "plans" => {
+            market.brokers.get(form.value("broker")).iter().flat_map(|it| &it.offers).map(ToString::to_string).collect()
+        }
+        "namespaces" => namespaces.map(|it| it.namespace.into()).collect(),
+        "tenants" => namespaces.map(|it| it.tenant).filter(|it| !it.is_empty()).unique().map(String::from).collect(),
+        _ => Vec::new(),
+    }
+}
+
+macro_rules! toggling {
+    ($type:ty, $verb:literal, $visible:literal) => {
+        impl Operation for $type {
+            const NAME: &'static str = concat!("visibility ", $verb);
+            const EXAMPLE: &'static str =
+                concat!("tenure visibility ", $verb, " shared --plan postgres/large --tenant green --yes");
+            const TABLES: &'static [&'static str] = &["plans", "instances"];
+            type Job = Declaring;
+
+            fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
+                suggestions(field, form, world, source)
+            }
+
+            fn begin(self, live: &Live) -> Result<Declaring> {
+                self.cells.begin(live, $visible)
+            }
+        }
+    };
+}
+toggling!(Grant, "grant", true);
+toggling!(Revoke, "revoke", false);

@@ -1,0 +1,131 @@
+//! What other areas' changes do to brokers, instances and plans.
+
+use itertools::Itertools;
+
+use super::declaration::Viewer;
+use super::offers::{Market, tenant_of};
+use super::*;
+use crate::engine::{Live, Loss, Plan, Result, Rule, Section, Tone, World, is_managed};
+use crate::sources::{Key, Lean, Scope, meta_of};
+use crate::text::{count, some_of};
+
+pub fn rule() -> Rule {
+    Rule {
+        id: "broker-in-use",
+        summary: "no broker, broker's Secret or namespace is deleted from under a live instance",
+        explanation: "Deprovisioning needs the class, the broker and its Secret. Without them an instance hangs in \
+                      Terminating, and the real service keeps running and costing.",
+        remedy: "Delete in this order, and wait for each: bindings, instances, the broker, its Secret.",
+        waivable: true,
+        guard: Some(stranded_instances),
+        ..Rule::default()
+    }
+}
+
+fn load(live: &Live) -> Result<World> {
+    live.world(&KINDS[..KINDS.len() - 1], &Scope::default())
+}
+
+/// Each broker that a loss disables: itself, or one whose Secret it is.
+fn disabled(live: &Live, loss: &Loss) -> Result<Vec<Key>> {
+    if loss.is(CATALOG, "ClusterServiceBroker") || loss.is(CATALOG, "ServiceBroker") {
+        return Ok(vec![loss.object.key.clone()]);
+    }
+    if !loss.is("", "Secret") {
+        return Ok(Vec::new());
+    }
+    let (cluster, local) = (
+        live.list::<ClusterServiceBroker>(&Scope::default())?,
+        live.list::<ServiceBroker>(&Scope::within(&loss.object.key.namespace))?,
+    );
+    let brokers =
+        cluster.iter().map(|it| (&it.metadata, &it.spec)).chain(local.iter().map(|it| (&it.metadata, &it.spec)));
+    Ok(brokers
+        .filter(|(meta, spec)| secret_of(spec, &meta.namespace).is_some_and(|(_, key)| key == loss.object.key))
+        .map(|(meta, _)| meta.key())
+        .collect())
+}
+
+fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let swept = plan
+        .losses
+        .iter()
+        .filter(|it| it.is(CATALOG, "ServiceInstance") && it.cause.is_some())
+        .map(|it| &it.object.key)
+        .collect_vec();
+    let mut objections = Vec::from_iter(
+        swept.first().map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), some_of(&swept))),
+    );
+    let mut world = None;
+    for loss in &plan.losses {
+        for broker in disabled(live, loss)? {
+            let source = &world.get_or_insert(load(live)?).sources[0];
+            let market = Market::of(live.settings(), source);
+            // Deleting a source broker retires its managed copies too.
+            let copies = source.all::<ServiceBroker>().filter(|it| {
+                broker.namespace.is_empty() && it.metadata.name == broker.name && is_managed(&it.metadata)
+            });
+            let brokers = copies.map(|it| it.metadata.key()).chain([broker.clone()]).collect_vec();
+            let users = brokers
+                .iter()
+                .flat_map(|it| market.users(source, it))
+                .map(|it| it.metadata.key())
+                .filter(|it| !swept.contains(&it))
+                .collect_vec();
+            objections.extend(users.first().map(|_| {
+                format!("{} is needed by {}: {}", loss.object, count(users.len(), "instance"), some_of(&users))
+            }));
+        }
+    }
+    Ok(objections)
+}
+
+pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+    let opened = plan.losses.iter().filter(|it| it.is("tenure.dev", "PlanVisibility"));
+    let opened = opened.map(|it| {
+        format!(
+            "{}: by Admission, all its plans become cluster-wide; by Brokers, its managed brokers are retired",
+            it.object.key
+        )
+    });
+    let mut sections = vec![Section::new(Tone::Warn, "Without its PlanVisibility", opened)];
+    for loss in plan.losses.iter().filter(|it| it.is("", "Secret") && it.cause.is_none()) {
+        sections.push(Section::new(
+            Tone::Warn,
+            "Brokers that log in with it: delete them first",
+            disabled(live, loss).unwrap_or_default(),
+        ));
+    }
+
+    for write in plan.effects().filter(|it| it.object.resource.kind == "Namespace") {
+        let Some(after) = write.before().and(write.after()).and_then(|it| meta_of(&it).ok()) else { continue };
+        let [from, to] = [&write.object.meta, &after]
+            .map(|meta| Viewer { namespace: &after.name, tenant: tenant_of(live.settings(), meta) });
+        if from == to || !live.serves(PlanVisibility::KIND)? {
+            continue;
+        }
+        let world = load(live)?;
+        let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
+        let only = |one, other| {
+            market.visible(one).filter(|(broker, offer)| !market.brokers[*broker].shows(other, offer)).collect_vec()
+        };
+        let line = |(broker, offer): &(&crate::text::Str, &Offer)| {
+            let users = source
+                .within::<ServiceInstance>(&after.name)
+                .filter(|it| market.resolve(it).found.is_some_and(|(_, used)| used.plan_id == offer.plan_id));
+            let users = some_of(users.map(|it| &it.metadata.name));
+            format!("{offer} of {broker}{}{users}", if users.is_empty() { "" } else { ", in use by " })
+        };
+        sections.push(Section::new(
+            Tone::Good,
+            format!("Plans that {} gains", after.name),
+            only(to, from).iter().map(line),
+        ));
+        sections.push(Section::new(
+            Tone::Warn,
+            format!("Plans that {} loses", after.name),
+            only(from, to).iter().map(line),
+        ));
+    }
+    Ok(sections)
+}

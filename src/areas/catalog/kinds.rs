@@ -1,0 +1,102 @@
+//! Service Catalog's lean kinds. Cluster-scoped and namespaced ones have the same shape under other field names.
+
+use serde_json::Value;
+
+use crate::areas::tenancy::Namespace;
+use crate::sources::{Conditions, Key, Kind, Lean, Meta, Named, Source};
+use crate::text::Str;
+use crate::{kind, shapes};
+
+pub const CATALOG: &str = "servicecatalog.k8s.io";
+pub const API_VERSION: &str = "servicecatalog.k8s.io/v1beta1";
+
+pub const KINDS: &[&Kind] = &[
+    ClusterServiceBroker::KIND,
+    ClusterServiceClass::KIND,
+    ClusterServicePlan::KIND,
+    ServiceBroker::KIND,
+    ServiceClass::KIND,
+    ServicePlan::KIND,
+    ServiceInstance::KIND,
+    ServiceBinding::KIND,
+    PlanVisibility::KIND,
+    Namespace::KIND,
+    Secret::KIND,
+];
+
+shapes! {
+    struct ClusterServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
+    struct ServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
+    struct BrokerStatus { conditions: Conditions }
+
+    struct ClusterServiceClass { metadata: Meta, spec: Entry }
+    struct ServiceClass { metadata: Meta, spec: Entry }
+    struct ClusterServicePlan { metadata: Meta, spec: Entry, status: EntryStatus }
+    struct ServicePlan { metadata: Meta, spec: Entry, status: EntryStatus }
+    struct Entry {
+        external_name: Str,
+        #[serde(rename = "externalID")] external_id: Str,
+        #[serde(alias = "clusterServiceBrokerName")] service_broker_name: Str,
+        #[serde(alias = "clusterServiceClassRef")] service_class_ref: Named,
+        free: bool,
+    }
+    struct EntryStatus { removed_from_broker_catalog: bool }
+
+    struct ServiceInstance { metadata: Meta, spec: InstanceSpec, status: BrokerStatus }
+    struct InstanceSpec {
+        cluster_service_class_external_name: Str,
+        cluster_service_plan_external_name: Str,
+        #[serde(rename = "clusterServiceClassExternalID")] cluster_service_class_external_id: Str,
+        #[serde(rename = "clusterServicePlanExternalID")] cluster_service_plan_external_id: Str,
+        cluster_service_class_name: Str,
+        cluster_service_plan_name: Str,
+        cluster_service_class_ref: Named,
+        cluster_service_plan_ref: Named,
+        service_class_external_name: Str,
+        service_plan_external_name: Str,
+        #[serde(rename = "serviceClassExternalID")] service_class_external_id: Str,
+        #[serde(rename = "servicePlanExternalID")] service_plan_external_id: Str,
+        service_class_name: Str,
+        service_plan_name: Str,
+        service_class_ref: Named,
+        service_plan_ref: Named,
+    }
+    struct ServiceBinding { metadata: Meta, spec: BindingSpec }
+    struct BindingSpec { instance_ref: Named }
+
+    /// The spec stays JSON, so that one that cannot be understood is still seen, and reported.
+    struct PlanVisibility { metadata: Meta, spec: Value, status: Value }
+    struct Secret { metadata: Meta }
+}
+kind!(ClusterServiceBroker, CATALOG, "clusterservicebrokers", global);
+kind!(ClusterServiceClass, CATALOG, "clusterserviceclasses", global);
+kind!(ClusterServicePlan, CATALOG, "clusterserviceplans", global);
+kind!(ServiceBroker, CATALOG, "servicebrokers", namespaced);
+kind!(ServiceClass, CATALOG, "serviceclasses", namespaced);
+kind!(ServicePlan, CATALOG, "serviceplans", namespaced);
+kind!(ServiceInstance, CATALOG, "serviceinstances", namespaced);
+kind!(ServiceBinding, CATALOG, "servicebindings", namespaced);
+kind!(PlanVisibility, "tenure.dev", "planvisibilities", global);
+kind!(
+    Secret,
+    "",
+    "secrets",
+    namespaced,
+    labelled(""),
+    optional(&[ClusterServiceBroker::KIND, ServiceBroker::KIND], has_credentials)
+);
+
+fn has_credentials(source: &Source) -> bool {
+    let specs =
+        source.all::<ClusterServiceBroker>().map(|it| &it.spec).chain(source.all::<ServiceBroker>().map(|it| &it.spec));
+    specs.into_iter().any(|spec| secret_of(spec, "").is_some())
+}
+
+/// A broker's way to log in, and its Secret. Basic wins if both are set.
+pub fn secret_of(spec: &Value, home: &str) -> Option<(&'static str, Key)> {
+    ["basic", "bearer"].into_iter().find_map(|scheme| {
+        let reference = &spec["authInfo"][scheme]["secretRef"];
+        let namespace = if home.is_empty() { reference["namespace"].as_str().unwrap_or_default() } else { home };
+        Some((scheme, Key::new(namespace, reference["name"].as_str()?)))
+    })
+}

@@ -1,0 +1,65 @@
+//! Service Catalog: which namespace may use which plan of a broker, declared once in a PlanVisibility.
+
+mod apply;
+mod broker_api;
+mod brokers;
+pub mod declaration;
+pub mod expression;
+mod grant;
+mod guards;
+mod kinds;
+mod matrix;
+mod offers;
+mod rules;
+mod sync;
+mod tables;
+
+pub use broker_api::{kubernetes_name, parse_catalog};
+pub use kinds::*;
+pub use matrix::{Axis, Matrix};
+pub use offers::Offer;
+
+use crate::engine::{Area, CommandDef, Reading, SecretFields};
+use crate::settings::Settings;
+use crate::sources::Lean;
+
+/// What a link names to lead to the matrix, which is no table.
+pub const MATRIX: &str = "matrix";
+
+pub fn crd() -> serde_json::Value {
+    serde_saphyr::from_str(include_str!("crd.yaml")).expect("the built-in CRD is valid YAML")
+}
+
+pub fn area(settings: &Settings) -> Area {
+    Area {
+        kinds: KINDS,
+        secrets: &[SecretFields {
+            group: CATALOG,
+            kinds: &["ServiceInstance", "ServiceBinding"],
+            paths: &[
+                "spec.parameters",
+                "spec.secretTransforms",
+                "status.externalProperties.parameters",
+                "status.inProgressProperties.parameters",
+            ],
+        }],
+        rules: vec![rules::visibility(settings), rules::removed(), rules::secret_missing(), guards::rule()],
+        tables: vec![&tables::PLANS, &tables::INSTANCES],
+        commands: vec![
+            CommandDef::of::<grant::Grant>(),
+            CommandDef::of::<grant::Revoke>(),
+            CommandDef::of::<apply::Apply>(),
+        ],
+        holdings: Some(Reading { kinds: KINDS, answer: tables::holdings }),
+        impact: guards::impact,
+        gauges: tables::gauges,
+        installs: Some(Reading {
+            kinds: &[ServiceInstance::KIND],
+            answer: |warn_only| {
+                [crd()].into_iter().chain(rules::new_classes_objects(&Default::default(), warn_only)).collect()
+            },
+        }),
+        upkeep: Some(sync::UPKEEP),
+        ..Area::named("catalog")
+    }
+}

@@ -1,0 +1,246 @@
+//! Every broker's plans and who sees them, joined once for tables, rules and operations.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::declaration::{Declaration, Delivery, Viewer};
+use super::expression::CLASS_OF_PLAN;
+use super::*;
+use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
+use crate::engine::is_managed;
+use crate::settings::Settings;
+use crate::sources::{Key, Meta, Source, from_value};
+use crate::text::Str;
+
+/// A plan. Its name is unique only within its class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Offer {
+    pub class: Str,
+    pub class_id: Str,
+    pub class_object: Str,
+    pub plan: Str,
+    pub plan_id: Str,
+    pub plan_object: Str,
+    pub free: bool,
+    pub removed: bool,
+}
+
+impl Offer {
+    fn new(class: (&Meta, &Entry), plan: (&Meta, &Entry), removed: bool) -> Self {
+        let names = |(meta, entry): (&Meta, &Entry)| {
+            (entry.external_name.clone(), entry.external_id.clone(), meta.name.clone())
+        };
+        let (free, (class, class_id, class_object), (plan, plan_id, plan_object)) =
+            (plan.1.free, names(class), names(plan));
+        Self { class, class_id, class_object, plan, plan_id, plan_object, free, removed }
+    }
+
+    pub fn property(&self, of_class: bool, name: &str) -> &str {
+        match (of_class, name) {
+            (true, "name") | (_, CLASS_OF_PLAN) => &self.class_object,
+            (true, "spec.externalName") => &self.class,
+            (true, _) => &self.class_id,
+            (false, "name") => &self.plan_object,
+            (false, "spec.externalName") => &self.plan,
+            (false, "spec.free") => ["false", "true"][usize::from(self.free)],
+            (false, _) => &self.plan_id,
+        }
+    }
+}
+
+impl std::fmt::Display for Offer {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}/{}", self.class, self.plan)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Broker {
+    pub offers: Vec<Offer>,
+    pub declaration: Option<Result<Declaration, String>>,
+}
+
+impl Broker {
+    pub fn shows(&self, viewer: Viewer, offer: &Offer) -> bool {
+        match &self.declaration {
+            None => !offer.removed,
+            Some(declaration) => declaration.as_ref().is_ok_and(|it| it.shows(viewer, offer)),
+        }
+    }
+
+    pub fn why(&self, viewer: Viewer, offer: &Offer) -> String {
+        match &self.declaration {
+            _ if offer.removed => "hidden: it was removed from the broker's catalog".into(),
+            None => "visible: the broker has no PlanVisibility, so it is cluster-wide".into(),
+            Some(Err(cause)) => format!("hidden: the PlanVisibility cannot be understood: {cause}"),
+            Some(Ok(it)) if !it.serves(viewer) => {
+                format!("hidden: {} is not among the listed namespaces or tenants", viewer.name())
+            }
+            Some(Ok(it)) => match it.hiding(viewer, offer) {
+                Some(rule) => format!("hidden by \"{}\"", rule.expression),
+                None => format!("visible: {} gets the catalog, and no entry hides this plan", viewer.name()),
+            },
+        }
+    }
+}
+
+/// How an instance names its plan, and which plan that is.
+pub struct Use<'a> {
+    pub is_namespaced: bool,
+    pub named: (&'a str, &'a str),
+    /// The broker, and the plan.
+    pub found: Option<(&'a Str, &'a Offer)>,
+}
+
+#[derive(Default)]
+pub struct Market {
+    pub brokers: BTreeMap<Str, Broker>,
+    /// The plans of namespaced brokers, by namespace, each with its broker's name.
+    pub local: HashMap<Str, Vec<(Str, Offer)>>,
+    tenants: HashMap<Str, Str>,
+}
+
+/// The admission policy reads these two labels, so aliases and Gardener projects do not count here.
+pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
+    namespace.labels.get(&settings.tenancy.label).or(namespace.labels.get(CAPSULE_LABEL)).unwrap_or_default()
+}
+
+impl Market {
+    pub fn of(settings: &Settings, source: &Source) -> Arc<Self> {
+        let kinds = [&KINDS[..6], &[PlanVisibility::KIND, Namespace::KIND]].concat();
+        source.derive("market", source.revisions(&kinds), |_| Self::build(settings, source))
+    }
+
+    fn build(settings: &Settings, source: &Source) -> Self {
+        let tenants = source
+            .all::<Namespace>()
+            .map(|it| (it.metadata.name.clone(), tenant_of(settings, &it.metadata).into()))
+            .collect();
+        let brokers =
+            source.all::<ClusterServiceBroker>().map(|it| (it.metadata.name.clone(), Broker::default())).collect();
+        let mut market = Self { brokers, tenants, ..Self::default() };
+        for plan in source.all::<ClusterServicePlan>() {
+            let Some(class) = source.get::<ClusterServiceClass>(&Key::global(&plan.spec.service_class_ref.name)) else {
+                continue;
+            };
+            let offer = Offer::new(
+                (&class.metadata, &class.spec),
+                (&plan.metadata, &plan.spec),
+                plan.status.removed_from_broker_catalog,
+            );
+            market.brokers.entry(plan.spec.service_broker_name.clone()).or_default().offers.push(offer);
+        }
+        for plan in source.all::<ServicePlan>() {
+            let Some(class) =
+                source.get::<ServiceClass>(&Key::new(&plan.metadata.namespace, &plan.spec.service_class_ref.name))
+            else {
+                continue;
+            };
+            let offer = Offer::new(
+                (&class.metadata, &class.spec),
+                (&plan.metadata, &plan.spec),
+                plan.status.removed_from_broker_catalog,
+            );
+            market
+                .local
+                .entry(plan.metadata.namespace.clone())
+                .or_default()
+                .push((plan.spec.service_broker_name.clone(), offer));
+        }
+        for visibility in source.all::<PlanVisibility>() {
+            let (name, declaration) = (&visibility.metadata.name, Declaration::parse(&visibility.spec));
+            let broker = market.brokers.entry(name.clone()).or_default();
+            if declaration.as_ref().is_ok_and(|it| it.delivery == Delivery::Brokers) {
+                // The source broker is filtered to nothing. The controller has read its catalog, or else the copies show it.
+                let copies = || {
+                    market.local.values().flatten().filter(|(broker, _)| broker == name).map(|(_, offer)| offer.clone())
+                };
+                let read: Vec<Offer> = from_value(&visibility.status["catalog"]).unwrap_or_default();
+                let known =
+                    if read.is_empty() { copies().chain(std::mem::take(&mut broker.offers)).collect() } else { read };
+                broker.offers =
+                    itertools::Itertools::unique_by(known.into_iter(), |offer| offer.plan_id.clone()).collect();
+            }
+            broker.declaration = Some(declaration);
+        }
+        market
+            .brokers
+            .values_mut()
+            .for_each(|broker| broker.offers.sort_by(|a, b| (&a.class, &a.plan).cmp(&(&b.class, &b.plan))));
+        market
+    }
+
+    pub fn viewer<'a>(&'a self, namespace: &'a str) -> Viewer<'a> {
+        Viewer { namespace, tenant: self.tenants.get(namespace).map_or("", Str::as_str) }
+    }
+
+    /// The plans of a namespace's brokers that somebody made by hand.
+    pub fn hand_made<'a>(&'a self, source: &'a Source, namespace: &'a str) -> impl Iterator<Item = &'a (Str, Offer)> {
+        let is_ours = |broker: &str| {
+            source.get::<ServiceBroker>(&Key::new(namespace, broker)).is_some_and(|it| is_managed(&it.metadata))
+        };
+        self.local.get(namespace).into_iter().flatten().filter(move |(broker, _)| !is_ours(broker))
+    }
+
+    pub fn visible<'a>(&'a self, viewer: Viewer<'a>) -> impl Iterator<Item = (&'a Str, &'a Offer)> {
+        self.brokers.iter().flat_map(move |(name, broker)| {
+            broker.offers.iter().filter(move |it| broker.shows(viewer, it)).map(move |it| (name, it))
+        })
+    }
+
+    /// Resolved refs come first, as they do for the catalog's controller: a broker may rename its plans.
+    pub fn resolve<'a>(&'a self, instance: &'a ServiceInstance) -> Use<'a> {
+        type Fields = fn(&Offer) -> (&Str, &Str);
+        let [by_object, by_name, by_id]: [Fields; 3] =
+            [|it| (&it.class_object, &it.plan_object), |it| (&it.class, &it.plan), |it| (&it.class_id, &it.plan_id)];
+        let spec = &instance.spec;
+        let refs = [
+            (false, &spec.cluster_service_class_ref.name, &spec.cluster_service_plan_ref.name, by_object),
+            (true, &spec.service_class_ref.name, &spec.service_plan_ref.name, by_object),
+        ];
+        let styles = [
+            (false, &spec.cluster_service_class_external_name, &spec.cluster_service_plan_external_name, by_name),
+            (false, &spec.cluster_service_class_external_id, &spec.cluster_service_plan_external_id, by_id),
+            (false, &spec.cluster_service_class_name, &spec.cluster_service_plan_name, by_object),
+            (true, &spec.service_class_external_name, &spec.service_plan_external_name, by_name),
+            (true, &spec.service_class_external_id, &spec.service_plan_external_id, by_id),
+            (true, &spec.service_class_name, &spec.service_plan_name, by_object),
+        ];
+        let resolved = refs.into_iter().filter(|(_, _, plan, _)| !plan.is_empty());
+        let (is_namespaced, class, plan, fields) =
+            resolved.chain(styles).find(|(_, class, ..)| !class.is_empty()).unwrap_or(styles[0]);
+        let is_it =
+            |(_, offer): &(&Str, &Offer)| fields(offer).0 == class && (plan.is_empty() || fields(offer).1 == plan);
+        let found = match is_namespaced {
+            true => self
+                .local
+                .get(&instance.metadata.namespace)
+                .into_iter()
+                .flatten()
+                .map(|(broker, offer)| (broker, offer))
+                .find(is_it),
+            false => self
+                .brokers
+                .iter()
+                .flat_map(|(name, broker)| broker.offers.iter().map(move |offer| (name, offer)))
+                .find(is_it),
+        };
+        Use { is_namespaced, named: (class, plan), found }
+    }
+
+    /// The instances that need a broker. One whose plan cannot be told might, and so counts.
+    pub fn users<'a>(&'a self, source: &'a Source, broker: &'a Key) -> Vec<&'a ServiceInstance> {
+        let needs = |instance: &&ServiceInstance| {
+            let used = self.resolve(instance);
+            used.is_namespaced != broker.namespace.is_empty() && used.found.is_none_or(|(name, _)| *name == broker.name)
+        };
+        if broker.namespace.is_empty() {
+            source.all().filter(needs).collect()
+        } else {
+            source.within(&broker.namespace).filter(needs).collect()
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Delivering each declaration: the chores of the controller, and of the operations that change one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::broker_api::fetch_catalog;
+use super::declaration::{Declaration, Delivery, Viewer};
+use super::expression::Group;
+use super::offers::Market;
+use super::rules::{VISIBILITY, new_classes_objects};
+use super::*;
+use crate::areas::tenancy::{Namespace, rbac};
+use crate::engine::{
+    ADMISSION, Chore, Upkeep, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, World, differences,
+    reference_of,
+};
+use crate::sources::{Key, Kind, Lean, Object, Source, State};
+use crate::text::Str;
+
+pub const PART_NAME: &str = "visibility";
+pub const SYNCED_KINDS: &[&Kind] = &[
+    ClusterServiceBroker::KIND,
+    ClusterServiceClass::KIND,
+    ClusterServicePlan::KIND,
+    ServiceBroker::KIND,
+    ServiceClass::KIND,
+    ServicePlan::KIND,
+    ServiceInstance::KIND,
+    PlanVisibility::KIND,
+    Namespace::KIND,
+    Secret::KIND,
+    ValidatingAdmissionPolicy::KIND,
+    ValidatingAdmissionPolicyBinding::KIND,
+];
+
+pub const UPKEEP: Upkeep = Upkeep {
+    kinds: SYNCED_KINDS,
+    chores,
+    rights: || {
+        let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
+        json!([
+            rbac::rule("tenure.dev", &["planvisibilities/status"], &["update"]),
+            rbac::rule(CATALOG, &["servicebrokers"], &["create", "update", "delete"]),
+            rbac::rule(CATALOG, &["clusterservicebrokers"], &["patch"]),
+            rbac::named(
+                rbac::rule(ADMISSION, &policies[..1], &["update"]),
+                [format!("tenure-{VISIBILITY}-new-classes")]
+            ),
+        ])
+    },
+};
+
+/// The table that the admission policy reads. It depends on no namespace, so a new one is served at once.
+fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
+    let mut audiences = Vec::new();
+    let mut audience = |viewer: Viewer| {
+        let flag = |set: bool| if set { '1' } else { '0' };
+        let admitted = offers
+            .iter()
+            .map(|offer| !offer.removed && declaration.is_some_and(|it| it.hiding(viewer, offer).is_none()));
+        let flags: String =
+            [declaration.is_some_and(|it| it.serves(viewer))].into_iter().chain(admitted).map(flag).collect();
+        audiences.iter().position(|known| *known == flags).unwrap_or_else(|| {
+            audiences.push(flags);
+            audiences.len() - 1
+        })
+    };
+    audience(Viewer::default());
+    let mut table = json!({"names": {}, "ids": {}, "objects": {}, "plans": {}, "namespaces": {}, "tenants": {}});
+    for (group, field, declaration) in
+        declaration.into_iter().flat_map(|it| [(Group::Namespace, "namespaces", it), (Group::Tenant, "tenants", it)])
+    {
+        let narrowed = declaration
+            .rules
+            .iter()
+            .filter_map(|rule| rule.expression.audience.as_ref())
+            .filter(|(of, _)| *of == group);
+        let listed = if group == Group::Namespace { &declaration.namespaces } else { &declaration.tenants };
+        for name in listed.iter().chain(narrowed.flat_map(|(_, names)| names)).collect::<BTreeSet<_>>() {
+            table[field][name.as_str()] = audience(Viewer::of(group, name)).into();
+        }
+    }
+    for (position, offer) in (1..).zip(offers) {
+        table["names"][&*offer.class][&*offer.plan] = position.into();
+        table["ids"][&*offer.class_id][&*offer.plan_id] = position.into();
+        table["objects"][&*offer.class_object] = true.into();
+        table["plans"][&*offer.plan_object] = position.into();
+    }
+    table["audiences"] = audiences.into();
+    table
+}
+
+/// Why the cluster does not go by this declaration.
+pub fn fault(source: &Source, market: &Market, visibility: &PlanVisibility) -> Option<String> {
+    let (broker, status) = (&market.brokers[&visibility.metadata.name], &visibility.status);
+    let declaration = match broker.declaration.as_ref()? {
+        Ok(declaration) => declaration,
+        Err(cause) => {
+            return Some(format!(
+                "cannot be understood, so what was last synced still holds: {}",
+                cause.lines().next().unwrap_or_default()
+            ));
+        }
+    };
+    let is_behind = match declaration.delivery {
+        Delivery::Admission => {
+            source.knows_all(ClusterServicePlan::KIND) && status["lookup"] != lookup(Some(declaration), &broker.offers)
+        }
+        Delivery::Brokers => {
+            source.knows_all(ServiceBroker::KIND)
+                && super::brokers::is_behind(source, market, &visibility.metadata.name, declaration)
+        }
+    };
+    match &status["conditions"][0] {
+        // A manifest that was never applied has nothing to be synced with.
+        _ if visibility.metadata.uid.is_empty() => None,
+        ready if ready["status"] == "False" && status["observedGeneration"] == visibility.metadata.generation => {
+            Some(format!("is not delivered: {}", ready["message"].as_str().unwrap_or_default()))
+        }
+        _ if status["observedGeneration"] != visibility.metadata.generation || is_behind => {
+            Some("is not synced with its spec or its broker's catalog".into())
+        }
+        _ => None,
+    }
+}
+
+fn condition(old: &Value, index: usize, name: &str, fault: Option<(&str, String)>) -> Value {
+    let (status, (reason, message)) =
+        if let Some(fault) = fault { ("False", fault) } else { ("True", ("Synced", String::new())) };
+    let before = &old["conditions"][index];
+    let since = if before["status"] == status {
+        before["lastTransitionTime"].clone()
+    } else {
+        format!("{:.0}", jiff::Timestamp::now()).into()
+    };
+    json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
+}
+
+pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
+    if source.collection(ServiceInstance::KIND).state == State::NotInstalled {
+        return Vec::new();
+    }
+    let market = Market::of(world.settings(), source);
+    let (mut chores, mut faults) = super::brokers::chores(world, source, &market);
+    let main_binding = source.get::<ValidatingAdmissionPolicyBinding>(&Key::global(&format!("tenure-{VISIBILITY}")));
+    let warns_only = main_binding.is_some_and(|it| it.spec["validationActions"][0] != "Deny");
+    let mut judged: BTreeMap<&Str, Vec<&Str>> = BTreeMap::new();
+    for visibility in source.all::<PlanVisibility>() {
+        let (name, old) = (&visibility.metadata.name, &visibility.status);
+        let (broker, mut status) =
+            (&market.brokers[name], json!({"observedGeneration": visibility.metadata.generation}));
+        let spec = source.get::<ClusterServiceBroker>(&Key::global(name)).map(|it| &it.spec);
+        let mut fault = spec.is_none().then(|| ("BrokerMissing", format!("there is no ClusterServiceBroker {name}")));
+        let mut catalog_fault = None;
+        match broker.declaration.as_ref().map(Result::as_ref) {
+            Some(Ok(declaration)) if declaration.delivery == Delivery::Brokers => {
+                let read = spec.map(|spec| read_catalog(world, source, spec));
+                status["catalog"] =
+                    read.clone().and_then(Result::ok).map_or(old["catalog"].clone(), |offers| json!(offers));
+                catalog_fault = Some(read.and_then(Result::err).map(|cause| ("CatalogUnread", cause)));
+            }
+            Some(Ok(declaration)) => {
+                status["lookup"] = lookup(Some(declaration), &broker.offers);
+                let is_enforced = main_binding.is_some() && !warns_only;
+                fault = fault.or((!is_enforced).then(|| {
+                    (
+                        "NotEnforced",
+                        "the API server does not deny under plan-visibility; run `tenure enforce install`".into(),
+                    )
+                }));
+            }
+            unreadable => {
+                status["lookup"] =
+                    if old["lookup"].is_object() { old["lookup"].clone() } else { lookup(None, &broker.offers) };
+                fault = unreadable.and_then(Result::err).map(|cause| ("Invalid", cause.clone()));
+            }
+        }
+        if let Some(classes) = status["lookup"]["objects"].as_object() {
+            let known = broker
+                .offers
+                .iter()
+                .map(|offer| &offer.class_object)
+                .filter(|class| classes.contains_key(class.as_str()));
+            judged.insert(name, known.sorted().dedup().collect());
+        }
+        let ready = condition(old, 0, "Ready", fault.or(faults.remove(name)));
+        status["conditions"] =
+            [ready].into_iter().chain(catalog_fault.map(|fault| condition(old, 1, "CatalogRead", fault))).collect();
+        status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        chores.extend((status != *old).then(|| Chore::Report(visibility.reference(), status)));
+    }
+
+    // Updated last, so that a class is never let through before the table knows it. The controller may not create it.
+    let [policy, _] = new_classes_objects(&judged, warns_only);
+    if source.get::<ValidatingAdmissionPolicy>(&reference_of(&policy).key).is_some() {
+        let outdated = differences(source, ValidatingAdmissionPolicy::KIND, PART_NAME, vec![policy]);
+        chores.extend(outdated.into_iter().map(|chore| Chore::Afterwards(chore.into())));
+    }
+    chores
+}
+
+/// Asked at most once a minute for each broker, however often a pass runs.
+fn read_catalog(world: &World, source: &Source, spec: &Value) -> Result<Vec<Offer>, String> {
+    type Catalogs = parking_lot::Mutex<BTreeMap<String, Result<Vec<Offer>, String>>>;
+    let fetch = || {
+        let cluster =
+            world.engine.sources.cluster(&source.name).ok_or("there is no cluster to read its Secret from")?;
+        let login = secret_of(spec, "")
+            .map(|(scheme, key)| super::brokers::read_secret(world, source, &key).map(|secret| (scheme, secret)))
+            .transpose()?;
+        cluster.wait(fetch_catalog(spec, login.as_ref().map(|(scheme, secret)| (*scheme, secret))))
+    };
+    let catalogs = source.derive("catalogs", vec![crate::engine::this_minute()], |_| Catalogs::default());
+    catalogs.lock().entry(spec.to_string()).or_insert_with(fetch).clone()
+}

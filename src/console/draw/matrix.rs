@@ -1,0 +1,115 @@
+//! The plan matrix, with the reason for the cell under the cursor.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::table::fitted;
+use super::{Hints, panel, paragraph};
+use crate::console::matrix::MatrixPage;
+use crate::console::theme::Theme;
+use crate::engine::{Gap, Prose, Tone};
+use crate::text::{count, inert};
+
+const WIDEST_COLUMN: usize = 14;
+
+pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], theme: &Theme) -> Hints {
+    let editor_height = if page.editor.is_some() { area.height * 2 / 5 } else { 0 };
+    let [grid, editor, reason] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(editor_height), Constraint::Length(5)]).areas(area);
+    let toggled = match page.toggles.cells.len() {
+        0 => String::new(),
+        cells => format!(", {} to {}", count(cells, "cell"), if page.toggles.granting { "grant" } else { "revoke" }),
+    };
+    let block =
+        panel(&format!("Plans by {} in {}{toggled}", page.matrix.axis.word(), page.source), Tone::Heading, theme);
+    let (inner, mut said) = (block.inner(grid), Prose::default());
+    frame.render_widget(block, grid);
+    if let Some(complaint) = &page.complaint {
+        said.block(Tone::Bad, "", complaint);
+    }
+    for gap in gaps.iter().filter(|gap| gap.source == page.source) {
+        said.line(Tone::Warn, format!("! Incomplete: {gap}"));
+    }
+    if page.has_cells() {
+        draw_cells(frame, inner, page, theme);
+        let [line, column] = page.cursor;
+        said.line(
+            Tone::Plain,
+            format!(
+                "{} for {} is {}",
+                page.matrix.lines[line].offer,
+                page.matrix.columns[column],
+                page.matrix.cell(line, column).1
+            ),
+        );
+    }
+    let block = panel("Why", Tone::Heading, theme);
+    frame.render_widget(paragraph(&said.wrapped(block.inner(reason).width.into()).0, theme).block(block), reason);
+
+    let Some(open) = &mut page.editor else {
+        return vec![
+            ("space", "toggle"),
+            ("enter", "plan it"),
+            ("e", "edit entries"),
+            ("t", "tenants/namespaces"),
+            ("esc", "back"),
+        ];
+    };
+    open.text.set_block(panel(&format!("spec of PlanVisibility {}", open.broker), Tone::Heading, theme));
+    open.text.set_cursor_line_style(Style::new());
+    if editor.height > 2 && editor.width > 4 {
+        frame.render_widget(&open.text, editor);
+    }
+    vec![("ctrl-s", "plan it"), ("esc", "discard")]
+}
+
+fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Theme) {
+    let matrix = &page.matrix;
+    let label = |at: usize| inert(&format!("{} {}", matrix.lines[at].broker, matrix.lines[at].offer)).into_owned();
+    let label_width =
+        (0..matrix.lines.len()).map(|at| label(at).width()).max().unwrap_or(0).min(usize::from(area.width) / 2);
+    let width = matrix.columns.iter().map(|name| name.width()).max().unwrap_or(0).clamp(6, WIDEST_COLUMN);
+    let room = [
+        usize::from(area.height).saturating_sub(1).max(1),
+        ((usize::from(area.width) - label_width) / (width + 2)).max(1),
+    ];
+    page.scroll = [0, 1]
+        .map(|axis| page.scroll[axis].clamp((page.cursor[axis] + 1).saturating_sub(room[axis]), page.cursor[axis]));
+    let columns = || (page.scroll[1]..matrix.columns.len()).take(room[1]);
+
+    let position = format!("{} of {}", page.cursor[1] + 1, count(matrix.columns.len(), matrix.axis.word()));
+    let heading = |at: usize| {
+        Span::styled(
+            fitted(&inert(&matrix.columns[at]), width),
+            theme.tone(if at == page.cursor[1] { Tone::Heading } else { Tone::Plain }),
+        )
+    };
+    let mut lines = vec![Line::from_iter(
+        [Span::styled(fitted(&position, label_width), theme.tone(Tone::Muted))]
+            .into_iter()
+            .chain(columns().map(heading)),
+    )];
+    for line in (page.scroll[0]..matrix.lines.len()).take(room[0]) {
+        let cell = |column| {
+            let (text, tone) =
+                match (matrix.cell(line, column).0, page.toggles.cells.contains(&matrix.spell(line, column))) {
+                    (true, false) => ("✓", Tone::Good),
+                    (false, false) => ("·", Tone::Muted),
+                    (true, true) => ("revoke", Tone::Bad),
+                    (false, true) => ("grant", Tone::Warn),
+                };
+            let style =
+                if [line, column] == page.cursor { theme.tone(tone).patch(theme.selected()) } else { theme.tone(tone) };
+            Span::styled(fitted(text, width), style)
+        };
+        let name = Span::styled(
+            fitted(&label(line), label_width),
+            theme.tone(if line == page.cursor[0] { Tone::Heading } else { Tone::Plain }),
+        );
+        lines.push([name].into_iter().chain(columns().map(cell)).collect());
+    }
+    frame.render_widget(ratatui::widgets::Paragraph::new(lines), area);
+}
