@@ -13,7 +13,7 @@ use super::output::{Spinner, print, remark, say};
 use super::{Status, parsed};
 use crate::areas::platform::find_operation;
 use crate::engine::{
-    Attendance, CommandDef, Consent, Error, Form, Intent, Judged, Progress, Reached, Result, Run, Step, Tone,
+    Attendance, CommandDef, Consent, Error, Form, Intent, Judged, Progress, Reached, Result, Run, Step, Tone, Venue,
 };
 use crate::misuse;
 
@@ -81,7 +81,13 @@ pub fn begin(session: &Session, command: &CommandDef, matches: &ArgMatches) -> R
 
 /// With several sources, the request must make sense in exactly one, and all the others must have said so.
 fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<String> {
-    let names = session.engine.sources.store().snapshot().iter().map(|source| source.name.to_string()).collect_vec();
+    let names = session.engine.venues(command.venue);
+    if names.is_empty() {
+        misuse!(
+            "this needs {}",
+            if command.venue == Venue::Apic { "an APIC: give --apic URL" } else { "a cluster: give --kubeconfig FILE" }
+        );
+    }
     if let [only] = &names[..] {
         return Ok(only.clone());
     }

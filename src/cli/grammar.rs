@@ -47,6 +47,15 @@ pub struct Global {
     /// Read YAML or JSON files, folders or - instead of clusters; repeatable
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
+    /// Use this APIC, with ACI_USERNAME and ACI_PASSWORD or ACI_PRIVATE_KEY; repeat it for each controller
+    #[arg(long, value_name = "URL")]
+    pub apic: Vec<String>,
+    /// Trust this authority, or this very certificate, for the APIC
+    #[arg(long, value_name = "FILE")]
+    pub apic_ca: Option<PathBuf>,
+    /// Trust the APIC certificate with this fingerprint; repeatable
+    #[arg(long, value_name = "SHA256")]
+    pub apic_fingerprint: Vec<String>,
     /// Use a made-up platform, held in memory
     #[arg(long)]
     pub demo: bool,
@@ -77,6 +86,9 @@ impl Global {
                 as_user: once("--as", outer.as_user, inner.as_user)?,
                 as_group: [outer.as_group, inner.as_group].concat(),
                 from: [outer.from, inner.from].concat(),
+                apic: [outer.apic, inner.apic].concat(),
+                apic_ca: once("--apic-ca", outer.apic_ca, inner.apic_ca)?,
+                apic_fingerprint: [outer.apic_fingerprint, inner.apic_fingerprint].concat(),
                 demo: outer.demo || inner.demo,
                 readonly: outer.readonly || inner.readonly,
                 output: once("--output", outer.output, inner.output)?,
@@ -84,6 +96,7 @@ impl Global {
         })?;
         match () {
             () if all.demo && !all.from.is_empty() => misuse!("give --demo or --from, not both"),
+            () if all.demo && !all.apic.is_empty() => misuse!("give --demo or --apic, not both"),
             () if all.all_contexts && !all.context.is_empty() => misuse!("give --context or --all-contexts, not both"),
             () if all.as_user.is_none() && !all.as_group.is_empty() => misuse!("--as-group needs --as"),
             () => Ok(all),
@@ -179,8 +192,8 @@ pub fn command() -> Command {
         };
     }
     let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
-    with_globals(root.subcommands(
-        [
+    with_globals(
+        root.subcommands([
             group("ops", "List, resume and undo operations").subcommands(table("operations")).subcommands([
                 taking_up("resume", "Go on with an unfinished operation"),
                 taking_up("undo", "Lead an operation back to where it began"),
@@ -188,8 +201,10 @@ pub fn command() -> Command {
             group("audit", "Read and verify the audit log").subcommands(table("audit")).subcommand(
                 Command::new("verify").about("Check that no record was edited, removed or reordered").arg(log),
             ),
+            group("sandbox", "Serve a stand-in for trials")
+                .subcommand(super::apic::Serve::augment_args(Command::new("apic"))),
             controller::Options::augment_args(Command::new("controller")),
             Command::new("completions").about("Print a shell's completion script").arg(shell),
-        ],
-    ))
+        ]),
+    )
 }

@@ -1,5 +1,6 @@
 //! The command line. Data goes to standard output, and all else to standard error.
 
+mod apic;
 mod change;
 mod grammar;
 mod open;
@@ -80,7 +81,8 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
     }
     let folders = Folders::of_user()?;
     let registry = areas::registry(Settings::load(&folders)?);
-    let open = || Session::open(&global, matches, &registry, &folders, runtime);
+    let input_file = (path.first() == Some(&"apic")).then(|| matches.try_get_one("file").ok().flatten()).flatten();
+    let open = || Session::open(&global, matches, input_file, &registry, &folders, runtime);
 
     match path[..] {
         [] => {
@@ -89,6 +91,7 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
                 .map(|()| Status::Fine)
         }
         ["explain"] => read::explain(&registry, matches, global.output),
+        ["sandbox", _] => parsed::<apic::Serve>(matches)?.run(runtime),
         ["completions"] => read::completions(matches),
         ["audit", "verify"] => read::verify_audit(&folders, matches, global.output),
         ["audit", "list"] | ["get", "audit"] => {

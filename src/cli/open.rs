@@ -1,5 +1,6 @@
 //! From flags to sources. This is the only code that knows whether they are the demo's.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ArgMatches;
@@ -31,20 +32,22 @@ impl<'a> Session<'a> {
     pub fn open(
         global: &Global,
         matches: &ArgMatches,
+        input_file: Option<&PathBuf>,
         registry: &Arc<Registry>,
         folders: &Folders,
         runtime: &'a Runtime,
     ) -> Result<Self> {
         let mut session = Self::offline(global, registry, folders, runtime);
+        let mut apic = if global.demo { None } else { super::apic::connect(global, input_file, runtime)? };
         if !global.from.is_empty() {
             let _spinner = Spinner::start("reading files");
-            let sources = Sources::of_files(&global.from, &registry.kinds())?;
+            let sources = Sources::of_files(&global.from, &registry.kinds())?.with_apic(apic);
             return Ok(Self { engine: Engine::new(registry.clone(), sources, None, folders.clone()), ..session });
         }
         let mut registry = registry.clone();
         let mut clusters = if global.demo {
             let demo = session._demo.insert(Demo::start(registry.settings.clone(), runtime.handle())?);
-            registry = demo.registry.clone();
+            (registry, apic) = (demo.registry.clone(), Some(demo.apic()?));
             demo.clusters(&global.context)?
         } else {
             let groups: Vec<&str> = global.as_group.iter().map(String::as_str).collect();
@@ -54,8 +57,10 @@ impl<'a> Session<'a> {
                 all_contexts: global.all_contexts,
                 impersonate: global.as_user.as_ref().map(|user| Identity::user(user, &groups)),
             };
-            let clusters;
-            (clusters, session.warnings) = open_contexts(&choice, runtime.handle())?;
+            let mut clusters = Vec::new();
+            if apic.is_none() || choice.has_any() {
+                (clusters, session.warnings) = open_contexts(&choice, runtime.handle())?;
+            }
             clusters
         };
         session.warnings.iter().for_each(|warning| say(Tone::Warn, &format!("warning: {warning}")));
@@ -72,7 +77,7 @@ impl<'a> Session<'a> {
         }
         let (sources, key) = Sources::of_clusters(clusters);
         Ok(Self {
-            engine: Engine::new(registry, sources, (!global.readonly).then_some(key), folders.clone()),
+            engine: Engine::new(registry, sources.with_apic(apic), (!global.readonly).then_some(key), folders.clone()),
             ..session
         })
     }

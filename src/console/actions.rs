@@ -124,7 +124,8 @@ impl App {
         let mut items = Vec::new();
         for command in engine.registry.commands() {
             // A row of several sources, such as a tenant's, leaves the cluster to be chosen.
-            let offered = source.and_then(|_| (command.offer)(&rows));
+            let fits = known.is_none_or(|name| engine.venues(command.venue).iter().any(|it| it == name));
+            let offered = source.filter(|_| fits).and_then(|_| (command.offer)(&rows));
             let is_listed = offered.is_some() || command.tables.contains(&self.view.table.name);
             let writable = known.map_or(self.world.sources.iter().any(|it| !engine.is_readonly(&it.name)), |name| {
                 !engine.is_readonly(name)

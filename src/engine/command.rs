@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::{Arg, ArgMatches, Command};
 use serde_json::Value;
 
-use super::{AnyJob, Error, Gap, Live, Operation, Prose, Registry, Result, Row, World};
+use super::{AnyJob, Error, Gap, Live, Operation, Prose, Registry, Result, Row, Venue, World};
 use crate::sources::{Kind, Source};
 
 /// A command that changes nothing. Its items mean what [`Operation`]'s do.
@@ -77,6 +77,7 @@ pub struct CommandDef {
     pub example: &'static str,
     pub tables: &'static [&'static str],
     pub marks: Option<&'static Kind>,
+    pub venue: Venue,
     pub offer: fn(&[&Row]) -> Option<Form>,
     pub suggest: fn(&str, &Form, &World, &Source) -> Vec<String>,
     arguments: fn(Command) -> Command,
@@ -90,6 +91,7 @@ impl CommandDef {
             example: O::EXAMPLE,
             tables: O::TABLES,
             marks: O::MARKS,
+            venue: O::VENUE,
             offer: O::offer,
             suggest: O::suggest,
             arguments: O::augment_args,
@@ -110,6 +112,7 @@ impl CommandDef {
             example,
             tables,
             marks: None,
+            venue: Venue::Cluster,
             offer: I::offer,
             suggest: I::suggest,
             arguments: I::augment_args,

@@ -50,6 +50,13 @@ impl Engine {
         World { engine: self.clone(), sources }
     }
 
+    /// The names of the sources of one kind. Files count as a cluster.
+    pub fn venues(&self, venue: Venue) -> Vec<String> {
+        let is_apic = |name: &String| self.sources.apic().is_some_and(|apic| apic.name == name);
+        let names = self.sources.store().snapshot().into_iter().map(|source| source.name.to_string());
+        names.filter(|name| is_apic(name) == (venue == Venue::Apic)).collect()
+    }
+
     pub fn is_readonly(&self, source: &str) -> bool {
         self.key.is_none() || self.registry.settings.is_readonly(source)
     }

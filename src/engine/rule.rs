@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Live, Plan, Policy, Prose, Reading, Result, Tone, World};
+use super::{Live, Plan, Policy, Prose, Reading, Result, Tone, Venue, World};
 use crate::sources::{Kind, Object, ObjectRef, Source};
 use crate::text::{Str, inert};
 
@@ -56,6 +56,8 @@ pub struct Rule {
     pub survey: Option<Reading<Surveyor>>,
     /// Verdicts that need cascades or joins.
     pub guard: Option<Guard>,
+    /// Where the plans run that it judges.
+    pub venue: Venue,
 }
 
 impl Rule {

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{Cell, Engine, Entry, Finding, Gap, Registry, Result, Rule, Survey, Tone, survey_by_policies};
 use crate::settings::Settings;
-use crate::sources::{Kind, Object, ObjectRef, Snapshot, Source, State};
+use crate::sources::apic::Fabric;
+use crate::sources::{Kind, Lean, Object, ObjectRef, Snapshot, Source, State};
 use crate::text::{age, count};
 
 #[derive(Clone)]
@@ -60,7 +61,11 @@ impl World {
 
     fn survey(&self, rule: &Rule, source: &Source) -> Arc<Survey> {
         // Some findings come with age alone, so a survey lasts a minute at most.
-        let revisions = [source.revisions(&rule.reads()), vec![this_minute()]].concat();
+        let reads = rule.reads();
+        // Rules hold a cluster against the fabric, which is another source.
+        let fabrics =
+            self.sources.iter().filter(|_| reads.contains(&Fabric::KIND)).flat_map(|it| it.revisions(&[Fabric::KIND]));
+        let revisions = source.revisions(&reads).into_iter().chain(fabrics).chain([this_minute()]).collect();
         source.derive(rule.id, revisions, |_| {
             let mut survey = Survey::new(rule, source);
             survey_by_policies(rule, source, &mut survey);

@@ -183,10 +183,12 @@ fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind]) -> Result<V
         });
     }
     // Files hold some Secrets or none, so their absence would say nothing.
-    let Some(known) = kinds
-        .iter()
-        .filter(|kind| kind.optional.is_none())
-        .find(|known| known.name == *kind && known.group == group_of(api_version))
+    // A dump seldom has all of an optional kind, so only those whose content is read are taken from it.
+    let is_labelled = |label: &str| String::from_utf8_lossy(&json).contains(&format!("\"{label}\""));
+    let Some(known) =
+        kinds.iter().filter(|known| known.name == *kind && known.group == group_of(api_version)).rfind(|known| {
+            known.optional.is_none() || (!known.only_metadata && known.only_labelled.is_some_and(is_labelled))
+        })
     else {
         return Ok(Vec::new());
     };

@@ -1,7 +1,8 @@
-//! Where objects come from. Clusters and files feed one [`Store`] of lean, indexed objects.
+//! Where objects come from. Clusters, an APIC and files feed one [`Store`] of lean, indexed objects.
 //!
 //! Each kind of each source has a [`State`], so that unknown is never mistaken for empty.
 
+pub mod apic;
 mod cluster;
 mod feed;
 mod files;
@@ -12,12 +13,16 @@ mod store;
 
 use std::sync::Arc;
 
+use futures::future::join_all;
+
 pub use cluster::*;
 pub use git::{Checkout, Commit};
 pub use input::{BadInput, parse_yaml, read_documents, read_text};
 pub use model::*;
 pub use store::*;
 
+use apic::feed::Poll;
+use apic::{Apic, Dn, Fabric};
 use feed::Feed;
 use files::Files;
 
@@ -29,6 +34,7 @@ pub struct WriteKey(());
 pub struct Sources {
     store: Store,
     feeds: Vec<Arc<Feed>>,
+    poll: Option<Arc<Poll>>,
     files: Option<Files>,
 }
 
@@ -37,12 +43,29 @@ impl Sources {
     pub fn of_clusters(clusters: Vec<Cluster>) -> (Self, WriteKey) {
         let store = Store::new(clusters.iter().map(|cluster| Source::new(&cluster.name, &cluster.server)));
         let feeds = clusters.into_iter().enumerate().map(|(index, cluster)| Feed::new(cluster, store.slot(index)));
-        (Self { feeds: feeds.collect(), store, files: None }, WriteKey(()))
+        (Self { feeds: feeds.collect(), store, poll: None, files: None }, WriteKey(()))
     }
 
     pub fn of_files(paths: &[std::path::PathBuf], kinds: &[&'static Kind]) -> Result<Self, BadInput> {
         let (files, source) = Files::read(paths, kinds)?;
-        Ok(Self { store: Store::new([source]), feeds: Vec::new(), files: Some(files) })
+        Ok(Self { store: Store::new([source]), feeds: Vec::new(), poll: None, files: Some(files) })
+    }
+
+    pub fn with_apic(self, apic: Option<Apic>) -> Self {
+        let poll = apic.map(|apic| {
+            let slot = self.store.add(Source::new(&apic.name, &apic.address));
+            Poll::new(apic, slot)
+        });
+        Self { poll, ..self }
+    }
+
+    pub fn apic(&self) -> Option<&Arc<Apic>> {
+        self.poll.as_ref().map(|poll| &poll.apic)
+    }
+
+    /// Has the APIC read again now, rather than at the next poll.
+    pub fn refresh_apic(&self) {
+        self.poll.iter().for_each(|poll| poll.now.notify_one());
     }
 
     pub fn store(&self) -> &Store {
@@ -59,7 +82,10 @@ impl Sources {
 
     /// Lists the kinds once in every source. The snapshot says what could not be had.
     pub async fn load(&self, kinds: &[&'static Kind]) -> Snapshot {
-        futures::future::join_all(self.feeds.iter().map(|feed| feed.load(kinds))).await;
+        tokio::join!(
+            join_all(self.feeds.iter().map(|feed| feed.load(kinds))),
+            join_all(self.poll.iter().map(|poll| poll.load(kinds)))
+        );
         self.store.snapshot()
     }
 
@@ -68,10 +94,16 @@ impl Sources {
         for feed in &self.feeds {
             feed.watch(first.to_vec(), later.to_vec());
         }
+        self.poll.iter().for_each(|poll| poll.watch(&[first, later].concat()));
     }
 
     /// Fetches one object whole. Blocks.
     pub fn whole(&self, source: &str, object: &ObjectRef) -> Result<Option<serde_json::Value>, ApiError> {
+        if let Some(tree) = self.store.snapshot().iter().find(|it| it.name == source).and_then(Fabric::of) {
+            let dn = Dn::new(object.key.name.as_str());
+            let shown: apic::Tree = tree.subtree(&dn).map(apic::Mo::redacted).collect();
+            return Ok(shown.get(&dn).map(|mo| shown.nested(mo, usize::MAX)));
+        }
         let Some(cluster) = self.cluster(source) else {
             return Ok(self.files.as_ref().and_then(|files| files.whole(object)));
         };
@@ -85,6 +117,11 @@ impl Sources {
 /// The start of a client for what is not Kubernetes. It follows no redirect, which would take credentials elsewhere.
 pub fn http_client() -> reqwest::ClientBuilder {
     // Fails only if it is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
     reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).user_agent(USER_AGENT)
+}
+
+#[allow(deprecated, reason = "it lacks post-quantum key exchange, but is kube's provider and builds without CMake")]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

@@ -227,6 +227,11 @@ impl Store {
         self.0.subscribe()
     }
 
+    pub(super) fn add(&self, source: Source) -> Slot {
+        self.0.send_modify(|sources| sources.push(source));
+        self.slot(self.0.borrow().len() - 1)
+    }
+
     pub(super) fn slot(&self, index: usize) -> Slot {
         Slot { store: self.clone(), index }
     }

@@ -52,7 +52,7 @@ pub struct FormPage {
 
 impl FormPage {
     pub fn new(command: CommandDef, given: Form, source: Option<String>, world: &World) -> Self {
-        let source = source.or(world.sources.iter().exactly_one().ok().map(|only| only.name.to_string()));
+        let source = source.or(world.engine.venues(command.venue).into_iter().exactly_one().ok());
         let mut fields = Vec::from_iter(source.is_none().then(|| Field::text(CLUSTER, CLUSTER, "Where to do it", "")));
         for arg in command.command().get_arguments().filter(|arg| !arg.is_hide_set()) {
             let (id, help) = (arg.get_id().as_str(), arg.get_help().map(ToString::to_string).unwrap_or_default());
@@ -97,7 +97,10 @@ impl FormPage {
     pub fn request(&self, world: &World) -> Result<(String, Form, String)> {
         let source = self.source.as_deref().unwrap_or(self.own(CLUSTER));
         if world.source(source).is_none() {
-            misuse!("choose a cluster: {}", world.sources.iter().map(|source| &source.name).join(", "));
+            match &world.engine.venues(self.command.venue)[..] {
+                [] => misuse!("no source can take this; start tenure with --apic or --kubeconfig"),
+                names => misuse!("choose a cluster: {}", names.join(", ")),
+            }
         }
         let form = self.form()?;
         self.command.parse(&form)?;
@@ -112,7 +115,7 @@ impl FormPage {
         let Some(field) = self.fields.get(self.focus) else { return };
         let source = world.source(self.source.as_deref().unwrap_or(self.own(CLUSTER)));
         let candidates = match (source, self.form()) {
-            _ if field.id == CLUSTER => world.sources.iter().map(|source| source.name.to_string()).collect(),
+            _ if field.id == CLUSTER => world.engine.venues(self.command.venue),
             (Some(source), Ok(form)) => (self.command.suggest)(&field.id, &form, world, source),
             _ => Vec::new(),
         };

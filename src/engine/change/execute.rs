@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::run::{append, write_key};
-use super::{Confirmed, Judged, Phase, Run, Step, Wait};
+use super::{Confirmed, Judged, Phase, Run, Step, Venue, Wait, replace_file};
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{Error, Result};
 use crate::refuse;
+use crate::sources::apic::Edit;
 use crate::sources::{Action, Sender, Write, essence};
 
 const PLAN_LIFE: Duration = Duration::from_secs(15 * 60);
@@ -92,7 +93,13 @@ impl Run {
         let head = append(&self.live, &record)
             .map_err(|cause| Error::Failed(format!("the stage is {}, but {cause}", outcome.word())));
         self.save()?;
-        self.publish(&record, &head?).unwrap_or_else(|error| warn("no Event carries the audit chain's head", error));
+        let head = head?;
+        match self.live.venue() {
+            Venue::Cluster => self
+                .publish(&record, &head)
+                .unwrap_or_else(|error| warn("no Event carries the audit chain's head", error)),
+            Venue::Apic => self.live.engine().sources.refresh_apic(),
+        }
 
         match result {
             Ok(None) if phase == Phase::Done => Ok(Reached::End),
@@ -175,6 +182,13 @@ impl Run {
                     self.has_changed = true;
                     commit.make(write_key(&self.live)?, &judged.user.username).map_err(|error| failed(error.into()))?;
                 }
+                Step::Apic(edit) => {
+                    self.has_changed = true;
+                    self.edit(edit).map_err(failed)?;
+                }
+                Step::Save(path, content) => {
+                    replace_file(path, content.as_bytes()).map_err(|error| failed(Error::Failed(error.to_string())))?
+                }
                 Step::Wait(wait) => {
                     self.save()?;
                     if let Some(pending) = self.wait(index, wait, attendance).map_err(failed)? {
@@ -196,6 +210,11 @@ impl Run {
     pub(super) fn send(&self, write: &Write, sender: &Sender) -> Result<()> {
         let cluster = self.live.cluster();
         Ok(cluster.wait(cluster.write(write_key(&self.live)?, write, sender))?)
+    }
+
+    fn edit(&self, edit: &Edit) -> Result<()> {
+        let Some(apic) = self.live.apic() else { refuse!("{} is not an APIC", self.live.name()) };
+        Ok(apic.wait(apic.edit(write_key(&self.live)?, edit))?)
     }
 
     fn wait(&self, index: usize, wait: &Wait, attendance: &Attendance) -> Result<Option<String>> {

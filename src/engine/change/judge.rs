@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Cascade, Live, Plan, Step};
+use super::{Cascade, Live, Plan, Step, Venue};
 use crate::engine::{Admission, Decision, Error, Input, REASON_EXTRA, Result, Rule, Tone, waiver_group};
 use crate::refuse;
 use crate::sources::{Access, Action, Identity, Key, ObjectRef, Scope, Sender, Write};
@@ -147,18 +147,19 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
     let deleted =
         plan.effects().filter(|write| write.action == Action::Delete || write.releases()).map(|write| &write.object);
     let cascade = Cascade::of(live, deleted)?;
-    plan.losses = cascade.losses;
+    plan.losses = cascade.losses.into_iter().chain(plan.apic_losses()).collect();
     plan.note(
         Tone::Warn,
         "Could not be looked at, and may lose more",
         cascade.unseen.first().map(|_| cascade.unseen.join(", ")),
     );
-    for area in &registry.areas {
+    for area in registry.areas.iter().filter(|_| live.venue() == Venue::Cluster) {
         let sections = (area.impact)(live, &plan)?;
         plan.sections.extend(sections);
     }
 
-    let mut verdicts = registry.rules().flat_map(|rule| rule_verdicts(live, rule, &plan, &user)).unique().collect_vec();
+    let rules = registry.rules().filter(|rule| rule.venue == live.venue());
+    let mut verdicts = rules.flat_map(|rule| rule_verdicts(live, rule, &plan, &user)).unique().collect_vec();
     for verdict in &mut verdicts {
         if verdict.ruling == Ruling::Refused && intent.waiver.as_deref() == Some(&verdict.check) {
             verdict.ruling = Ruling::Waived;
@@ -178,6 +179,9 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
         cluster_id: live.cluster_id()?,
         shown: SystemTime::now(),
     };
+    if live.venue() == Venue::Apic && judged.plan.changes_anything() {
+        judged.verdicts.push(Verdict::new("dry-run", Ruling::Untested, "an APIC offers none"));
+    }
     if judged.plan.writes().next().is_some() {
         let access = access_verdicts(live, &judged)?;
         judged.verdicts.extend(access);

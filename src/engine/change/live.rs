@@ -12,10 +12,12 @@ use serde_json::Value;
 
 use crate::engine::{Authorizer, Engine, Error, Registry, Result, World};
 use crate::settings::Settings;
+use crate::sources::apic::{Apic, Tree};
 use crate::sources::{
     Access, Action, ApiError, Cluster, Collection, Discovered, Identity, Key, Kind, Lean, Meta, Object, ObjectRef,
     Resource, Scope, Source, State, Whole, Write, group_of,
 };
+use crate::text::Str;
 use crate::{misuse, refuse};
 
 /// How many requests are in flight at once.
@@ -23,20 +25,42 @@ const PARALLEL: usize = 8;
 
 type Cache = HashMap<String, Arc<dyn Any + Send + Sync>>;
 
+/// The kind of source that an operation changes and a guard reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Venue {
+    #[default]
+    Cluster,
+    Apic,
+}
+
+#[derive(Clone)]
+enum Link {
+    Cluster(Arc<Cluster>),
+    Apic(Arc<Apic>),
+}
+
 #[derive(Clone)]
 pub struct Live {
     engine: Arc<Engine>,
-    cluster: Arc<Cluster>,
+    link: Link,
     cache: Arc<Mutex<Cache>>,
     lasting: Arc<Mutex<Cache>>,
 }
 
 impl Live {
     pub fn new(engine: &Arc<Engine>, source: &str) -> Result<Self> {
-        let Some(cluster) = engine.sources.cluster(source) else {
-            refuse!("{source} is read-only: this needs a cluster, and --from gives none")
+        Self::at(engine, source, Venue::Cluster)
+    }
+
+    pub(super) fn at(engine: &Arc<Engine>, source: &str, venue: Venue) -> Result<Self> {
+        let link = match (venue, engine.sources.cluster(source), engine.sources.apic().filter(|it| it.name == source)) {
+            (Venue::Cluster, Some(cluster), _) => Link::Cluster(cluster.clone()),
+            (Venue::Apic, _, Some(apic)) => Link::Apic(apic.clone()),
+            (Venue::Apic, ..) => misuse!("this needs an APIC: give --apic URL"),
+            (Venue::Cluster, _, Some(_)) => misuse!("this needs a cluster, and {source} is an APIC"),
+            (Venue::Cluster, ..) => refuse!("{source} is read-only: this needs a cluster, and --from gives none"),
         };
-        Ok(Self { engine: engine.clone(), cluster: cluster.clone(), cache: Arc::default(), lasting: Arc::default() })
+        Ok(Self { engine: engine.clone(), link, cache: Arc::default(), lasting: Arc::default() })
     }
 
     /// The same cluster, with nothing remembered.
@@ -61,8 +85,31 @@ impl Live {
         &self.registry().settings
     }
 
+    pub fn venue(&self) -> Venue {
+        self.apic().map_or(Venue::Cluster, |_| Venue::Apic)
+    }
+
     pub fn cluster(&self) -> &Cluster {
-        &self.cluster
+        let Link::Cluster(cluster) = &self.link else { unreachable!("operations and guards run at their own venue") };
+        cluster
+    }
+
+    pub(super) fn apic(&self) -> Option<&Apic> {
+        if let Link::Apic(apic) = &self.link { Some(apic) } else { None }
+    }
+
+    pub fn name(&self) -> &Str {
+        self.apic().map_or_else(|| &self.cluster().name, |apic| &apic.name)
+    }
+
+    pub fn address(&self) -> &Str {
+        self.apic().map_or_else(|| &self.cluster().server, |apic| &apic.address)
+    }
+
+    /// All of an APIC's configuration.
+    pub fn fabric(&self) -> Result<Arc<Tree>> {
+        let Some(apic) = self.apic() else { misuse!("{} is not an APIC", self.name()) };
+        self.once("fabric".into(), || Ok(apic.wait(apic.fabric())?))
     }
 
     /// Does the work once for the life of this `Live`.
@@ -80,37 +127,43 @@ impl Live {
         what: String,
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<Arc<T>> {
-        self.once(what, || Ok(self.cluster.wait(request)?))
+        self.once(what, || Ok(self.cluster().wait(request)?))
     }
 
     /// Runs requests a few at a time, and keeps their order.
     pub fn in_parallel<T>(&self, requests: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
-        self.cluster.wait(stream::iter(requests).buffered(PARALLEL).collect())
+        self.cluster().wait(stream::iter(requests).buffered(PARALLEL).collect())
     }
 
     pub fn identity(&self) -> Result<Arc<Identity>> {
-        self.ask("identity".into(), self.cluster.identity())
+        match self.apic() {
+            Some(apic) => Ok(Identity::user(&apic.user(), &[]).into()),
+            None => self.ask("identity".into(), self.cluster().identity()),
+        }
     }
 
     pub fn minor_version(&self) -> Result<u32> {
-        Ok(*self.ask("version".into(), self.cluster.version())?)
+        Ok(*self.ask("version".into(), self.cluster().version())?)
     }
 
     /// What tells this cluster from another behind the same name: the UID of `kube-system`, where it may be read.
     pub fn cluster_id(&self) -> Result<String> {
         match self.find(&ObjectRef::new("", "Namespace", Key::global("kube-system"))) {
             Ok(Some(namespace)) => Ok(namespace.meta.uid.to_string()),
-            Ok(None) | Err(Error::Refused(_)) => Ok(self.cluster.server.to_string()),
+            Ok(None) | Err(Error::Refused(_)) => Ok(self.address().to_string()),
             Err(error) => Err(error),
         }
     }
 
     pub fn discovered(&self) -> Result<Arc<Discovered>> {
-        self.ask("discovery".into(), self.cluster.discover())
+        self.ask("discovery".into(), self.cluster().discover())
     }
 
     pub fn resource(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>> {
-        Ok(Option::clone(&*self.ask(format!("locate {group} {kind}"), self.cluster.locate(group, kind))?))
+        if self.venue() == Venue::Apic {
+            return Ok(None);
+        }
+        Ok(Option::clone(&*self.ask(format!("locate {group} {kind}"), self.cluster().locate(group, kind))?))
     }
 
     pub fn serves(&self, kind: &Kind) -> Result<bool> {
@@ -119,7 +172,7 @@ impl Live {
 
     pub fn find(&self, object: &ObjectRef) -> Result<Option<Whole>> {
         let Some(resource) = self.resource(&object.group, &object.kind)? else { return Ok(None) };
-        Ok(Option::clone(&*self.ask(format!("get {object:?}"), self.cluster.get(&resource, &object.key))?))
+        Ok(Option::clone(&*self.ask(format!("get {object:?}"), self.cluster().get(&resource, &object.key))?))
     }
 
     /// Those of the objects that exist.
@@ -128,13 +181,13 @@ impl Live {
         for object in objects {
             located.extend(self.resource(&object.group, &object.kind)?.map(|resource| (resource, &object.key)));
         }
-        let replies = self.in_parallel(located.iter().map(|(resource, key)| self.cluster.get(resource, key)));
+        let replies = self.in_parallel(located.iter().map(|(resource, key)| self.cluster().get(resource, key)));
         Ok(replies.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?)
     }
 
     /// An object that the user named.
     pub fn require(&self, object: &ObjectRef) -> Result<Whole> {
-        self.find(object)?.map_or_else(|| misuse!("{object} does not exist in {}", self.cluster.name), Ok)
+        self.find(object)?.map_or_else(|| misuse!("{object} does not exist in {}", self.cluster().name), Ok)
     }
 
     pub fn get<T: Lean>(&self, key: &Key) -> Result<Option<T>> {
@@ -142,9 +195,9 @@ impl Live {
     }
 
     fn objects(&self, kind: &Kind, scope: &Scope) -> Result<Arc<Vec<Arc<dyn Object>>>> {
-        self.once(format!("list {kind:?} {scope:?}"), || {
+        self.once(format!("list {kind:?} {:?} {scope:?}", kind.only_labelled), || {
             let Some(resource) = self.resource(kind.group, kind.name)? else { return Ok(Vec::new()) };
-            let (objects, _) = self.cluster.wait(self.cluster.list(&resource, kind, scope))?;
+            let (objects, _) = self.cluster().wait(self.cluster().list(&resource, kind, scope))?;
             let unreadable = |it: crate::sources::Malformed| {
                 Error::Refused(format!("{} cannot be read: {}", kind.named(it.key), it.cause))
             };
@@ -160,17 +213,17 @@ impl Live {
 
     pub fn list_whole(&self, group: &str, kind: &str, scope: &Scope) -> Result<Vec<Whole>> {
         let Some(resource) = self.resource(group, kind)? else { return Ok(Vec::new()) };
-        Ok(self.cluster.wait(self.cluster.list_whole(&resource, scope))?)
+        Ok(self.cluster().wait(self.cluster().list_whole(&resource, scope))?)
     }
 
     pub fn list_metadata(&self, group: &str, kind: &str, scope: &Scope) -> Result<Arc<Vec<Meta>>> {
         let Some(resource) = self.resource(group, kind)? else { return Ok(Arc::default()) };
-        self.ask(format!("metadata {group} {kind} {scope:?}"), self.cluster.list_metadata(&resource, scope))
+        self.ask(format!("metadata {group} {kind} {scope:?}"), self.cluster().list_metadata(&resource, scope))
     }
 
     /// These kinds as they are now, for code that is written against the store.
     pub fn world(&self, kinds: &[&'static Kind], scope: &Scope) -> Result<World> {
-        let mut source = Source::new(&self.cluster.name, &self.cluster.server);
+        let mut source = Source::new(&self.cluster().name, &self.cluster().server);
         for kind in kinds {
             let is_needed = kind.optional.is_none_or(|optional| (optional.is_needed)(&source));
             let listed = match (is_needed && self.serves(kind)?).then(|| self.objects(kind, scope)) {
@@ -187,7 +240,8 @@ impl Live {
 
     /// Whether `who`, or else the caller, is authorised.
     pub fn allows(&self, who: Option<&Identity>, access: &Access) -> Result<bool> {
-        let review = |access: &Access| self.ask(format!("review {who:?} {access:?}"), self.cluster.allows(who, access));
+        let review =
+            |access: &Access| self.ask(format!("review {who:?} {access:?}"), self.cluster().allows(who, access));
         // A right over all objects answers for each of them, and saves a request per step.
         Ok(*review(&access.clone().on("", ""))? || *review(access)?)
     }
@@ -202,7 +256,7 @@ impl Live {
         let text = |field: &str| object[field].as_str().unwrap_or_default().to_owned();
         let (api_version, kind) = (text("apiVersion"), text("kind"));
         let Some(served) = self.resource(group_of(&api_version), &kind)? else {
-            refuse!("{} does not serve {kind} ({api_version})", self.cluster.name)
+            refuse!("{} does not serve {kind} ({api_version})", self.cluster().name)
         };
         let version = api_version.rsplit('/').next().unwrap_or_default().into();
         Ok(Write::new(Whole::new(&Arc::new(Resource { version, ..Resource::clone(&served) }), object)?, Action::Create))

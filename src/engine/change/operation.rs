@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Live, Plan};
+use super::{Live, Plan, Venue};
 use crate::engine::{Form, Result, Row, World};
 use crate::refuse;
 use crate::sources::{Kind, ObjectRef, Source};
@@ -17,6 +17,7 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
     const TABLES: &'static [&'static str] = &[];
     /// The kind of its target, if it has several stages and so leaves a mark there.
     const MARKS: Option<&'static Kind> = None;
+    const VENUE: Venue = Venue::Cluster;
     type Job: Job;
 
     /// The form as these rows fill it in, if the operation applies to them.
@@ -39,6 +40,11 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// What is still to do in a stage, given what is live now. That makes a stage safe to run again.
     fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
+
+    /// The rule that the request itself asks to waive.
+    fn waiver(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The job that leads back to the start, from anywhere along the way.
     fn undo(&self, _live: &Live) -> Result<Self> {
@@ -66,6 +72,7 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
     fn outline(&self) -> Outline;
     fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
     fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>>;
+    fn waiver(&self) -> Option<&'static str>;
     fn to_json(&self) -> Value;
 }
 
@@ -80,6 +87,10 @@ impl<J: Job> AnyJob for J {
 
     fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>> {
         Ok(Box::new(Job::undo(self, live)?))
+    }
+
+    fn waiver(&self) -> Option<&'static str> {
+        Job::waiver(self)
     }
 
     fn to_json(&self) -> Value {

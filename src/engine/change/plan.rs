@@ -1,5 +1,6 @@
 //! What one stage of an operation will do.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -7,8 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Live, Loss};
 use crate::engine::{Chore, Result, Tone};
-use crate::sources::{Action, Commit, ObjectRef, Write, essence};
-use crate::text::count;
+use crate::sources::apic::{Edit, Mo};
+use crate::sources::{Action, Commit, Key, ObjectRef, Write, essence};
+use crate::text::{Str, count};
 
 #[derive(Default)]
 pub struct Plan {
@@ -29,6 +31,8 @@ pub struct Plan {
     pub routine: bool,
     /// If a step fails, those before it are taken back.
     pub all_or_nothing: bool,
+    /// The cluster that it takes out of an APIC.
+    pub removes: Option<Str>,
 }
 
 pub enum Step {
@@ -37,6 +41,9 @@ pub enum Step {
     Sequel(Box<Write>),
     /// With an account of its edits that is safe to show.
     Commit(Commit, String),
+    Apic(Edit),
+    /// Writes a file that only its owner can read. Its content is never shown.
+    Save(PathBuf, String),
     Wait(Wait),
 }
 
@@ -67,7 +74,7 @@ impl Step {
     pub fn write(&self) -> Option<&Write> {
         match self {
             Self::Write(write) | Self::Sequel(write) => Some(write),
-            Self::Commit(..) | Self::Wait(_) => None,
+            _ => None,
         }
     }
 
@@ -82,6 +89,8 @@ impl Step {
             Self::Commit(commit, _) => {
                 format!("commit {} in {}", count(commit.files.len(), "file"), commit.checkout.root.display())
             }
+            Self::Apic(edit) => edit.summary(),
+            Self::Save(path, _) => format!("write {}", path.display()),
             Self::Wait(wait) => format!("wait until {}", wait.until),
         }
     }
@@ -152,6 +161,22 @@ impl Plan {
         self.writes().chain(&self.foreseen)
     }
 
+    pub fn lost_in_apic(&self) -> impl Iterator<Item = &Mo> {
+        let deleted = self
+            .steps
+            .iter()
+            .filter_map(|step| if let Step::Apic(Edit::Delete { lost, .. }) = step { Some(lost) } else { None });
+        deleted.flat_map(|lost| lost.iter())
+    }
+
+    /// The named objects among those. The steps show every part of them.
+    pub(super) fn apic_losses(&self) -> impl Iterator<Item = Loss> {
+        let named = self
+            .lost_in_apic()
+            .filter(|mo| !mo.is_implicit() && !mo.name().is_empty() && (mo.dn.depth() <= 2 || mo.class == "fvAEPg"));
+        named.map(|mo| Loss::remote(ObjectRef::new("", &mo.class, Key::global(mo.dn.as_str())), ""))
+    }
+
     pub fn is_blank(&self) -> bool {
         self.steps.is_empty() && self.failure.is_none() && self.sections.iter().all(|section| section.lines.is_empty())
     }
@@ -171,6 +196,9 @@ impl Plan {
             digest.update(step.summary());
             if let Step::Commit(commit, _) = step {
                 digest.update(format!("{commit:?}"));
+            }
+            if let Step::Apic(edit) = step {
+                digest.update(edit.diff());
             }
             if let Some(write) = step.write() {
                 let pinned = serde_json::json!([write.before().map(essence), write.after().as_ref().map(essence)]);

@@ -98,7 +98,8 @@ fn step_diff(registry: &Registry, step: &Step) -> String {
     match step {
         Step::Write(write) | Step::Sequel(write) => write_diff(registry, write),
         Step::Commit(_, account) => account.clone(),
-        Step::Wait(_) => String::new(),
+        Step::Apic(edit) => edit.diff(),
+        Step::Save(..) | Step::Wait(_) => String::new(),
     }
 }
 

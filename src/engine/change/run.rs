@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::journal::FORMAT;
 use super::judge::judge;
 use super::operation::AnyJob;
-use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase};
+use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Venue};
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{CommandDef, Engine, Error, Form, Result, shell_words};
 use crate::sources::WriteKey;
@@ -35,7 +35,7 @@ impl Run {
         form: &Form,
         intent: Intent,
     ) -> Result<Self> {
-        let live = Live::new(engine, source)?;
+        let live = Live::at(engine, source, operation.venue)?;
         let command = operation.command_line(form);
         let start = || {
             if !intent.rehearsal {
@@ -58,8 +58,8 @@ impl Run {
             command,
             title,
             target,
-            source: live.cluster().name.clone(),
-            server: live.cluster().server.clone(),
+            source: live.name().clone(),
+            server: live.address().clone(),
             cluster: live.cluster_id()?,
             user: live.identity()?.username.clone(),
             started: Timestamp::now(),
@@ -108,19 +108,25 @@ impl Run {
 
     fn restore(engine: &Arc<Engine>, mut entry: Entry, intent: Intent) -> Result<Self> {
         // A name does not identify a cluster, and a colleague's context is named differently.
-        let sources =
-            engine.sources.clusters().map(|cluster| Live::new(engine, &cluster.name)).collect::<Result<Vec<_>>>()?;
-        let (named, others): (Vec<_>, Vec<_>) =
-            sources.into_iter().partition(|live| live.cluster().name == entry.source);
+        let venue = engine.registry.command(&entry.operation).map(|command| command.venue).unwrap_or_default();
+        let all = engine.sources.store().snapshot();
+        let sources = all.iter().filter_map(|source| Live::at(engine, &source.name, venue).ok());
+        let (named, others): (Vec<_>, Vec<_>) = sources.partition(|live| *live.name() == entry.source);
         let mut unreachable = None;
         let is_its_cluster = |live: &Live| {
             live.cluster_id().map_err(|error| unreachable = Some(error)).is_ok_and(|id| id == entry.cluster)
         };
         let Some(live) = named.into_iter().chain(others).find(is_its_cluster) else {
-            let elsewhere = format!("{} ran on another cluster: {} ({})", entry.title, entry.source, entry.server);
+            let elsewhere = format!(
+                "{} ran on another {}: {} ({})",
+                entry.title,
+                if venue == Venue::Apic { "APIC, which --apic must name" } else { "cluster" },
+                entry.source,
+                entry.server
+            );
             return Err(unreachable.unwrap_or(Error::Refused(elsewhere)));
         };
-        (entry.source, entry.server) = (live.cluster().name.clone(), live.cluster().server.clone());
+        (entry.source, entry.server) = (live.name().clone(), live.address().clone());
         let restored = engine.registry.command(&entry.operation).and_then(|command| command.restore(entry.job.clone()));
         let job = match restored {
             Some(job) if job.outline().target == entry.target && entry.stage <= job.outline().stages.len() => job,
@@ -155,7 +161,12 @@ impl Run {
 
     /// The command line that does what this run does.
     pub fn command_line(&self, judged: &Judged) -> String {
-        let mut words = vec!["--context", &self.entry.source];
+        let mut words = match self.live.venue() {
+            Venue::Cluster => vec!["--context", &self.entry.source],
+            Venue::Apic => {
+                self.entry.server.split(' ').filter(|it| it.contains("://")).flat_map(|url| ["--apic", url]).collect()
+            }
+        };
         if let Some(rule) = judged.waived() {
             words.extend([
                 "--break-glass",
@@ -188,9 +199,11 @@ impl Run {
         self.check_mark(&live)?;
         let plan = self.job.plan(self.entry.stage, &live)?;
         let Outline { name, approved_once, .. } = self.outline();
+        let intent =
+            Intent { waiver: self.intent.waiver.clone().or(self.job.waiver().map(Into::into)), ..self.intent.clone() };
         Ok(Judged {
             covered: approved_once && self.has_recorded,
-            ..judge(&live, plan, &self.intent, self.entry.stage, name)?
+            ..judge(&live, plan, &intent, self.entry.stage, name)?
         })
     }
 
@@ -240,8 +253,8 @@ impl Run {
 
 pub(in crate::engine) fn write_key(live: &Live) -> Result<&WriteKey> {
     match &live.engine().key {
-        Some(key) if !live.engine().is_readonly(&live.cluster().name) => Ok(key),
-        _ => refuse!("{} is read-only", live.cluster().name),
+        Some(key) if !live.engine().is_readonly(live.name()) => Ok(key),
+        _ => refuse!("{} is read-only", live.name()),
     }
 }
 
@@ -253,8 +266,8 @@ pub(in crate::engine) fn blank_record(live: &Live, intent: &Intent) -> Record {
         outcome: Outcome::Refused,
         user: user.username.as_str().into(),
         groups: user.groups.clone(),
-        source: live.cluster().name.clone(),
-        server: live.cluster().server.clone(),
+        source: live.name().clone(),
+        server: live.address().clone(),
         reason: intent.reason.clone(),
         ..Record::default()
     }

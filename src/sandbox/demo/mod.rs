@@ -1,7 +1,8 @@
-//! A believable platform with something to find in each area: two workload clusters and a garden.
+//! A believable platform with something to find in each area: two workload clusters, a garden and an APIC.
 
 mod fleet;
 mod garden;
+mod network;
 mod services;
 mod teams;
 
@@ -11,6 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
+use super::apic::Simulator;
 use super::stand_ins::flux::Flux;
 use super::stand_ins::{Kube, clusternet, gardener};
 use super::{Api, System, crds};
@@ -18,12 +20,14 @@ use crate::areas::clusternet::CONTROLLER;
 use crate::engine::{Error, Registry, Result};
 use crate::misuse;
 use crate::settings::Settings;
+use crate::sources::apic::Apic;
 use crate::sources::{Cluster, Key};
 
 const USER: &str = "ops@example.com";
 
 pub struct Demo {
     apis: Vec<(&'static str, Api)>,
+    simulator: Simulator,
     runtime: Handle,
     /// With the user's settings, and the demo's own checkout.
     pub registry: Arc<Registry>,
@@ -59,14 +63,24 @@ impl Demo {
         fleet::plant(&eu);
         services::plant(&eu);
         garden::plant(&garden);
+        let simulator = Simulator::start(([127, 0, 0, 1], 0).into(), &uuid::Uuid::new_v4().to_string(), runtime)
+            .map_err(|error| Error::Failed(format!("the demo's APIC cannot start: {error}")))?;
+        network::plant(&simulator, [(&eu, "eu"), (&us, "us")])?;
         runtime.spawn(Kube(garden.client(USER)).keep_running(vec![gardener::SHOOT], gardener::pass));
         runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));
         Ok(Self {
             apis: vec![("demo-eu", eu), ("demo-us", us), ("demo-garden", garden)],
+            simulator,
             runtime: runtime.clone(),
             registry: registry.clone(),
             _checkout: checkout,
         })
+    }
+
+    pub fn apic(&self) -> Result<Apic> {
+        let mut apic = self.simulator.client(&self.runtime)?;
+        (apic.name, apic.address) = ("demo-apic".into(), "in memory".into());
+        Ok(apic)
     }
 
     /// The named clusters, or all of them.

@@ -22,6 +22,15 @@ pub struct Choice {
     pub impersonate: Option<Identity>,
 }
 
+impl Choice {
+    /// Whether a cluster was asked for, or a kubeconfig has a current one.
+    pub fn has_any(&self) -> bool {
+        let is_asked = self.kubeconfig.is_some() || self.all_contexts || !self.contexts.is_empty();
+        is_asked
+            || merge(&paths(self)).map_or(true, |(merged, _)| merged.current_context.is_some_and(|it| !it.is_empty()))
+    }
+}
+
 /// The chosen clusters, and warnings about names that the merged files define twice.
 pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
     let paths = paths(choice);

@@ -76,10 +76,8 @@ impl Cluster {
         kind: &Kind,
         scope: &Scope,
     ) -> Result<(Vec<Decoded>, String), ApiError> {
-        let (scope, accept) = match kind.only_labelled {
-            Some(label) => (scope.clone().labelled(label), METADATA_ONLY),
-            None => (scope.clone(), "application/json"),
-        };
+        let scope = kind.only_labelled.map_or(scope.clone(), |label| scope.clone().labelled(label));
+        let accept = if kind.only_metadata { METADATA_ONLY } else { "application/json" };
         self.stream_list(scope.url(resource), accept, |bytes| kind.decode(bytes)).await
     }
 
@@ -123,7 +121,7 @@ impl Cluster {
             .append_pair("timeoutSeconds", &WATCH_SPAN.as_secs().to_string())
             .finish();
         let url = format!("{}?{query}", resource.path(&Key::default()));
-        let headers = kind.only_labelled.map(|_| ("accept", METADATA_EVENTS)).into_iter().collect();
+        let headers = kind.only_metadata.then_some(("accept", METADATA_EVENTS)).into_iter().collect();
         let mut body = self.open(&Call { headers, ..Call::get(url) }).await?.into_body();
         let mut pending = Vec::new();
         while let Some(chunk) = next_chunk(&mut body, WATCH_SPAN + Duration::from_secs(5)).await? {

@@ -41,8 +41,9 @@ pub struct Kind {
     pub name: &'static str,
     pub plural: &'static str,
     pub namespaced: bool,
-    /// If set, only objects with this label are loaded, and only their metadata.
+    /// If set, only objects with this label are loaded.
     pub only_labelled: Option<&'static str>,
+    pub only_metadata: bool,
     pub optional: Option<Optional>,
     decode_prefix: Decoder,
     decode_value: fn(&Value) -> Result<Arc<dyn Object>, String>,
@@ -72,14 +73,20 @@ impl Kind {
             plural,
             namespaced,
             only_labelled: None,
+            only_metadata: false,
             optional: None,
             decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
             decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
         }
     }
 
+    /// Loads only the metadata, unless [`Self::with_content`] follows.
     pub const fn labelled(self, label: &'static str) -> Self {
-        Self { only_labelled: Some(label), ..self }
+        Self { only_labelled: Some(label), only_metadata: true, ..self }
+    }
+
+    pub const fn with_content(self) -> Self {
+        Self { only_metadata: false, ..self }
     }
 
     pub const fn optional(self, after: &'static [&'static Kind], is_needed: fn(&Source) -> bool) -> Self {
@@ -137,7 +144,7 @@ pub fn meta_of(value: &Value) -> Result<Meta, String> {
 
 impl PartialEq for Kind {
     fn eq(&self, other: &Self) -> bool {
-        (self.name, self.group) == (other.name, other.group)
+        (self.name, self.group, self.only_labelled) == (other.name, other.group, other.only_labelled)
     }
 }
 

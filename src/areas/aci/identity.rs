@@ -1,0 +1,75 @@
+//! The key and certificate with which a cluster logs in to the APIC. acc-provision reads the same two files.
+
+use std::path::{Path, PathBuf};
+
+use rsa::RsaPrivateKey;
+use rsa::pkcs8::{EncodePrivateKey, LineEnding};
+use serde::{Deserialize, Serialize};
+
+use super::Input;
+use crate::engine::{Error, Result, Step};
+use crate::misuse;
+use crate::sources::apic::private_key;
+use crate::sources::read_text;
+
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    key_file: PathBuf,
+    certificate_file: PathBuf,
+    /// For the files that do not exist yet. It is never journalled.
+    #[serde(skip)]
+    fresh: Option<(String, String)>,
+}
+
+impl Identity {
+    pub fn of(input: &Input) -> Result<Self> {
+        let place = |given: &Option<PathBuf>, extension: &str| {
+            std::path::absolute(given.clone().unwrap_or_else(|| format!("user-{}.{extension}", input.id()).into()))
+                .map_err(|error| Error::Usage(format!("aci_config.sync_login: {error}")))
+        };
+        let login = &input.aci_config.sync_login;
+        let (key_file, certificate_file) = (place(&login.keyfile, "key")?, place(&login.certfile, "crt")?);
+        let fresh = (!certificate_file.exists()).then(|| issue(input.user(), &key_file)).transpose()?;
+        Ok(Self { key_file, certificate_file, fresh })
+    }
+
+    pub fn certificate(&self) -> Result<String> {
+        let text = match &self.fresh {
+            Some((_, certificate)) if !self.certificate_file.exists() => certificate.clone(),
+            _ => read_text(&self.certificate_file)?.replace('\r', ""),
+        };
+        if text.contains("PRIVATE KEY") {
+            misuse!("{} holds a private key, which is never uploaded", self.certificate_file.display());
+        }
+        Ok(text)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        let files = self
+            .fresh
+            .iter()
+            .flat_map(|(key, certificate)| [(&self.key_file, key), (&self.certificate_file, certificate)]);
+        files.filter(|(path, _)| !path.exists()).map(|(path, content)| Step::Save(path.clone(), content.clone()))
+    }
+}
+
+/// A self-signed certificate, for the key in the file or else a new one.
+fn issue(user: &str, key_file: &Path) -> Result<(String, String)> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::Usage(format!("{}: no certificate can be made: {cause}", key_file.display()))
+    };
+    let key = match key_file.exists() {
+        true => private_key(&read_text(key_file)?).ok_or_else(|| failed(&"it is not an RSA key in PEM"))?,
+        false => RsaPrivateKey::new(&mut rsa::rand_core::OsRng, 2048).map_err(|error| failed(&error))?,
+    };
+    let key = key.to_pkcs8_pem(LineEnding::LF).map_err(|error| failed(&error))?.to_string();
+    let mut request = rcgen::CertificateParams::default();
+    request.distinguished_name.push(rcgen::DnType::CommonName, format!("User {user}"));
+    let certificate = rcgen::KeyPair::from_pem(&key).and_then(|pair| request.self_signed(&pair));
+    Ok((key, certificate.map_err(|error| failed(&error))?.pem()))
+}
+
+/// The APIC wants a password for every user. The cluster logs in by signature, so nobody is told it.
+pub fn unused_password() -> String {
+    format!("Aa1-{}", uuid::Uuid::new_v4().simple())
+}

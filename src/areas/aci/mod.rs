@@ -1,0 +1,42 @@
+//! Cisco ACI: which cluster owns what in a fabric, and adding or removing exactly one cluster.
+
+mod blueprint;
+mod clashes;
+mod clusters;
+mod identity;
+mod input;
+mod names;
+mod ownership;
+mod provision;
+mod removal;
+mod restore;
+mod rules;
+mod table;
+mod unprovision;
+
+pub use blueprint::blueprint;
+pub use input::Input;
+pub use ownership::{Owner, Ownership};
+pub use removal::Removal;
+
+use crate::engine::{Area, CommandDef, Reading};
+use crate::settings::Settings;
+use crate::sources::Lean;
+use crate::sources::apic::Fabric;
+
+pub fn area(_: &Settings) -> Area {
+    Area {
+        kinds: &[Fabric::KIND, clusters::CniConfig::KIND],
+        rules: rules::all(),
+        tables: vec![&table::TABLE],
+        commands: vec![
+            CommandDef::of::<provision::Provision>(),
+            CommandDef::of::<unprovision::Unprovision>(),
+            CommandDef::of::<restore::Restore>(),
+        ],
+        claims: Some(Reading { kinds: &[Fabric::KIND], answer: table::claims }),
+        holdings: Some(Reading { kinds: clusters::KINDS, answer: table::holdings }),
+        impact: clusters::impact,
+        ..Area::named("aci")
+    }
+}

@@ -1,0 +1,241 @@
+//! Whose each object is. An object is a cluster's only by proof: an exact name with the marker, a tie to its
+//! domain, or its controller's tag.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::names::{LEGACY_PROFILE, Mode, PREFIX, TenantTag, is_marked, legacy_name, roles};
+use crate::sources::apic::{Dn, Fabric, Mo, Tree};
+use crate::sources::{Lean, Source};
+use crate::text::Str;
+
+/// Clusters are put into these, and acc-provision marks them though they were there before.
+const CONTAINERS: [&str; 9] = [
+    "fvTenant",
+    "fvCtx",
+    "l3extOut",
+    "l3extInstP",
+    "infraAttEntityP",
+    "infraGeneric",
+    "infraProvAcc",
+    "dhcpInfraProvP",
+    "infraSetPol",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Owner {
+    Cluster(Str),
+    /// Clusters use it together, or sit in it.
+    Shared,
+    /// Made by a person or another tool.
+    Foreign,
+    /// Marked, but tied to no cluster.
+    Unclaimed,
+    /// Made by the APIC.
+    Implicit,
+}
+
+pub struct Ownership {
+    pub tree: Arc<Tree>,
+    owners: HashMap<Dn, Owner>,
+}
+
+/// The cluster that an object's whole name spells.
+fn named_for(mo: &Mo) -> Option<&str> {
+    let name = mo.name();
+    let by_role = || {
+        let rest = name.strip_prefix(PREFIX)?;
+        roles(&mo.class).iter().find_map(|role| rest.strip_suffix(role)?.strip_suffix('-'))
+    };
+    let id = match mo.class.as_str() {
+        "fvAp" => name.strip_prefix(PREFIX),
+        "fvBD" | "ndPfxPol" => by_role(),
+        "vzBrCP" => by_role().or(name.strip_suffix("-l3out-allow-all")),
+        "vzFilter" => by_role().or(name.strip_suffix("-allow-all-filter")),
+        "fvnsVlanInstP" => name.strip_suffix("-pool").or(name.strip_suffix("-vpool")),
+        "fvnsMcastAddrInstP" => name.strip_suffix("-mpool"),
+        "physDomP" => name.strip_suffix("-pdom"),
+        "vmmDomP" if is_for_containers(&mo.dn) => Some(name),
+        "aaaUser" => Some(name),
+        _ => None,
+    };
+    id.filter(|id| !id.is_empty() && !id.contains('-'))
+}
+
+fn is_for_containers(domain: &Dn) -> bool {
+    ["uni/vmmp-Kubernetes", "uni/vmmp-OpenShift"].contains(&domain.parent().as_str())
+}
+
+/// The cluster whose running controller made a tag's parent: `<system id>-<32 hex digits>`.
+fn tagged_for<'a>(tree: &Tree, tag: &'a Mo) -> Option<&'a str> {
+    let text = match tag.class.as_str() {
+        "tagInst" => tag.name(),
+        "tagAnnotation" if tag.get("key") == "aci-containers-controller-tag" => {
+            Some(tag.get("value")).filter(|_| tree.get(&tag.dn.parent()).is_some_and(is_marked))?
+        }
+        _ => return None,
+    };
+    let (id, hash) = text.rsplit_once('-')?;
+    Some(id).filter(|_| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// The cluster that a relation's target is named for, whether or not the target is still there.
+fn pointing_at(relation: &Mo) -> Option<&str> {
+    let target = relation.get("tDn");
+    let id = match relation.class.as_str() {
+        "fvRsProv" => relation.get("tnVzBrCPName").strip_suffix("-l3out-allow-all"),
+        "fvRsDomAtt" | "infraRsDomP" => ["uni/vmmp-Kubernetes/dom-", "uni/vmmp-OpenShift/dom-"]
+            .iter()
+            .find_map(|prefix| target.strip_prefix(prefix))
+            .or_else(|| target.strip_prefix("uni/phys-")?.strip_suffix("-pdom")),
+        "infraRsFuncToEpg" => target.split('/').nth(2)?.strip_prefix("ap-")?.strip_prefix(PREFIX),
+        _ => None,
+    };
+    id.filter(|id| !id.contains('-'))
+}
+
+fn of_all(ids: BTreeSet<&str>) -> Option<Owner> {
+    ids.first().map(|id| if ids.len() == 1 { Owner::Cluster((*id).into()) } else { Owner::Shared })
+}
+
+impl Ownership {
+    pub fn in_source(source: &Source) -> Option<Arc<Self>> {
+        let tree = Fabric::of(source)?;
+        Some(source.derive("ownership", source.revisions(&[Fabric::KIND]), |_| Self::of(tree.clone())))
+    }
+
+    pub fn of(tree: Arc<Tree>) -> Self {
+        let mut tagged: HashMap<Dn, BTreeSet<&str>> = HashMap::new();
+        for (tag, id) in tree.iter().filter_map(|tag| Some((tag, tagged_for(&tree, tag)?))) {
+            tagged.entry(tag.dn.parent()).or_default().insert(id);
+        }
+        let mut ownership = Self { tree: tree.clone(), owners: HashMap::new() };
+        for mo in tree.iter() {
+            let owner = ownership.decide(mo, &tagged);
+            ownership.owners.insert(mo.dn.clone(), owner);
+        }
+        ownership
+    }
+
+    /// The parent has been decided already.
+    fn decide(&self, mo: &Mo, tagged: &HashMap<Dn, BTreeSet<&str>>) -> Owner {
+        let cluster = |id: &str| Owner::Cluster(id.into());
+        let (parent, is_container) = (mo.dn.parent(), CONTAINERS.contains(&mo.class.as_str()));
+        let inherited = self.owners.get(&parent).filter(|it| matches!(it, Owner::Cluster(_)));
+        // The cluster's controller writes what is injected, and its older releases marked nothing.
+        let parent_is_unmarked = self.tree.get(&parent).is_some_and(|it| !is_marked(it));
+        match () {
+            () if mo.is_implicit() => Owner::Implicit,
+            () if let Some(id) = TenantTag::owner_of(mo) => cluster(id),
+            () if mo.class == "vmmInjectedClusterInfo" => cluster(mo.name()),
+            () if is_container => {
+                if is_marked(mo) {
+                    Owner::Shared
+                } else {
+                    Owner::Foreign
+                }
+            }
+            () if let Some(owner) = tagged.get(&mo.dn).cloned().and_then(of_all) => owner,
+            () if let Some(owner) =
+                inherited.filter(|_| parent_is_unmarked || tagged_for(&self.tree, mo).is_some()) =>
+            {
+                owner.clone()
+            }
+            () if !is_marked(mo) => Owner::Foreign,
+            () if let Some(id) = named_for(mo).or(pointing_at(mo)) => cluster(id),
+            () if let Some(owner) = self.by_ties(mo) => owner,
+            () if let Some(owner) = inherited => owner.clone(),
+            () if self.owners.get(&parent) == Some(&Owner::Shared) && parent.depth() > 1 => Owner::Shared,
+            () => Owner::Unclaimed,
+        }
+    }
+
+    /// For names that say nothing of their cluster.
+    fn by_ties(&self, mo: &Mo) -> Option<Owner> {
+        let attached = |root: &Dn| {
+            let attachments = self.tree.below(root).filter(|it| it.class == "fvRsDomAtt" && is_marked(it));
+            of_all(attachments.filter_map(pointing_at).collect())
+        };
+        let legacy_profile = |dn: &Dn| Some(Dn::tenant(dn.tenant_name()?).child(&format!("ap-{LEGACY_PROFILE}")));
+        match mo.class.as_str() {
+            "fvAp" if mo.name() == LEGACY_PROFILE => attached(&mo.dn),
+            "fvAEPg" => attached(&mo.dn),
+            "infraRsFuncToEpg" => attached(&Dn::new(mo.get("tDn"))),
+            // A trunk port group is the cluster's whose pool has all the VLANs that the group has beside the infra one.
+            "vmmUsrCustomAggr" => {
+                let is_carried = |block: &Mo| self.tree.has(&mo.dn.child(block.dn.rn()));
+                let pools = self
+                    .tree
+                    .of_class("fvnsVlanInstP")
+                    .filter(|pool| is_marked(pool) && pool.name().ends_with("-pool"));
+                let blocks =
+                    |pool: &Mo| self.tree.children(&pool.dn).filter(|it| it.class == "fvnsEncapBlk").collect_vec();
+                let carried = pools.filter(|pool| {
+                    Some(blocks(pool)).is_some_and(|it| !it.is_empty() && it.into_iter().all(is_carried))
+                });
+                of_all(carried.filter_map(named_for).collect())
+            }
+            class if roles(class).iter().any(|role| legacy_name(role) == mo.name()) => {
+                attached(&legacy_profile(&mo.dn)?)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn owner(&self, dn: &Dn) -> &Owner {
+        self.owners.get(dn).unwrap_or(&Owner::Foreign)
+    }
+
+    pub fn cluster_of(&self, dn: &Dn) -> Option<&str> {
+        if let Owner::Cluster(id) = self.owner(dn) { Some(id) } else { None }
+    }
+
+    pub fn objects_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Mo> {
+        self.tree.iter().filter(move |mo| self.cluster_of(&mo.dn) == Some(id))
+    }
+
+    pub fn clusters(&self) -> BTreeSet<&str> {
+        self.owners.keys().filter_map(|dn| self.cluster_of(dn)).collect()
+    }
+
+    /// A cluster without one has been removed.
+    pub fn domain(&self, id: &str) -> Option<&Mo> {
+        ["Kubernetes", "OpenShift"].iter().find_map(|kind| self.tree.get(&Dn::new(format!("uni/vmmp-{kind}/dom-{id}"))))
+    }
+
+    /// The tenants that hold the cluster's application profile or tag.
+    pub fn tenants_of<'a>(&'a self, id: &'a str) -> BTreeSet<&'a str> {
+        let anchors = self.objects_of(id).filter(|mo| mo.class == "fvAEPg" || TenantTag::owner_of(mo).is_some());
+        anchors.filter_map(|mo| mo.dn.tenant_name()).collect()
+    }
+
+    /// Dedicated only if nothing on the fabric says otherwise.
+    pub fn mode(&self, tenant: &str) -> Mode {
+        let dn = Dn::tenant(tenant);
+        // acc-provision leaves a copy of its input.
+        let injected = Dn::new(format!("comp/prov-Kubernetes/ctrlr-[{tenant}]-{tenant}/injcont/info"));
+        let inputs =
+            self.tree.below(&injected).filter_map(|mo| crate::sources::parse_yaml(mo.get("accProvisionInput")).ok());
+        let was_named =
+            inputs.flatten().any(|input: serde_json::Value| input["aci_config"]["tenant"]["name"] == tenant);
+        let holds_namesake = self.tree.below(&dn).any(|mo| self.cluster_of(&mo.dn) == Some(tenant));
+        match TenantTag::on(&self.tree, &dn, tenant) {
+            Some(tag) if tag.created != Some(false) => tag.mode,
+            None if holds_namesake && !was_named && self.tree.get(&dn).is_some_and(is_marked) => Mode::Dedicated,
+            _ => Mode::PreExisting,
+        }
+    }
+
+    /// How the owner is put to people.
+    pub fn describe(&self, dn: &Dn) -> String {
+        match self.owner(dn) {
+            Owner::Cluster(id) if self.domain(id).is_some() => format!("cluster {id}"),
+            Owner::Cluster(id) => format!("leftover of {id}"),
+            Owner::Unclaimed => "leftover".into(),
+            Owner::Shared => "shared".into(),
+            Owner::Foreign | Owner::Implicit => "foreign".into(),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Snapshots of what unprovisioning deletes, and `apic restore`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::identity::unused_password;
+use super::names::vmm_domain;
+use crate::engine::{Job, Live, Operation, Outline, Plan, Result, Step, Tone, Venue};
+use crate::misuse;
+use crate::sources::apic::{ApicObject, Edit, Mo, Tree};
+use crate::sources::{BadInput, Object, read_text};
+
+const FORMAT: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    format: u32,
+    apic: String,
+    cluster: String,
+    objects: Vec<Mo>,
+    /// What was left out, as `DN: attribute`.
+    pub secrets: BTreeSet<String>,
+}
+
+fn folder(live: &Live) -> PathBuf {
+    live.engine().folders.state.join("apic")
+}
+
+impl Snapshot {
+    /// Names sort by time.
+    pub fn new_path(live: &Live, id: &str) -> PathBuf {
+        let id: String = id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+        folder(live).join(format!("{}-{id}.json", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")))
+    }
+
+    /// A resumed run adds to the snapshot that it began.
+    pub fn of<'a>(live: &Live, id: &str, path: &Path, doomed: impl Iterator<Item = &'a Mo>) -> Result<Self> {
+        let Self { objects, mut secrets, .. } = if path.exists() { Self::read(path)? } else { Self::default() };
+        let mut all: Tree = objects.into_iter().collect();
+        for mo in doomed.filter(|mo| !mo.is_implicit()) {
+            let password = (mo.class == "aaaUser").then_some("pwd");
+            secrets.extend(mo.secrets().chain(password).map(|secret| format!("{}: {secret}", mo.dn)));
+            all.insert(mo.configuration());
+        }
+        let (apic, objects) = (live.address().to_string(), all.iter().cloned().collect());
+        Ok(Self { format: FORMAT, apic, cluster: id.into(), objects, secrets })
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let unreadable = |error| BadInput::new(path.display(), format!("not an APIC snapshot: {error}"));
+        let snapshot: Self = serde_json::from_str(&read_text(path)?).map_err(unreadable)?;
+        if snapshot.format != FORMAT {
+            misuse!("{}: its format {} needs a newer tenure", path.display(), snapshot.format);
+        }
+        Ok(snapshot)
+    }
+
+    pub fn to_text(&self) -> String {
+        format!("{:#}\n", serde_json::json!(self))
+    }
+}
+
+/// Put back what an unprovisioning deleted
+#[derive(clap::Args)]
+pub struct Restore {
+    /// By default, the newest one taken of this APIC
+    #[arg(value_name = "SNAPSHOT")]
+    snapshot: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restoration {
+    cluster: String,
+    snapshot: PathBuf,
+}
+
+impl Operation for Restore {
+    const NAME: &'static str = "apic restore";
+    const EXAMPLE: &'static str = "tenure apic restore --apic https://apic.example.com --dry-run";
+    const TABLES: &'static [&'static str] = &["apic"];
+    const VENUE: Venue = Venue::Apic;
+    type Job = Restoration;
+
+    fn begin(self, live: &Live) -> Result<Restoration> {
+        let newest = || {
+            let files = std::fs::read_dir(folder(live)).ok()?.flatten().map(|file| file.path());
+            files.sorted().rev().find(|path| Snapshot::read(path).is_ok_and(|it| it.apic == live.address()))
+        };
+        let Some(path) = self.snapshot.or_else(newest) else {
+            misuse!("{} holds no snapshot of {}; name one", folder(live).display(), live.address())
+        };
+        let snapshot = std::path::absolute(&path).map_err(|error| BadInput::new(path.display(), error))?;
+        Ok(Restoration { cluster: Snapshot::read(&path)?.cluster, snapshot })
+    }
+}
+
+impl Job for Restoration {
+    fn outline(&self) -> Outline {
+        let title = format!("Restore cluster {} from {}", self.cluster, self.snapshot.display());
+        let target = ApicObject::at(&vmm_domain(&self.cluster)).reference();
+        Outline { name: self.cluster.clone(), ..Outline::single(title, target) }
+    }
+
+    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+        let (Snapshot { apic, objects, secrets, .. }, tree) = (Snapshot::read(&self.snapshot)?, live.fabric()?);
+        let mut plan = Plan { grave: apic != live.address(), ..Plan::default() };
+        plan.note(Tone::Bad, "The snapshot was taken at another address", Some(&apic).filter(|_| plan.grave));
+        let is_there = |mo: &Mo| tree.get(&mo.dn).is_some_and(|it| !it.is_implicit());
+        let (present, missing): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_there);
+        let changed = present.iter().filter(|mo| tree.get(&mo.dn).is_some_and(|it| !it.fulfils(mo)));
+        plan.objections
+            .extend(changed.map(|mo| format!("{} has been made anew, and differs from the snapshot", mo.dn)));
+        plan.note(Tone::Warn, "Secrets that are not restored; a user gets a random password", &secrets);
+        let with_password = |mo: Mo| if mo.class == "aaaUser" { mo.with("pwd", &unused_password()) } else { mo };
+        // What is injected can be posted only once its VMM domain is there.
+        let missing = missing.into_iter().sorted_by_key(|mo| mo.dn.as_str().starts_with("comp/")).map(with_password);
+        plan.steps.extend(Edit::posts(&tree, missing.collect()).into_iter().map(Step::Apic));
+        Ok(plan)
+    }
+}

@@ -1,0 +1,173 @@
+//! The rules of a shared fabric. The guards check a plan's deletions afresh, whatever planned them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::clusters::{Cni, ENDPOINT_GROUP, KINDS, endpoint_group};
+use super::names::{BUILT_IN, LONGEST_PORT_GROUP, overlong_port_group};
+use super::removal::topmost;
+use super::{Owner, Ownership};
+use crate::areas::tenancy::Namespace;
+use crate::engine::{Error, Live, Plan, Reading, Result, Rule, Severity, Survey, Venue, World};
+use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
+use crate::sources::{Lean, Scope, Source};
+use crate::text::{count, some_of};
+
+pub const FOREIGN_OBJECT: &str = "apic-foreign-object";
+
+pub fn ownership(live: &Live) -> Result<Arc<Ownership>> {
+    live.once("ownership".into(), || Ok(Ownership::of(live.fabric()?)))
+}
+
+pub fn all() -> Vec<Rule> {
+    vec![
+        Rule {
+            id: FOREIGN_OBJECT,
+            summary: "unprovisioning takes nothing that the cluster does not own",
+            explanation: "Deleting an ACI tenant deletes all that is in it, and people add their own profiles, VRFs and contracts to a cluster's tenant.",
+            remedy: "Leave out --skip-app-profile-check: the cluster's objects go, and the tenant stays.",
+            waivable: true,
+            venue: Venue::Apic,
+            guard: Some(foreign),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-protected",
+            summary: "no built-in tenant and no object of another cluster is deleted",
+            explanation: "Other clusters and the fabric itself depend on them.",
+            remedy: "Unprovision each cluster on its own.",
+            venue: Venue::Apic,
+            guard: Some(protected),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-cluster-live",
+            summary: "no cluster is unprovisioned while it runs or its EPGs are in use",
+            explanation: "Its nodes and pods would lose their network at once. Signs of life are endpoints in its EPGs, a connected cluster with its system id, and namespaces that name its EPGs.",
+            remedy: "Shut the cluster down and let its endpoints age out. Leave a dead cluster's context out with --context, or all of them with KUBECONFIG=/nonexistent.",
+            venue: Venue::Apic,
+            guard: Some(alive),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-epg-missing",
+            summary: "the EPG that a namespace names exists",
+            explanation: "Pods in a namespace whose EPG is missing get no network.",
+            remedy: "Create the EPG, or correct the namespace's opflex.cisco.com/endpoint-group annotation.",
+            survey: Some(Reading { kinds: KINDS, answer: missing_epgs }),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-leftover",
+            severity: Severity::Warning,
+            summary: "nothing is left of a removed cluster",
+            explanation: "Leftovers hold names, VLANs and subnets, and a leftover user is a fabric admin.",
+            remedy: "Run `tenure apic unprovision SYSTEM_ID`. What is tied to no cluster must be removed in the APIC.",
+            survey: Some(Reading { kinds: &[Fabric::KIND], answer: leftovers }),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-name-too-long",
+            summary: "an EPG in a VMware domain has a port-group name of at most 80 characters",
+            explanation: "vCenter refuses a longer one. The name joins those of the tenant, the profile and the EPG.",
+            remedy: "Set a custom EPG name on the EPG's attachment to the VMware domain.",
+            survey: Some(Reading { kinds: &[Fabric::KIND], answer: overlong }),
+            ..Rule::default()
+        },
+    ]
+}
+
+fn foreign(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let fabric = ownership(live)?;
+    let is_foreign = |mo: &&Mo| {
+        !matches!(fabric.owner(&mo.dn), Owner::Cluster(_) | Owner::Implicit)
+            && (mo.class != "fvTenant" || Some(mo.name()) != plan.removes.as_deref())
+    };
+    let lost = plan.lost_in_apic().filter(is_foreign).collect_vec();
+    let describe = |mo: &Mo| match lost.iter().filter(|it| it.dn.is_within(&mo.dn)).count() - 1 {
+        0 => format!("{} is not the cluster's", mo.dn),
+        inside => format!("{} is not the cluster's, nor {} in it", mo.dn, count(inside, "object")),
+    };
+    Ok(topmost(lost.iter().copied()).map(describe).collect())
+}
+
+fn protected(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let fabric = ownership(live)?;
+    let is_protected = |mo: &&Mo| match fabric.cluster_of(&mo.dn) {
+        Some(id) => Some(id) != plan.removes.as_deref(),
+        None => mo.class == "fvTenant" && BUILT_IN.contains(&mo.name()),
+    };
+    Ok(topmost(plan.lost_in_apic().filter(is_protected))
+        .map(|mo| format!("{} must stay: {}", mo.dn, fabric.describe(&mo.dn)))
+        .collect())
+}
+
+fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let Some(id) = plan.removes.as_deref().filter(|_| plan.changes_anything()) else { return Ok(Vec::new()) };
+    let fabric = ownership(live)?;
+    // EPGs that stay count too: their cluster would lose its user and its link to the AEP.
+    let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).filter(|mo| mo.class == "fvAEPg");
+    let epgs: HashSet<&Dn> = epgs.map(|mo| &mo.dn).collect();
+    let endpoints = fabric.tree.of_class("fvCEp").map(|mo| mo.dn.parent()).filter(|epg| epgs.contains(epg));
+    let mut signs =
+        endpoints.dedup_with_count().map(|(n, epg)| format!("{epg} has {}", count(n, "endpoint"))).collect_vec();
+    for name in live.engine().sources.clusters().map(|cluster| &cluster.name) {
+        let look = || {
+            let cluster = Live::new(live.engine(), name)?;
+            Result::<_>::Ok((Cni::in_cluster(&cluster)?, cluster.list::<Namespace>(&Scope::default())?))
+        };
+        let (cni, namespaces) = look().map_err(|error| Error::Failed(format!("context {name}: {error}")))?;
+        signs.extend(cni.filter(|cni| cni.is(id)).map(|_| format!("context {name} is this cluster, and it answers")));
+        let is_inside = |it: &&Arc<Namespace>| {
+            endpoint_group(&it.metadata).is_some_and(|epg| epg.is_ok_and(|epg| epgs.contains(&epg)))
+        };
+        let users = namespaces.iter().filter(is_inside).map(|it| &it.metadata.name).collect_vec();
+        signs.extend(users.first().map(|_| format!("in context {name}, its EPGs are used by {}", some_of(&users))));
+    }
+    Ok(signs)
+}
+
+fn missing_epgs(world: &World, source: &Source, survey: &mut Survey) {
+    let fabric = world.sources.iter().find_map(Fabric::of);
+    let runs_aci = Cni::in_source(source).is_some();
+    for namespace in source.all::<Namespace>() {
+        match (endpoint_group(&namespace.metadata), fabric) {
+            (Some(Err(text)), _) => survey.report(namespace, format!("its {ENDPOINT_GROUP} names no EPG: {text}")),
+            (Some(Ok(epg)), Some(fabric)) if !fabric.has(&epg) => {
+                survey.report(namespace, format!("{epg} does not exist"))
+            }
+            (Some(Ok(_)), None) if runs_aci => {
+                survey.doubt(namespace, Fabric::KIND, "no APIC has been read; give --apic")
+            }
+            _ => {}
+        }
+    }
+}
+
+fn leftovers(_: &World, source: &Source, survey: &mut Survey) {
+    let Some(fabric) = Ownership::in_source(source) else { return };
+    let is_left = |mo: &&Mo| match fabric.owner(&mo.dn) {
+        Owner::Cluster(id) => fabric.domain(id).is_none(),
+        owner => *owner == Owner::Unclaimed,
+    };
+    for mo in topmost(fabric.tree.iter().filter(is_left)) {
+        let message = fabric.cluster_of(&mo.dn).map(|id| format!("left by cluster {id}, whose VMM domain is gone"));
+        survey.report(&ApicObject::at(&mo.dn), message.unwrap_or("marked as a cluster's, but tied to none".into()));
+    }
+}
+
+fn overlong(_: &World, source: &Source, survey: &mut Survey) {
+    let attachments = Fabric::of(source).into_iter().flat_map(|tree| tree.of_class("fvRsDomAtt"));
+    let in_vmware =
+        attachments.filter(|it| it.get("tDn").starts_with("uni/vmmp-VMware/") && it.get("customEpgName").is_empty());
+    for epg in in_vmware.map(|it| it.dn.parent()).dedup() {
+        if let Some(name) = overlong_port_group(&epg) {
+            survey.report(
+                &ApicObject::at(&epg),
+                format!("its port group has {} characters of {LONGEST_PORT_GROUP}", name.len()),
+            );
+        }
+    }
+}

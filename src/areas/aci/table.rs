@@ -1,0 +1,166 @@
+//! The APIC view, and the fabric's part of a tenant's page.
+
+use itertools::Itertools;
+
+use super::clusters::{Cni, KINDS, endpoint_group};
+use super::names::{BUILT_IN, Mode};
+use super::{Owner, Ownership};
+use crate::areas::tenancy::Namespace;
+use crate::cells;
+use crate::engine::{Cell, Claim, Estate, Holding, Link, Query, Result, Row, Table, Term, Tone, World};
+use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
+use crate::sources::{Key, Lean, Object, Source};
+
+const OWNER_COLUMN: usize = 2;
+
+pub static TABLE: Table = Table {
+    name: "apic",
+    aliases: &["aci", "epgs"],
+    title: "APIC",
+    about: "ACI tenants as trees, with the cluster that owns each object",
+    key: Some('7'),
+    columns: &["OBJECT", "KIND", "OWNER", "DETAIL"],
+    spare: &["DETAIL"],
+    terms: &[
+        Term { name: "tenant", help: "Only this ACI tenant" },
+        Term { name: "cluster", help: "Only what this system id owns" },
+        Link::SOURCE,
+    ],
+    shows: &[ApicObject::KIND],
+    reads: |_| KINDS.to_vec(),
+    rows,
+    empty: "No APIC is connected, or nothing matches. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.",
+};
+
+fn noun(class: &str) -> Option<&'static str> {
+    Some(match class {
+        "fvAp" => "profile",
+        "fvAEPg" => "EPG",
+        "fvBD" => "bridge domain",
+        "vzBrCP" => "contract",
+        "vzFilter" => "filter",
+        "fvCtx" => "VRF",
+        "l3extOut" => "L3Out",
+        _ => return None,
+    })
+}
+
+fn owner_cell(fabric: &Ownership, dn: &Dn) -> Cell {
+    let text = fabric.describe(dn);
+    let tone = match fabric.owner(dn) {
+        _ if text.starts_with("leftover") => Tone::Warn,
+        Owner::Cluster(_) => Tone::Plain,
+        _ => Tone::Muted,
+    };
+    Cell::from(text).toned(tone)
+}
+
+/// The cluster that owns a row of this table.
+pub fn cluster_in(row: &Row) -> Option<String> {
+    let owner =
+        row.cells.get(OWNER_COLUMN).filter(|_| ApicObject::KIND.describes(&row.object))?.text(Default::default());
+    owner.strip_prefix("cluster ").or(owner.strip_prefix("leftover of ")).map(Into::into)
+}
+
+fn detail(fabric: &Ownership, mo: &Mo) -> String {
+    let of = |class: &str, attribute: &str| {
+        fabric.tree.below(&mo.dn).filter(|it| it.class == class).map(|it| it.get(attribute)).join(", ")
+    };
+    match mo.class.as_str() {
+        "fvAEPg" => of("fvRsBd", "tnFvBDName"),
+        "fvBD" => of("fvSubnet", "ip"),
+        "vzFilter" => of("vzEntry", "name"),
+        "l3extOut" => of("l3extInstP", "name"),
+        _ => String::new(),
+    }
+}
+
+fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for (source, fabric) in query.sources(world).filter_map(|it| Some((it, Ownership::in_source(it)?))) {
+        let surveys = world.surveys(source, KINDS);
+        let row = |dn: &Dn, depth| Row { depth, ..Row::of(source, &ApicObject::at(dn)).judged(&surveys) };
+        for domain in
+            fabric.clusters().into_iter().filter(|id| query.admits("cluster", id)).filter_map(|id| fabric.domain(id))
+        {
+            let homes = fabric.tenants_of(domain.name());
+            let contexts =
+                world.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(domain.name())));
+            let connected = contexts.map(|it| format!(", connected as {}", it.name)).join("");
+            if query.term("tenant").is_none_or(|tenant| homes.contains(tenant)) {
+                let detail = format!("in tenant {}{connected}", homes.iter().join(", "));
+                rows.push(row(&domain.dn, 0).cells(cells![
+                    domain.name(),
+                    "cluster",
+                    owner_cell(&fabric, &domain.dn),
+                    detail
+                ]));
+            }
+        }
+        for tenant in fabric.tree.of_class("fvTenant").filter(|it| query.admits("tenant", it.name())) {
+            let inside = fabric.tree.below(&tenant.dn).filter_map(|mo| Some((mo, noun(&mo.class)?)));
+            let inside =
+                inside.filter(|(mo, _)| query.admits("cluster", fabric.cluster_of(&mo.dn).unwrap_or_default()));
+            // A name may be the start of its sibling's, and plain order would then put that one among its children.
+            let inside = inside
+                .sorted_by_cached_key(|(mo, _)| (!mo.dn.as_str().contains("/ap-"), mo.dn.as_str().replace('/', " ")))
+                .collect_vec();
+            if inside.is_empty() && query.term("cluster").is_some() {
+                continue;
+            }
+            let clusters = inside.iter().filter_map(|(mo, _)| fabric.cluster_of(&mo.dn)).unique().sorted().join(", ");
+            let (owner, mode) = match fabric.mode(tenant.name()) {
+                Mode::Dedicated => (format!("cluster {}", tenant.name()), "dedicated".into()),
+                Mode::PreExisting if clusters.is_empty() => ("foreign".into(), "pre-existing".into()),
+                Mode::PreExisting => ("shared".into(), format!("pre-existing, holds {clusters}")),
+            };
+            rows.push(row(&tenant.dn, 0).cells(cells![tenant.name(), "tenant", owner, mode]));
+            for (mo, noun) in inside {
+                let cells = cells![mo.name(), noun, owner_cell(&fabric, &mo.dn), detail(&fabric, mo)];
+                rows.push(row(&mo.dn, if mo.class == "fvAEPg" { 2 } else { 1 }).cells(cells));
+            }
+        }
+    }
+    Ok(rows)
+}
+
+pub fn claims(_: &World, source: &Source) -> Vec<Claim> {
+    let tenants = Fabric::of(source).into_iter().flat_map(|tree| tree.of_class("fvTenant"));
+    let claim = |tenant: &Mo| Claim {
+        tenant: tenant.name().into(),
+        origin: "ACI",
+        object: Some(ApicObject::at(&tenant.dn).reference()),
+        namespaces: Vec::new(),
+        members: Vec::new(),
+    };
+    tenants.filter(|tenant| !BUILT_IN.contains(&tenant.name())).map(claim).collect()
+}
+
+/// In an APIC, the EPGs of the ACI tenant of that name. In a cluster, those that the tenant's namespaces name.
+pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
+    let holding = |source: &Source, epg: &Dn, state, detail| Holding {
+        row: Row::of(source, &ApicObject::at(epg)),
+        noun: "EPG",
+        state,
+        detail,
+    };
+    if let Some(fabric) = Ownership::in_source(source) {
+        let aliases = world.settings().tenancy.aliases.iter().filter(|(_, tenant)| **tenant == estate.tenant);
+        let names = aliases.map(|(alias, _)| alias).chain([&estate.tenant]);
+        let epgs = names.flat_map(|name| fabric.tree.below(&Dn::tenant(name))).filter(|mo| mo.class == "fvAEPg");
+        return epgs.map(|epg| holding(source, &epg.dn, owner_cell(&fabric, &epg.dn), detail(&fabric, epg))).collect();
+    }
+    let apic = world.sources.iter().find_map(|it| Some((it, Fabric::of(it)?)));
+    let namespaces = estate.namespaces.iter().filter_map(|name| source.get::<Namespace>(&Key::global(name)));
+    let named =
+        namespaces.filter_map(|it| Some((endpoint_group(&it.metadata)?.ok()?, &it.metadata.name))).into_group_map();
+    let of_namespaces = |(epg, users): (Dn, Vec<_>)| {
+        let state = match apic {
+            Some((_, tree)) if tree.has(&epg) => Cell::status(Tone::Good, "exists"),
+            Some(_) => Cell::status(Tone::Bad, "missing"),
+            None => Cell::unknown(),
+        };
+        holding(apic.map_or(source, |(apic, _)| apic), &epg, state, format!("of {}", crate::text::some_of(users)))
+    };
+    named.into_iter().sorted().map(of_namespaces).collect()
+}

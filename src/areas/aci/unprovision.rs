@@ -1,0 +1,128 @@
+//! `apic unprovision`: planned from what the fabric holds, whatever the input file says.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::names::{Mode, vmm_domain};
+use super::restore::Snapshot;
+use super::rules::{FOREIGN_OBJECT, ownership};
+use super::{Input, Ownership, Removal};
+use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Step, Tone, Venue, World};
+use crate::sources::apic::{ApicObject, Dn, Edit};
+use crate::sources::{Object, Source};
+use crate::text::some_of;
+use crate::{misuse, refuse};
+
+/// Remove exactly one cluster's objects from the APIC, after a snapshot
+#[derive(clap::Args)]
+pub struct Unprovision {
+    /// The cluster, if no input file is given
+    #[arg(value_name = "SYSTEM_ID", required_unless_present = "file", conflicts_with = "file")]
+    cluster: Option<String>,
+    /// acc-provision's input file
+    #[arg(short, long, value_name = "INPUT")]
+    file: Option<PathBuf>,
+    /// Break glass: delete a dedicated tenant with what people have put in it
+    #[arg(long)]
+    skip_app_profile_check: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unprovisioning {
+    id: String,
+    /// The tenant and mode that the input file gives.
+    declared: Option<(String, Mode)>,
+    forced: bool,
+    snapshot: PathBuf,
+}
+
+impl Operation for Unprovision {
+    const NAME: &'static str = "apic unprovision";
+    const EXAMPLE: &'static str = "tenure apic unprovision -f cluster.yaml --apic-ca apic.pem --dry-run";
+    const TABLES: &'static [&'static str] = &["apic"];
+    const VENUE: Venue = Venue::Apic;
+    type Job = Unprovisioning;
+
+    fn offer(rows: &[&Row]) -> Option<Form> {
+        let [row] = rows else { return None };
+        Some(Form::default().with("cluster", super::table::cluster_in(row)?))
+    }
+
+    fn suggest(field: &str, _: &Form, _: &World, source: &Source) -> Vec<String> {
+        let fabric = Ownership::in_source(source).filter(|_| field == "cluster");
+        fabric.iter().flat_map(|fabric| fabric.clusters()).map(Into::into).collect()
+    }
+
+    fn begin(self, live: &Live) -> Result<Unprovisioning> {
+        let input = self.file.as_deref().map(Input::read).transpose()?;
+        let id = input.as_ref().map(|it| it.id().to_owned()).or(self.cluster).unwrap_or_default();
+        let fabric = ownership(live)?;
+        if input.is_none() && !fabric.clusters().contains(id.as_str()) {
+            misuse!("the fabric has no cluster named {id}; it has: {}", some_of(fabric.clusters()));
+        }
+        Ok(Unprovisioning {
+            declared: input.map(|it| (it.tenant().into(), it.mode())),
+            forced: self.skip_app_profile_check,
+            snapshot: Snapshot::new_path(live, &id),
+            id,
+        })
+    }
+}
+
+impl Job for Unprovisioning {
+    fn outline(&self) -> Outline {
+        let target = ApicObject::at(&vmm_domain(&self.id)).reference();
+        Outline { name: self.id.clone(), ..Outline::single(format!("Unprovision cluster {}", self.id), target) }
+    }
+
+    fn waiver(&self) -> Option<&'static str> {
+        self.forced.then_some(FOREIGN_OBJECT)
+    }
+
+    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+        let (id, fabric) = (&self.id, ownership(live)?);
+        let may_take_tenant = self.declared.as_ref().is_none_or(|(_, mode)| *mode == Mode::Dedicated);
+        let Removal { roots, mut kept } = Removal::of(&fabric, id, may_take_tenant, self.forced);
+        let homes = fabric.tenants_of(id);
+        let shared = homes.iter().filter(|home| *home != id);
+        kept.extend(shared.map(|home| (Dn::tenant(home), "a named tenant is never deleted".into())));
+
+        let mut plan = Plan { removes: Some(id.into()), grave: true, ..Plan::default() };
+        if let Some((declared, _)) =
+            self.declared.as_ref().filter(|(it, _)| !homes.is_empty() && !homes.contains(it.as_str()))
+        {
+            plan.objections.push(format!(
+                "the input says tenant {declared}, but cluster {id} is in {}. If that is the one, run `tenure apic unprovision {id}`",
+                homes.iter().join(", ")
+            ));
+        }
+        let domain = fabric.domain(id).filter(|domain| domain.dn != vmm_domain(id));
+        plan.note(
+            Tone::Warn,
+            "Not a base Kubernetes cluster; only what is provably its own goes",
+            domain.map(|it| &it.dn),
+        );
+        plan.note(Tone::Warn, "Stays", kept.iter().map(|(dn, reason)| format!("{dn}: {reason}")));
+        if roots.is_empty() {
+            return Ok(Plan { grave: false, ..plan });
+        }
+        let snapshot = Snapshot::of(live, id, &self.snapshot, roots.iter().flat_map(|root| fabric.tree.subtree(root)))?;
+        plan.note(Tone::Plain, "The way back", [format!("tenure apic restore {}", self.snapshot.display())]);
+        plan.note(Tone::Warn, "Secrets that the snapshot leaves out", &snapshot.secrets);
+        plan.steps.push(Step::Save(self.snapshot.clone(), snapshot.to_text()));
+        plan.steps.extend(roots.iter().map(|root| Step::Apic(Edit::delete(&fabric.tree, root))));
+
+        let (id, forced) = (id.clone(), self.forced);
+        plan.wait("a fresh read finds nothing more to remove", std::time::Duration::from_secs(10), move |live| {
+            let left = Removal::of(&*ownership(live)?, &id, may_take_tenant, forced).roots;
+            Ok(left.first().map(|_| format!("still there: {}", some_of(&left))))
+        });
+        Ok(plan)
+    }
+
+    fn undo(&self, _: &Live) -> Result<Self> {
+        refuse!("the way back is `tenure apic restore {}`", self.snapshot.display())
+    }
+}

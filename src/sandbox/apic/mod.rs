@@ -1,0 +1,109 @@
+//! An APIC simulator: a real object tree behind the REST protocol, over HTTPS.
+
+mod model;
+mod protocol;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio_rustls::TlsAcceptor;
+
+pub use model::merge;
+
+use crate::sources::apic::{Apic, Credentials, Endpoint, Proof, Tree, Trust, fingerprint};
+
+const LARGEST_BODY: usize = 1 << 20;
+
+pub struct State {
+    pub tree: Tree,
+    pub faults: Faults,
+    /// The method and path of every request, latest last. It holds a bounded number.
+    pub requests: Vec<String>,
+    /// Each valid token, and when it was issued. Clearing this expires them all.
+    pub tokens: HashMap<String, Instant>,
+    pub token_seconds: u64,
+    password: String,
+}
+
+#[derive(Default)]
+pub struct Faults {
+    /// This many requests are answered with a page of HTML.
+    pub throttled: usize,
+    /// Writes are refused once this many more have been made.
+    pub writes_left: Option<usize>,
+    /// A reply with more objects than this is refused.
+    pub largest_reply: Option<usize>,
+    /// Lists leave out their first object, yet count it.
+    pub loses_objects: bool,
+}
+
+#[derive(Clone)]
+pub struct Simulator {
+    pub state: Arc<Mutex<State>>,
+    pub address: SocketAddr,
+    /// In PEM.
+    pub certificate: String,
+    pub fingerprint: String,
+}
+
+impl Simulator {
+    /// Serves user `admin` until the runtime ends.
+    pub fn start(address: SocketAddr, password: &str, runtime: &Handle) -> Result<Self, Box<dyn std::error::Error>> {
+        let _context = runtime.enter();
+        let listener = std::net::TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
+        let identity = rcgen::generate_simple_self_signed(["localhost".into(), address.ip().to_string()])?;
+        let tls = rustls::ServerConfig::builder_with_provider(crate::sources::tls_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.serialize_der().try_into()?)?;
+        let state = Arc::new(Mutex::new(State {
+            tree: model::small_fabric(),
+            faults: Faults::default(),
+            requests: Vec::new(),
+            tokens: HashMap::new(),
+            token_seconds: 600,
+            password: password.into(),
+        }));
+        runtime.spawn(serve(listener, Arc::new(tls).into(), state.clone()));
+        Ok(Self { state, address, certificate: identity.cert.pem(), fingerprint: fingerprint(identity.cert.der()) })
+    }
+
+    pub fn client(&self, runtime: &Handle) -> Result<Apic, crate::sources::BadInput> {
+        let proof = Proof::Password(self.state.lock().password.clone());
+        let credentials = Credentials { user: "admin".into(), domain: None, proof };
+        let trust = Trust::new(None, std::slice::from_ref(&self.fingerprint))?;
+        Apic::new(Endpoint { hosts: vec![self.address.to_string()], trust, credentials }, runtime)
+    }
+}
+
+async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<State>>) {
+    while let Ok((stream, _)) = listener.accept().await {
+        let (tls, state) = (tls.clone(), state.clone());
+        tokio::spawn(async move {
+            stream.set_nodelay(true).ok()?;
+            let stream = TokioIo::new(tls.accept(stream).await.ok()?);
+            let service = hyper::service::service_fn(|request: http::Request<hyper::body::Incoming>| async {
+                let (head, body) = request.into_parts();
+                let (status, text) = match Limited::new(body, LARGEST_BODY).collect().await {
+                    Ok(body) => state.lock().answer(&head, &body.to_bytes()),
+                    Err(_) => (http::StatusCode::PAYLOAD_TOO_LARGE, String::new()),
+                };
+                let mut response = http::Response::new(Full::new(Bytes::from(text)));
+                *response.status_mut() = status;
+                Ok::<_, Infallible>(response)
+            });
+            hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Changing the fabric. One edit is one transaction there, and is confirmed by reading back.
+
+use itertools::Itertools;
+use reqwest::Method;
+
+use super::{Apic, Dn, Mo, Tree};
+use crate::sources::{ApiError, WriteKey};
+
+pub enum Edit {
+    /// Creates or merges the objects, which all lie within the root. `before` has those that exist.
+    Post { root: Dn, objects: Tree, before: Tree },
+    /// Removes the root and all inside it.
+    Delete { root: Dn, lost: Tree },
+}
+
+impl Edit {
+    pub fn delete(fabric: &Tree, root: &Dn) -> Self {
+        Self::Delete { root: root.clone(), lost: fabric.subtree(root).cloned().collect() }
+    }
+
+    /// The posts that add `objects`, in their order. Parents come before children.
+    pub fn posts(fabric: &Tree, objects: Vec<Mo>) -> Vec<Self> {
+        let mut posts: Vec<(Dn, Tree)> = Vec::new();
+        for mo in objects {
+            let parent = mo.dn.parent();
+            // A whole tenant could pass the APIC's limit on a request. Only its tags must never be apart from it.
+            let is_apart = parent.depth() == 1 && parent.tenant_name().is_some() && !mo.class.starts_with("tag");
+            match posts.iter_mut().rev().find(|(_, objects)| !is_apart && objects.has(&parent)) {
+                Some((_, objects)) => objects.insert(mo),
+                None => posts.push((mo.dn.clone(), [mo].into_iter().collect())),
+            }
+        }
+        let before = |objects: &Tree| objects.iter().filter_map(|mo| fabric.get(&mo.dn)).cloned().collect();
+        posts.into_iter().map(|(root, objects)| Self::Post { root, before: before(&objects), objects }).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Post { root, before, .. } => format!("{} {root}", if before.has(root) { "update" } else { "create" }),
+            Self::Delete { root, .. } => format!("delete {root}"),
+        }
+    }
+
+    /// One line for each object, without secrets.
+    pub fn diff(&self) -> String {
+        let line = |sign: char, root: &Dn, mo: &Mo, keys: &Mo| {
+            let shown = mo.redacted();
+            let keys = keys.attributes.keys().filter(|key| !shown.get(key).is_empty());
+            let mut fields = keys.map(|key| match shown.get(key) {
+                text if text.contains('\n') => format!("{key}=({} lines)", text.lines().count()),
+                text => format!("{key}={text}"),
+            });
+            format!("{sign}{}{} {}\n", "  ".repeat(mo.dn.depth() - root.depth()), mo.class, fields.join(" "))
+        };
+        match self {
+            Self::Post { root, objects, before } => objects
+                .iter()
+                .flat_map(|mo| {
+                    before.get(&mo.dn).map(|old| line('-', root, old, mo)).into_iter().chain([line('+', root, mo, mo)])
+                })
+                .collect(),
+            Self::Delete { root, lost } => {
+                let configured = lost.iter().filter(|mo| !mo.is_implicit());
+                configured.map(|mo| line('-', root, mo, &mo.configuration())).collect()
+            }
+        }
+    }
+}
+
+impl Apic {
+    pub async fn edit(&self, _: &WriteKey, edit: &Edit) -> Result<(), ApiError> {
+        let unconfirmed = |what: String| ApiError::Garbled(format!("the APIC accepted it, but {what}"));
+        match edit {
+            Edit::Delete { root, .. } => {
+                self.request(Method::DELETE, &format!("mo/{root}"), "", "").await?;
+                let remains = self.object(root, "no").await?.has(root);
+                if remains { Err(unconfirmed("it is still there".into())) } else { Ok(()) }
+            }
+            Edit::Post { root, objects, .. } => {
+                let body = objects.get(root).map(|mo| objects.nested(mo, usize::MAX)).unwrap_or_default();
+                self.request(Method::POST, &format!("mo/{root}"), "", &body.to_string()).await?;
+                let is_deep = objects.iter().any(|mo| mo.dn.depth() > root.depth() + 1);
+                let now = self.object(root, if is_deep { "full" } else { "children" }).await?;
+                match objects.iter().find(|wanted| !now.get(&wanted.dn).is_some_and(|mo| mo.fulfils(wanted))) {
+                    Some(wanted) => Err(unconfirmed(format!("{} does not read back as it was sent", wanted.dn))),
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+}

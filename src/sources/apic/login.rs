@@ -1,0 +1,69 @@
+//! Who the APIC is asked as. Secrets come from the environment or an input file, never from flags.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rsa::RsaPrivateKey;
+use rsa::pkcs1::DecodeRsaPrivateKey;
+use rsa::pkcs1v15::SigningKey;
+use rsa::pkcs8::DecodePrivateKey;
+use rsa::signature::{RandomizedSigner, SignatureEncoding};
+
+use crate::sources::{BadInput, read_text};
+
+pub struct Credentials {
+    pub user: String,
+    pub domain: Option<String>,
+    pub proof: Proof,
+}
+
+pub enum Proof {
+    Password(String),
+    /// Every request is signed, and there is no session.
+    Signature {
+        key: Box<SigningKey<rsa::sha2::Sha256>>,
+        certificate: String,
+    },
+}
+
+/// Reads PKCS#8 or PKCS#1 PEM.
+pub fn private_key(pem: &str) -> Option<RsaPrivateKey> {
+    RsaPrivateKey::from_pkcs8_pem(pem.trim()).ok().or_else(|| RsaPrivateKey::from_pkcs1_pem(pem.trim()).ok())
+}
+
+impl Credentials {
+    /// The environment wins over what an input file gives.
+    pub fn from_environment(user: Option<&str>, password: Option<&str>) -> Result<Self, BadInput> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let user = variable("ACI_USERNAME").or(user.map(Into::into));
+        let user =
+            user.ok_or_else(|| BadInput::new("ACI_USERNAME", "not set, so there is no APIC user to log in as"))?;
+        let proof = match (variable("ACI_PRIVATE_KEY"), variable("ACI_PASSWORD").or(password.map(Into::into))) {
+            (Some(key), _) => {
+                let pem = if key.contains("-----BEGIN") { key } else { read_text(Path::new(&key))? };
+                let key = private_key(&pem).ok_or_else(|| BadInput::new("ACI_PRIVATE_KEY", "not an RSA key in PEM"))?;
+                let certificate = variable("ACI_CERTIFICATE_NAME").unwrap_or_else(|| format!("{user}.crt"));
+                Proof::Signature { key: SigningKey::new(key).into(), certificate }
+            }
+            (None, Some(password)) => Proof::Password(password),
+            (None, None) => return Err(BadInput::new("ACI_PASSWORD", "not set, and neither is ACI_PRIVATE_KEY")),
+        };
+        Ok(Self { user, domain: variable("ACI_LOGIN_DOMAIN"), proof })
+    }
+
+    pub(super) fn login_name(&self) -> String {
+        self.domain.as_ref().map_or(self.user.clone(), |domain| format!("apic#{domain}\\{}", self.user))
+    }
+
+    /// The cookies that prove a request, whose method, decoded path with query, and body are given joined.
+    pub(super) fn signature_cookies(&self, request: &str) -> Option<String> {
+        let Proof::Signature { key, certificate } = &self.proof else { return None };
+        let signature = key.sign_with_rng(&mut rsa::rand_core::OsRng, request.as_bytes());
+        Some(format!(
+            "APIC-Request-Signature={}; APIC-Certificate-Algorithm=v1.0; APIC-Certificate-Fingerprint=fingerprint; \
+             APIC-Certificate-DN=uni/userext/user-{}/usercert-{certificate}",
+            BASE64_STANDARD.encode(signature.to_bytes()),
+            self.user
+        ))
+    }
+}

@@ -1,0 +1,43 @@
+//! Cisco APIC: its tree of managed objects, and a client that reads all of it or nothing.
+
+mod client;
+mod dn;
+mod edit;
+pub(super) mod feed;
+mod login;
+mod read;
+mod tls;
+mod tree;
+
+use std::sync::Arc;
+
+pub use client::{Apic, Endpoint};
+pub use dn::Dn;
+pub use edit::Edit;
+pub use login::{Credentials, Proof, private_key};
+pub use tls::{Trust, fingerprint};
+pub use tree::{Mo, Tree};
+
+use super::{Key, Meta, Source};
+use crate::{kind, shapes};
+
+shapes! {
+    /// All that was read of one APIC. It is the only object of that source.
+    struct Fabric { metadata: Meta, #[serde(skip)] tree: Arc<Tree> }
+    /// Stands for one managed object in rows and findings. Its name is the DN.
+    struct ApicObject { metadata: Meta }
+}
+kind!(Fabric, "apic.tenure.dev", "fabrics", global);
+kind!(ApicObject, "apic.tenure.dev", "apicobjects", global);
+
+impl Fabric {
+    pub fn of(source: &Source) -> Option<&Arc<Tree>> {
+        source.get::<Self>(&Key::default()).map(|fabric| &fabric.tree)
+    }
+}
+
+impl ApicObject {
+    pub fn at(dn: &Dn) -> Self {
+        Self { metadata: Meta { name: dn.as_str().into(), ..Meta::default() } }
+    }
+}

@@ -1,0 +1,113 @@
+//! Reading the fabric: in ordered pages, checked against the APIC's own count.
+
+use std::collections::HashSet;
+
+use futures::future::{BoxFuture, FutureExt};
+use itertools::Itertools;
+use reqwest::Method;
+
+use super::{Apic, Dn, Mo, Tree};
+use crate::sources::ApiError;
+
+const PAGE: usize = 1000;
+/// How often a list is started afresh because it changed between pages.
+const ATTEMPTS: usize = 3;
+/// These classes, with everything inside them, hold all that a cluster can own or touch.
+const ROOTS: [&str; 10] = [
+    "firmwareCtrlrRunning",
+    "fvTenant",
+    "vmmDomP",
+    "physDomP",
+    "fvnsVlanInstP",
+    "fvnsMcastAddrInstP",
+    "infraAttEntityP",
+    "infraSetPol",
+    "aaaUser",
+    "vmmInjectedClusterInfo",
+];
+
+fn says(error: &ApiError, text: &str) -> bool {
+    matches!(error, ApiError::Status { code: 400, message } if message.to_lowercase().contains(text))
+}
+
+impl Apic {
+    /// All of the configuration that matters here, or an error.
+    pub async fn fabric(&self) -> Result<Tree, ApiError> {
+        let mut objects = Vec::new();
+        for class in ROOTS {
+            match self.whole(format!("class/{class}"), String::new(), class.into()).await {
+                // The class came with APIC 5.0.
+                Err(error) if class == "vmmInjectedClusterInfo" && says(&error, "class") => {}
+                listed => objects.extend(listed?),
+            }
+        }
+        let tree: Tree = objects.into_iter().collect();
+        // The APIC leaves out silently what an account may not see. Only one that sees everything sees these.
+        match ["common", "infra"].into_iter().find(|tenant| !tree.has(&Dn::tenant(tenant))) {
+            None => Ok(tree),
+            Some(tenant) => Err(ApiError::Status {
+                code: 403,
+                message: format!("{} cannot see tenant {tenant}, and needs the security domain `all`", self.user()),
+            }),
+        }
+    }
+
+    /// One object, down to `depth`: `no`, `children` or `full`. Empty if it does not exist.
+    pub async fn object(&self, dn: &Dn, depth: &str) -> Result<Tree, ApiError> {
+        let reply = self.request(Method::GET, &format!("mo/{dn}"), &format!("rsp-subtree={depth}"), "").await?;
+        Ok(reply.objects.into_iter().collect())
+    }
+
+    /// Objects of one class with their subtrees. What is too big for one reply is read a level at a time.
+    fn whole(&self, path: String, scope: String, class: String) -> BoxFuture<'_, Result<Vec<Mo>, ApiError>> {
+        async move {
+            for size in [PAGE, PAGE / 50] {
+                match self.list(&path, &format!("{scope}rsp-subtree=full&"), &class, size).await {
+                    Err(error) if says(&error, "too big") => {}
+                    listed => return listed,
+                }
+            }
+            let mut objects = self.list(&path, &scope, &class, PAGE).await?;
+            for dn in objects.iter().map(|mo| mo.dn.clone()).collect_vec() {
+                let path = format!("mo/{dn}");
+                let children = self.request(Method::GET, &path, "query-target=children", "").await?;
+                if children.total != children.results {
+                    return Err(incomplete(&path, children.results, children.total));
+                }
+                for class in children.objects.iter().map(|mo| mo.class.to_string()).unique().collect_vec() {
+                    let scope = format!("query-target=children&target-subtree-class={class}&");
+                    objects.extend(self.whole(path.clone(), scope, class).await?);
+                }
+            }
+            Ok(objects)
+        }
+        .boxed()
+    }
+
+    async fn list(&self, path: &str, scope: &str, class: &str, size: usize) -> Result<Vec<Mo>, ApiError> {
+        let mut shortfall = (0, 0);
+        for _ in 0..ATTEMPTS {
+            let (mut objects, mut totals, mut results) = (Vec::new(), HashSet::new(), 0);
+            for page in 0.. {
+                let query = format!("{scope}order-by={class}.dn|asc&page-size={size}&page={page}");
+                let reply = self.request(Method::GET, path, &query, "").await?;
+                totals.insert(reply.total);
+                objects.extend(reply.objects);
+                results += reply.results;
+                shortfall.1 = reply.total;
+                if reply.results == 0 || results >= reply.total {
+                    break;
+                }
+            }
+            shortfall.0 = objects.iter().filter(|mo| mo.class == class).map(|mo| &mo.dn).unique().count();
+            if totals.len() == 1 && shortfall.0 >= shortfall.1 {
+                return Ok(objects);
+            }
+        }
+        Err(incomplete(path, shortfall.0, shortfall.1))
+    }
+}
+
+fn incomplete(path: &str, seen: usize, total: usize) -> ApiError {
+    ApiError::Garbled(format!("the APIC's list of {path} is incomplete or keeps changing: it gave {seen} of {total}"))
+}

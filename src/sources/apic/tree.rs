@@ -1,0 +1,208 @@
+//! Managed objects, held flat by DN, and their nested form on the wire.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Dn;
+use super::dn::rn_of;
+use crate::text::Str;
+
+/// Never shown, compared or stored. acc-provision's copy of its input can hold the APIC's password.
+const SECRET: [&str; 6] = ["pwd", "password", "secret", "authKey", "userKey", "accProvisionInput"];
+/// What the APIC says about an object, and refuses to be told.
+const OPERATIONAL: &str = "childAction lcOwn modTs monPolDn uid extMngdBy status pcTag seg bcastP configIssues configSt \
+    triggerSt txId vrfId pcEnfDirUpdated pcTagAllocSrc isSharedSrvMsiteEPg state stateQual forceResolve rType tCl tType \
+    tRn tContextDn";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mo {
+    pub class: Str,
+    pub dn: Dn,
+    pub attributes: BTreeMap<Str, Str>,
+}
+
+impl Mo {
+    /// Panics unless the class is one whose naming is known and the attributes name it.
+    pub fn under(parent: &Dn, class: &str, attributes: &[(&str, &str)]) -> Self {
+        let attributes = attributes.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let rn = rn_of(class, &attributes).expect("a known class with its naming attributes");
+        Self { class: class.into(), dn: parent.child(&rn), attributes }
+    }
+
+    /// Empty if absent.
+    pub fn get(&self, attribute: &str) -> &str {
+        self.attributes.get(attribute).map_or("", Str::as_str)
+    }
+
+    pub fn name(&self) -> &str {
+        self.get("name")
+    }
+
+    pub fn with(mut self, attribute: &str, value: &str) -> Self {
+        self.attributes.insert(attribute.into(), value.into());
+        self
+    }
+
+    fn names_by_name(&self) -> impl Iterator<Item = (&Str, &Str)> {
+        self.attributes.iter().filter(|(key, _)| key.starts_with("tn") && key.ends_with("Name"))
+    }
+
+    /// Made by the APIC itself, and so nobody's configuration.
+    pub fn is_implicit(&self) -> bool {
+        let is_unconfigurable = self.attributes.contains_key("modTs") && !self.attributes.contains_key("annotation");
+        let is_default_relation = self.names_by_name().next().is_some_and(|(_, target)| target.is_empty());
+        self.get("annotation").is_empty() && (self.get("uid") == "0" || is_unconfigurable || is_default_relation)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        SECRET.into_iter().filter(|secret| !self.get(secret).is_empty())
+    }
+
+    pub fn redacted(&self) -> Self {
+        self.secrets().fold(self.clone(), |shown, secret| shown.with(secret, "<redacted>"))
+    }
+
+    /// What can be posted to make it again, but for its secrets.
+    pub fn configuration(&self) -> Self {
+        let is_by_name = self.names_by_name().next().is_some();
+        let is_dropped = |key: &str| match key {
+            "scope" => ["fvAEPg", "fvBD", "fvCtx", "l3extInstP"].contains(&self.class.as_str()),
+            "mtu" => self.class == "fvBD",
+            "tDn" => is_by_name,
+            _ => SECRET.contains(&key) || OPERATIONAL.split_whitespace().any(|it| it == key),
+        };
+        let mut kept = self.clone();
+        kept.attributes.retain(|key, _| !is_dropped(key));
+        kept
+    }
+
+    /// Whether it has every attribute of `wanted`. Secrets are never read back, so they do not count.
+    pub fn fulfils(&self, wanted: &Self) -> bool {
+        wanted
+            .attributes
+            .iter()
+            .all(|(key, value)| SECRET.contains(&key.as_str()) || self.get(key).trim() == value.trim())
+    }
+}
+
+/// `{"class": {"attributes": {...}, "children": [...]}}`
+#[derive(Deserialize)]
+pub struct Node(BTreeMap<Str, Body>);
+
+#[derive(Deserialize)]
+struct Body {
+    #[serde(default)]
+    attributes: BTreeMap<Str, Str>,
+    #[serde(default)]
+    children: Vec<Node>,
+}
+
+impl Node {
+    pub fn is_error(&self) -> bool {
+        self.0.contains_key("error")
+    }
+
+    /// The object alone, for replies such as errors and logins that have no DN.
+    pub fn top(self) -> impl Iterator<Item = Mo> {
+        self.0.into_iter().map(|(class, body)| Mo { class, dn: Dn::default(), attributes: body.attributes })
+    }
+
+    /// Adds the object and all inside it to `flat`, parents first.
+    pub fn flatten(self, parent: &Dn, flat: &mut Vec<Mo>) -> Result<(), String> {
+        for (class, Body { mut attributes, children }) in self.0 {
+            let rn = attributes.remove("rn").map(String::from).filter(|rn| !rn.is_empty());
+            let dn = attributes.remove("dn").filter(|dn| !dn.is_empty()).map(Dn::new);
+            let dn = dn.or_else(|| Some(parent.child(&rn.or_else(|| rn_of(&class, &attributes))?)));
+            let dn = dn.ok_or_else(|| format!("an object of class {class} has no name"))?;
+            flat.push(Mo { class, dn: dn.clone(), attributes });
+            children.into_iter().try_for_each(|child| child.flatten(&dn, flat))?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tree(BTreeMap<Dn, Mo>);
+
+impl Tree {
+    /// The objects in a node's JSON, whose parent is given.
+    pub fn flatten(node: &Value, parent: &Dn) -> Result<Vec<Mo>, String> {
+        let mut flat = Vec::new();
+        Node::deserialize(node).map_err(|error| error.to_string())?.flatten(parent, &mut flat)?;
+        Ok(flat)
+    }
+
+    pub fn get(&self, dn: &Dn) -> Option<&Mo> {
+        self.0.get(dn)
+    }
+
+    pub fn has(&self, dn: &Dn) -> bool {
+        self.0.contains_key(dn)
+    }
+
+    /// In order of DN, so each parent comes before its children.
+    pub fn iter(&self) -> impl Iterator<Item = &Mo> {
+        self.0.values()
+    }
+
+    pub fn of_class<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a Mo> {
+        self.iter().filter(move |mo| mo.class == class)
+    }
+
+    pub fn below(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+        // `0` is the character after `/`.
+        self.0.range(Dn::new(format!("{dn}/"))..Dn::new(format!("{dn}0"))).map(|(_, mo)| mo)
+    }
+
+    pub fn subtree(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+        self.get(dn).into_iter().chain(self.below(dn))
+    }
+
+    pub fn children(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+        let depth = dn.depth() + 1;
+        self.below(dn).filter(move |mo| mo.dn.depth() == depth)
+    }
+
+    pub fn insert(&mut self, mo: Mo) {
+        self.0.insert(mo.dn.clone(), mo);
+    }
+
+    pub fn remove(&mut self, dn: &Dn) {
+        let doomed: Vec<_> = self.subtree(dn).map(|mo| mo.dn.clone()).collect();
+        doomed.iter().for_each(|dn| drop(self.0.remove(dn)));
+    }
+
+    /// What a relation points at. One by name looks in its own tenant, then in `common`.
+    pub fn target_of(&self, relation: &Mo) -> Option<&Mo> {
+        let Some((key, name)) = relation.names_by_name().next() else {
+            return self.get(&Dn::new(relation.get("tDn"))).filter(|_| relation.class.contains("Rs"));
+        };
+        // `tnFvBDName` names an `fvBD`.
+        let class = &key["tn".len()..key.len().max(7) - "Name".len()];
+        let class = format!("{}{}", class.get(..1)?.to_lowercase(), class.get(1..)?);
+        let rn = rn_of(&class, &[("name".into(), name.clone())].into())?;
+        [relation.dn.tenant_name()?, "common"].into_iter().find_map(|tenant| self.get(&Dn::tenant(tenant).child(&rn)))
+    }
+
+    /// An object with its descendants, down to `levels`. The APIC wants attributes before children.
+    pub fn nested(&self, mo: &Mo, levels: usize) -> Value {
+        self.node(mo, ("dn", mo.dn.as_str()), levels)
+    }
+
+    fn node(&self, mo: &Mo, (key, name): (&str, &str), levels: usize) -> Value {
+        let mut body = json!({"attributes": mo.attributes});
+        body["attributes"][key] = name.into();
+        if levels > 0 && self.below(&mo.dn).next().is_some() {
+            body["children"] = self.children(&mo.dn).map(|it| self.node(it, ("rn", it.dn.rn()), levels - 1)).collect();
+        }
+        json!({mo.class.as_str(): body})
+    }
+}
+
+impl FromIterator<Mo> for Tree {
+    fn from_iter<I: IntoIterator<Item = Mo>>(objects: I) -> Self {
+        Self(objects.into_iter().map(|mo| (mo.dn.clone(), mo)).collect())
+    }
+}
