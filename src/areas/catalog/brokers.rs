@@ -92,7 +92,15 @@ fn wanted(source: &Source, market: &Market, name: &str, spec: &Value, declaratio
             json!({"serviceClass": rules(true, "serviceClass"), "servicePlan": rules(false, "servicePlan")});
         own["authInfo"] =
             secret_of(spec, "").map(|(scheme, secret)| json!({scheme: {"secretRef": {"name": secret.name}}})).into();
-        managed(API_VERSION, "ServiceBroker", &Key::new(namespace, name), PART_NAME, json!({"spec": own}))
+        let key = Key::new(namespace, name);
+        let mut copy = managed(API_VERSION, "ServiceBroker", &key, PART_NAME, json!({"spec": own}));
+        // A copy may hold more than is desired, so what the source has dropped is spelled out as null.
+        for field in ["authInfo", "caBundle", "insecureSkipTLSVerify", "relistDuration"] {
+            if spec[field].is_null() && source.get::<ServiceBroker>(&key).is_some_and(|it| !it.spec[field].is_null()) {
+                copy["spec"][field] = Value::Null;
+            }
+        }
+        copy
     };
     served.map(|meta| broker(&meta.name)).collect()
 }

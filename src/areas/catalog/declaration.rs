@@ -142,10 +142,10 @@ impl Declaration {
                         && !declaration.listed(group).contains(name)
                         && !is_served(&declaration, group, name)
                     {
-                        let at = text
-                            .rfind('[')
-                            .and_then(|start| Some(start + text[start..].find(name.as_str())?))
-                            .unwrap_or(0);
+                        let is_gap = |c: char| c.is_whitespace() || "[,]".contains(c);
+                        let is_whole =
+                            |at: &usize| text[..*at].ends_with(is_gap) && text[at + name.len()..].starts_with(is_gap);
+                        let at = text.rmatch_indices(name.as_str()).map(|(at, _)| at).find(is_whole).unwrap_or(0);
                         return Err(place(Fault {
                             at,
                             cause: format!(

@@ -1,5 +1,7 @@
 //! What other areas' changes do to brokers, instances and plans.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::declaration::Viewer;
@@ -22,8 +24,8 @@ pub fn rule() -> Rule {
     }
 }
 
-fn load(live: &Live) -> Result<World> {
-    live.world(&KINDS[..KINDS.len() - 1], &Scope::default())
+fn load(live: &Live) -> Result<Arc<World>> {
+    live.once("catalog without Secrets".into(), || live.world(&KINDS[..KINDS.len() - 1], &Scope::default()))
 }
 
 /// Each broker that a loss disables: itself, or one whose Secret it is.
@@ -56,10 +58,10 @@ fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     let mut objections = Vec::from_iter(
         swept.first().map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), some_of(&swept))),
     );
-    let mut world = None;
     for loss in &plan.losses {
         for broker in disabled(live, loss)? {
-            let source = &world.get_or_insert(load(live)?).sources[0];
+            let world = load(live)?;
+            let source = &world.sources[0];
             let market = Market::of(live.settings(), source);
             // Deleting a source broker retires its managed copies too.
             let copies = source.all::<ServiceBroker>().filter(|it| {

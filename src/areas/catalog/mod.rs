@@ -18,6 +18,8 @@ pub use broker_api::{kubernetes_name, parse_catalog};
 pub use kinds::*;
 pub use matrix::{Axis, Matrix};
 pub use offers::Offer;
+pub use rules::VISIBILITY;
+pub use sync::lookup;
 
 use crate::engine::{Area, CommandDef, Reading, SecretFields};
 use crate::settings::Settings;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::broker_api::fetch_catalog;
+use super::brokers::obstacle;
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::Group;
 use super::offers::Market;
@@ -53,7 +54,7 @@ pub const UPKEEP: Upkeep = Upkeep {
 };
 
 /// The table that the admission policy reads. It depends on no namespace, so a new one is served at once.
-fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
+pub fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
     let mut audiences = Vec::new();
     let mut audience = |viewer: Viewer| {
         let flag = |set: bool| if set { '1' } else { '0' };
@@ -159,6 +160,10 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
                 let read = spec.map(|spec| read_catalog(world, source, spec));
                 status["catalog"] =
                     read.clone().and_then(Result::ok).map_or(old["catalog"].clone(), |offers| json!(offers));
+                // Until the source broker can be filtered to nothing, admission stands in.
+                if spec.is_some_and(|spec| obstacle(source, &market, name, spec, declaration).is_some()) {
+                    status["lookup"] = lookup(Some(declaration), &broker.offers);
+                }
                 catalog_fault = Some(read.and_then(Result::err).map(|cause| ("CatalogUnread", cause)));
             }
             Some(Ok(declaration)) => {

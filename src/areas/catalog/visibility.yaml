@@ -9,7 +9,7 @@ matchConstraints:
       resources: [serviceinstances]
 matchConditions:
   - name: by-admission
-    expression: "params.?spec.?delivery.orValue('') != 'Brokers'"
+    expression: "params.?spec.?delivery.orValue('') != 'Brokers' || (has(params.status) && has(params.status.lookup))"
 variables:
   - name: before
     expression: "oldObject == null ? [] : $OLD_REFERENCES"

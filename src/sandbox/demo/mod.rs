@@ -61,7 +61,7 @@ impl Demo {
         }
         teams::plant_capsule(&us);
         fleet::plant(&eu);
-        services::plant(&eu);
+        services::plant(&eu, registry)?;
         garden::plant(&garden);
         let simulator = Simulator::start(([127, 0, 0, 1], 0).into(), &uuid::Uuid::new_v4().to_string(), runtime)
             .map_err(|error| Error::Failed(format!("the demo's APIC cannot start: {error}")))?;

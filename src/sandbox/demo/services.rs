@@ -1,9 +1,11 @@
-//! Service Catalog: one shared broker under a declaration that has yet to be synced, and one made by hand.
+//! Service Catalog: one shared broker under a declaration that is enforced by admission, and one made by hand.
 
 use serde_json::json;
 
-use super::object;
-use crate::areas::catalog::{Offer, crd};
+use super::{days_ago, object};
+use crate::areas::catalog::declaration::Declaration;
+use crate::areas::catalog::{Offer, VISIBILITY, crd, lookup};
+use crate::engine::{ENFORCEMENT, PART, Registry, Result};
 use crate::sandbox::Api;
 use crate::sandbox::stand_ins::catalog::listing;
 
@@ -25,17 +27,17 @@ fn offers(plans: &[(&str, &str)]) -> Vec<Offer> {
     plans.iter().map(offer).collect()
 }
 
-pub fn plant(api: &Api) {
+pub fn plant(api: &Api, registry: &Registry) -> Result<()> {
     let of = |kind: &str| format!("servicecatalog.k8s.io/v1beta1 {kind}");
     let shared = offers(&[
-        ("postgres", "small"),
-        ("postgres", "large"),
         ("postgres", "ha"),
-        ("redis", "small"),
+        ("postgres", "large"),
+        ("postgres", "small"),
         ("redis", "large"),
+        ("redis", "small"),
     ]);
     for (kind, key, catalog) in [
-        ("ClusterServiceBroker", "shared", shared),
+        ("ClusterServiceBroker", "shared", shared.clone()),
         ("ServiceBroker", "search/legacy", offers(&[("elastic", "small")])),
     ] {
         let broker = api.plant(object(&of(kind), key, 300, json!({"spec": {"url": "https://broker.example.com"}})));
@@ -64,11 +66,16 @@ pub fn plant(api: &Api) {
 
     api.plant(crd());
     let entries = ["spec.externalName!=ha for tenant==[blue, green]", "spec.free==true for tenant==[green]"];
-    let restrictions = json!({"tenants": ["blue", "green", "pay"], "servicePlan": entries});
-    api.plant(object(
-        "tenure.dev/v1alpha1 PlanVisibility",
-        "shared",
-        2,
-        json!({"spec": {"catalogRestrictions": restrictions}}),
-    ));
+    let spec = json!({"catalogRestrictions": {"tenants": ["blue", "green", "pay"], "servicePlan": entries}});
+    let status = json!({
+        "observedGeneration": 1,
+        "lookup": lookup(Declaration::parse(&spec).ok().as_ref(), &shared),
+        "conditions": [{"type": "Ready", "status": "True", "reason": "Synced", "lastTransitionTime": days_ago(2)}],
+    });
+    api.plant(object("tenure.dev/v1alpha1 PlanVisibility", "shared", 2, json!({"spec": spec, "status": status})));
+    for mut object in registry.rule(VISIBILITY)?.policies[0].objects(false) {
+        object["metadata"]["labels"][PART] = ENFORCEMENT.into();
+        api.plant(object);
+    }
+    Ok(())
 }

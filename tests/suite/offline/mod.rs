@@ -10,3 +10,4 @@ mod migration;
 mod parsers;
 mod screens;
 mod shoots;
+mod visibility;

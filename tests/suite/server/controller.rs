@@ -30,7 +30,7 @@ impl Controller {
         }
     }
 
-    fn says(&self, text: &str) {
+    pub fn says(&self, text: &str) {
         eventually(text, || self.home.read("log").contains(text));
     }
 

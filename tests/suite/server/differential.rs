@@ -8,6 +8,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use tenure::engine::{Admission, Decision, Engine, Live, decisions, reference_of, with_waiver};
 use tenure::sources::{Action, Choice, Identity, Sender, Sources, Write, open_contexts};
 
+use crate::support::catalog::*;
 use crate::support::objects::*;
 use crate::support::*;
 
@@ -128,6 +129,31 @@ fn shoots(admin: &User) -> Family {
     }
 }
 
+/// In the namespaces of the first family.
+fn instances(admin: &User) -> Family {
+    let (declared, free) = (offers(&["db"], &["plan-A", "plan-B", "plan-C"]), offers(&["queue"], &["plan-A"]));
+    admin.create_all(
+        [stocked(broker("shared", json!({})), &declared), stocked(broker("free", json!({})), &free)].concat(),
+    );
+    let entries = ["spec.externalName==plan-A for namespace==[d-none]", "spec.externalName!=plan-B for tenant==[blue]"];
+    admin.create(visibility("shared", json!({"namespaces": ["d-none"], "tenants": ["blue"], "servicePlan": entries})));
+    let mut specs: Vec<_> =
+        [declared, free, offers(&["db"], &["unheard-of"])].iter().flatten().flat_map(styles).collect();
+    specs.extend([json!({"serviceClassExternalName": "db"}), json!({"parameters": {"a": "b"}})]);
+    let all = |prefix: &str| {
+        let instances = itertools::iproduct!(["d-blue", "d-green", "d-none"], specs.iter().enumerate());
+        instances
+            .map(|(home, (n, spec))| service("ServiceInstance", &format!("{home}/{prefix}{n}"), spec.clone()))
+            .collect()
+    };
+    Family {
+        blanks: all("new"),
+        existing: admin.create_all(all("old")),
+        patches: specs.iter().map(|spec| json!({"spec": spec})).collect(),
+        users: vec![user("root", "operators")],
+    }
+}
+
 fn generate(dice: &mut Dice, family: &Family, live: &Live) -> Write {
     let existing = live.require(&reference_of(&dice.pick(&family.existing))).unwrap();
     match dice.pick(&["create", "patch", "patch", "delete"]) {
@@ -153,7 +179,8 @@ fn the_engines_verdict_equals_the_servers() {
     let (admin, home) = (plane.admin(), plane.home());
     plant_probe_material(&admin);
     // Made before enforcement, so that violations exist to be edited.
-    let families = [namespaces(&admin), intermediates(&admin), shoots(&admin)];
+    let families = [namespaces(&admin), intermediates(&admin), shoots(&admin), instances(&admin)];
+    home.run("controller --once").exits(0);
     let groups = ["", "apps.clusternet.io", "apiextensions.k8s.io", "core.gardener.cloud", "servicecatalog.k8s.io"];
     admin.grant("writers", "writers", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]));
     home.run("enforce install --yes").exits(0);
@@ -165,12 +192,12 @@ fn the_engines_verdict_equals_the_servers() {
     let (live, mut dice) =
         (Live::new(&engine, "admin").unwrap(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32])));
     let mut outcomes: BTreeMap<&str, BTreeSet<Option<usize>>> = BTreeMap::new();
-    for family in families.iter().cycle().take(1800) {
-        let (write, user) = (generate(&mut dice, family, &live), dice.pick(&family.users));
+    let mut compare = |live: &Live, family: &Family| {
+        let (write, user) = (generate(&mut dice, family, live), dice.pick(&family.users));
         let mut denials = Vec::new();
         for rule in engine.registry.rules() {
             let covering = rule.policies.iter().filter(|policy| policy.covers(&Admission::of(&write, &user)));
-            for (policy, decision) in covering.zip(decisions(&live, rule, &write, &user, Some(&user))) {
+            for (policy, decision) in covering.zip(decisions(live, rule, &write, &user, Some(&user))) {
                 let validation = match decision {
                     Decision::Allow => None,
                     Decision::Deny(validation, message) => {
@@ -197,7 +224,14 @@ fn the_engines_verdict_equals_the_servers() {
                 "{request}\nserver: {error}\nengine: {denials:?}"
             ),
         }
-    }
+    };
+    families.iter().cycle().take(2400).for_each(|family| compare(&live, family));
+    // A declaration that was never synced refuses every plan, and so gets a round of its own.
+    let status = format!("{}/status", admin.path(&visibility("shared", json!({}))));
+    admin.send("PATCH", &status, &json!({"status": null}));
+    eventually("the server knows", || !admin.admits(&instance("d-blue/new", &two_plans()[0])));
+    let unsynced = Live::new(&engine, "admin").unwrap();
+    (0..40).for_each(|_| compare(&unsynced, &families[3]));
     for policy in engine.registry.rules().flat_map(|rule| &rule.policies) {
         let every = (0..policy.validation_count()).map(Some).chain([None]).collect();
         assert_eq!(

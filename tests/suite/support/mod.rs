@@ -1,3 +1,4 @@
+pub mod catalog;
 mod console;
 pub mod gitops;
 mod home;
@@ -13,7 +14,7 @@ pub use console::Console;
 pub use home::{Home, Output};
 pub use lab::Lab;
 pub use plane::{Plane, SYSTEMS, User};
-pub use proxy::{Fate, Proxy};
+pub use proxy::{Fate, Proxy, Seen};
 pub use serde_json::{Value, json};
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());

@@ -1,0 +1,85 @@
+use crate::support::objects::*;
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a control plane"]
+fn rows_go_stale_while_the_server_is_down_and_follow_it_again_after() {
+    let plane = Plane::start(&[]);
+    let (admin, home) = (plane.admin(), plane.home());
+    admin.create(namespace("restart-before", ""));
+    let mut console = Console::open(&home, "namespaces");
+    console.filter("restart-").shows("restart-before").shows("admin ✓ live");
+    plane.kill_api();
+    console.shows("admin ! stale").shows("restart-before");
+    plane.start_api();
+    admin.create(namespace("restart-after", ""));
+    console.shows("restart-after").shows("admin ✓ live").hides("stale");
+}
+
+/// Rows stay, as stale, while the fault lasts. What changed meanwhile shows afterwards.
+fn recovers_from(name: &str, fault: impl FnOnce(&Proxy)) {
+    let (admin, proxy) = (Plane::shared().admin(), Proxy::new(Plane::shared()));
+    let sync = |which: &str| kustomization(&format!("{name}/{which}"), json!({}), &[]);
+    admin.create_all([namespace(name, ""), sync("ghost")]);
+    let home = proxy.home();
+    let mut console = Console::open(&home, "kustomizations");
+    console.filter(name).shows("ghost").shows("proxied ✓ live").hides("loading");
+    fault(&proxy);
+    console.shows("proxied ! stale").shows("ghost");
+    admin.delete(&sync("ghost"));
+    admin.create(sync("meanwhile"));
+    proxy.on(|_| Fate::Pass);
+    console.shows("meanwhile").hides("ghost").shows("proxied ✓ live");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_silently_dead_connection_is_noticed_and_leaves_no_ghost() {
+    recovers_from("silenced", Proxy::freeze);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_server_that_sheds_load_is_waited_for() {
+    for code in [429, 503] {
+        recovers_from(&format!("shed-{code}"), |proxy| {
+            proxy.on(move |_| Fate::Reply(code, json!({"message": "try again later"})));
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_write_whose_reply_is_lost_is_read_back_and_not_made_twice() {
+    let (admin, proxy) = (Plane::shared().admin(), Proxy::new(Plane::shared()));
+    let home = proxy.home();
+    let target = admin.create_all([namespace("unanswered", ""), config_map("unanswered/settings")]).remove(1);
+    let is_deletion = |seen: &Seen| seen.is_write && seen.method == "DELETE";
+    proxy.on(move |seen| if is_deletion(seen) { Fate::PassThenCut(Box::new(|| {})) } else { Fate::Pass });
+    home.run("delete configmap settings -n unanswered --confirm settings").exits(0);
+    assert_eq!(admin.find(&target), None);
+    assert_eq!(proxy.requests(is_deletion).len(), 1);
+    assert_eq!(home.outcomes(), ["intent", "done"]);
+    home.run("audit verify").exits(0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn of_two_operators_on_one_target_the_later_is_refused() {
+    let plane = Plane::start(&[tenure::sandbox::System::Catalog]);
+    let (admin, first, second) = (plane.admin(), plane.home(), plane.home());
+    let declared = catalog::visibility("shared", json!({"tenants": ["blue", "green"]}));
+    admin.create_all(catalog::stocked(catalog::broker("shared", json!({})), &catalog::two_plans()));
+    admin.create_all([namespace("shop", "blue"), namespace("crm", "green")]);
+    first.write("shared.json", declared.to_string());
+    first.run("visibility apply -f shared.json --yes").exits(0);
+
+    let mut console = Console::open(&first, "plans");
+    console.shows("Plans [2]").hides("loading").press("enter").shows("for blue is visible");
+    console.press("space enter").shows("[ Confirm ]");
+    second.run("--context operator visibility revoke shared --plan plan-B --tenant green --yes").exits(0);
+    let spec = admin.find(&declared).unwrap()["spec"].clone();
+    console.confirm("").shows("was changed meanwhile");
+    assert_eq!(admin.find(&declared).unwrap()["spec"], spec);
+    assert_eq!(first.outcomes().pop().unwrap(), "refused");
+}
