@@ -98,9 +98,8 @@ fn hidden_plans(world: &World, source: &Source, survey: &mut Survey) {
     for instance in source.all::<ServiceInstance>().filter(|it| is_declared && !it.metadata.is_terminating()) {
         let (used, home) = (market.resolve(instance), &instance.metadata.namespace);
         let Some((name, offer)) = used.found else {
-            if !used.is_namespaced
-                && !(source.knows_all(ClusterServicePlan::KIND) && source.knows_all(ClusterServiceClass::KIND))
-            {
+            let is_known = source.knows_all(ClusterServicePlan::KIND) && source.knows_all(ClusterServiceClass::KIND);
+            if !used.is_namespaced && !is_known {
                 survey.doubt(instance, ClusterServicePlan::KIND, "its plan cannot be found");
             }
             continue;

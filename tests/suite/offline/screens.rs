@@ -48,5 +48,5 @@ fn the_delete_wizard_from_refusal_through_break_glass() {
         .press("tab")
         .types("internal-helm")
         .snapshot("break-glass");
-    console.press("tab enter").shows("Done").snapshot("delete-done");
+    console.press("tab enter").shows("Done").hides("unfinished").snapshot("delete-done");
 }

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 use proptest::prelude::*;
-use proptest::sample::{select, subsequence};
+use proptest::sample::{Index, select, subsequence};
 use tenure::areas::catalog::declaration::{Declaration, Viewer};
 use tenure::areas::catalog::expression::{Clause, Expression, Group, Operator, PLAN_PROPERTIES};
 use tenure::areas::catalog::{crd, kubernetes_name};
@@ -30,12 +30,18 @@ fn expressions() -> impl Strategy<Value = Expression> {
     (prop::collection::vec(clause, 1..4), audience).prop_map(|(clauses, audience)| Expression { clauses, audience })
 }
 
-const VIEWERS: [Viewer; 5] = [
+const NAMESPACES: [Viewer; 5] = [
     Viewer { namespace: "a", tenant: "blue" },
     Viewer { namespace: "b", tenant: "blue" },
     Viewer { namespace: "c", tenant: "green" },
     Viewer { namespace: "d", tenant: "" },
     Viewer { namespace: "e", tenant: "" },
+];
+
+const TENANTS: [Viewer; 3] = [
+    Viewer { namespace: "", tenant: "blue" },
+    Viewer { namespace: "", tenant: "green" },
+    Viewer { namespace: "", tenant: "red" },
 ];
 
 fn declarations() -> impl Strategy<Value = Declaration> {
@@ -74,14 +80,17 @@ proptest! {
     #[test]
     fn a_toggle_changes_exactly_its_own_cell(
         mut declaration in declarations(),
-        toggles in prop::collection::vec((0..VIEWERS.len(), 0..4usize), 1..6),
+        viewers in select(vec![&NAMESPACES[..], &TENANTS]),
+        toggles in prop::collection::vec((any::<Index>(), 0..4usize), 1..6),
     ) {
         let catalog = offers(&["db", "queue"], &["small", "large"]);
-        let cells = |it: &Declaration| VIEWERS.map(|viewer| catalog.iter().map(|offer| it.shows(viewer, offer)).collect_vec());
-        for (viewer, plan) in toggles {
+        let cells = |it: &Declaration| {
+            viewers.iter().map(|viewer| catalog.iter().map(|offer| it.shows(*viewer, offer)).collect_vec()).collect_vec()
+        };
+        for (viewer, plan) in toggles.into_iter().map(|(viewer, plan)| (viewer.index(viewers.len()), plan)) {
             let (mut expected, mut toggled) = (cells(&declaration), declaration.clone());
             expected[viewer][plan] ^= true;
-            match toggled.toggle(VIEWERS[viewer], &catalog[plan], expected[viewer][plan], &catalog) {
+            match toggled.toggle(viewers[viewer], &catalog[plan], expected[viewer][plan], &catalog) {
                 Ok(()) => {
                     declaration = Declaration::parse(&toggled.to_spec()).unwrap();
                     prop_assert_eq!(cells(&declaration), expected);

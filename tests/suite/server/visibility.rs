@@ -139,6 +139,10 @@ fn credentials_are_copied_only_when_asked_and_outlive_their_broker() {
     assert!(!home.read("state/tenure/audit.jsonl").contains("aHVudGVyMg"));
     home.run("controller --once").exits(0).omits("Secret").omits("ServiceBroker");
 
+    admin.patch(&broker_secret("default"), json!({"data": {"spare": "YQ=="}}));
+    sync(&home);
+    assert_eq!(admin.find(&broker_secret("lacks")).unwrap()["data"]["spare"], "YQ==");
+
     admin.relist(&copy, &two_plans());
     let spec = json!({"serviceClassExternalName": "db", "servicePlanExternalName": "plan-A"});
     let live = admin.create(service("ServiceInstance", "lacks/live", spec));
@@ -152,4 +156,35 @@ fn credentials_are_copied_only_when_asked_and_outlive_their_broker() {
     admin.delete(&live);
     assert_eq!([what_is_left(), what_is_left()], [[false, true], [false, false]]);
     assert_eq!(admin.find(&own), Some(own));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn grants_reach_managed_brokers_and_the_delivery_can_be_changed() {
+    let plane = Plane::start(&[System::Catalog]);
+    let (admin, home, offers) = (plane.admin(), plane.home(), two_plans());
+    admin.create_all([namespace("shop", "blue"), namespace("crm", "green"), namespace("own", "blue")]);
+    let source = admin.create(broker("shared", json!({})));
+    let by_hand = admin.create(merged(copy_in("own", "shared"), json!({"spec": source["spec"]})));
+    let declared = visibility("shared", json!({"tenants": ["blue"]}));
+    let plans_of = |broker: &Value| {
+        let listed = tenure::sandbox::stand_ins::catalog::listing(&admin.find(broker).unwrap(), &offers);
+        listed.iter().skip(1).map(|plan| plan["spec"]["externalName"].as_str().unwrap().to_owned()).join(" ")
+    };
+    apply(&home, &declared, "--delivery Brokers").exits(0);
+    home.run("check").exits(1).says("own: it has a hand-made broker of this name");
+    home.run("visibility grant shared --plan plan-B --tenant green --yes").exits(0);
+    home.run("visibility revoke shared --plan plan-B -n shop --yes").exits(0);
+    let brokers = [copy_in("shop", "shared"), copy_in("crm", "shared"), source.clone()];
+    assert_eq!(brokers.each_ref().map(plans_of), ["plan-A", "plan-B", ""]);
+
+    apply(&home, &declared, "--delivery Admission").exits(0);
+    assert_eq!([admin.find(&brokers[0]), admin.find(&brokers[1])], [None, None]);
+    assert_eq!(plans_of(&source), "plan-A plan-B");
+    admin.relist(&source, &offers);
+    let admits = |name: &str| admin.admits(&instance(&format!("{name}/new"), &offers[0]));
+    eventually("its class waits to be judged", || !admits("crm"));
+    sync(&home);
+    eventually("admission has taken over", || admits("shop") && !admits("crm"));
+    assert_eq!(admin.find(&by_hand), Some(by_hand));
 }
