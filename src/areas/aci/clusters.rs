@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::areas::tenancy::Namespace;
 use crate::engine::{Live, Plan, Result, Section, Tone};
 use crate::sources::apic::{Dn, Fabric};
-use crate::sources::{Key, Kind, Labels, Lean, Meta, Source, meta_of};
+use crate::sources::{Key, Kind, Lean, Meta, Source, meta_of};
 use crate::{kind, shapes};
 
 pub const KINDS: &[&Kind] = &[Fabric::KIND, CniConfig::KIND, Namespace::KIND];
@@ -14,7 +14,8 @@ const CONFIG: &str = "aci-containers-config";
 const HOMES: [&str; 2] = ["aci-containers-system", "kube-system"];
 
 shapes! {
-    struct CniConfig { metadata: Meta, data: Labels }
+    struct CniConfig { metadata: Meta, data: CniData }
+    struct CniData { #[serde(rename = "controller-config")] controller_config: String }
 }
 kind!(CniConfig as "ConfigMap", "", "configmaps", namespaced, labelled("network-plugin"), with_content(), optional(&[], |_| true));
 
@@ -29,7 +30,7 @@ pub struct Cni {
 
 impl Cni {
     fn read(config: &CniConfig) -> Option<Self> {
-        serde_json::from_str(config.data.get("controller-config")?).ok()
+        serde_json::from_str(&config.data.controller_config).ok()
     }
 
     pub fn in_source(source: &Source) -> Option<Self> {

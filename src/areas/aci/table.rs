@@ -86,9 +86,9 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             let homes = fabric.tenants_of(domain.name());
             let contexts =
                 world.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(domain.name())));
-            let connected = contexts.map(|it| format!(", connected as {}", it.name)).join("");
+            let connected = contexts.map(|it| format!(", context {}", it.name)).join("");
             if query.term("tenant").is_none_or(|tenant| homes.contains(tenant)) {
-                let detail = format!("in tenant {}{connected}", homes.iter().join(", "));
+                let detail = format!("in {}{connected}", homes.iter().join(", "));
                 rows.push(row(&domain.dn, 0).cells(cells![
                     domain.name(),
                     "cluster",

@@ -69,19 +69,39 @@ impl Apic {
             }
             let mut objects = self.list(&path, &scope, &class, PAGE).await?;
             for dn in objects.iter().map(|mo| mo.dn.clone()).collect_vec() {
-                let path = format!("mo/{dn}");
-                let children = self.request(Method::GET, &path, "query-target=children", "").await?;
-                if children.total != children.results {
-                    return Err(incomplete(&path, children.results, children.total));
-                }
-                for class in children.objects.iter().map(|mo| mo.class.to_string()).unique().collect_vec() {
-                    let scope = format!("query-target=children&target-subtree-class={class}&");
-                    objects.extend(self.whole(path.clone(), scope, class).await?);
-                }
+                objects.extend(self.children(format!("mo/{dn}")).await?);
             }
             Ok(objects)
         }
         .boxed()
+    }
+
+    /// Children of mixed classes cannot be ordered, so their pages only show which classes to list.
+    async fn children(&self, path: String) -> Result<Vec<Mo>, ApiError> {
+        let (mut objects, mut classes, mut seen) = (Vec::new(), HashSet::new(), 0);
+        let mut page = 0;
+        loop {
+            let query = format!("query-target=children&page-size={PAGE}&page={page}");
+            let sample = self.request(Method::GET, &path, &query, "").await?;
+            for class in sample
+                .objects
+                .iter()
+                .map(|mo| mo.class.to_string())
+                .filter(|it| classes.insert(it.clone()))
+                .collect_vec()
+            {
+                let scope = format!("query-target=children&target-subtree-class={class}&");
+                let listed = self.whole(path.clone(), scope, class.clone()).await?;
+                seen += listed.iter().filter(|mo| mo.class == class).count();
+                objects.extend(listed);
+            }
+            page += 1;
+            match () {
+                () if seen >= sample.total => return Ok(objects),
+                () if page * PAGE >= sample.total => return Err(incomplete(&path, seen, sample.total)),
+                () => {}
+            }
+        }
     }
 
     async fn list(&self, path: &str, scope: &str, class: &str, size: usize) -> Result<Vec<Mo>, ApiError> {

@@ -1,5 +1,7 @@
 //! Tests that need no server.
 
+mod apic_client;
+mod apic_clusters;
 mod architecture;
 mod audit;
 mod clusternet;

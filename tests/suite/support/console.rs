@@ -43,6 +43,13 @@ impl Console {
         Self { _demo: Some(demo), ..Self::on_clusters(home, registry, clusters, view) }
     }
 
+    pub fn demo_with_apic(home: &Home, view: &'static str) -> Self {
+        let demo = Demo::start(Settings::default(), RUNTIME.handle()).unwrap();
+        let (sources, key) = Sources::of_clusters(demo.clusters(&[]).unwrap());
+        let engine = Engine::new(demo.registry.clone(), sources.with_apic(demo.apic().ok()), Some(key), home.folders());
+        Self { _demo: Some(demo), ..Self::new(engine, view) }
+    }
+
     pub fn with(home: &Home, choice: Choice, view: &'static str) -> Self {
         let choice = Choice { kubeconfig: Some(home.kubeconfig.clone().into()), ..choice };
         Self::on_clusters(home, registry(home), open_contexts(&choice, RUNTIME.handle()).unwrap().0, view)

@@ -1,5 +1,6 @@
 pub mod catalog;
 mod console;
+pub mod fabric;
 pub mod gitops;
 mod home;
 mod lab;

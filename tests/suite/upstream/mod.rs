@@ -1,5 +1,6 @@
 //! Tests on public CRDs and samples, which are kept outside the project in `../shared/upstream`.
 
+mod apic;
 mod catalog;
 mod flux;
 
