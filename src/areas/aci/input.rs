@@ -36,6 +36,14 @@ const UNSUPPORTED: [&str; 20] = [
     "rke2_config",
 ];
 
+const VLANS: [&str; 5] = [
+    "/net_config/kubeapi_vlan",
+    "/net_config/service_vlan",
+    "/net_config/infra_vlan",
+    "/aci_config/vmm_domain/vlan_range/start",
+    "/aci_config/vmm_domain/vlan_range/end",
+];
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Input {
     pub aci_config: Aci,
@@ -177,7 +185,15 @@ impl Input {
     pub fn read(path: &Path) -> Result<Self, BadInput> {
         let bad = |cause: &dyn std::fmt::Display| BadInput::new(path.display(), cause);
         let documents = read_documents::<Value>(path)?.into_iter().filter(|it| !it.is_null());
-        let document = documents.exactly_one().map_err(|_| bad(&"an input file holds exactly one document"))?;
+        let mut document = documents.exactly_one().map_err(|_| bad(&"an input file holds exactly one document"))?;
+        // Templates often quote numbers, and acc-provision takes them so.
+        for place in VLANS {
+            let number =
+                document.pointer(place).and_then(Value::as_str).and_then(|text| text.trim().parse::<u16>().ok());
+            if let Some((vlan, number)) = document.pointer_mut(place).zip(number) {
+                *vlan = number.into();
+            }
+        }
         let mut input: Self = from_value(&document).map_err(|cause| bad(&cause))?;
         let is_set = |key: &&str| {
             document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null() && *it != false)

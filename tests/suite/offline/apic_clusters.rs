@@ -30,7 +30,7 @@ fn a_blank_tenant_is_the_system_id_and_a_second_run_changes_nothing() {
     let fabric = Fabric::new();
     fabric.provision("aa", 1, json!({})).says("FABRIC-WIDE");
     fabric.provision("bb", 2, in_tenant(" ")).omits("FABRIC-WIDE");
-    fabric.provision("cc", 3, in_tenant("common"));
+    fabric.provision("cc", 3, merged(in_tenant("common"), json!({"net_config": {"kubeapi_vlan": "7"}}))).says("vlan-7");
     fabric.provision("dd", 4, in_tenant("new"));
     let tree = fabric.tree();
     let annotation = |tenant| tree.get(&Dn::tenant(tenant)).unwrap().get("annotation");

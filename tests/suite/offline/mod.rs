@@ -8,6 +8,7 @@ mod clusternet;
 mod console;
 mod flux;
 mod input;
+mod manual;
 mod migration;
 mod parsers;
 mod screens;

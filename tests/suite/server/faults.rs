@@ -83,3 +83,55 @@ fn of_two_operators_on_one_target_the_later_is_refused() {
     assert_eq!(admin.find(&declared).unwrap()["spec"], spec);
     assert_eq!(first.outcomes().pop().unwrap(), "refused");
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn kinds_that_come_and_go_are_followed_past_a_malformed_object_and_a_broken_aggregated_api() {
+    let plane = Plane::start(&[]);
+    let (admin, home) = (plane.admin(), plane.home());
+    let service = json!({"name": "none", "namespace": "default"});
+    let spec = json!({"group": "broken.example", "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
+    admin.create(object("apiregistration.k8s.io/v1 APIService", "v1.broken.example", json!({"spec": spec})));
+    let mut console = Console::open(&home, "kustomizations");
+    console.shows("Not installed");
+
+    let crds = tenure::sandbox::crds(tenure::sandbox::System::Flux);
+    plane.install(crds.clone());
+    admin.create(kustomization("default/sound", json!({}), &[]));
+    admin.create(kustomization("default/odd", json!({"prune": "perhaps"}), &[]));
+    console.shows("sound").shows("default/odd cannot be read");
+    home.run("get kustomizations").exits(4).says("sound").says("default/odd cannot be read");
+
+    crds.iter().for_each(|crd| drop(admin.delete(crd)));
+    console.shows("Not installed").hides("sound");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_expired_watch_is_listed_again_and_leaves_no_ghost() {
+    let (admin, proxy) = (Plane::shared().admin(), Proxy::new(Plane::shared()));
+    let sync = |which: &str| kustomization(&format!("expired/{which}"), json!({}), &[]);
+    admin.create_all([namespace("expired", ""), sync("ghost")]);
+    let gone =
+        json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}});
+    proxy.on(move |seen| if seen.url.contains("watch=") { Fate::Reply(200, gone.clone()) } else { Fate::Pass });
+    let home = proxy.home();
+    let mut console = Console::open(&home, "kustomizations");
+    console.filter("^expired").shows("ghost");
+    admin.delete(&sync("ghost"));
+    admin.create(sync("meanwhile"));
+    console.shows("meanwhile").hides("ghost");
+    proxy.on(|_| Fate::Pass);
+    console.shows("proxied ✓ live");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn with_a_full_disk_under_the_audit_log_nothing_is_sent() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let target = admin.create_all([namespace("full-disk", ""), config_map("full-disk/settings")]).remove(1);
+    std::fs::create_dir_all(home.path("state/tenure")).unwrap();
+    std::os::unix::fs::symlink("/dev/full", home.path("state/tenure/audit.jsonl")).unwrap();
+    home.run("delete configmap settings -n full-disk --confirm settings").exits(3).says("so nothing was sent");
+    assert!(admin.is_intact(&target));
+}
