@@ -144,6 +144,8 @@ impl Ownership {
                 owner.clone()
             }
             () if !is_marked(mo) => Owner::Foreign,
+            // A user may be named anything, and be a running cluster's, so its name alone proves nothing.
+            () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => Owner::Unclaimed,
             () if let Some(id) = named_for(mo).or(pointing_at(mo)) => cluster(id),
             () if let Some(owner) = self.by_ties(mo) => owner,
             () if let Some(owner) = inherited => owner.clone(),

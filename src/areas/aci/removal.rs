@@ -106,9 +106,9 @@ fn turn(mo: &Mo) -> u8 {
     match mo.class.as_str() {
         "fvAEPg" | "fvAp" | "fvRsDomAtt" => 1,
         "tagAnnotation" | "fvTenant" => 2,
-        "vmmInjectedClusterInfo" | "physDomP" => 3,
+        "vmmInjectedClusterInfo" | "physDomP" | "aaaUser" => 3,
         "vmmDomP" => 4,
-        "fvnsVlanInstP" | "fvnsMcastAddrInstP" | "aaaUser" => 5,
+        "fvnsVlanInstP" | "fvnsMcastAddrInstP" => 5,
         _ => 0,
     }
 }

@@ -26,7 +26,8 @@ pub fn all() -> Vec<Rule> {
         Rule {
             id: FOREIGN_OBJECT,
             summary: "unprovisioning takes nothing that the cluster does not own",
-            explanation: "Deleting an ACI tenant deletes all that is in it, and people add their own profiles, VRFs and contracts to a cluster's tenant.",
+            explanation: "Deleting an ACI tenant deletes all that is in it, and people add their own profiles, VRFs \
+                          and contracts to a cluster's tenant.",
             remedy: "Leave out --skip-app-profile-check: the cluster's objects go, and the tenant stays.",
             waivable: true,
             venue: Venue::Apic,
@@ -45,8 +46,10 @@ pub fn all() -> Vec<Rule> {
         Rule {
             id: "apic-cluster-live",
             summary: "no cluster is unprovisioned while it runs or its EPGs are in use",
-            explanation: "Its nodes and pods would lose their network at once. Signs of life are endpoints in its EPGs, a connected cluster with its system id, and namespaces that name its EPGs.",
-            remedy: "Shut the cluster down and let its endpoints age out. Leave a dead cluster's context out with --context, or all of them with KUBECONFIG=/nonexistent.",
+            explanation: "Its nodes and pods would lose their network at once. Signs of life are endpoints in its \
+                          EPGs, a connected cluster with its system id, and namespaces that name its EPGs.",
+            remedy: "Shut the cluster down and let its endpoints age out. Leave a dead cluster's context out with \
+                     --context, or all of them with KUBECONFIG=/nonexistent.",
             venue: Venue::Apic,
             guard: Some(alive),
             ..Rule::default()
@@ -64,7 +67,8 @@ pub fn all() -> Vec<Rule> {
             severity: Severity::Warning,
             summary: "nothing is left of a removed cluster",
             explanation: "Leftovers hold names, VLANs and subnets, and a leftover user is a fabric admin.",
-            remedy: "Run `tenure apic unprovision SYSTEM_ID`. What is tied to no cluster must be removed in the APIC.",
+            remedy: "Run `tenure apic unprovision SYSTEM_ID`. What is tied to no cluster may still be in use, as a \
+                     user with a name of its own is: find out, and remove it in the APIC.",
             survey: Some(Reading { kinds: &[Fabric::KIND], answer: leftovers }),
             ..Rule::default()
         },
@@ -108,7 +112,9 @@ fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     let Some(id) = plan.removes.as_deref().filter(|_| plan.changes_anything()) else { return Ok(Vec::new()) };
     let fabric = ownership(live)?;
     // EPGs that stay count too: their cluster would lose its user and its link to the AEP.
-    let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).filter(|mo| mo.class == "fvAEPg");
+    let housed =
+        fabric.objects_of(id).filter(|mo| mo.class == "fvAp").flat_map(|profile| fabric.tree.below(&profile.dn));
+    let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
     let epgs: HashSet<&Dn> = epgs.map(|mo| &mo.dn).collect();
     let endpoints = fabric.tree.of_class("fvCEp").map(|mo| mo.dn.parent()).filter(|epg| epgs.contains(epg));
     let mut signs =

@@ -24,7 +24,7 @@ pub fn small_fabric() -> Tree {
     let versioned = |mo: Mo| if mo.class == "firmwareCtrlrRunning" { mo.with("version", "6.0(8e)") } else { mo };
     let mut tree: Tree = built_in.into_iter().map(|mo| versioned(mo).with("uid", "0")).collect();
     let infra_epg = "uni/tn-infra/ap-access/epg-default";
-    let configured: [(&str, &str, &[(&str, &str)]); 15] = [
+    let configured: [(_, _, &[_]); 15] = [
         ("uni", "fvTenant", &[("name", "common")]),
         ("uni", "fvTenant", &[("name", "infra")]),
         ("uni", "fvTenant", &[("name", "mgmt")]),

@@ -182,6 +182,16 @@ fn an_input_that_does_not_match_the_fabric_is_shown_and_not_followed() {
 }
 
 #[test]
+fn a_user_with_a_name_of_its_own_is_not_taken_for_a_cluster() {
+    let fabric = Fabric::new();
+    let patch = json!({"aci_config": {"sync_login": {"username": "robot"}}});
+    fabric.provision("c1", 1, patch.clone());
+    fabric.provision("c1", 1, patch).says("Nothing to do");
+    fabric.run("apic unprovision robot --confirm robot").exits(2).says("no cluster named robot");
+    assert!(fabric.has("uni/userext/user-robot"));
+}
+
+#[test]
 fn a_cluster_with_endpoints_is_refused() {
     let fabric = Fabric::new();
     fabric.provision("c1", 1, json!({}));

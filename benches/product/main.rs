@@ -1,10 +1,14 @@
 //! Times the release binary on generated input, at one size and at ten times that size. It needs no cluster.
+//!
+//! An argument gives the seconds of churn, by default 600.
+
+mod churn;
 
 use std::error::Error;
 use std::fmt::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -26,7 +30,10 @@ fn main() -> Result {
         let home = folder.path();
 
         println!("\n{} shoots, {} namespaces of one tenant, one inventory of as many", 10_000 * scale, 5_000 * scale);
-        std::fs::write(home.join("dump.json"), dump(scale).to_string())?;
+        std::fs::write(
+            home.join("dump.json"),
+            json!({"apiVersion": "v1", "kind": "List", "items": objects(scale)}).to_string(),
+        )?;
         for command in [
             "check",
             "get shoots",
@@ -52,7 +59,9 @@ fn main() -> Result {
             time(home, command, &source)?;
         }
     }
-    Ok(())
+    let seconds = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(600);
+    println!("\n{seconds} s of churn, in five periods");
+    churn::run(&objects(1), Duration::from_secs(seconds), &runtime)
 }
 
 /// Prints the median.
@@ -76,7 +85,7 @@ fn time(home: &Path, command: &str, source: &str) -> Result {
     Ok(())
 }
 
-fn dump(scale: usize) -> Value {
+fn objects(scale: usize) -> Vec<Value> {
     let gardener = |kind: &str, metadata: Value, spec: Value| json!({"apiVersion": "core.gardener.cloud/v1beta1", "kind": kind, "metadata": metadata, "spec": spec});
     let restricted = |is_so: bool| if is_so { json!([{"name": "eu-access-only"}]) } else { json!([]) };
     let (seeds, namespaces) = (50 * scale, 5_000 * scale);
@@ -101,7 +110,7 @@ fn dump(scale: usize) -> Value {
         "apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "all", "namespace": "n0"},
         "spec": {"prune": true}, "status": {"inventory": {"entries": entries}},
     }));
-    json!({"apiVersion": "v1", "kind": "List", "items": items})
+    items
 }
 
 /// In the documented format. Appending through the product would wait for the disk on every record.
