@@ -104,6 +104,8 @@ struct Envelope<'a> {
     kind: Option<Str>,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    metadata: Option<&'a RawValue>,
 }
 
 /// A YAML document as JSON text, so that both formats share one decoder.
@@ -165,6 +167,11 @@ fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind]) -> Result<V
         return Err("not a Kubernetes object: it needs apiVersion and kind".into());
     };
     if let Some(item_kind) = kind.strip_suffix("List").filter(|_| envelope.items.is_some()) {
+        let metadata: Value = envelope.metadata.and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default();
+        // What the other pages hold must not read as all clear.
+        if metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
+            return Err("is one page of a longer list (metadata.continue is set); dump the whole list".into());
+        }
         let items = envelope.items.iter().flatten().enumerate().collect::<Vec<_>>();
         let unpacked = items.into_par_iter().map(|(index, item)| {
             let unpack_item = || {

@@ -18,6 +18,7 @@ fn bad_files_name_the_file_the_place_and_the_cause() {
         ("apiVersion: v1\nkind: Namespace\n".into(), "has no metadata.name"),
         ("apiVersion: v1\nkind: List\nitems: [{a: 1}]".into(), "item 1: not a Kubernetes object"),
         ("error: You must be logged in to the server".into(), "not a Kubernetes object"),
+        ("apiVersion: v1\nkind: List\nmetadata: {continue: abc}\nitems: []".into(), "one page of a longer list"),
         (String::new(), "is empty"),
     ];
     for (text, cause) in cases {
@@ -45,8 +46,7 @@ fn bad_settings_themes_and_flags_exit_2() {
 #[test]
 fn files_as_people_save_them_read_the_same() {
     let utf16 = [0xfeff].into_iter().chain(NAMESPACE.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    let typed_list =
-        json!({"apiVersion": "v1", "kind": "NamespaceList", "items": [{"metadata": yaml(NAMESPACE)["metadata"]}]});
+    let typed_list = json!({"apiVersion": "v1", "kind": "NamespaceList", "metadata": {"continue": ""}, "items": [{"metadata": yaml(NAMESPACE)["metadata"]}]});
     let variants: [Vec<u8>; 7] = [
         NAMESPACE.into(),
         NAMESPACE.replace('\n', "\r\n").into(),
