@@ -1,12 +1,13 @@
 //! The Audit view: this user's log, and colleagues' merged in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned};
 
-use crate::engine::audit::{Outcome, Record, read_records};
+use crate::engine::audit::{Log, Outcome, Record, read_records};
 use crate::engine::{Cell, Query, Result, Row, Table, Term, Tone, World};
+use crate::sources::BadInput;
 use crate::text::some_of;
 use crate::{cells, misuse};
 
@@ -43,22 +44,30 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             && query.term("target").is_none_or(|text| record.target.contains(text) || record.command.contains(text))
     };
 
-    let own = Some(world.engine.audit.path.clone()).filter(|path| path.exists());
+    let own = &world.engine.audit.path;
     let merged = query.term("merge").into_iter().flat_map(|paths| paths.split(',')).map(PathBuf::from);
     let (mut rows, mut damage) = (Vec::new(), Vec::new());
-    for path in own.into_iter().chain(merged) {
+    for path in std::iter::once(own.clone()).chain(merged) {
+        let chain = Log { path: path.clone() }.verify().map_err(|error| BadInput::new(path.display(), error))?;
+        damage.extend(chain.err().map(|fault| damaged(&path, "chain broken", &fault.to_string())));
+        if path == *own && !path.exists() {
+            continue;
+        }
         let unreadable =
             read_records(&path, |record| rows.extend(wanted(&record).then(|| (record.time, row(&record)))))?;
         if !unreadable.is_empty() {
-            let (state, target) =
-                (Cell::status(Tone::Bad, "unreadable"), format!("{}, line {}", path.display(), some_of(unreadable)));
-            let cells = cells!["", state, "", target, "", "", "", "run `tenure audit verify`", ""];
-            damage.push(Row::named("", &path.to_string_lossy()).cells(cells));
+            damage.push(damaged(&path, "unreadable", &format!("line {}", some_of(unreadable))));
         }
     }
     rows.sort_by(|(one, a), (other, b)| (other, &a.uid).cmp(&(one, &b.uid)));
     rows.dedup_by(|(_, one), (_, other)| one.uid == other.uid);
     Ok(damage.into_iter().chain(rows.into_iter().map(|(_, row)| row)).collect())
+}
+
+fn damaged(log: &Path, state: &'static str, place: &str) -> Row {
+    let target = format!("{}, {place}", log.display());
+    let cells = cells!["", Cell::status(Tone::Bad, state), "", &*target, "", "", "", "run `tenure audit verify`", ""];
+    Row::named("", &target).cells(cells)
 }
 
 fn parse_time(text: &str) -> Result<Timestamp> {

@@ -44,6 +44,7 @@ fn verify_names_the_line_that_was_edited_removed_or_reordered() {
         home.run("audit verify").exits(0).says("intact, 4 records");
         edit_lines(&home, edit);
         home.run("audit verify").exits(1).says(fault);
+        home.run("audit list -o json").says("chain broken").says(fault);
     }
 }
 
