@@ -70,6 +70,15 @@ fn names_and_urls_are_matched_as_wholes() {
 }
 
 #[test]
+fn a_folder_outside_the_applied_path_is_not_blamed_on_a_missing_list() {
+    let home = Home::new();
+    home.write("repo/production/kustomization.yaml", "resources: []\n");
+    let [folder, root] = ["base/green", "production"].map(std::path::Path::new);
+    let why = Tree::read(&home.path("repo")).unwrap().enlist(folder, folder, root).unwrap_err();
+    assert!(why.starts_with("base/green lies outside production"), "{why}");
+}
+
+#[test]
 fn both_wizards_are_finished_in_the_demo() {
     let home = Home::new();
     let mut console = Console::demo(&home, "namespaces");

@@ -160,6 +160,11 @@ impl Tree {
                 self.edit_list(&list, &resource(&relative.to_string_lossy(), true))
             }
             None if path.starts_with(root) => Ok(()),
+            None if !folder.starts_with(root) => Err(format!(
+                "{} lies outside {}, the path that Flux applies, and has to be listed there by hand",
+                path.display(),
+                root.display()
+            )),
             None => Err(format!("{} has no kustomization.yaml to name {} in", root.display(), path.display())),
         }
     }
