@@ -54,7 +54,38 @@ fn shipped(raw: &Value, fate: &str) -> Loss {
     Loss::remote(object, format!("{fate}{contents}"))
 }
 
-pub fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+    Ok([clusters_reached(live, plan)?, subscriptions_bereft(live, plan)?].concat())
+}
+
+/// The Subscriptions that stay, and lose a chart or a cluster.
+fn subscriptions_bereft(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+    let mut sections = Vec::new();
+    let is_needed = |it: &&Loss| it.is(APPS, "HelmChart") || it.is(ManagedCluster::KIND.group, "ManagedCluster");
+    for Loss { object, .. } in plan.losses.iter().filter(is_needed) {
+        let is_chart = object.group == APPS;
+        let needs_it = |it: &Subscription| match is_chart {
+            true => {
+                it.spec.feeds.iter().any(|feed| feed.is_chart() && Key::new(&feed.namespace, &feed.name) == object.key)
+            }
+            false => it.bound_clusters().contains(&object.key),
+        };
+        let goes = |it: &Subscription| plan.losses.iter().any(|loss| loss.meta.uid == it.metadata.uid);
+        let all = live.list::<Subscription>(&Scope::default())?;
+        let bereft = all.iter().filter(|it| needs_it(it) && !goes(it));
+        let fate = match is_chart {
+            true => {
+                "is in use: feed protection holds it in Terminating, or else it is uninstalled from every cluster of"
+            }
+            false => "counts as lost: its Bases go, and workloads are likely left running there unmanaged, for",
+        };
+        let lines = bereft.map(|it| Subscription::KIND.named(it.metadata.key()));
+        sections.push(Section::new(Tone::Bad, format!("{object} {fate}"), lines));
+    }
+    Ok(sections)
+}
+
+fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     for loss in plan.losses.iter().filter(|loss| loss.is(APPS, "Subscription")) {
         let Some(subscription) = live.get::<Subscription>(&loss.object.key)? else { continue };

@@ -34,7 +34,7 @@ pub fn area(settings: &Settings) -> Area {
         tables: vec![&table::TABLE],
         holdings: Some(Reading { kinds: KINDS, answer: table::holdings }),
         cascade: cascade::losses,
-        impact: cascade::clusters_reached,
+        impact: cascade::impact,
         owner: |source, object| {
             let uid = parent_uid(&object.downcast::<Base>()?.metadata, "Subscription")?;
             source.all::<Subscription>().find(|it| it.metadata.uid == uid).map(Object::reference)

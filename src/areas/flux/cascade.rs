@@ -1,11 +1,13 @@
 //! What Flux deletes with its objects, and what it puts back.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
 use crate::engine::{Error, Live, Loss, Plan, Result, Section, Tone};
 use crate::shapes;
-use crate::sources::{Key, ObjectRef};
+use crate::sources::{Key, ObjectRef, Scope};
 
 shapes! {
     struct HelmRelease { spec: ReleaseSpec, status: ReleaseStatus }
@@ -58,8 +60,11 @@ pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     let (mut recreated, mut orphaned) = (Vec::new(), Vec::new());
     let is_deleted_here =
         |loss: &&Loss| loss.cause.is_none() && plan.writes().any(|write| write.object.meta.uid == loss.meta.uid);
+    let goes = |key: &Key| plan.losses.iter().any(|it| it.is(KUSTOMIZE, "Kustomization") && it.object.key == *key);
     for root in plan.losses.iter().filter(is_deleted_here) {
-        if let Some(key) = applier(&root.meta).filter(|_| !has_marker(&root.meta, "reconcile", "disabled")) {
+        if let Some(key) =
+            applier(&root.meta).filter(|key| !goes(key) && !has_marker(&root.meta, "reconcile", "disabled"))
+        {
             let still_listed = match live.get::<Kustomization>(&key) {
                 Ok(parent) => parent.is_some_and(|parent| parent.objects().contains(&root.object)),
                 Err(Error::Refused(_)) => true,
@@ -73,6 +78,15 @@ pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
             let sparing = live.get::<Kustomization>(&root.object.key)?.filter(|it| !it.prunes_when_deleted());
             orphaned.extend(sparing.iter().flat_map(Kustomization::objects));
         }
+    }
+    if !orphaned.is_empty() {
+        let all = match live.list::<Kustomization>(&Scope::default()) {
+            Err(Error::Refused(_)) => Vec::new(),
+            all => all?,
+        };
+        let staying = all.iter().filter(|it| !it.is_remote() && !goes(&it.metadata.key()));
+        let managed: HashSet<_> = staying.flat_map(|it| it.objects()).collect();
+        orphaned.retain(|it| !managed.contains(it) && !plan.losses.iter().any(|loss| loss.object == *it));
     }
     Ok(vec![
         Section::new(Tone::Warn, "Flux will create it anew", recreated),

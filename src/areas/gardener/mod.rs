@@ -1,6 +1,7 @@
 //! Gardener: shoots, and whether their seeds and regions offer their access restrictions.
 
 mod compliance;
+mod impact;
 mod inquiries;
 mod kinds;
 mod migrate;
@@ -39,6 +40,7 @@ pub fn area(settings: &Settings) -> Area {
         claims: Some(Reading { kinds: &[Project::KIND], answer: projects::claims }),
         holdings: Some(Reading { kinds: compliance::KINDS, answer: tables::holdings }),
         cascade: projects::losses,
+        impact: impact::shoots_hosted,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
         ..Area::named("gardener")

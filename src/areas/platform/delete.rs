@@ -5,8 +5,10 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row};
-use crate::sources::{Action, Key, ObjectRef, Whole, Write, qualified};
+use crate::engine::{
+    Cascade, ENFORCEMENT, Entry, Form, Job, Live, Operation, Outline, PART, POLICY_KINDS, Plan, Result, Row, Tone,
+};
+use crate::sources::{Action, Key, Kind, ObjectRef, Scope, Whole, Write, qualified};
 use crate::text::{Str, count, some_of};
 use crate::{misuse, refuse};
 
@@ -128,6 +130,10 @@ impl Job for Deletion {
                 plan.write(Write::new(whole, Action::Delete));
             }
         }
+        plan.objections = unfinished_operations(live, &plan)?;
+        let enforcing =
+            plan.writes().map(|write| &write.object).filter_map(|it| enforcement_lost(live, it)).collect_vec();
+        plan.note(Tone::Bad, "Enforcement is turned off, until `tenure enforce install` is run again", enforcing);
         let targets = self.targets.clone();
         let until = if targets.len() == 1 { "it is gone" } else { "they are gone" };
         plan.wait(until, Duration::from_secs(30), move |live| {
@@ -141,4 +147,30 @@ impl Job for Deletion {
         });
         Ok(plan)
     }
+}
+
+/// The operations that would lose their target, however the deletion reaches it.
+fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    // Marks are rare, and a cascade is costly to work out.
+    let is_unmarked = |kind: &&Kind| {
+        live.list_metadata(kind.group, kind.name, &Scope::default())
+            .is_ok_and(|all| all.iter().all(|meta| Entry::marked_on(meta).is_none()))
+    };
+    if live.registry().marked_kinds().iter().all(is_unmarked) {
+        return Ok(Vec::new());
+    }
+    let losses = Cascade::of(live, plan.writes().map(|write| &write.object))?.losses;
+    let marks = losses.iter().filter_map(|loss| Entry::marked_on(&loss.meta).filter(|it| it.target == loss.object));
+    Ok(marks.map(|mark| mark.obstacle()).collect())
+}
+
+/// What the API server stops enforcing without one of tenure's own policies or bindings.
+fn enforcement_lost(live: &Live, whole: &Whole) -> Option<String> {
+    let object = whole.reference();
+    if whole.meta.labels.get(PART) != Some(ENFORCEMENT) || !POLICY_KINDS.iter().any(|kind| kind.describes(&object)) {
+        return None;
+    }
+    let policy = whole.json["spec"]["policyName"].as_str().unwrap_or(&whole.meta.name);
+    let rule = live.registry().rules().find(|rule| rule.policies.iter().any(|it| it.name() == policy));
+    Some(rule.map_or(object.to_string(), |rule| format!("{object} enforces {}: {}", rule.id, rule.summary)))
 }

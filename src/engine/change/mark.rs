@@ -11,6 +11,17 @@ use crate::{misuse, refuse};
 /// Half of what an object's annotations may hold. A larger job stays in its journal only.
 const LARGEST_MARK: usize = 128 << 10;
 
+impl Entry {
+    /// Why its target is not to be touched, and the way on.
+    pub fn obstacle(&self) -> String {
+        let Self { target, user, title, .. } = self;
+        format!(
+            "{target} has an unfinished operation by {user}: {title}. Resume or undo it first: `tenure ops resume {}`",
+            self.short_id()
+        )
+    }
+}
+
 impl Run {
     fn current_mark(&self, live: &Live) -> Result<Option<Entry>> {
         match live.find(&self.entry.target) {
@@ -23,13 +34,9 @@ impl Run {
 
     pub(super) fn check_mark(&self, live: &Live) -> Result<()> {
         match self.current_mark(live)? {
-            Some(other) if other.id != self.entry.id && self.entry.undoes.as_ref() != Some(&other.id) => refuse!(
-                "{} has an unfinished operation by {}: {}. Resume or undo it first: `tenure ops resume {}`",
-                self.entry.target,
-                other.user,
-                other.title,
-                other.short_id()
-            ),
+            Some(other) if other.id != self.entry.id && self.entry.undoes.as_ref() != Some(&other.id) => {
+                refuse!("{}", other.obstacle())
+            }
             Some(mark) if mark.id == self.entry.id && mark.stage > self.entry.stage => {
                 refuse!("someone else has taken this operation further; resume it again")
             }
@@ -41,17 +48,28 @@ impl Run {
     pub(super) fn catch_up(&mut self) -> Result<()> {
         match self.current_mark(&self.live)?.filter(|mark| mark.id == self.entry.id) {
             Some(mark) => self.entry.stage = self.entry.stage.max(mark.stage).min(self.entry.stages - 1),
-            None if self.entry.marked
-                && self.entry.phase.is_open()
-                && self.live.find(&self.entry.target)?.is_some() =>
-            {
-                (self.entry.phase, self.entry.detail) = (Phase::Done, "finished or undone elsewhere".into());
+            None if self.entry.marked && self.entry.phase.is_open() && self.target_has_lasted()? => {
+                // The last stage takes the mark off before it saves the journal, and may be killed in between.
+                let was_ending = self.entry.stage + 1 == self.entry.stages && self.entry.phase == Phase::Unfinished;
+                self.entry.phase = Phase::Done;
+                self.entry.detail = if was_ending { "" } else { "finished or undone elsewhere" }.into();
                 self.live.engine().journal.save(&self.entry).map_err(|error| Error::Failed(error.to_string()))?;
-                misuse!("{} was finished or undone elsewhere: its target no longer carries its mark", self.entry.title);
+                if !was_ending {
+                    misuse!(
+                        "{} was finished or undone elsewhere: its target no longer carries its mark",
+                        self.entry.title
+                    );
+                }
             }
             None => {}
         }
         Ok(())
+    }
+
+    /// A target that is gone, or was made anew, has lost its mark without anyone taking it off.
+    fn target_has_lasted(&self) -> Result<bool> {
+        let target = self.live.find(&self.entry.target)?;
+        Ok(target.is_some_and(|it| it.meta.creation_timestamp.is_none_or(|created| created <= self.entry.started)))
     }
 
     pub(super) fn mark(&mut self, finished: bool) -> Result<()> {

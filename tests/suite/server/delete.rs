@@ -199,3 +199,53 @@ fn a_held_object_is_not_reported_gone_and_its_finalizer_needs_break_glass() {
     home.run("ops resume").exits(0).says("Done");
     home.run("ops list").omits("waiting");
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn flux_is_not_said_to_bring_back_what_goes_with_its_applier() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let own =
+        ["itself_root_kustomize.toolkit.fluxcd.io_Kustomization", "itself_taken__ConfigMap", "itself_left__ConfigMap"];
+    admin.create(namespace("itself", ""));
+    admin.create_all([
+        merged(kustomization("itself/root", json!({"prune": false}), &own), applied_by("itself/root")),
+        kustomization("itself/taker", json!({}), &own[1..2]),
+        merged(config_map("itself/taken"), applied_by("itself/taker")),
+    ]);
+    let plan = |target: &str| home.run(&format!("delete {target} --dry-run")).exits(0);
+    plan("kustomization itself/root").omits("anew").says("ConfigMap itself/left").omits("itself/taken");
+    plan("cm itself/taken").says("Flux will create it anew");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_or_a_policy() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let [top, ..] = plant_tree(&admin, "needed");
+    let feed = merged(chart_feed("web"), json!({"namespace": "needed"}));
+    admin.patch(&top, json!({"spec": {"feeds": [feed]}}));
+    admin.set_status(&top, json!({"bindingClusters": ["needed-child/child"]}));
+    let binding = json!({
+        "metadata": {"labels": {"tenure.dev/part": "enforcement"}},
+        "spec": {"policyName": "needed", "validationActions": ["Deny"]},
+    });
+    admin.create_all([
+        clusternet(
+            "HelmChart",
+            "needed/web",
+            json!({"spec": {"repo": "https://charts.example.com", "chart": "web", "targetNamespace": "web"}}),
+        ),
+        seed("needed", json!({})),
+        shoot("needed/hosted", "eu", "needed", json!({})),
+        object("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "needed", binding),
+    ]);
+    for (target, words) in [
+        ("helmcharts.apps.clusternet.io needed/web", "Subscription needed/app"),
+        ("managedcluster needed-child/child", "Subscription needed/app"),
+        ("seed needed", "Shoot needed/hosted"),
+        ("validatingadmissionpolicybinding needed", "Enforcement is turned off"),
+    ] {
+        home.run(&format!("delete {target} --dry-run")).says(words);
+    }
+    home.run("delete validatingadmissionpolicybinding needed --confirm needed").exits(0);
+}
