@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::repo::{Rendered, Tree, has_kustomize, repository_id};
+use super::repo::{Rendered, Tree, clean, has_kustomize, repository_id};
 use super::{HELM, KUSTOMIZE, Kustomization, applier, is_prunable_by, release_identity};
 use crate::engine::{Answer, Cascade, Cell, Error, Gap, Inquiry, Live, Result, Row, Tone, World};
 use crate::sources::{Checkout, Key, Lean, ObjectRef, Scope, Source, Whole, from_value};
@@ -15,6 +15,8 @@ use crate::{cells, misuse};
 
 /// How deep Kustomizations may define each other before the preview gives up.
 const GENERATIONS: usize = 10;
+/// The fields by which a GitRepository's artifact differs from its checkout.
+const RESHAPING: [&str; 3] = ["ignore", "include", "sparseCheckout"];
 
 /// Say what merging a checkout would create, keep, adopt and delete
 #[derive(clap::Args)]
@@ -137,8 +139,7 @@ impl Preview {
                     .any(|found| it.objects().any(|object| found.is_of(&object)))
             };
             let has_its_path = |it: &&Kustomization| {
-                !super::repo::clean(&*it.spec.path).as_os_str().is_empty()
-                    && tree.exists(&super::repo::clean(&*it.spec.path))
+                !clean(&*it.spec.path).as_os_str().is_empty() && tree.exists(&clean(&*it.spec.path))
             };
             let by_content = lines.iter().any(|(_, users)| users.iter().any(declares_its_own));
             lines.retain(|(_, users)| {
@@ -186,9 +187,7 @@ impl Merge<'_> {
             return Err(Error::Failed("the checkout cannot be rendered: install kustomize or kubectl".into()));
         }
         for source in self.live.find_all(&self.sources)? {
-            let reshaping = ["ignore", "include", "sparseCheckout"]
-                .into_iter()
-                .filter(|field| !source.json["spec"][field].is_null());
+            let reshaping = RESHAPING.into_iter().filter(|field| !source.json["spec"][field].is_null());
             self.doubts.extend(
                 reshaping.map(|field| {
                     format!("{} has spec.{field}, so Flux sees other files than these", source.reference())
@@ -197,6 +196,7 @@ impl Merge<'_> {
         }
         let copy = tree.copy().map_err(Error::Failed)?;
         let (mut waiting, mut tried) = (self.now.values().map(|it| it.json.clone()).collect_vec(), Vec::new());
+        let mut pathless = Vec::new();
         for _ in 0..GENERATIONS {
             for manifest in std::mem::take(&mut waiting) {
                 let kustomization: Kustomization = from_value(&manifest).map_err(Error::Failed)?;
@@ -207,7 +207,7 @@ impl Merge<'_> {
                 }
                 tried.push((key.clone(), spec.clone()));
                 match copy.render(&manifest) {
-                    Ok(None) => {}
+                    Ok(None) => pathless.push(kustomization),
                     Err(why) => self.doubts.push(format!("{key} cannot be rendered: {why}")),
                     Ok(Some(_)) if kustomization.is_remote() => {
                         self.doubts.push(format!("{key} applies to another cluster"))
@@ -237,7 +237,25 @@ impl Merge<'_> {
             }
         }
         self.doubts.extend(waiting.first().map(|_| "Kustomizations define each other too deeply".into()));
+        pathless.retain(|it| !it.spec.suspend && self.keeps_path(it));
+        self.doubts.extend(pathless.iter().map(|it| {
+            let (key, path) = (it.metadata.key(), &it.spec.path);
+            format!(
+                "{key} cannot be rendered: its path {path} is not in the checkout, so it would fail and apply nothing"
+            )
+        }));
         Ok(())
+    }
+
+    /// Whether it is still there after the merge, with the same path.
+    fn keeps_path(&self, kustomization: &Kustomization) -> bool {
+        let object = Kustomization::KIND.named(kustomization.metadata.key());
+        let parent = applier(&kustomization.metadata);
+        let is_pruner = |run: &Run| run.kustomization.spec.prune && Some(run.kustomization.metadata.key()) == parent;
+        match self.runs.iter().rev().find_map(|run| run.rendered.get(&object)) {
+            Some(next) => clean(next["spec"]["path"].as_str().unwrap_or_default()) == clean(&*kustomization.spec.path),
+            None => !self.runs.iter().any(is_pruner),
+        }
     }
 
     /// A Kustomization that is pointed at another source will render files that are not here.
@@ -245,9 +263,7 @@ impl Merge<'_> {
         for (object, content) in rendered.iter().filter(|(it, _)| it.group == KUSTOMIZE) {
             let Some(now) = self.live.get::<Kustomization>(&object.key).ok().flatten() else { continue };
             let next: Kustomization = from_value(content).unwrap_or_default();
-            let steers = |it: &Kustomization| {
-                (it.source(), super::repo::clean(&*it.spec.path), it.spec.target_namespace.clone())
-            };
+            let steers = |it: &Kustomization| (it.source(), clean(&*it.spec.path), it.spec.target_namespace.clone());
             if !self.concerns(content) && steers(&now) != steers(&next) {
                 self.doubts.push(format!(
                     "{} changes its source, path or target, and its files are in {}",
@@ -256,14 +272,16 @@ impl Merge<'_> {
                 ));
             }
         }
-        for (object, content) in rendered.iter().filter(|(it, _)| it.group == super::SOURCE) {
-            let now = self.live.find(object).ok().flatten();
-            if now.is_some_and(|now| {
-                ["url", "ref"].iter().any(|it| !crate::sources::contains(&now.json["spec"][it], &content["spec"][it]))
-            }) && object.kind == "GitRepository"
-            {
+        for (object, content) in rendered.iter().filter(|(it, _)| super::GitRepository::KIND.describes(it)) {
+            let Some(now) = self.live.find(object).ok().flatten() else { continue };
+            let (now, next) = (&now.json["spec"], &content["spec"]);
+            if ["url", "ref"].iter().any(|it| !crate::sources::contains(&now[it], &next[it])) {
                 self.doubts.push(format!("{object} changes its URL or ref, so other files than these will be applied"));
             }
+            let reshaped = RESHAPING.iter().filter(|field| now[field] != next[field]);
+            self.doubts.extend(
+                reshaped.map(|field| format!("{object} changes spec.{field}, so Flux will see other files than these")),
+            );
         }
     }
 
