@@ -94,6 +94,7 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
     fleet.run(&format!("{MOVE} --wait 0")).exits(4).says("waiting for Git").says("push ").omits("Done");
     assert_eq!(fleet.git("rev-parse origin/main"), origin);
     fleet.run(MOVE).exits(3).says("has an unfinished operation by admin");
+    fleet.run("delete kustomization @flux/tenants --dry-run").exits(3).says("has an unfinished operation by admin");
     fleet.git("push -q origin HEAD:main");
     fleet.settle();
 
@@ -141,6 +142,52 @@ fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
         (&json!(true), &Value::Null, &json!("blue"))
     );
     assert_eq!(fleet.uids(), before);
+}
+
+/// A handover whose last commit, which removes the giver, is made and not pushed. The journal lacks the giver's variables.
+fn about_to_release() -> GitOps {
+    let variables = "  postBuild: {substitute: {key: hunter2}}\n";
+    let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));
+    fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
+    for _ in 0..6 {
+        if fleet.git("log -1 --format=%s").starts_with("Release") {
+            return fleet;
+        }
+        fleet.git("push -q origin HEAD:main");
+        fleet.settle();
+        fleet.run("ops resume --confirm blue --wait 0").exits(4).omits("anew").omits("nothing to manage");
+    }
+    panic!("the release is never reached");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_undo_takes_back_the_commit_that_removed_the_giver() {
+    for is_pruned in [false, true] {
+        let fleet = about_to_release();
+        let before = fleet.uids();
+        let declared = fleet.git("show HEAD^{/^Change}:clusters/tenants.yaml");
+        if is_pruned {
+            fleet.git("push -q origin HEAD:main");
+            fleet.settle();
+        }
+        fleet.attended(|| fleet.run("ops undo --confirm blue")).exits(0).omits("hunter2");
+        fleet.settle();
+        assert_eq!(fleet.git("show HEAD:clusters/tenants.yaml"), declared);
+        assert_eq!((fleet.applier("@search/index"), fleet.uids()), (json!("blue"), before));
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_undo_that_cannot_restore_the_giver_names_the_commit_and_changes_nothing() {
+    let fleet = about_to_release();
+    let removal = fleet.git("log -1 --format=%h");
+    fleet.write(&[("clusters/tenants.yaml", fleet.read("clusters/tenants.yaml").replace("10m", "5m"))]);
+    fleet.commit();
+    let head = fleet.git("rev-parse HEAD");
+    fleet.run("ops undo --confirm blue").exits(3).says(&format!("revert commit {removal}"));
+    assert_eq!(fleet.git("rev-parse HEAD"), head);
 }
 
 #[test]
@@ -556,7 +603,16 @@ fn preview_sees_recreations_and_admits_what_it_cannot_render() {
         fleet.git("stash -q --include-untracked");
     }
     fleet.git("rm -q -r app");
-    fleet.run(&format!("kustomization preview --repo repo --source {}flux/fleet", fleet.id)).exits(0);
+    fleet
+        .run(&format!("kustomization preview --repo repo --source {}flux/fleet", fleet.id))
+        .exits(4)
+        .says("its path ./app is not in the checkout");
+    fleet.write(&[("clusters/all.yaml", sync("app", "moved", "  force: true\n")), ("moved/all.yaml", app)]);
+    fleet.run("kustomization preview --repo repo").exits(0);
+    let source = "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: fleet, namespace: @flux}\n\
+                  spec: {url: 'https://git.example.com/@fleet.git', ignore: /moved}\n";
+    fleet.write(&[("clusters/source.yaml", source.into())]);
+    fleet.run("kustomization preview --repo repo").exits(4).says("changes spec.ignore");
     fleet.home.write("unrelated/a.yaml", "");
     fleet.run("kustomization preview --repo unrelated").exits(4).says("--source");
 }

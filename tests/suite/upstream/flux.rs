@@ -52,7 +52,7 @@ fn both_moves_work_on_the_published_multi_tenancy_layout() {
         plane.user("green").can("get", "", "secrets", "apps") && !old_account.can("get", "", "secrets", "apps")
     });
     assert_eq!(fleet.kustomization("apps/dev-team"), None);
-    let base = fleet.read("tenants/base/dev-team/sync.yaml");
+    let base = fleet.home.read("repo/tenants/base/dev-team/sync.yaml");
     assert!(
         base.contains("prune: true") && base.matches("kind: Kustomization").count() == 1,
         "staging keeps its own:\n{base}"

@@ -137,6 +137,32 @@ impl Checkouts {
         Ok(())
     }
 
+    /// Has the declarer render an object again, by reverting the newest commit with this subject if need be.
+    /// Returns the checkout, if there is one and such a commit is in it. The error says what to do by hand.
+    pub fn restore(
+        &mut self,
+        live: &Live,
+        declarer: &Whole,
+        object: &ObjectRef,
+        subject: &str,
+    ) -> Outcome<Option<Checkout>> {
+        let Ok(index) = self.of(live, &from_value(&declarer.json)?) else { return Ok(None) };
+        let mut tree = self.trees[index].clone();
+        let renders = |tree: &Tree| render(tree, &declarer.json).map(|all| all.keys().any(|it| is_same(it, object)));
+        let (checkout, removal) = (Checkout { root: tree.root.clone() }, tree.commit_titled(subject));
+        if renders(&tree)? {
+            return Ok(removal.map(|_| checkout));
+        }
+        let Some(commit) = removal else {
+            return Err(format!("restore it from the history of {}", tree.root.display()));
+        };
+        if tree.revert(&commit).and_then(|()| renders(&tree)) != Ok(true) {
+            return Err(format!("revert commit {commit} in {}", tree.root.display()));
+        }
+        self.trees[index] = tree;
+        Ok(Some(checkout))
+    }
+
     /// Moves the objects' declarations within one checkout. They must render exactly as before, and all else too.
     pub fn relocate(
         &mut self,

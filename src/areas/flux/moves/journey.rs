@@ -124,7 +124,7 @@ impl Job for Journey {
                 stage.finish(&message)?
             }
             Part::Rights(account, objects) => rights(live, account, objects)?,
-            Part::Transfer(transfer, phase) => transfer.plan(*phase, live, &self.repos, &message)?,
+            Part::Transfer(transfer, phase) => transfer.plan(*phase, live, &self.repos, &message, self.is_undo)?,
             Part::Refile(refiling) => {
                 let mut stage = Stage::new(live, &self.repos)?;
                 let staying = refiling.make(live, &mut stage.checkouts)?;

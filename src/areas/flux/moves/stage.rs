@@ -99,6 +99,11 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
+    /// Awaits what an edit made in the checkouts directly will bring about.
+    pub fn expect(&mut self, amendment: Amendment) {
+        self.awaited.push(amendment);
+    }
+
     /// Asks for an edit by hand, in the Git that a Kustomization applies.
     pub fn instruct(&mut self, declarer: &Whole, why: &str, edit: Vec<String>) -> Result<()> {
         let kustomization: Kustomization = declarer.read()?;

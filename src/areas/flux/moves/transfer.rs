@@ -15,7 +15,7 @@ use crate::areas::flux::repo::{Outcome, clean};
 use crate::areas::flux::{Kustomization, applier};
 use crate::engine::{Cascade, Live, Plan, Result, reference_of};
 use crate::refuse;
-use crate::sources::{Key, ObjectRef, Whole, from_value};
+use crate::sources::{Checkout, Key, Lean, ObjectRef, Whole, from_value};
 use crate::text::some_of;
 
 /// Marks a suspension as tenure's own, so that only those are lifted, and one left behind is noticed.
@@ -128,17 +128,17 @@ impl Transfer {
         }
     }
 
-    pub fn plan(&self, phase: Phase, live: &Live, repos: &[PathBuf], message: &str) -> Result<Plan> {
+    pub fn plan(&self, phase: Phase, live: &Live, repos: &[PathBuf], message: &str, is_undo: bool) -> Result<Plan> {
         let mut stage = Stage::new(live, repos)?;
         stage.checkouts.this_cluster_only = true;
         let removal = self.from.presence(self.from.manifest.clone(), false, &self.to);
         match phase {
+            Phase::Protect if is_undo && self.to.transient => return self.reinstate(live, stage, message),
             Phase::Protect => stage.amend(&self.from.disarm())?,
             Phase::Suspend => return self.suspend(live, stage, message),
             Phase::Adopt => self.adopt(live, &mut stage)?,
             Phase::Verify => {}
             Phase::Release | Phase::Sweep => {
-                self.check_safe_to_release(live)?;
                 let mut amendments = vec![if self.from.transient { removal } else { self.from.restore("prune") }];
                 amendments.extend(["prune", "deletionPolicy"].map(|field| self.to.restore(field)));
                 stage.amend(&amendments)?;
@@ -146,6 +146,12 @@ impl Transfer {
         }
         let reminder = stage.checkouts.reminder();
         let mut plan = stage.finish(message)?;
+        if matches!(phase, Phase::Release | Phase::Sweep) && !plan.steps.is_empty() {
+            self.release_pending(live)?;
+            let transfer = self.clone();
+            plan.wait("it is safe to release", PATIENCE, move |live| transfer.release_pending(live));
+            plan.steps.rotate_right(1);
+        }
         if matches!(phase, Phase::Adopt | Phase::Verify) && (plan.changes_anything() || self.unadopted(live)?.is_some())
         {
             let transfer = self.clone();
@@ -153,6 +159,38 @@ impl Transfer {
                 move |live: &Live| Ok(transfer.unadopted(live)?.map(|why| format!("waiting for Git: {why}{reminder}")));
             plan.wait(format!("{} owns every object", self.to.object().key), PATIENCE, pending);
         }
+        Ok(plan)
+    }
+
+    /// An undo's first stage. It takes back the commit that removed the side that is to have the objects again.
+    fn reinstate(&self, live: &Live, mut stage: Stage, message: &str) -> Result<Plan> {
+        let (object, giver) = (self.to.object(), live.find(&self.from.object())?);
+        let taker = live.find(&object)?.filter(|it| !it.meta.is_terminating());
+        let parent = live.find_all(&self.to.parent.clone().map(|key| Kustomization::KIND.named(key)))?.pop();
+        let subject = self.reversed().title(Phase::Release);
+        let restored = match &parent {
+            Some(parent) => stage.checkouts.restore(live, parent, &object, &subject),
+            None => Ok(None),
+        };
+        let checkout = match (restored, &taker) {
+            (Ok(Some(checkout)), _) => Some(checkout),
+            (Err(why), _) if taker.is_some() || self.taker_manifest(giver.as_ref()).is_err() => {
+                refuse!("Git no longer declares {object}: {why}, then undo again")
+            }
+            (_, Some(taker)) if parent.is_some() && managing(live, taker)?.is_none() => {
+                refuse!("Git no longer declares {object}: revert the commit \"{subject}\", then undo again")
+            }
+            (_, Some(_)) => None,
+            // Adopting declares it anew from the journal, which must be possible before anything changes.
+            (_, None) => self.taker_manifest(giver.as_ref()).map(|_| None)?,
+        };
+        stage.amend(&self.from.disarm())?;
+        let Some((checkout, parent)) = checkout.zip(parent) else { return stage.finish(message) };
+        stage.expect(self.to.presence(self.to.manifest.clone(), true, &self.from));
+        let mut plan = stage.finish(message)?;
+        plan.wait(format!("{} is here to stay", object.key), PATIENCE, move |live| {
+            reinstatement_pending(live, &checkout, &parent.meta.key(), &object)
+        });
         Ok(plan)
     }
 
@@ -191,11 +229,10 @@ impl Transfer {
         }
         let taker = match live.find(&self.to.object())? {
             Some(taker) => {
-                stage.amend(&if taker.meta.annotations.get(SUSPENDED_BY).is_some() {
-                    self.to.suspension(None)
-                } else {
-                    Vec::new()
-                })?;
+                // One that came back from Git's history has the suspension, but not its note.
+                if taker.meta.annotations.get(SUSPENDED_BY).is_some() || (self.to.transient && self.to.suspend_in_git) {
+                    stage.amend(&self.to.suspension(None))?;
+                }
                 taker.json
             }
             None if !self.to.transient => refuse!("{} no longer exists", self.to.object()),
@@ -235,7 +272,7 @@ impl Transfer {
             match giver.filter(|_| self.from.manifest["spec"][field] == *value) {
                 Some(giver) => *value = giver.json["spec"][field].clone(),
                 None => refuse!(
-                    "the journal does not hold spec.{field} of {}; restore it from Git's history, then resume",
+                    "the journal does not hold spec.{field} of {}; restore it from Git's history first",
                     self.to.object()
                 ),
             }
@@ -271,8 +308,13 @@ impl Transfer {
         }
     }
 
-    /// The gate. Being in an inventory proves no ownership, and labels alone flip while both sides apply.
+    /// The gate.
     fn unadopted(&self, live: &Live) -> Result<Option<String>> {
+        self.unowned(live)?.map_or_else(|| self.unsettled(live), |why| Ok(Some(why)))
+    }
+
+    /// Being in an inventory proves no ownership, and labels alone flip while both sides apply.
+    fn unowned(&self, live: &Live) -> Result<Option<String>> {
         let (from, to) = (self.from.object().key, self.to.object().key);
         let Some(taker) = live.get::<Kustomization>(&to)? else {
             return Ok(Some(format!("Kustomization {to} does not exist yet")));
@@ -296,30 +338,51 @@ impl Transfer {
                 .map(|it| format!(" ({}: {})", to, it.reason));
             return Ok(Some(format!("not yet {to}'s alone: {}{}", some_of(waiting), failure.unwrap_or_default())));
         }
-        // A side that has yet to see its source's newest commit may still change its mind.
-        for side in giver.iter().chain([&taker]).filter(|it| !it.spec.suspend) {
-            let source = live.find(&side.source())?.map(|source| source.json["status"]["artifact"]["revision"].clone());
-            if source.is_some_and(|newest| newest.is_string() && newest != *side.status.last_applied_revision) {
-                return Ok(Some(format!("{} has not applied its source's newest revision", side.metadata.key())));
-            }
-        }
         Ok(None)
     }
 
-    /// Read again just before the step that could destroy.
-    fn check_safe_to_release(&self, live: &Live) -> Result<()> {
-        if let Some(why) = self.unadopted(live)? {
+    /// A side that has yet to see its source's newest commit may still change its mind.
+    fn unsettled(&self, live: &Live) -> Result<Option<String>> {
+        [&self.from, &self.to].iter().find_map(|side| lag(live, &side.object().key).transpose()).transpose()
+    }
+
+    /// Read again just before the step that could destroy. What passes by itself is awaited, and the rest refused.
+    fn release_pending(&self, live: &Live) -> Result<Option<String>> {
+        let Some(giver) = live.find(&self.from.object())? else { return Ok(None) };
+        if let Some(why) = self.unowned(live)? {
             refuse!("it is not safe to release: {why}");
         }
-        let Some(giver) = live.find(&self.from.object())?.filter(|_| self.from.transient) else { return Ok(()) };
-        if giver.read::<Kustomization>()?.prunes_when_deleted() {
-            refuse!("{} is neither suspended nor Orphan any more, so removing it could prune", giver.reference());
+        if self.from.transient {
+            if giver.read::<Kustomization>()?.prunes_when_deleted() {
+                refuse!("{} is neither suspended nor Orphan any more, so removing it could prune", giver.reference());
+            }
+            if let Some(loss) = Cascade::of(live, [&giver])?.losses.get(1) {
+                refuse!("removing {} would delete {}", giver.reference(), loss.object);
+            }
         }
-        match Cascade::of(live, [&giver])?.losses.get(1) {
-            Some(loss) => refuse!("removing {} would delete {}", giver.reference(), loss.object),
-            None => Ok(()),
-        }
+        self.unsettled(live)
     }
+}
+
+/// Says so if a running Kustomization is behind its source.
+fn lag(live: &Live, key: &Key) -> Result<Option<String>> {
+    let Some(running) = live.get::<Kustomization>(key)?.filter(|it| !it.spec.suspend) else { return Ok(None) };
+    let source = live.find(&running.source())?.map(|source| source.json["status"]["artifact"]["revision"].clone());
+    let is_behind = source.is_some_and(|newest| newest.is_string() && newest != *running.status.last_applied_revision);
+    Ok(is_behind.then(|| format!("{key} has not applied its source's newest revision")))
+}
+
+/// That the object exists is not enough: the commit that removes it may still be on its way.
+fn reinstatement_pending(live: &Live, checkout: &Checkout, parent: &Key, object: &ObjectRef) -> Result<Option<String>> {
+    if checkout.is_ahead() {
+        return Ok(Some(format!("waiting for Git: push {}", checkout.root.display())));
+    }
+    if let Some(why) = lag(live, parent)? {
+        return Ok(Some(why));
+    }
+    let found = live.find(object)?.filter(|it| !it.meta.is_terminating());
+    let declarer = found.map(|it| managing(live, &it)).transpose()?.flatten();
+    Ok(declarer.is_none().then(|| format!("waiting for Git on {object}")))
 }
 
 /// Whether both render the same branch of the same repository.

@@ -1,6 +1,7 @@
 //! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
 
 mod documents;
+mod history;
 mod layout;
 mod relocate;
 mod render;

@@ -1,0 +1,35 @@
+//! Taking a commit back. Only Git's history holds a removed declaration with its comments and secrets.
+
+use std::path::Path;
+
+use super::{Outcome, Tree};
+use crate::sources::Checkout;
+
+impl Tree {
+    fn git(&self, arguments: &[&str]) -> Outcome<String> {
+        Checkout { root: self.root.clone() }.git(arguments).map_err(|error| error.to_string())
+    }
+
+    /// The newest commit with this subject.
+    pub fn commit_titled(&self, subject: &str) -> Option<String> {
+        let log = self.git(&["log", "--format=%h %s", "--fixed-strings", "--grep", subject]).ok()?;
+        log.lines().filter_map(|line| line.split_once(' ')).find(|(_, it)| *it == subject).map(|(id, _)| id.into())
+    }
+
+    /// Puts a commit's files back as they were before it, unless one has changed since.
+    pub fn revert(&mut self, commit: &str) -> Outcome<()> {
+        let before = format!("{commit}^");
+        let changed = |from: &str, to: &str| self.git(&["diff", "--name-only", "--no-renames", "-z", from, to]);
+        let (touched, since) = (changed(&before, commit)?, changed(commit, "HEAD")?);
+        for path in touched.split_terminator('\0') {
+            if since.split('\0').any(|it| it == path) {
+                return Err(format!("{path} has changed since"));
+            }
+            let text = self.git(&["cat-file", "--filters", &format!("{before}:{path}")])?;
+            let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+            self.put(Path::new(path), Some((text + line_end).into()))?;
+            self.account.extend([format!(" {path}"), format!("+as it was before commit {commit}")]);
+        }
+        Ok(())
+    }
+}
