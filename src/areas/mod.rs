@@ -10,10 +10,14 @@ pub mod tenancy;
 
 use std::sync::Arc;
 
-use crate::engine::Registry;
+use crate::engine::{Area, Registry};
 use crate::settings::Settings;
 
-pub fn registry(settings: Settings) -> Arc<Registry> {
+pub fn all(settings: &Settings) -> Vec<Area> {
     let areas = [platform::area, tenancy::area, flux::area, clusternet::area, catalog::area, gardener::area, aci::area];
-    Arc::new(Registry { areas: areas.iter().map(|area| area(&settings)).collect(), settings })
+    areas.iter().map(|area| area(settings)).collect()
+}
+
+pub fn registry(settings: Settings) -> Arc<Registry> {
+    Arc::new(Registry { areas: all(&settings), settings })
 }

@@ -74,9 +74,13 @@ impl ChangeFlags {
 pub fn begin(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
     let (flags, form): (ChangeFlags, _) = (parsed(matches)?, command.form(matches));
     let spinner = Spinner::start("planning");
-    let run = Run::begin(&session.engine, &only_source(session, command, &form)?, command, &form, flags.intent())?;
+    let source = only_source(session, command, &form)?;
+    let run = Run::begin(&session.engine, &source, command, &form, flags.intent());
     drop(spinner);
-    drive(session, run, &flags)
+    run.and_then(|run| drive(session, run, &flags)).map_err(|error| match error {
+        Error::Failed(cause) => Error::Failed(format!("{source}: {cause}")),
+        other => other,
+    })
 }
 
 /// With several sources, the request must make sense in exactly one, and all the others must have said so.

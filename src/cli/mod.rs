@@ -87,8 +87,13 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
     match path[..] {
         [] => {
             let session = open()?;
-            console::run(session.engine.clone(), runtime, start.link(&registry)?, session.warnings.clone())
-                .map(|()| Status::Fine)
+            console::run(
+                session.engine.clone(),
+                runtime,
+                start.link(&session.engine.registry)?,
+                session.warnings.clone(),
+            )
+            .map(|()| Status::Fine)
         }
         ["explain"] => read::explain(&registry, matches, global.output),
         ["sandbox", _] => parsed::<apic::Serve>(matches)?.run(runtime),

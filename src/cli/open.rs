@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::grammar::Global;
 use super::output::{Format, Spinner, say};
-use crate::engine::{Engine, Registry, Result, Tone, World};
+use crate::engine::{Engine, Journal, Registry, Result, Tone, World};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
 use crate::sources::{Choice, Identity, Kind, Sources, open_contexts};
@@ -76,10 +76,9 @@ impl<'a> Session<'a> {
             cluster.namespaces = asked.clone().or(configured).unwrap_or(std::mem::take(&mut cluster.namespaces));
         }
         let (sources, key) = Sources::of_clusters(clusters);
-        Ok(Self {
-            engine: Engine::new(registry, sources.with_apic(apic), (!global.readonly).then_some(key), folders.clone()),
-            ..session
-        })
+        let journal = session._demo.as_ref().map_or_else(|| Journal::in_folder(&folders.state), Demo::journal);
+        let (sources, key) = (sources.with_apic(apic), (!global.readonly).then_some(key));
+        Ok(Self { engine: Engine::with_journal(registry, sources, key, folders.clone(), journal), ..session })
     }
 
     pub fn load(&self, kinds: &[&'static Kind]) -> World {

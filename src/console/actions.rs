@@ -26,10 +26,7 @@ impl App {
         let view = &mut self.view;
         match action {
             Action::Move(motion) => view.go(motion),
-            Action::Open => match view.current().and_then(|row| row.link.clone()) {
-                Some(link) => self.drill_into(*link),
-                None => self.act(Action::Describe),
-            },
+            Action::Open => self.open_row(),
             Action::Back if !view.filter.is_empty() => self.set_filter(""),
             Action::Back if view.faults_only => self.act(Action::Faults),
             Action::Back => match self.trail.pop() {
@@ -236,6 +233,17 @@ impl App {
         match write_csv(&mut csv, sheet.table.columns, rows).and_then(|()| replace_file(&path, &csv)) {
             Ok(()) => self.tell(Tone::Good, format!("Saved {}", path.display())),
             Err(error) => self.tell(Tone::Bad, format!("{}: {error}", path.display())),
+        }
+    }
+
+    fn open_row(&mut self) {
+        let Some(row) = self.view.current() else { return };
+        match row.link.as_deref().cloned() {
+            Some(link) if self.world.registry().home_of(&row.object).as_ref() == Some(&link) => {
+                self.jump_to(row.source.to_string(), row.object.clone())
+            }
+            Some(link) => self.drill_into(link),
+            None => self.act(Action::Describe),
         }
     }
 

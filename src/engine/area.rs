@@ -20,6 +20,8 @@ pub struct Area {
     pub secrets: &'static [SecretFields],
     pub rules: Vec<Rule>,
     pub tables: Vec<&'static Table>,
+    /// A table that the Overview points to.
+    pub signpost: Option<&'static Table>,
     pub commands: Vec<CommandDef>,
     /// Which tenants does this system know?
     pub claims: Option<Reading<Claims>>,
@@ -48,6 +50,7 @@ impl Area {
             secrets: &[],
             rules: Vec::new(),
             tables: Vec::new(),
+            signpost: None,
             commands: Vec::new(),
             claims: None,
             holdings: None,

@@ -42,7 +42,18 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(registry: Arc<Registry>, sources: Sources, key: Option<WriteKey>, folders: Folders) -> Arc<Self> {
-        let (audit, journal) = (audit::Log::in_folder(&folders.state), Journal::in_folder(&folders.state));
+        let journal = Journal::in_folder(&folders.state);
+        Self::with_journal(registry, sources, key, folders, journal)
+    }
+
+    pub fn with_journal(
+        registry: Arc<Registry>,
+        sources: Sources,
+        key: Option<WriteKey>,
+        folders: Folders,
+        journal: Journal,
+    ) -> Arc<Self> {
+        let audit = audit::Log::in_folder(&folders.state);
         Arc::new(Self { registry, sources, folders, audit, journal, key })
     }
 

@@ -21,6 +21,9 @@ pub use offers::Offer;
 pub use rules::VISIBILITY;
 pub use sync::lookup;
 
+use serde_json::json;
+
+use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, Reading, SecretFields};
 use crate::settings::Settings;
 use crate::sources::Lean;
@@ -30,6 +33,20 @@ pub const MATRIX: &str = "matrix";
 
 pub fn crd() -> serde_json::Value {
     serde_saphyr::from_str(include_str!("crd.yaml")).expect("the built-in CRD is valid YAML")
+}
+
+/// An operation delivers its declaration at once, so it needs the controller's rights too.
+fn operator_rights() -> serde_json::Value {
+    let own = [
+        rbac::rule("tenure.dev", &["planvisibilities"], &["create", "update", "patch", "delete"]),
+        rbac::rule(CATALOG, &["clusterservicebrokers"], &["create", "update"]),
+        rbac::rule(CATALOG, &["serviceinstances", "servicebindings"], &["patch", "delete"]),
+        rbac::named(
+            rbac::rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),
+            [&crd()["metadata"]["name"]],
+        ),
+    ];
+    json!([&own[..], (sync::UPKEEP.rights)().as_array().map_or(&[], Vec::as_slice)].concat())
 }
 
 pub fn area(settings: &Settings) -> Area {
@@ -61,6 +78,7 @@ pub fn area(settings: &Settings) -> Area {
                 [crd()].into_iter().chain(rules::new_classes_objects(&Default::default(), warn_only)).collect()
             },
         }),
+        operator_rights,
         upkeep: Some(sync::UPKEEP),
         ..Area::named("catalog")
     }

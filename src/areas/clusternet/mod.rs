@@ -10,6 +10,9 @@ mod tree;
 
 pub use kinds::*;
 
+use serde_json::json;
+
+use crate::areas::tenancy::rbac;
 use crate::engine::{Area, Reading, SecretFields};
 use crate::settings::Settings;
 use crate::sources::Object;
@@ -40,6 +43,10 @@ pub fn area(settings: &Settings) -> Area {
             source.all::<Subscription>().find(|it| it.metadata.uid == uid).map(Object::reference)
         },
         gauges: table::gauges,
+        // Patching is for `release`.
+        operator_rights: || {
+            json!([rbac::rule(APPS, &["subscriptions", "bases", "descriptions", "helmreleases"], &["patch", "delete"])])
+        },
         upkeep: Some(recreation::UPKEEP),
         ..Area::named("clusternet")
     }

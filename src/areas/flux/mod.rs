@@ -12,6 +12,9 @@ mod tables;
 
 pub use kinds::*;
 
+use serde_json::json;
+
+use crate::areas::tenancy::{CAPSULE, rbac};
 use crate::engine::{Area, CommandDef, Reading, SecretFields};
 use crate::settings::Settings;
 use crate::sources::Lean;
@@ -39,6 +42,27 @@ pub fn area(_: &Settings) -> Area {
         impact: cascade::undone_by_git,
         owner: |_, object| applier(object.meta()).map(|key| Kustomization::KIND.named(key)),
         gauges: tables::gauges,
+        operator_rights,
         ..Area::named("flux")
     }
+}
+
+/// What a move or a handover rewrites, and its reviews of what the new tenant's accounts may do.
+fn operator_rights() -> serde_json::Value {
+    let refiling = ["get", "list", "create", "patch", "delete"];
+    json!([
+        rbac::rule(KUSTOMIZE, &["kustomizations"], &["create", "patch", "delete"]),
+        rbac::rule(
+            SOURCE,
+            &["gitrepositories", "ocirepositories", "buckets", "helmrepositories"],
+            &["get", "list", "patch"]
+        ),
+        rbac::rule(HELM, &["helmreleases"], &["get", "list", "patch"]),
+        rbac::rule("", &["serviceaccounts"], &refiling),
+        rbac::rule(rbac::GROUP, &["roles"], &["get", "list"]),
+        rbac::rule("apps", &["daemonsets"], &["get", "list"]),
+        rbac::rule("batch", &["cronjobs"], &["get", "list"]),
+        rbac::rule(CAPSULE, &["capsuleconfigurations"], &["list"]),
+        rbac::rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
+    ])
 }

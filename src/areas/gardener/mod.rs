@@ -13,6 +13,9 @@ mod tables;
 
 pub use kinds::*;
 
+use serde_json::json;
+
+use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, Form, Reading, Row, World};
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Source};
@@ -41,6 +44,12 @@ pub fn area(settings: &Settings) -> Area {
         cascade: projects::losses,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
+        operator_rights: || {
+            json!([
+                rbac::rule(CORE, &["shoots", "shoots/binding"], &["patch"]),
+                rbac::rule("operations.gardener.cloud", &["bastions"], &["list"]),
+            ])
+        },
         ..Area::named("gardener")
     }
 }

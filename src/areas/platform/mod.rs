@@ -2,11 +2,13 @@
 
 mod audit;
 mod delete;
+mod doctor;
 pub mod enforce;
 mod operations;
 mod overview;
 mod release;
 mod rules;
+mod search;
 
 pub use operations::find_operation;
 
@@ -19,8 +21,16 @@ pub fn area(_: &Settings) -> Area {
         kinds: POLICY_KINDS,
         secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
         rules: vec![release::rule()],
-        tables: vec![&overview::TABLE, &rules::FINDINGS, &rules::RULES, &audit::TABLE, &operations::TABLE],
+        tables: vec![
+            &overview::TABLE,
+            &rules::FINDINGS,
+            &rules::RULES,
+            &audit::TABLE,
+            &operations::TABLE,
+            &search::TABLE,
+        ],
         commands: vec![
+            CommandDef::inquiry::<doctor::Doctor>(),
             CommandDef::of::<delete::Delete>(),
             CommandDef::of::<release::Release>(),
             CommandDef::of::<enforce::Install>(),

@@ -43,6 +43,10 @@ fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
             Row::named("", gauge.label).cells(cells!["Compliance", gauge.label, share, detail]).leading_to(gauge.link),
         );
     }
+    for table in areas.iter().filter_map(|area| area.signpost) {
+        let cells = cells![table.title, format!(":{}", table.name), "", table.about];
+        rows.push(Row::named("", table.name).cells(cells).leading_to(Link::to(table.name)));
+    }
     Ok(rows)
 }
 

@@ -70,7 +70,7 @@ fn rules(world: &World, _: &Query) -> Result<Vec<Row>> {
                 rule.severity.word(),
                 finding_count(world, source, rule),
                 enforce::rule_standing(source, rule),
-                if rule.waivable { "allowed" } else { "never" },
+                break_glass(rule),
                 rule.summary,
             ];
             let row = Row { notes: rule.explain(), ..Row::named(&source.name, rule.id) };
@@ -78,6 +78,12 @@ fn rules(world: &World, _: &Query) -> Result<Vec<Row>> {
         }
     }
     Ok(rows)
+}
+
+/// A rule that refuses nothing has nothing to waive.
+fn break_glass(rule: &Rule) -> Option<&'static str> {
+    let refuses = rule.guard.is_some() || !rule.policies.is_empty();
+    refuses.then_some(if rule.waivable { "allowed" } else { "never" })
 }
 
 fn finding_count(world: &World, source: &Source, rule: &Rule) -> Cell {

@@ -94,6 +94,17 @@ pub const UPKEEP: Upkeep = Upkeep {
     },
 };
 
+/// RBAC lets nobody grant a right that they lack, so an operator holds all that a tenant's role does.
+pub fn operator_rights() -> Value {
+    json!([
+        tenants_rule(&["administer", "manage", "belong"]),
+        rbac::rule("", &["namespaces"], &["create", "patch", "delete"]),
+        rbac::rule(rbac::GROUP, &["rolebindings", "clusterrolebindings"], &["create", "update", "patch", "delete"]),
+        rbac::rule(rbac::GROUP, &["clusterroles"], &["get", "create", "update", "delete"]),
+        rbac::named(rbac::rule(rbac::GROUP, &["clusterroles"], &["bind"]), ROLES),
+    ])
+}
+
 fn chores(world: &World, source: &Source) -> Vec<Chore> {
     let tenants = source.all().filter_map(Membership::of).collect_vec();
     let mut chores =

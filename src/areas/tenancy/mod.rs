@@ -48,6 +48,7 @@ pub fn area(settings: &Settings) -> Area {
         cascade: guards::capsule_cascade,
         impact: ownership::rights_lost,
         installs: Some(Reading { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
+        operator_rights: members::operator_rights,
         upkeep: Some(members::UPKEEP),
         ..Area::named("tenancy")
     }

@@ -4,9 +4,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::guards::system_namespaces;
+use super::members::TENANT;
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
-use crate::engine::{Blanks, Live, Plan, Policy, Probe, Result, Rule, Section, Tone};
+use crate::engine::{Blanks, Live, Plan, Policy, Probe, Result, Rule, Section, Tone, is_managed};
 use crate::settings::Settings;
 use crate::shapes;
 use crate::sources::{Access, Identity, Key, Lean, Meta, Scope, Write};
@@ -133,7 +134,12 @@ pub fn rights_lost(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
         }
     };
     live.list::<ClusterRoleBinding>(&all)?.iter().for_each(|it| consider(&it.metadata, &it.role_ref, &it.subjects));
-    live.list::<RoleBinding>(&all)?.iter().for_each(|it| consider(&it.metadata, &it.role_ref, &it.subjects));
+    // A tenant's members keep what tenure binds them to in their own namespaces.
+    let is_members = |binding: &Meta| is_managed(binding) && binding.labels.get(TENANT).is_some();
+    live.list::<RoleBinding>(&all)?
+        .iter()
+        .filter(|it| !is_members(&it.metadata))
+        .for_each(|it| consider(&it.metadata, &it.role_ref, &it.subjects));
 
     let mut lines = Vec::new();
     let controllers_first = |(subject, _): &(Subject, _)| (!subject.is_account(), subject.clone());

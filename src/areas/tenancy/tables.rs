@@ -123,6 +123,9 @@ fn page(world: &World, query: &Query) -> Result<Vec<Row>> {
         }
         all.extend(holdings(world, source, tenant, &world.surveys(source, &kinds)));
     }
+    if all.is_empty() && world.gaps(&kinds).is_empty() {
+        misuse!("no source knows a tenant named {name}; `tenants` lists them");
+    }
     all.sort_by_key(|holding| {
         (holding.noun != "Origin", holding.noun != "Namespace", holding.noun == ACCESS, holding.noun)
     });

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Row;
+use super::{Cell, Datum, Row};
 
 pub fn write_csv<'a>(
     out: impl std::io::Write,
@@ -11,7 +11,14 @@ pub fn write_csv<'a>(
     rows: impl IntoIterator<Item = &'a Row>,
 ) -> std::io::Result<()> {
     let blank = Row { cells: vec![Default::default(); columns.len()], ..Row::default() };
-    write_records(out, &blank.to_json(columns), rows.into_iter().map(|row| row.to_json(columns)))
+    let record = |row: &Row| Row { cells: row.cells.iter().map(scalar).collect(), ..row.clone() }.to_json(columns);
+    write_records(out, &blank.to_json(columns), rows.into_iter().map(record))
+}
+
+/// A bar becomes its good part, rounded down so that a single fault never reads as 100%.
+fn scalar(cell: &Cell) -> Cell {
+    let Datum::Bar(share) = &cell.datum else { return cell.clone() };
+    (share.good * 100).checked_div(share.total()).map(|percent| format!("{percent}%")).into()
 }
 
 /// Writes JSON objects under the field names of `header`.

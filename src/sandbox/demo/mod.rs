@@ -5,6 +5,7 @@ mod garden;
 mod network;
 mod services;
 mod teams;
+mod tour;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use super::stand_ins::flux::Flux;
 use super::stand_ins::{Kube, clusternet, gardener};
 use super::{Api, System, crds};
 use crate::areas::clusternet::CONTROLLER;
-use crate::engine::{Error, Registry, Result};
+use crate::engine::{Error, Journal, Registry, Result};
 use crate::misuse;
 use crate::settings::Settings;
 use crate::sources::apic::Apic;
@@ -32,17 +33,18 @@ pub struct Demo {
     /// With the user's settings, and the demo's own checkout.
     pub registry: Arc<Registry>,
     _checkout: tempfile::TempDir,
+    state: tempfile::TempDir,
 }
 
 impl Demo {
     pub fn start(mut settings: Settings, runtime: &Handle) -> Result<Self> {
         let _context = runtime.enter();
-        let checkout = tempfile::Builder::new()
-            .prefix("tenure-demo-")
-            .tempdir()
-            .map_err(|error| Error::Failed(error.to_string()))?;
+        let folder =
+            || tempfile::TempDir::with_prefix("tenure-demo-").map_err(|error| Error::Failed(error.to_string()));
+        let (checkout, state) = (folder()?, folder()?);
         settings.flux.checkouts = vec![checkout.path().into()];
-        let registry = &crate::areas::registry(settings);
+        let areas = crate::areas::all(&settings).into_iter().chain([tour::area()]).collect();
+        let registry = &Arc::new(Registry { areas, settings });
         let cluster = |systems: &[System]| {
             let api = Api::new(registry);
             let built_in = ["default", "kube-system"].map(|name| object("v1 Namespace", name, 400, json!({})));
@@ -74,7 +76,13 @@ impl Demo {
             runtime: runtime.clone(),
             registry: registry.clone(),
             _checkout: checkout,
+            state,
         })
+    }
+
+    /// It goes with the demo, since no later run could resume what is in it.
+    pub fn journal(&self) -> Journal {
+        Journal::in_folder(self.state.path())
     }
 
     pub fn apic(&self) -> Result<Apic> {

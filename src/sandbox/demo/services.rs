@@ -40,7 +40,7 @@ pub fn plant(api: &Api, registry: &Registry) -> Result<()> {
         ("ClusterServiceBroker", "shared", shared.clone()),
         ("ServiceBroker", "search/legacy", offers(&[("elastic", "small")])),
     ] {
-        let broker = api.plant(object(&of(kind), key, 300, json!({"spec": {"url": "https://broker.example.com"}})));
+        let broker = api.plant(object(&of(kind), key, 300, json!({"spec": {"url": "https://broker.invalid"}})));
         listing(&broker, &catalog).into_iter().for_each(|object| drop(api.plant(object)));
     }
     for (key, class, plan) in [

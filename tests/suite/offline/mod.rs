@@ -7,6 +7,7 @@ mod console;
 mod flux;
 mod input;
 mod migration;
+mod orientation;
 mod parsers;
 mod screens;
 mod shoots;

@@ -9,6 +9,7 @@ mod faults;
 mod intermediates;
 mod moves;
 mod ownership;
+mod roles;
 mod shoots;
 mod sources;
 mod visibility;

@@ -1,0 +1,180 @@
+//! `doctor`: what is reachable, installed, permitted and enforced in each source.
+
+use itertools::{Itertools, iproduct};
+use serde_json::Value;
+
+use super::enforce::rule_standing;
+use crate::cells;
+use crate::engine::{Answer, Area, Cell, Inquiry, Live, Registry, Result, Row, Tone, Venue, World, waiver_group};
+use crate::sources::{Access, Kind, Source, State};
+use crate::text::some_of;
+
+/// Say what is reachable, installed, permitted and enforced in each source, and what to do about it
+#[derive(clap::Args)]
+pub struct Doctor {}
+
+impl Inquiry for Doctor {
+    const NAME: &'static str = "doctor";
+    const EXAMPLE: &'static str = "tenure doctor --all-contexts";
+    const TABLES: &'static [&'static str] = &["overview"];
+    const READS: fn(&Registry) -> Vec<&'static Kind> = Registry::kinds;
+
+    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+        let venue = match world.engine.venues(Venue::Apic).iter().any(|name| source.name == name) {
+            true => Venue::Apic,
+            false => Venue::Cluster,
+        };
+        let mut exam = Exam { world, source, rows: Vec::new() };
+        exam.connection(venue);
+        if source.connection.shortfall().is_none() {
+            let areas = if venue == Venue::Cluster { exam.systems() } else { Vec::new() };
+            exam.reading(venue);
+            // Files and an APIC have neither access reviews nor admission policies.
+            if let Ok(live) = Live::new(&world.engine, &source.name) {
+                exam.changing(&live, &areas);
+                exam.enforcement();
+            }
+        }
+        let failed = exam.rows.iter().any(|row| row.tone() == Tone::Bad);
+        let columns = &["CHECK", "NAME", "STATE", "DETAIL", "NEXT STEP"];
+        Ok(Answer { columns, rows: exam.rows, failed, ..Answer::default() })
+    }
+}
+
+struct Exam<'a> {
+    world: &'a World,
+    source: &'a Source,
+    rows: Vec<Row>,
+}
+
+impl<'a> Exam<'a> {
+    fn note(&mut self, check: &str, name: &str, state: Cell, detail: &str, next: &str) {
+        self.rows.push(Row::named(&self.source.name, name).cells(cells![check, name, state, detail, next]));
+    }
+
+    fn connection(&mut self, venue: Venue) {
+        let Source { connection, address, identity, .. } = self.source;
+        let Some(shortfall) = connection.shortfall() else {
+            let user = identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
+            return self.note(
+                "reachable",
+                "connection",
+                Cell::status(Tone::Good, "yes"),
+                &format!("{address}{user}"),
+                "",
+            );
+        };
+        let next = match (venue, connection) {
+            (Venue::Apic, _) => "check --apic, its certificate flags, ACI_USERNAME and the password or key",
+            (_, State::LoginNeeded(_) | State::Forbidden(_)) => "log in again, or renew this context's credentials",
+            _ => "check the network, and this context's server in the kubeconfig",
+        };
+        self.note("reachable", "connection", Cell::status(Tone::Bad, "no"), &format!("{address}: {shortfall}"), next);
+    }
+
+    /// Gives the areas that may have something to act on here.
+    fn systems(&mut self) -> Vec<&'a Area> {
+        let mut present = Vec::new();
+        for area in &self.world.registry().areas {
+            // Kinds without a domain are Kubernetes' own, and say nothing of a system.
+            let shown = area.tables.iter().flat_map(|table| table.shows);
+            let own = shown.filter(|kind| kind.group.contains('.') && area.kinds.contains(kind));
+            let states = own.map(|kind| &self.source.collection(kind).state).collect_vec();
+            let is_served = |state: &&State| matches!(state, State::Live | State::Partial(_) | State::Forbidden(_));
+            if states.iter().any(is_served) {
+                self.note("installed", area.name, Cell::status(Tone::Good, "yes"), "", "");
+            } else if states.iter().any(|state| state.shortfall().is_some()) {
+                self.note(
+                    "installed",
+                    area.name,
+                    Cell::unknown(),
+                    "its API does not answer",
+                    "kubectl get apiservices",
+                );
+            } else if !states.is_empty() {
+                self.note("installed", area.name, Cell::status(Tone::Muted, "no"), "", "");
+                continue;
+            }
+            present.push(area);
+        }
+        present
+    }
+
+    fn reading(&mut self, venue: Venue) {
+        let unseen = self.source.kinds().filter(|(_, held)| held.state.shortfall().is_some()).collect_vec();
+        if unseen.is_empty() {
+            return self.note("permitted", "read", Cell::status(Tone::Good, "yes"), "", "");
+        }
+        let is_denied = unseen.iter().any(|(_, held)| matches!(held.state, State::Forbidden(_) | State::Partial(_)));
+        let next = match venue {
+            Venue::Apic => "ask for an APIC account that reads every tenant",
+            Venue::Cluster if is_denied => "ask for tenure:viewer, from `tenure enforce export --roles`",
+            Venue::Cluster => "kubectl get apiservices",
+        };
+        let kinds = some_of(unseen.iter().map(|(kind, _)| kind.name).sorted().dedup());
+        self.note("permitted", "read", Cell::status(Tone::Bad, "no"), &format!("cannot see all of {kinds}"), next);
+    }
+
+    fn changing(&mut self, live: &Live, areas: &[&Area]) {
+        if self.world.engine.is_readonly(&self.source.name) {
+            let next = "to make changes, drop --readonly or the readonly setting";
+            return self.note("permitted", "change", Cell::status(Tone::Muted, "read-only"), "", next);
+        }
+        for area in areas {
+            let next = "to operate, ask for tenure:operator, from `tenure enforce export --roles`";
+            self.review(live, &format!("operate {}", area.name), &accesses(&(area.operator_rights)()), next);
+        }
+        let waivable = live.registry().rules().filter(|rule| rule.waivable);
+        let waivers = waivable.map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule.id)));
+        let next = "if you are on call, ask for `tenure enforce export --break-glass-for`";
+        self.review(live, "break glass", &waivers.collect_vec(), next);
+    }
+
+    /// Lacking these rights is no fault: a viewer is meant to.
+    fn review(&mut self, live: &Live, name: &str, needed: &[Access], next: &str) {
+        let replies = live.in_parallel(needed.iter().map(|access| live.cluster().allows(None, access)));
+        let allowed: Vec<bool> = match replies.into_iter().try_collect() {
+            Ok(allowed) => allowed,
+            Err(error) => {
+                return self.note("permitted", name, Cell::unknown(), &error.to_string(), "kubectl auth can-i --list");
+            }
+        };
+        let lacking = needed.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(it, _)| it).collect_vec();
+        match lacking[..] {
+            [] if needed.is_empty() => {}
+            [] => self.note("permitted", name, Cell::status(Tone::Good, "yes"), "", ""),
+            [first, ..] => {
+                let detail = format!("lacks {} of {} rights, such as {first}", lacking.len(), needed.len());
+                self.note("permitted", name, Cell::status(Tone::Muted, "no"), &detail, next);
+            }
+        }
+    }
+
+    fn enforcement(&mut self) {
+        for rule in self.world.registry().rules() {
+            let state = rule_standing(self.source, rule);
+            let (detail, next) = match state.tone {
+                Tone::Muted => continue,
+                Tone::Good => ("", ""),
+                Tone::Unknown => ("its policies cannot be read", "ask for tenure:viewer"),
+                Tone::Bad => ("it differs from this release and these settings", "tenure enforce install"),
+                _ => ("the API server lets other clients break it", "tenure enforce install"),
+            };
+            self.note("enforced", rule.id, state, detail, next);
+        }
+    }
+}
+
+/// Each thing that RBAC rules allow.
+fn accesses(rules: &Value) -> Vec<Access> {
+    let mut accesses = Vec::new();
+    for rule in rules.as_array().into_iter().flatten() {
+        let list = |field: &str| rule[field].as_array().into_iter().flatten().filter_map(Value::as_str).collect_vec();
+        let names = Some(list("resourceNames")).filter(|names| !names.is_empty()).unwrap_or(vec![""]);
+        for (group, resource, verb, name) in iproduct!(list("apiGroups"), list("resources"), list("verbs"), names) {
+            let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+            accesses.push(Access { subresource: subresource.into(), ..Access::to(verb, group, resource).on("", name) });
+        }
+    }
+    accesses
+}

@@ -1,0 +1,62 @@
+//! One search over every source. Areas do not know each other, so it asks their tables.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::engine::{Cell, Link, Query, Registry, Result, Row, Table, Term, World};
+use crate::text::Str;
+use crate::{cells, misuse};
+
+pub static TABLE: Table = Table {
+    name: "search",
+    aliases: &[],
+    title: "Search",
+    about: "Find a tenant, namespace, shoot, plan, EPG or other object by name, in every source",
+    key: None,
+    columns: &["KIND", "NAMESPACE", "NAME", "DETAIL"],
+    spare: &["DETAIL"],
+    terms: &[Term { name: "name", help: "Any part of the name, in either case" }],
+    shows: &[],
+    reads: |registry| searched(registry).flat_map(|table| (table.reads)(registry)).unique().collect(),
+    rows,
+    empty: "Nothing has this text in its name.",
+};
+
+/// The columns that hold what people call a row. A plan's key is an id, and an APIC object's is its DN.
+const NAMING: [&str; 3] = ["NAME", "PLAN", "OBJECT"];
+/// The columns that tell rows of one name apart.
+const TELLING: [&str; 7] = ["TENANT", "BROKER", "CLASS", "REGION", "CLUSTER", "OWNER", "HOLDS"];
+
+/// The tenants, and the first table to show each kind.
+fn searched(registry: &Registry) -> impl Iterator<Item = &'static Table> {
+    let homes = registry.tables().filter(|table| !table.shows.is_empty()).unique_by(|table| table.shows[0]);
+    registry.table("tenants").into_iter().chain(homes)
+}
+
+fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+    let Some(text) = query.term("name").map(str::to_lowercase) else {
+        misuse!("say what to look for, as in `search pay`")
+    };
+    let (mut found, now) = (Vec::new(), Timestamp::now());
+    for table in searched(world.registry()) {
+        for row in (table.rows)(world, &Query::default())? {
+            let under = |title: &&str| -> Option<Str> {
+                let cell = row.cells.get(table.columns.iter().position(|column| column == title)?)?;
+                Some(cell.text(now)).filter(|text| text != "-")
+            };
+            let name = NAMING.iter().find_map(under).unwrap_or_else(|| row.object.key.name.clone());
+            let lowered = name.to_lowercase();
+            if !lowered.contains(&text) && !row.object.key.name.eq_ignore_ascii_case(&text) {
+                continue;
+            }
+            let (kind, link) = match row.is_object() {
+                true => (under(&"KIND").unwrap_or_else(|| row.object.kind.clone()), Some(Link::to(table.name).into())),
+                false => (table.title.trim_end_matches('s').into(), row.link.clone()),
+            };
+            let detail = Cell::from(TELLING.iter().filter_map(under).join(", "));
+            let cells = cells![&kind, &row.object.key.namespace, &name, detail];
+            found.push((lowered != text, Row { depth: 0, link, ..row.cells(cells) }));
+        }
+    }
+    Ok(found.into_iter().sorted_by_key(|(is_partial, _)| *is_partial).map(|(_, row)| row).collect())
+}
