@@ -14,6 +14,9 @@ mod tables;
 
 pub use kinds::*;
 
+use serde_json::json;
+
+use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, Form, Reading, Row, World};
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Source};
@@ -43,6 +46,12 @@ pub fn area(settings: &Settings) -> Area {
         impact: impact::shoots_hosted,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
+        operator_rights: || {
+            json!([
+                rbac::rule(CORE, &["shoots", "shoots/binding"], &["patch"]),
+                rbac::rule("operations.gardener.cloud", &["bastions"], &["list"]),
+            ])
+        },
         ..Area::named("gardener")
     }
 }

@@ -10,6 +10,7 @@ mod flux;
 mod input;
 mod manual;
 mod migration;
+mod orientation;
 mod parsers;
 mod screens;
 mod shoots;
