@@ -14,7 +14,13 @@ const PROBE: &str = "tenure.dev/probe-restriction";
 pub const REGION: &str = "shoot-region-restriction";
 
 /// CEL for the restriction names that shoots ask for and that seeds and regions offer, in either form.
-pub fn blanks(settings: &Settings) -> Blanks {
+/// A probe asks only the policy over the kind that it names, as the server reports just one denial.
+fn blanks(settings: &Settings, param: &Kind) -> Blanks {
+    let is_probed = format!(
+        "has(object.metadata.annotations) && '{PROBE}' in object.metadata.annotations \
+         && object.metadata.annotations['{PROBE}'] == '{}'",
+        param.name
+    );
     let pairs = json!(settings.gardener.legacy_labels.iter().collect::<Vec<_>>());
     let names = |native: &str, is_set: &str| {
         format!("({native}.orValue([]).map(r, r.name) + {pairs}.filter(pair, {is_set}).map(pair, pair[1]))")
@@ -29,7 +35,7 @@ pub fn blanks(settings: &Settings) -> Blanks {
     };
     Blanks::default()
         .code("KEPT", asked_by("object"))
-        .code("WANTED", format!("({} + (!has(object.metadata.annotations) || !('{PROBE}' in object.metadata.annotations) ? [] : ['probe']))", asked_by("object")))
+        .code("WANTED", format!("({} + (!({is_probed}) ? [] : ['probe']))", asked_by("object")))
         .code("HAD", asked_by("oldObject"))
         .code(
             "SEED_OFFERS",
@@ -57,7 +63,7 @@ fn policy(
 
 pub fn seed(settings: &Settings) -> Rule {
     let seeds = "[object.?spec.?seedName.orValue(''), object.?status.?seedName.orValue('')].filter(seed, seed != '')";
-    let blanks = blanks(settings).code("SEEDS", seeds);
+    let blanks = blanks(settings, Seed::KIND).code("SEEDS", seeds);
     Rule {
         id: SEED,
         summary: "a shoot's seed offers its access restrictions, in native or legacy form",
@@ -80,8 +86,9 @@ pub fn region(settings: &Settings) -> Rule {
     );
     let namespaced = format!("({kind} == 'NamespacedCloudProfile' ? [{name}] : [])");
     let of = |suffix, kind, names: &str, regions: &str, probe| {
-        let blanks =
-            blanks(settings).code("PROFILES", names).code("REGIONS", format!("params.{regions}.?regions.orValue([])"));
+        let blanks = blanks(settings, kind)
+            .code("PROFILES", names)
+            .code("REGIONS", format!("params.{regions}.?regions.orValue([])"));
         policy(REGION, suffix, include_str!("region.yaml"), &blanks, kind, names, probe)
     };
     Rule {
@@ -108,7 +115,8 @@ pub fn kept(settings: &Settings) -> Rule {
         })?;
         Ok(restricted.map(|shoot| Probe::refused(Write::patch(shoot, json!({"spec": {"accessRestrictions": null}})))))
     };
-    let mut policy = Policy::new(KEPT, "", include_str!("kept.yaml"), &blanks(settings), Shoot::KIND, probe).waivable();
+    let mut policy =
+        Policy::new(KEPT, "", include_str!("kept.yaml"), &blanks(settings, Shoot::KIND), Shoot::KIND, probe).waivable();
     policy.aggregated = true;
     Rule {
         id: KEPT,
@@ -147,7 +155,7 @@ fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
         };
         existing.iter().any(is_named)
     };
-    let asking = json!({"metadata": {"annotations": {PROBE: "true"}}});
+    let asking = json!({"metadata": {"annotations": {PROBE: param.name}}});
     if let Some(shoot) = any_shoot(live, names_one)? {
         return Ok(Some(Probe::refused(Write::patch(shoot, asking))));
     }
