@@ -40,6 +40,8 @@ fn operator_rights() -> serde_json::Value {
     let own = [
         rbac::rule("tenure.dev", &["planvisibilities"], &["create", "update", "patch", "delete"]),
         rbac::rule(CATALOG, &["clusterservicebrokers"], &["create", "update"]),
+        // Delivery is confirmed by a dry run of a new instance.
+        rbac::rule(CATALOG, &["serviceinstances"], &["create"]),
         rbac::rule(CATALOG, &["serviceinstances", "servicebindings"], &["patch", "delete"]),
         rbac::named(
             rbac::rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),

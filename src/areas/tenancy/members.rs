@@ -12,11 +12,11 @@ use super::ownership::{self, OWNER_ROLE, tenants_rule};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding, check_name};
 use crate::engine::{
-    Chore, Form, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Result, Row, Tone, Upkeep, World, differences,
-    is_managed, reference_of,
+    Chore, Form, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Result, Row, Step, Tone, Upkeep, World,
+    differences, is_managed, reference_of,
 };
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, ObjectRef, Scope, Source};
+use crate::sources::{Access, Key, Lean, ObjectRef, Scope, Source};
 use crate::text::{Str, some_of};
 use crate::{misuse, refuse};
 
@@ -308,6 +308,16 @@ impl Job for Enrolment {
         let bindings = desired(live.settings(), &tenants, namespaces.iter().map(|it| &**it));
         let mut plan = Plan::default();
         plan.keep(live, cluster_chores.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)))?;
+        // Without the right to bind any role, the server reads the role to judge a binding, so the role must be there.
+        if now.is_empty() && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))? {
+            let defer = |step| match step {
+                Step::Write(write) if ClusterRoleBinding::KIND.describes(&write.object.reference()) => {
+                    Step::Sequel(write)
+                }
+                step => step,
+            };
+            plan.steps = plan.steps.into_iter().map(defer).collect();
+        }
 
         let names = || namespaces.iter().map(|it| ObjectRef::new("", "Namespace", it.metadata.key()));
         plan.note(Tone::Good, "Access gained", joining);

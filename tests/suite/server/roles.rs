@@ -39,8 +39,8 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
         "tenant create mall --group mall-team --yes",
         "namespace create till --tenant shop --yes",
         "tenant members shop --user kim --yes",
-        "visibility apply -f admitted.json --yes",
-        "visibility apply -f copied.json --yes",
+        "visibility apply -f admitted.json --yes --wait 15s",
+        "visibility apply -f copied.json --yes --wait 15s",
         "shoot restrict open -n probed eu-access-only --yes",
         "namespace move till --to mall --confirm till",
         "delete subscription app -n roles --dry-run",
@@ -48,7 +48,7 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
         "tenant delete shop --confirm shop",
     ];
     let failures = operations.map(|line| (line, operator(line))).into_iter().filter(|(_, output)| output.code != 0);
-    let failures: Vec<_> = failures.map(|(line, output)| format!("{line}\n{}{}", output.out, output.err)).collect();
+    let failures: Vec<_> = failures.map(|(line, output)| format!("{line}\n{}", output.err)).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     home.run("enforce install --warn --dry-run").exits(0).says("ights over").omits("till/tenure:tenant:");
     assert!(!plane.user("green").can("delete", "admissionregistration.k8s.io", "validatingadmissionpolicies", ""));
