@@ -82,7 +82,10 @@ fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
     let kinds = area.rules.iter().flat_map(|rule| rule.reads()).unique().collect_vec();
     let states = || {
         world.sources.iter().flat_map(|source| {
-            area.kinds.iter().filter(|it| kinds.contains(it)).map(|kind| &source.collection(kind).state)
+            area.kinds
+                .iter()
+                .filter(|it| kinds.contains(it) && it.optional.is_none())
+                .map(|kind| &source.collection(kind).state)
         })
     };
     states().next()?;

@@ -426,7 +426,7 @@ fn killed_at(fleet: &GitOps, line: &str, nth: usize) -> bool {
         }
     });
     let log = std::fs::File::create(fleet.home.path("log")).unwrap();
-    let mut command = fleet.home.command(&fleet.fill(&format!("{line} --kubeconfig proxied")));
+    let mut command = fleet.home.command(&fleet.patiently(&format!("{line} --kubeconfig proxied")));
     *process.lock().unwrap() = Some(command.stdout(std::process::Stdio::null()).stderr(log).spawn().unwrap());
     loop {
         match process.lock().unwrap().as_mut().unwrap().try_wait().unwrap().map(|status| status.code()) {

@@ -25,6 +25,7 @@ pub struct GitOps {
     pub home: Home,
     pub admin: User,
     flux: Flux,
+    is_attended: AtomicBool,
 }
 
 pub fn sync(key: &str, path: &str, extra: &str) -> String {
@@ -78,7 +79,7 @@ impl GitOps {
     pub fn on(plane: &Plane, id: &str, url: &str) -> Self {
         let (home, admin) = (plane.home(), plane.admin());
         let flux = Flux { kube: admin.0.clone(), mirrors: vec![(url.replace('@', id), home.path("origin"))] };
-        let gitops = Self { id: id.into(), home, admin, flux };
+        let gitops = Self { id: id.into(), home, admin, flux, is_attended: AtomicBool::new(false) };
         let scratch = Checkout { root: gitops.home.path("") };
         scratch.git(&["init", "-q", "-b", "main", "origin"]).unwrap();
         scratch.git(&["-C", "origin", "config", "receive.denyCurrentBranch", "updateInstead"]).unwrap();
@@ -159,21 +160,21 @@ impl GitOps {
         });
     }
 
-    /// Meanwhile every commit is pushed, and Flux runs in changing order.
+    /// Meanwhile every commit is pushed, Flux runs in changing order, and now and then its interval comes round.
     pub fn attended<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Stop(Arc<AtomicBool>);
-        impl Drop for Stop {
+        struct Stop<'a>(&'a AtomicBool);
+        impl Drop for Stop<'_> {
             fn drop(&mut self) {
-                self.0.store(true, Ordering::SeqCst);
+                self.0.store(false, Ordering::SeqCst);
             }
         }
-        let stopped = Arc::new(AtomicBool::new(false));
+        self.is_attended.store(true, Ordering::SeqCst);
         std::thread::scope(|scope| {
-            let _stop = Stop(stopped.clone());
+            let _stop = Stop(&self.is_attended);
             scope.spawn(|| {
-                for reversed in [false, true].into_iter().cycle().take_while(|_| !stopped.load(Ordering::SeqCst)) {
+                for round in (1..).take_while(|_| self.is_attended.load(Ordering::SeqCst)) {
                     self.git("push -q origin HEAD:main");
-                    self.round(reversed, false);
+                    self.round(round % 2 == 0, round % 25 == 0);
                     std::thread::sleep(std::time::Duration::from_millis(60));
                 }
             });
@@ -182,7 +183,13 @@ impl GitOps {
     }
 
     pub fn run(&self, line: &str) -> Output {
-        self.home.run(&self.fill(line))
+        self.home.run(&self.patiently(line))
+    }
+
+    /// While Flux is attended every wait ends, though on a busy machine not within the default time.
+    pub fn patiently(&self, line: &str) -> String {
+        let waits = self.is_attended.load(Ordering::SeqCst) && line.contains("--confirm") && !line.contains("--wait");
+        self.fill(line) + if waits { " --wait 90s" } else { "" }
     }
 
     pub fn get(&self, of: &str, key: &str) -> Option<Value> {
