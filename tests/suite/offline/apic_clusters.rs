@@ -266,6 +266,11 @@ fn the_demo_refuses_a_connected_cluster_and_says_that_the_network_does_not_follo
 }
 
 #[test]
+fn an_apic_is_not_one_of_the_clusters_to_choose_from() {
+    Home::new().run("--demo --context demo-eu enforce export").exits(0).says("ValidatingAdmissionPolicy");
+}
+
+#[test]
 fn both_wizards_are_finished_in_the_demo() {
     let Fabric { home, .. } = Fabric::new();
     let files = json!({"aci_config": {"sync_login": {"certfile": home.path("user.crt")}}});

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::{objects, objects_where};
 use crate::areas::tenancy::CONTROLLER_NAMESPACE;
 use crate::areas::tenancy::rbac::{self, Subject};
-use crate::engine::{Answer, Inquiry, Live, REASON_EXTRA, Registry, Result, World, managed, to_yaml, waiver_group};
+use crate::engine::{
+    Answer, Error, Inquiry, Live, REASON_EXTRA, Registry, Result, World, managed, to_yaml, waiver_group,
+};
 use crate::sources::{Key, Kind, Source, State};
 
 const NAME: &str = "tenure-controller";
@@ -41,6 +43,7 @@ impl Inquiry for Export {
         let registry = world.registry();
         let mut objects = match Live::new(&world.engine, &source.name) {
             Ok(live) => objects(&live, self.warn)?,
+            Err(error @ Error::Usage(_)) => return Err(error),
             Err(_) => objects_where(
                 registry,
                 &|kind| Ok(kind.group.is_empty() || source.collection(kind).state == State::Live),
