@@ -48,7 +48,9 @@ impl<'a> Admission<'a> {
     /// The `request` variable. Names are left out: a collection delete has none, so policies read the objects'.
     fn variable(&self) -> serde_json::Value {
         let resource = json!({"group": self.group, "resource": self.resource});
-        json!({"operation": self.operation, "resource": resource, "subResource": self.subresource, "userInfo": self.user})
+        json!({
+            "operation": self.operation, "resource": resource, "subResource": self.subresource, "userInfo": self.user,
+        })
     }
 }
 
@@ -110,7 +112,15 @@ pub struct Programs {
     validations: Vec<(Program, Option<Program>)>,
 }
 
-fn compile(source: &str) -> Program {
+impl Programs {
+    pub fn all(&self) -> impl Iterator<Item = &Program> {
+        let variables = self.variables.iter().map(|(_, program)| program);
+        let validations = self.validations.iter().flat_map(|(check, message)| std::iter::once(check).chain(message));
+        self.param_names.iter().chain(&self.conditions).chain(variables).chain(validations)
+    }
+}
+
+pub fn compile(source: &str) -> Program {
     ENV.compile(source).unwrap_or_else(|error| panic!("a built-in policy is valid CEL: {error}"))
 }
 
@@ -119,7 +129,7 @@ fn holds(program: &Program, scope: &Context) -> Result<bool, ExecutionError> {
 }
 
 impl Policy {
-    fn programs(&self) -> &Programs {
+    pub(super) fn programs(&self) -> &Programs {
         let message = |it: &Clause| (!it.message_expression.is_empty()).then(|| compile(&it.message_expression));
         self.programs.get_or_init(|| Programs {
             param_names: self.params.as_ref().and_then(|params| params.names.as_deref()).map(compile),
@@ -138,7 +148,7 @@ impl Policy {
         self.spec.validations.len()
     }
 
-    /// The policy's decision on a request in `namespace`. `find` looks up one param or all, and fails if it cannot tell.
+    /// The policy's decision on a request in `namespace`. `find` looks up one param or all, or says why it cannot.
     pub fn decide<P: Serialize>(
         &self,
         input: &Input,

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod probe;
+mod reach;
 mod standing;
 mod survey;
 
@@ -26,7 +27,12 @@ pub fn waiver_group(rule: &str) -> String {
 }
 
 shapes! {
-    struct Spec { match_constraints: Constraints, match_conditions: Vec<Clause>, variables: Vec<Clause>, validations: Vec<Clause> }
+    struct Spec {
+        match_constraints: Constraints,
+        match_conditions: Vec<Clause>,
+        variables: Vec<Clause>,
+        validations: Vec<Clause>,
+    }
     struct Constraints { resource_rules: Vec<ResourceRule> }
     struct ResourceRule { api_groups: Vec<Str>, operations: Vec<Str>, resources: Vec<Str>, resource_names: Vec<Str> }
     struct Clause { name: String, expression: String, message: String, message_expression: String }
@@ -136,10 +142,11 @@ impl Policy {
                 validation["messageExpression"] = format!("'{rule}: ' + {expression}").into();
             }
         }
+        let labels = json!({MANAGED_BY: "tenure", "tenure.dev/rule": rule});
         let object = json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingAdmissionPolicy",
-            "metadata": {"name": format!("tenure-{rule}{suffix}"), "labels": {MANAGED_BY: "tenure", "tenure.dev/rule": rule}},
+            "metadata": {"name": format!("tenure-{rule}{suffix}"), "labels": labels},
             "spec": spec,
         });
         Self {

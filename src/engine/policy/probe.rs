@@ -36,7 +36,7 @@ pub fn prove(live: &Live, policy: &Policy) -> Result<Proof> {
     }
 }
 
-/// The rule's own words tell a denial from a policy that is misconfigured, which the server reports under the same name.
+/// The rule's own words tell a denial from a misconfigured policy, which the server reports under the same name.
 fn is_denial_by(policy: &Policy, message: &str) -> bool {
     message.contains(&format!("'{}'", policy.name())) && message.contains(&format!("denied request: {}: ", policy.rule))
 }

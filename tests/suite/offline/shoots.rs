@@ -92,3 +92,15 @@ proptest! {
         prop_assert_eq!(report.findings("shoot-region-restriction"), wrong_region);
     }
 }
+
+#[test]
+fn shoots_that_look_alike_are_judged_by_their_own_namespaces_profile() {
+    let own = |key: &str, offers: Value| {
+        let region = merged(json!({"name": "eu"}), offers);
+        gardener("NamespacedCloudProfile", key, json!({"status": {"cloudProfileSpec": {"regions": [region]}}}))
+    };
+    let spec = merged(native(), json!({"cloudProfile": {"kind": "NamespacedCloudProfile", "name": "own"}}));
+    let mut objects = vec![own("a/own", native()), own("b/own", json!({}))];
+    objects.extend(["a/s", "b/s", "c/s"].map(|key| shoot(key, "eu", "eu", spec.clone())));
+    assert_eq!(compliance(&garden(objects)), ["compliant", "region", "unknown"]);
+}
