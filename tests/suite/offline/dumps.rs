@@ -1,0 +1,56 @@
+use crate::support::objects::*;
+use crate::support::*;
+
+fn misplaced() -> Vec<Value> {
+    vec![seed("plain", json!({})), profile("aws"), shoot("p/a", "eu", "plain", native())]
+}
+
+fn check(text: String) -> Output {
+    let home = Home::new();
+    home.write("dump", text);
+    home.run("check --from dump")
+}
+
+fn joined(objects: &[Value], between: &str) -> String {
+    objects.iter().map(|object| format!("{object:#}")).collect::<Vec<_>>().join(between)
+}
+
+#[test]
+fn json_documents_may_be_joined_as_yaml_ones_are() {
+    for between in ["\n", "\n---\n", "\r\n---\r\n"] {
+        check(joined(&misplaced(), between)).exits(1).says("seed plain does not offer it");
+    }
+}
+
+#[test]
+fn a_slip_in_a_kind_is_never_an_all_clear() {
+    let slips = ["shoot", "SHOOT", "Shoots", "Shot", "Sohot", "Shoot "].map(|kind| json!({"kind": kind}));
+    for slip in slips.into_iter().chain([json!({"apiVersion": "core.gardner.cloud/v1beta1"})]) {
+        let mut objects = misplaced();
+        objects[2] = merged(objects[2].clone(), slip);
+        check(joined(&objects, "\n"))
+            .exits(2)
+            .says("document 3")
+            .says(r#"is kind "Shoot" of core.gardener.cloud meant"#);
+    }
+    check(object("v1 Ｎａｍｅｓｐａｃｅ", "a", json!({})).to_string()).exits(2).says("is not ASCII");
+    let others = ["v1 Pod", "v1 Service", "core.gardener.cloud/v1beta1 ShootState", "example.com/v1 Shoot"];
+    check(joined(&others.map(|kind| object(kind, "p/a", json!({}))), "\n")).exits(0);
+}
+
+#[test]
+fn a_list_is_whatever_has_items() {
+    let list = |kind: &str, field: &str| json!({"apiVersion": "v1", "kind": kind, field: misplaced()}).to_string();
+    check(list("list", "items")).exits(1);
+    check(list("List", "item")).exits(2).says("the List has no items");
+}
+
+#[test]
+fn lists_nest_up_to_a_limit() {
+    let nested = |depth: usize| {
+        let opening = r#"{"apiVersion": "v1", "kind": "List", "items": ["#;
+        format!("{}{}{}", opening.repeat(depth), joined(&misplaced(), ","), "]}".repeat(depth))
+    };
+    check(nested(10)).exits(1);
+    check(nested(100_000)).exits(2).says("deeper than the limit of 10");
+}
