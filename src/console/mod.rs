@@ -9,6 +9,7 @@ mod keys;
 mod layers;
 mod matrix;
 mod prompt;
+mod sorting;
 mod task;
 mod theme;
 mod view;

@@ -5,16 +5,10 @@ use std::sync::Arc;
 
 use super::filter::Filter;
 use super::keys::Motion;
+use super::sorting::Order;
 use super::worker::{Prepared, RowId};
 use crate::engine::{Link, Result, Row, Table, Tone, World};
 use crate::sources::ObjectRef;
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Order {
-    /// Without a column, by the rows' worst status.
-    pub column: Option<usize>,
-    pub reversed: bool,
-}
 
 pub struct View {
     pub table: &'static Table,
@@ -73,20 +67,12 @@ impl View {
         let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
         let is_faulty = |row: &Row| row.tone() <= Tone::Unknown || !row.findings.is_empty();
         let labels = |row: &Row| Some(&world.object(&row.source, &row.object)?.meta().labels);
-        let is_shown = |at: &usize| {
-            (!self.faults_only || is_faulty(&rows[*at])) && filter.admits(&prepared.texts[*at], || labels(&rows[*at]))
+        let is_shown = |at: usize| {
+            (!self.faults_only || is_faulty(&rows[at])) && filter.admits(&prepared.texts[at], || labels(&rows[at]))
         };
-        self.shown = (0..rows.len()).filter(is_shown).collect();
-        if let Some(Order { column, reversed }) = self.order {
-            self.shown.sort_by(|a, b| {
-                let (a, b) = if reversed { (&rows[*b], &rows[*a]) } else { (&rows[*a], &rows[*b]) };
-                match column.map(|at| a.cells.get(at).zip(b.cells.get(at))) {
-                    Some(Some((a, b))) => a.datum.cmp(&b.datum),
-                    Some(None) => a.source.cmp(&b.source),
-                    None => a.tone().cmp(&b.tone()),
-                }
-            });
-        }
+        // Rows are tried in the order in which they lie in memory, which is several times faster.
+        let admitted: Vec<bool> = (0..rows.len()).map(is_shown).collect();
+        self.shown = prepared.sorting.indexes(rows, self.order).iter().copied().filter(|at| admitted[*at]).collect();
         if let Some((source, object)) = &self.seeking
             && let Some(at) = rows.iter().position(|row| row.source == source && row.object == *object)
         {

@@ -11,8 +11,10 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use unicode_width::UnicodeWidthStr;
 
+use super::sorting::{Order, Sorting};
 use super::task::Waker;
 use crate::engine::{Columns, Engine, Link, Result, Sheet, World, connection_cell, this_minute};
+use crate::sources::{Source, State};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
@@ -29,10 +31,11 @@ pub struct Prepared {
     pub texts: Vec<String>,
     pub widths: Vec<usize>,
     pub has_details: bool,
+    pub sorting: Sorting,
 }
 
 impl Prepared {
-    fn new(sheet: Sheet, sources: usize) -> Self {
+    fn new(sheet: Sheet, sources: usize, order: Option<Order>) -> Self {
         let sources = sources.max(sheet.rows.iter().map(|row| &row.source).dedup().take(2).count());
         let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
         let mut widths = vec![0; columns.titles.len()];
@@ -49,7 +52,9 @@ impl Prepared {
             ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
         }
         let has_details = sheet.rows.iter().any(|row| !row.findings.is_empty() || !row.notes.0.is_empty());
-        Self { sheet, columns, ids, texts, widths, has_details }
+        let sorting = Sorting::default();
+        sorting.indexes(&sheet.rows, order);
+        Self { sheet, columns, ids, texts, widths, has_details, sorting }
     }
 }
 
@@ -101,7 +106,7 @@ fn work(
         let Some(table) = engine.registry.table(link.table) else { return };
         let kinds = (table.reads)(&engine.registry);
         if watched_for.replace(ticket) != Some(ticket) {
-            engine.sources.watch(&kinds, &engine.registry.kinds());
+            engine.sources.watch(&kinds, |_| true);
         }
         let world = engine.world(changes.borrow_and_update().clone());
         let mut update = Update { world: world.clone(), ..publish.borrow().clone() };
@@ -119,8 +124,10 @@ fn work(
         let mut changed = std::mem::replace(&mut header, now_shown) != header;
         if built_from != table_inputs {
             built_from = table_inputs;
-            update.table =
-                Some(table.sheet(&world, &link.query).map(|sheet| Prepared::new(sheet, world.sources.len()).into()));
+            // The view is likely to want the new rows in the order that it has now.
+            let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
+            let prepare = |sheet| Prepared::new(sheet, world.sources.len(), order).into();
+            update.table = Some(table.sheet(&world, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let marks = Some(inputs(&engine.registry.marked_kinds()));
@@ -135,10 +142,10 @@ fn work(
         }
 
         let pause = (3 * started.elapsed()).clamp(LEAST_PAUSE, LONGEST_PAUSE);
-        let is_loading = world
-            .sources
-            .iter()
-            .any(|it| kinds.iter().any(|kind| it.collection(kind).state == crate::sources::State::Loading));
+        let has_loaded = |it: &Source| kinds.iter().all(|kind| it.collection(kind).state != State::Loading);
+        // The other kinds wait until a source's part of the table is built, so that they do not slow it.
+        engine.sources.watch(&engine.registry.kinds(), |name| world.source(name).is_some_and(has_loaded));
+        let is_loading = !world.sources.iter().all(has_loaded);
         let store_or_files_changed = async {
             tokio::time::sleep(if is_loading { Duration::from_millis(5) } else { pause }).await;
             tokio::time::timeout(Duration::from_secs(1), changes.changed()).await

@@ -70,7 +70,7 @@ pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Log)
         let listener = listener.map_err(|error| Error::Usage(format!("--health {address}: {error}")))?;
         runtime.spawn(health::serve(listener, engine.sources.store().clone(), kinds.clone()));
     }
-    engine.sources.watch(&kinds, &[]);
+    engine.sources.watch(&kinds, |_| true);
     let lease = Arc::new(Lease::new(cluster.clone(), &options.lease_namespace));
     let leading = Arc::new(AtomicBool::new(false));
     let (queue, requests) = futures::channel::mpsc::unbounded();

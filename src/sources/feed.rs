@@ -48,22 +48,13 @@ impl Feed {
         });
     }
 
-    pub fn watch(self: &Arc<Self>, first: Vec<&'static Kind>, later: Vec<&'static Kind>) {
-        let feed = self.clone();
-        self.cluster.spawn(async move {
-            feed.start(&first);
-            feed.slot.until(|source| first.iter().all(|kind| source.collection(kind).state != State::Loading)).await;
-            feed.start(&later);
-        });
-    }
-
-    fn start(self: &Arc<Self>, kinds: &[&'static Kind]) {
+    pub fn watch(self: &Arc<Self>, kinds: &[&'static Kind]) {
         let mut watched = self.watched.lock();
         if watched.is_empty() && !kinds.is_empty() {
-            tokio::spawn(self.clone().probe());
+            self.cluster.spawn(self.clone().probe());
         }
         for kind in kinds.iter().filter(|kind| watched.insert(kind)) {
-            tokio::spawn(self.clone().follow(kind));
+            self.cluster.spawn(self.clone().follow(kind));
         }
     }
 

@@ -89,12 +89,10 @@ impl Sources {
         self.store.snapshot()
     }
 
-    /// Keeps the kinds current from now on. Each source starts on `later` once `first` has settled.
-    pub fn watch(&self, first: &[&'static Kind], later: &[&'static Kind]) {
-        for feed in &self.feeds {
-            feed.watch(first.to_vec(), later.to_vec());
-        }
-        self.poll.iter().for_each(|poll| poll.watch(&[first, later].concat()));
+    /// Keeps the kinds current from now on, in the sources that are chosen by name.
+    pub fn watch(&self, kinds: &[&'static Kind], is_chosen: impl Fn(&str) -> bool) {
+        self.feeds.iter().filter(|feed| is_chosen(&feed.cluster.name)).for_each(|feed| feed.watch(kinds));
+        self.poll.iter().filter(|poll| is_chosen(&poll.apic.name)).for_each(|poll| poll.watch(kinds));
     }
 
     /// Fetches one object whole. Blocks.
