@@ -168,7 +168,7 @@ fn drive_stages(
         let (spinner, last_pending) =
             (Spinner::start("checking that the plan still holds"), RefCell::new(String::new()));
         let report = |progress| match progress {
-            Progress::Started(step) => spinner.set(&steps[step]),
+            Progress::Started(step) => spinner.set(&format!("{} of {}: {}", step + 1, steps.len(), steps[step])),
             Progress::Pending(_, pending) if last_pending.replace(pending.clone()) != pending => {
                 spinner.say(Tone::Busy, &format!("{}{pending}", Tone::Busy.sign()));
             }

@@ -144,6 +144,10 @@ fn group(name: &'static str, about: impl Into<clap::builder::StyledStr>) -> Comm
     Command::new(name).about(about).subcommand_required(true).arg_required_else_help(true)
 }
 
+fn with_example(command: Command, example: &str) -> Command {
+    command.after_help(format!("Example:\n  {example}"))
+}
+
 fn with_globals(command: Command) -> Command {
     // The flags' own doc comment would replace the command's.
     let about = command.get_about().cloned().unwrap_or_default();
@@ -152,59 +156,80 @@ fn with_globals(command: Command) -> Command {
 
 pub fn command() -> Command {
     let registry = areas::registry(Settings::default());
-    let table = |name| registry.table(name).map(|table| table_command("list", table));
-    let changing = |command: Command| {
-        let about = command.get_about().cloned().unwrap_or_default();
-        ChangeFlags::augment_args(command).about(about)
-    };
-    let taking_up = |verb, about| {
-        changing(Command::new(verb).about(about).arg(
-            Arg::new("id").value_name("ID").help("Its id, or the start of it; not needed if only one is unfinished"),
-        ))
-    };
-    let rule = Arg::new("rule")
-        .value_name("RULE")
-        .required(true)
-        .value_parser(PossibleValuesParser::new(registry.rules().map(|it| it.id)));
-    let log = Arg::new("log")
-        .value_name("FILE")
-        .value_parser(value_parser!(PathBuf))
-        .help("A colleague's log, with its .head file beside it");
-    let tables = registry.tables().map(|table| table_command(table.name, table).aliases(table.aliases));
-
-    let mut root = Start::augment_args(Command::new("tenure"))
+    let root = Start::augment_args(Command::new("tenure"))
         .version(env!("CARGO_PKG_VERSION"))
         .about("Admin console for shared Kubernetes platforms. With no command it opens the console.")
-        .after_help(EXIT_STATUS)
-        .subcommand(group("get", "Print one of the console's tables").subcommands(tables))
-        .subcommand(Command::new("check").about("Print every finding, and every gap in what could be seen"))
-        .subcommand(Command::new("explain").about("Say what a rule holds, why, and its remedy").arg(rule));
+        .after_help(EXIT_STATUS);
+    let commands = [reading(&registry), of_areas(&registry), records(&registry), serving()];
+    with_globals(root.subcommands(commands.concat()))
+}
+
+fn reading(registry: &Registry) -> Vec<Command> {
+    let tables = registry.tables().map(|table| table_command(table.name, table).aliases(table.aliases));
+    let get = group("get", "Print one of the console's tables").subcommands(tables);
+    let check = Command::new("check").about("Print every finding, and every gap in what could be seen");
+    let rules = PossibleValuesParser::new(registry.rules().map(|it| it.id));
+    let rule = Arg::new("rule").value_name("RULE").required(true).value_parser(rules);
+    let explain = Command::new("explain").about("Say what a rule holds, why, and its remedy").arg(rule);
+    vec![
+        with_example(get, "tenure get shoots -n garden-pay -o csv"),
+        with_example(check, "tenure check --all-contexts -o json"),
+        with_example(explain, "tenure explain inventory-overlap"),
+    ]
+}
+
+/// Commands that share their first word form a group.
+fn of_areas(registry: &Registry) -> Vec<Command> {
     let first_word = |name: &'static str| name.split(' ').next().unwrap_or(name);
-    for word in registry.commands().map(|it| first_word(it.name)).unique() {
+    let named = |word| {
         let members = registry.commands().filter(|it| first_word(it.name) == word).map(|it| {
-            let command = it.command().after_help(format!("Example:\n  {}", it.example));
+            let command = with_example(it.command(), it.example);
             if it.is_operation() { changing(command) } else { command }
         });
         let members = members.collect_vec();
-        root = match &members[..] {
-            [only] if only.get_name() == word => root.subcommand(only),
-            _ => root.subcommand(group(word, members.iter().map(Command::get_name).join(", ")).subcommands(members)),
-        };
-    }
+        match &members[..] {
+            [only] if only.get_name() == word => only.clone(),
+            _ => group(word, members.iter().map(Command::get_name).join(", ")).subcommands(members),
+        }
+    };
+    registry.commands().map(|it| first_word(it.name)).unique().map(named).collect()
+}
+
+fn changing(command: Command) -> Command {
+    let about = command.get_about().cloned().unwrap_or_default();
+    ChangeFlags::augment_args(command).about(about)
+}
+
+fn records(registry: &Registry) -> Vec<Command> {
+    let list = |name, example| registry.table(name).map(|table| with_example(table_command("list", table), example));
+    let taking_up = |verb, about| {
+        let id =
+            Arg::new("id").value_name("ID").help("Its id, or the start of it; not needed if only one is unfinished");
+        with_example(changing(Command::new(verb).about(about).arg(id)), &format!("tenure ops {verb} 3f2a --dry-run"))
+    };
+    let log = Arg::new("log").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let verify = Command::new("verify")
+        .about("Check that no record was edited, removed or reordered")
+        .arg(log.help("A colleague's log, with its .head file beside it"));
+    vec![
+        group("ops", "List, resume and undo operations")
+            .subcommands(list("operations", "tenure ops list --all-contexts"))
+            .subcommand(taking_up("resume", "Go on with an unfinished operation"))
+            .subcommand(taking_up("undo", "Lead an operation back to where it began")),
+        group("audit", "Read and verify the audit log")
+            .subcommands(list("audit", "tenure audit list --break-glass -o csv"))
+            .subcommand(with_example(verify, "tenure audit verify")),
+    ]
+}
+
+fn serving() -> Vec<Command> {
+    let apic = super::apic::Serve::augment_args(Command::new("apic"));
     let shell = Arg::new("shell").required(true).value_parser(value_parser!(clap_complete::Shell));
-    with_globals(
-        root.subcommands([
-            group("ops", "List, resume and undo operations").subcommands(table("operations")).subcommands([
-                taking_up("resume", "Go on with an unfinished operation"),
-                taking_up("undo", "Lead an operation back to where it began"),
-            ]),
-            group("audit", "Read and verify the audit log").subcommands(table("audit")).subcommand(
-                Command::new("verify").about("Check that no record was edited, removed or reordered").arg(log),
-            ),
-            group("sandbox", "Serve a stand-in for trials")
-                .subcommand(super::apic::Serve::augment_args(Command::new("apic"))),
-            controller::Options::augment_args(Command::new("controller")),
-            Command::new("completions").about("Print a shell's completion script").arg(shell),
-        ]),
-    )
+    let completions = Command::new("completions").about("Print a shell's completion script").arg(shell);
+    vec![
+        group("sandbox", "Serve a stand-in for trials")
+            .subcommand(with_example(apic, "tenure sandbox apic --cert apic.pem")),
+        with_example(controller::Options::augment_args(Command::new("controller")), "tenure controller --once"),
+        with_example(completions, "tenure completions zsh"),
+    ]
 }

@@ -11,7 +11,7 @@ use super::output::{Format, Spinner, say};
 use crate::engine::{Engine, Journal, Registry, Result, Tone, World};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
-use crate::sources::{Choice, Identity, Kind, Sources, open_contexts};
+use crate::sources::{Choice, Identity, Kind, Sources, State, open_contexts};
 use crate::text::Str;
 
 pub struct Session<'a> {
@@ -82,7 +82,21 @@ impl<'a> Session<'a> {
     }
 
     pub fn load(&self, kinds: &[&'static Kind]) -> World {
-        let _spinner = Spinner::start("loading");
-        self.engine.world(self.runtime.block_on(self.engine.sources.load(kinds)))
+        let (spinner, mut changes) = (Spinner::start("loading"), self.engine.sources.store().changes());
+        let progress = async {
+            while changes.changed().await.is_ok() {
+                let sources = changes.borrow_and_update();
+                let states = sources.iter().flat_map(|it| kinds.iter().map(|kind| &it.collection(kind).state));
+                let done = states.filter(|state| **state != State::Loading).count();
+                spinner.set(&format!("loading: {done} of {} lists", sources.len() * kinds.len()));
+            }
+            std::future::pending().await
+        };
+        self.engine.world(self.runtime.block_on(async {
+            tokio::select! {
+                snapshot = self.engine.sources.load(kinds) => snapshot,
+                never = progress => never,
+            }
+        }))
     }
 }

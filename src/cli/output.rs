@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use crate::engine::{Columns, Error, Gap, Prose, Result, Row, Tone, to_yaml, write_csv};
@@ -88,7 +88,8 @@ pub struct Spinner(ProgressBar);
 
 impl Spinner {
     pub fn start(message: &str) -> Self {
-        let spinner = Self(ProgressBar::new_spinner());
+        let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}").expect("a valid template");
+        let spinner = Self(ProgressBar::new_spinner().with_style(style));
         spinner.set(message);
         if !spinner.0.is_hidden() {
             spinner.0.enable_steady_tick(Duration::from_millis(120));

@@ -155,10 +155,11 @@ impl Live {
     ) -> Result<Write> {
         let api_version = self.resource(&about.group, &about.kind)?.map(|resource| resource.api_version());
         let Key { namespace, name } = &about.key;
+        let home = if namespace.is_empty() { "default" } else { namespace };
         self.creation(json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("tenure.{id}"), "namespace": if namespace.is_empty() { "default" } else { namespace }},
+            "metadata": {"name": format!("tenure.{id}"), "namespace": home},
             "involvedObject": {"apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name},
             "type": if warning { "Warning" } else { "Normal" },
             "reason": reason,

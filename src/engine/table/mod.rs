@@ -7,6 +7,7 @@ mod layout;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 pub use cell::*;
@@ -124,13 +125,13 @@ impl Table {
                 rows.retain(|row| row.object.key.namespace == namespace);
             }
             // Rights in the one namespace asked for are enough, unless rows hang on objects elsewhere.
-            let covered = |source: &Source, kind: &Kind| matches!(&source.collection(kind).state, State::Partial(visible) if visible.contains(namespace));
-            let is_covered = |gap: &Gap| {
-                let kind = kinds.iter().find(|kind| kind.name == gap.kind);
-                gap.reason.starts_with("partial")
-                    && world.source(&gap.source).zip(kind).is_some_and(|(it, kind)| covered(it, kind))
-            };
-            gaps.retain(|gap| !is_covered(gap));
+            for (source, kind) in world.sources.iter().cartesian_product(&kinds) {
+                let state = &source.collection(kind).state;
+                if matches!(state, State::Partial(visible) if visible.contains(namespace)) {
+                    let covered = state.shortfall().map(|reason| Gap::new(source, kind, &reason));
+                    gaps.retain(|gap| Some(gap) != covered.as_ref());
+                }
+            }
         }
         let absent = |kind| world.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled);
         Ok(Sheet {

@@ -12,9 +12,10 @@ use crate::text::Str;
 /// Never shown, compared or stored. acc-provision's copy of its input can hold the APIC's password.
 const SECRET: [&str; 6] = ["pwd", "password", "secret", "authKey", "userKey", "accProvisionInput"];
 /// What the APIC says about an object, and refuses to be told.
-const OPERATIONAL: &str = "childAction lcOwn modTs monPolDn uid extMngdBy status pcTag seg bcastP configIssues configSt \
-    triggerSt txId vrfId pcEnfDirUpdated pcTagAllocSrc isSharedSrvMsiteEPg state stateQual forceResolve rType tCl tType \
-    tRn tContextDn";
+const OPERATIONAL: &str = "\
+    childAction lcOwn modTs monPolDn uid extMngdBy status pcTag seg bcastP configIssues configSt triggerSt txId \
+    vrfId pcEnfDirUpdated pcTagAllocSrc isSharedSrvMsiteEPg state stateQual forceResolve rType tCl tType tRn \
+    tContextDn";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mo {

@@ -184,10 +184,13 @@ macro_rules! kind {
     ($type:ident, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*) => {
         $crate::kind!($type as stringify!($type), $group, $plural, $scope $(, $option($($argument),*))*);
     };
-    ($type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*) => {
+    (
+        $type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*
+    ) => {
         impl $crate::sources::Lean for $type {
             const KIND: &'static $crate::sources::Kind =
-                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope)) $(.$option($($argument),*))*;
+                &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope))
+                    $(.$option($($argument),*))*;
         }
 
         impl $crate::sources::Object for $type {
