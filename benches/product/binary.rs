@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::Result;
 
 pub const PASSWORD: &str = "benchmark";
+const LONG: Duration = Duration::from_secs(3);
 
 pub struct Binary {
     home: TempDir,
@@ -30,7 +31,7 @@ impl Binary {
         Ok(std::fs::write(self.home().join(name), content.to_string())?)
     }
 
-    /// The median of three runs.
+    /// The median of three runs, or one run if that is long.
     pub fn time(&self, command: &str) -> Result {
         self.report(command, 3)
     }
@@ -41,9 +42,12 @@ impl Binary {
     }
 
     fn report(&self, command: &str, runs: usize) -> Result {
-        let mut figures = (0..runs).map(|_| self.run(command)).collect::<Result<Vec<_>>>()?;
+        let mut figures = vec![self.run(command)?];
+        while figures.len() < runs && figures[0].0 < LONG {
+            figures.push(self.run(command)?);
+        }
         figures.sort();
-        let (time, mebibytes) = figures[runs / 2];
+        let (time, mebibytes) = figures[figures.len() / 2];
         println!("{:8.3} s {mebibytes:6} MiB  {command}", time.as_secs_f64());
         Ok(())
     }

@@ -153,7 +153,7 @@ fn catalog(scale: usize) -> Vec<Value> {
             "clusterServiceClassExternalName": format!("service-{}", n % classes),
             "clusterServicePlanExternalName": format!("tier-{}", n % 7),
         });
-        of("ServiceInstance", format!("big-{}/db", 2 * n), spec)
+        of("ServiceInstance", format!("big-{}/db", n + 10), spec)
     };
     let broker = of("ClusterServiceBroker", "shared".into(), json!({"url": "http://127.0.0.1:1"}));
     (0..classes)

@@ -106,7 +106,7 @@ fn changes(scale: usize, runtime: &Runtime) -> Result {
         "shoot convert --all",
         "shoot unrestrict s3 -n garden-p3 --break-glass shoot-restriction-kept --reason benchmark",
         "shoot remediate",
-        "release configmap stuck -n big-2 --reason benchmark",
+        "release configmap stuck -n big-2 --break-glass finalizer-kept --reason benchmark",
         "enforce uninstall",
     ];
     plans.iter().try_for_each(|plan| tenure.time(&format!("{plan} --dry-run")))?;
