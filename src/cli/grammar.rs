@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::change::ChangeFlags;
 use super::output::Format;
+use crate::console::SourceFlags;
 use crate::engine::{Link, Registry, Result, Table};
 use crate::settings::Settings;
 use crate::{areas, controller, misuse};
@@ -68,6 +69,24 @@ pub struct Global {
 }
 
 impl Global {
+    pub fn source_flags(&self) -> SourceFlags {
+        fn each(flag: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+            values.into_iter().flat_map(|value| [flag.into(), value.to_string()]).collect()
+        }
+        let access = [
+            Vec::from_iter(self.demo.then(|| "--demo".into())),
+            each("--kubeconfig", self.kubeconfig.iter().map(|path| path.display())),
+            each("--as", &self.as_user),
+            each("--as-group", &self.as_group),
+            each("--from", self.from.iter().map(|path| path.display())),
+            each("--apic", &self.apic),
+            each("--apic-ca", self.apic_ca.iter().map(|path| path.display())),
+            each("--apic-fingerprint", &self.apic_fingerprint),
+        ];
+        let contexts = if self.all_contexts { vec!["--all-contexts".into()] } else { each("--context", &self.context) };
+        SourceFlags { access: access.concat(), contexts }
+    }
+
     /// clap's own global flags keep only the last level's values, which would silently drop a `--context`.
     pub fn gather(root: &ArgMatches) -> Result<Self> {
         fn once<T: PartialEq>(flag: &str, outer: Option<T>, inner: Option<T>) -> Result<Option<T>> {
@@ -207,4 +226,17 @@ pub fn command() -> Command {
             Command::new("completions").about("Print a shell's completion script").arg(shell),
         ]),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wizard_is_told_the_sources_and_the_person_that_the_console_was_given() {
+        let access = "--kubeconfig prod.yaml --as kim --as-group ops --apic https://127.0.0.1:1 --apic-ca ca.pem";
+        let matches = crate::cli::command().get_matches_from(format!("tenure --context a {access}").split(' '));
+        let flags = Global::gather(&matches).expect("the flags agree").source_flags();
+        assert_eq!((flags.access.join(" "), flags.contexts.join(" ")), (access.into(), "--context a".into()));
+    }
 }

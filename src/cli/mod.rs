@@ -87,13 +87,9 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
     match path[..] {
         [] => {
             let session = open()?;
-            console::run(
-                session.engine.clone(),
-                runtime,
-                start.link(&session.engine.registry)?,
-                session.warnings.clone(),
-            )
-            .map(|()| Status::Fine)
+            let (start, warnings) = (start.link(&session.engine.registry)?, session.warnings.clone());
+            let launch = console::Launch { start, warnings, flags: global.source_flags() };
+            console::run(session.engine.clone(), runtime, launch).map(|()| Status::Fine)
         }
         ["explain"] => read::explain(&registry, matches, global.output),
         ["sandbox", _] => parsed::<apic::Serve>(matches)?.run(runtime),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use tokio::runtime::Handle;
 
-use super::actions::Deed;
+use super::help;
 use super::keys::{self, Action, Motion};
 use super::layers::{Layer, Page};
 use super::matrix::{MatrixPage, Next};
+use super::menu::Deed;
 use super::task::Waker;
 use super::theme::Theme;
 use super::view::View;
+use super::wizard::SourceFlags;
 use super::worker::Worker;
 use crate::areas::catalog::MATRIX;
 use crate::engine::{Engine, Line, Link, Prose, Tone, World};
@@ -24,6 +26,13 @@ pub enum Request {
     LogIn(String),
 }
 
+/// How the console was started.
+pub struct Launch {
+    pub start: Link,
+    pub warnings: Vec<String>,
+    pub flags: SourceFlags,
+}
+
 pub struct App {
     pub(super) world: World,
     pub(super) theme: Theme,
@@ -32,21 +41,22 @@ pub struct App {
     pub(super) trail: Vec<View>,
     pub(super) previous: Option<Link>,
     pub(super) layer: Option<Layer>,
-    /// The layer that a wizard was opened from.
+    /// The matrix, while a wizard or help lies over it.
     beneath: Option<Layer>,
     pub(super) notice: Option<Line>,
     pub(super) unfinished: usize,
     pub(super) wide: bool,
     pub(super) request: Option<Request>,
+    pub(super) flags: SourceFlags,
     pub(super) waker: Waker,
     pub(super) worker: Worker,
 }
 
 impl App {
-    pub fn new(engine: Arc<Engine>, runtime: &Handle, theme: Theme, start: Link, warnings: &[String]) -> Self {
-        let waker = Waker::default();
+    pub fn new(engine: Arc<Engine>, runtime: &Handle, theme: Theme, launch: Launch) -> Self {
+        let (Launch { start, warnings, flags }, waker) = (launch, Waker::default());
         let mut warned = Prose::default();
-        for warning in warnings {
+        for warning in &warnings {
             warned.line(Tone::Warn, format!("{}{warning}", Tone::Warn.sign()));
         }
         Self {
@@ -61,6 +71,7 @@ impl App {
             unfinished: 0,
             wide: false,
             request: None,
+            flags,
             worker: Worker::start(&engine, runtime, &waker, start),
             waker,
         }
@@ -70,7 +81,7 @@ impl App {
         self.waker.notified().await;
     }
 
-    pub(super) fn take_request(&mut self) -> Option<Request> {
+    pub fn take_request(&mut self) -> Option<Request> {
         self.request.take()
     }
 
@@ -88,6 +99,10 @@ impl App {
                 table.as_ref().ok().zip(self.view.prepared()).is_some_and(|(new, held)| Arc::ptr_eq(new, held));
             if !is_held {
                 self.view.receive(table, &self.world);
+            }
+            // Left unsaid, the row under the cursor would pass for the one that was sought.
+            if let Some(object) = self.view.give_up_seeking() {
+                self.tell(Tone::Warn, format!("{object} has no row here"));
             }
         }
         match &mut self.layer {
@@ -114,7 +129,7 @@ impl App {
         let action = match key.as_str() {
             "wheel-down" => Some(Action::Move(Motion::Lines(3))),
             "wheel-up" => Some(Action::Move(Motion::Lines(-3))),
-            key => keys::action(key),
+            key => keys::TABLES.action(key),
         };
         self.notice = None;
         if action == Some(Action::Quit)
@@ -130,18 +145,30 @@ impl App {
         true
     }
 
+    fn numbered_view(&self, key: &str) -> Option<Link> {
+        let mut tables = self.world.registry().tables();
+        tables.find(|table| table.key.is_some_and(|digit| key.chars().eq([digit]))).map(|table| Link::to(table.name))
+    }
+
     fn on_table(&mut self, key: &str, action: Option<Action>) {
-        let numbered =
-            self.world.registry().tables().find(|table| table.key.is_some_and(|digit| key.chars().eq([digit])));
-        match (action, numbered) {
+        match (action, self.numbered_view(key)) {
             (Some(action), _) => self.act(action),
-            (_, Some(table)) => self.switch_to(Link::to(table.name)),
+            (_, Some(link)) => self.switch_to(link),
             _ => {}
         }
     }
 
     /// The layer has been taken off. It is put back unless the input closes it.
     fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<Action>) {
+        // The tabs stay on show, so their keys work wherever nothing typed or toggled would be lost.
+        let is_idle = match &layer {
+            Layer::Menu(_) | Layer::Page(_) => self.beneath.is_none(),
+            Layer::Matrix(page) => page.is_idle(),
+            Layer::Filter(_) | Layer::Command(_) | Layer::Wizard(_) => false,
+        };
+        if is_idle && (action == Some(Action::Command) || self.numbered_view(key).is_some()) {
+            return self.on_table(key, action);
+        }
         match (&mut layer, key, action) {
             (Layer::Wizard(wizard), ..) => {
                 if !wizard.handle(event, key, action, &self.world) {
@@ -151,11 +178,17 @@ impl App {
                     }
                     return self.worker.show(self.view.link.clone());
                 }
-                self.request = wizard.take_copy().map(Request::Copy);
+                if let Some(text) = wizard.take_copy() {
+                    self.copy(text, "to the clipboard");
+                }
             }
             (Layer::Matrix(page), ..) => match page.handle(event, key, action, &self.world) {
                 Next::Stay => {}
                 Next::Close => return,
+                Next::Help => {
+                    self.perform(Deed::Read("Keys".into(), help::page(self.world.registry(), Some(help::MATRIX))));
+                    return self.beneath = Some(layer);
+                }
                 Next::Wizard(start) => {
                     self.perform(Deed::Wizard(start));
                     return self.beneath = Some(layer);
@@ -171,7 +204,9 @@ impl App {
             (Layer::Command(input), "enter", _) => return self.run_command(input.text()),
             (Layer::Command(input), "tab", _) => self.complete_command(input),
             (Layer::Command(input), ..) => input.edit(event),
-            (_, _, Some(Action::Back)) | (Layer::Menu(_), _, Some(Action::Menu)) => return,
+            (_, _, Some(Action::Back))
+            | (Layer::Menu(_), _, Some(Action::Menu))
+            | (Layer::Page(_), _, Some(Action::Open)) => return self.layer = self.beneath.take(),
             (Layer::Menu(menu), _, Some(Action::Move(motion))) => {
                 menu.cursor = motion.apply(menu.cursor, menu.items.len().saturating_sub(1), 10)
             }
@@ -180,9 +215,6 @@ impl App {
             }
             (Layer::Page(page), _, Some(Action::Move(motion))) => page.scroll.go(motion),
             (Layer::Page(page), _, Some(Action::Copy)) => self.copy(page.scroll.text(), "the page"),
-            (Layer::Page(_), _, Some(Action::Command | Action::Open)) => {
-                return self.on_table("", action.filter(|it| *it == Action::Command));
-            }
             _ => {}
         }
         self.layer = Some(layer);
@@ -198,7 +230,8 @@ impl App {
 
     pub(super) fn drill_into(&mut self, link: Link) {
         if link.table == MATRIX {
-            let page = link.query.term(Link::SOURCE.name).and_then(|source| MatrixPage::open(&self.world, source));
+            let (source, plan) = (link.query.term(Link::SOURCE.name), self.view.current().map(|row| &row.object.key));
+            let page = source.and_then(|source| MatrixPage::open(&self.world, source, plan));
             return self.layer = page.map(|page| Layer::Matrix(page.into()));
         }
         let Some(table) = self.world.registry().table(link.table) else { return };

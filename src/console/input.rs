@@ -23,6 +23,10 @@ impl Input {
         self.0.lines().first().map_or("", String::as_str)
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.0.cursor().1 == self.text().chars().count()
+    }
+
     /// A paste is text and nothing else: its line breaks neither submit nor confirm.
     pub fn edit(&mut self, event: &Event) {
         match event {

@@ -1,12 +1,12 @@
 //! What can lie over the table. The topmost layer takes all input.
 
-use super::actions::Deed;
 use super::input::Input;
 use super::keys::Motion;
 use super::matrix::MatrixPage;
+use super::menu::Menu;
 use super::task::{Task, Waker};
 use super::wizard::Wizard;
-use crate::engine::{Prose, Tone};
+use crate::engine::{Line, Prose, Tone};
 
 pub enum Layer {
     Filter(Input),
@@ -17,22 +17,14 @@ pub enum Layer {
     Wizard(Box<Wizard>),
 }
 
-pub struct Menu {
-    pub title: String,
-    pub items: Vec<Item>,
-    pub cursor: usize,
-}
-
-pub struct Item {
-    pub label: String,
-    pub about: String,
-    pub deed: Deed,
-}
-
 /// Prose that scrolls. It is wrapped once per width.
 #[derive(Default)]
 pub struct Scroll {
     prose: Prose,
+    /// Lines after the prose that may change while it is read.
+    tail: Prose,
+    /// What takes its place below a width.
+    narrow: Option<(usize, Prose)>,
     wrapped: (usize, Prose),
     top: usize,
     height: usize,
@@ -43,8 +35,18 @@ impl Scroll {
         Self { prose, ..Self::default() }
     }
 
+    pub fn or_below(self, width: usize, prose: Prose) -> Self {
+        Self { narrow: Some((width, prose)), ..self }
+    }
+
     pub fn text(&self) -> String {
-        self.prose.to_string()
+        format!("{}{}", self.prose, self.tail)
+    }
+
+    pub fn set_tail(&mut self, tail: Prose) {
+        if self.tail != tail {
+            (self.tail, self.wrapped.0) = (tail, 0);
+        }
     }
 
     pub fn go(&mut self, motion: Motion) {
@@ -52,9 +54,11 @@ impl Scroll {
     }
 
     /// The lines in view, and how many more lie below.
-    pub fn window(&mut self, width: usize, height: usize) -> (&[crate::engine::Line], usize) {
+    pub fn window(&mut self, width: usize, height: usize) -> (&[Line], usize) {
         if self.wrapped.0 != width {
-            self.wrapped = (width, self.prose.wrapped(width));
+            let narrow = self.narrow.as_ref().filter(|(limit, _)| width < *limit);
+            self.wrapped = (width, narrow.map_or(&self.prose, |(_, prose)| prose).wrapped(width));
+            self.wrapped.1.append(&self.tail.wrapped(width));
         }
         self.height = height;
         self.go(Motion::Lines(0));

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use crossterm::event::Event;
 use tui_textarea::TextArea;
 
-use super::keys::{Action, Motion};
-use super::wizard::Start;
+use super::input::Input;
+use super::keys::{Action, EDITOR, EditorKey, MATRIX, MatrixKey};
+use super::wizard::{Place, Start};
 use crate::areas::catalog::{Axis, Matrix};
 use crate::engine::{Form, World, replace_file, to_yaml};
+use crate::sources::Key;
 use crate::text::Str;
 
 pub struct Editor {
@@ -32,6 +34,8 @@ pub struct MatrixPage {
     pub scroll: [usize; 2],
     pub toggles: Toggles,
     pub editor: Option<Editor>,
+    /// The name of a column, while it is typed.
+    pub sought: Option<Input>,
     pub complaint: Option<String>,
     revisions: Vec<u64>,
 }
@@ -39,13 +43,16 @@ pub struct MatrixPage {
 pub enum Next {
     Stay,
     Close,
+    Help,
     Wizard(Start),
 }
 
 impl MatrixPage {
-    pub fn open(world: &World, source: &str) -> Option<Self> {
+    /// The cursor starts on the plan whose object has this key.
+    pub fn open(world: &World, source: &str, plan: Option<&Key>) -> Option<Self> {
         let matrix = Matrix::new(world.settings(), world.source(source)?, Axis::Tenant);
-        let (cursor, scroll, toggles) = Default::default();
+        let line = matrix.lines.iter().position(|line| plan.is_some_and(|key| key.name == line.offer.plan_object));
+        let (cursor, (scroll, toggles)) = ([line.unwrap_or(0), 0], Default::default());
         let mut page = Self {
             source: source.into(),
             matrix,
@@ -53,6 +60,7 @@ impl MatrixPage {
             scroll,
             toggles,
             editor: None,
+            sought: None,
             complaint: None,
             revisions: Vec::new(),
         };
@@ -86,6 +94,10 @@ impl MatrixPage {
         !self.matrix.lines.is_empty() && !self.matrix.columns.is_empty()
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.toggles.cells.is_empty() && self.editor.is_none() && self.sought.is_none()
+    }
+
     fn try_out(&mut self) -> Option<serde_json::Value> {
         let editor = self.editor.as_ref()?;
         let outcome = self.matrix.try_out(&editor.broker, &editor.text.lines().join("\n"));
@@ -94,8 +106,12 @@ impl MatrixPage {
     }
 
     fn wizard(&self, world: &World, name: &str, form: Form) -> Next {
-        let start =
-            |command: &_| Start::Command { command: *command, form, source: Some(self.source.clone()), ready: true };
+        let start = |command: &_| Start::Command {
+            command: *command,
+            form,
+            place: Place::Settled(self.source.clone()),
+            ready: true,
+        };
         world.registry().command(name).map(start).map_or(Next::Stay, Next::Wizard)
     }
 
@@ -103,32 +119,31 @@ impl MatrixPage {
         if self.editor.is_some() {
             return self.edit(event, key, world);
         }
+        if self.sought.is_some() {
+            self.seek(event, key);
+            return Next::Stay;
+        }
         self.complaint = None;
         let ([line, column], matrix) = (self.cursor, &self.matrix);
-        match (key, action) {
-            (_, Some(Action::Back)) => return Next::Close,
-            ("t", _) => self.rebuild(world, if matrix.axis == Axis::Tenant { Axis::Namespace } else { Axis::Tenant }),
+        match (MATRIX.action(key), action) {
+            (Some(MatrixKey::Back), _) if self.is_idle() => return Next::Close,
+            (Some(MatrixKey::Back), _) => self.toggles.cells.clear(),
+            (Some(MatrixKey::Help), _) => return Next::Help,
+            (Some(MatrixKey::Turn), _) => {
+                self.rebuild(world, if matrix.axis == Axis::Tenant { Axis::Namespace } else { Axis::Tenant })
+            }
             _ if !self.has_cells() => {}
-            ("h" | "left" | "l" | "right", _) => {
-                self.cursor[1] = Motion::Lines(if ["h", "left"].contains(&key) { -1 } else { 1 }).apply(
-                    column,
-                    matrix.columns.len() - 1,
-                    1,
-                );
-            }
-            ("H" | "L", _) => {
-                self.cursor[1] =
-                    Motion::Pages(if key == "H" { -1 } else { 1 }).apply(column, matrix.columns.len() - 1, 10)
-            }
+            (Some(MatrixKey::Find), _) => self.sought = Some(Input::new("")),
+            (Some(MatrixKey::Across(motion)), _) => self.cursor[1] = motion.apply(column, matrix.columns.len() - 1, 1),
             (_, Some(Action::Move(motion))) => self.cursor[0] = motion.apply(line, matrix.lines.len() - 1, 10),
-            ("space" | "e", _) if world.engine.is_readonly(&self.source) => {
+            (Some(MatrixKey::Toggle | MatrixKey::Edit), _) if world.engine.is_readonly(&self.source) => {
                 self.complaint = Some("This source is read-only".into())
             }
-            ("space" | "e", _) if !matrix.is_declarable(line) => {
+            (Some(MatrixKey::Toggle | MatrixKey::Edit), _) if !matrix.is_declarable(line) => {
                 self.complaint = Some("This plan is from hand-made brokers, which tenure leaves alone".into())
             }
-            ("space", _) => self.toggle(),
-            ("e", _) => {
+            (Some(MatrixKey::Toggle), _) => self.toggle(),
+            (Some(MatrixKey::Edit), _) => {
                 let broker = matrix.lines[line].broker.clone();
                 let text =
                     world.source(&self.source).map(|source| Matrix::spec_text(source, &broker)).unwrap_or_default();
@@ -137,13 +152,27 @@ impl MatrixPage {
                     text: text.lines().map(|line| crate::text::inert(line).into_owned()).collect(),
                 });
             }
-            ("enter", _) if !self.toggles.cells.is_empty() => {
+            (Some(MatrixKey::Plan), _) if self.is_idle() => {
+                self.complaint = Some("Toggle a cell with space first".into())
+            }
+            (Some(MatrixKey::Plan), _) => {
                 let name = if self.toggles.granting { "visibility grant" } else { "visibility revoke" };
                 return self.wizard(world, name, Matrix::form(&self.toggles.broker, &self.toggles.cells));
             }
             _ => {}
         }
         Next::Stay
+    }
+
+    fn seek(&mut self, event: &Event, key: &str) {
+        let Some(input) = self.sought.as_mut().filter(|_| !["enter", "esc"].contains(&key)) else {
+            return self.sought = None;
+        };
+        input.edit(event);
+        let (text, columns) = (input.text(), self.matrix.columns.iter().enumerate());
+        let best = columns.filter(|(_, name)| name.contains(text)).min_by_key(|(_, name)| !name.starts_with(text));
+        self.complaint = best.is_none().then(|| format!("No {} has {text} in its name", self.matrix.axis.word()));
+        self.cursor[1] = best.map_or(self.cursor[1], |(at, _)| at);
     }
 
     fn toggle(&mut self) {
@@ -162,18 +191,19 @@ impl MatrixPage {
     }
 
     fn edit(&mut self, event: &Event, key: &str, world: &World) -> Next {
+        let key = EDITOR.action(key);
         match (key, event, &mut self.editor) {
-            ("esc", ..) => {
+            (Some(EditorKey::Discard), ..) => {
                 (self.editor, self.complaint) = (None, None);
                 self.rebuild(world, self.matrix.axis);
             }
             (_, Event::Paste(text), Some(editor)) => {
                 _ = editor.text.insert_str(text.lines().map(crate::text::inert).collect::<Vec<_>>().join("\n"))
             }
-            (_, Event::Key(pressed), Some(editor)) if key != "ctrl-s" => _ = editor.text.input(*pressed),
+            (None, Event::Key(pressed), Some(editor)) => _ = editor.text.input(*pressed),
             _ => {}
         }
-        let Some(manifest) = self.try_out().filter(|_| key == "ctrl-s") else { return Next::Stay };
+        let Some(manifest) = self.try_out().filter(|_| key == Some(EditorKey::Plan)) else { return Next::Stay };
         let path = world.engine.folders.state.join("exports/planvisibility.yaml");
         match replace_file(&path, to_yaml(&manifest).as_bytes()) {
             Ok(()) => return self.wizard(world, "visibility apply", Form::default().with("file", path.display())),

@@ -4,10 +4,15 @@ mod actions;
 mod app;
 mod draw;
 mod filter;
+mod gaps;
+mod help;
 mod input;
+mod jump;
 mod keys;
 mod layers;
 mod matrix;
+mod menu;
+mod prepared;
 mod prompt;
 mod task;
 mod theme;
@@ -28,20 +33,20 @@ use ratatui::DefaultTerminal;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use app::App;
-pub use keys::reference as key_reference;
+pub use app::{App, Launch, Request};
+pub use help::reference as key_reference;
 pub use theme::Theme;
+pub use wizard::SourceFlags;
 
-use crate::engine::{Engine, Error, Link, Result};
+use crate::engine::{Engine, Error, Result};
 use crate::misuse;
-use app::Request;
 
-pub fn run(engine: Arc<Engine>, runtime: &Runtime, start: Link, warnings: Vec<String>) -> Result<()> {
+pub fn run(engine: Arc<Engine>, runtime: &Runtime, launch: Launch) -> Result<()> {
     let theme = Theme::for_engine(&engine)?;
     if !io::stdout().is_terminal() {
         misuse!("the console needs a terminal; `tenure get` and `tenure check` print the same tables");
     }
-    let mut app = App::new(engine.clone(), runtime.handle(), theme, start, &warnings);
+    let mut app = App::new(engine.clone(), runtime.handle(), theme, launch);
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         release_terminal();

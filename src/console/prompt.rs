@@ -1,23 +1,16 @@
 //! The `:` prompt.
 
-use super::actions::Deed;
 use super::app::App;
 use super::input::{Input, completions};
 use super::keys::Action;
+use super::layers::{Layer, Page};
+use super::menu::Deed;
 use super::theme::Theme;
-use super::wizard::Start;
-use crate::engine::{Form, Link, Result, Tone};
+use super::wizard::{Place, Start};
+use crate::engine::audit::Log;
+use crate::engine::{CommandDef, Form, Link, Prose, Result, Tone};
 use crate::misuse;
-
-pub const REFERENCE: [(&str, &str); 7] = [
-    (":VIEW [NAMESPACE] [/FILTER]", "Open a view; add @CONTEXT or term=value to narrow it"),
-    (":tenant NAME", "Open a tenant's page"),
-    (":search TEXT", "Find anything by name, in every source"),
-    (":COMMAND", "Open a wizard, such as :namespace move"),
-    (":explain RULE", "Explain a rule"),
-    (":theme NAME", "Switch colours"),
-    (":q", "Quit"),
-];
+use crate::text::count;
 
 impl App {
     /// What the text so far could become.
@@ -26,7 +19,7 @@ impl App {
         let words =
             registry.tables().flat_map(|table| table.words()).chain(registry.commands().map(|command| command.name));
         let mut candidates: Vec<String> =
-            words.chain(["explain", "theme", "help", "login", "quit"]).map(String::from).collect();
+            words.chain(["audit verify", "explain", "theme", "help", "login", "quit"]).map(String::from).collect();
         if text.contains(' ') {
             candidates.extend(registry.rules().map(|rule| format!("explain {}", rule.id)));
             candidates.extend(Theme::built_in().map(|name| format!("theme {name}")));
@@ -48,14 +41,13 @@ impl App {
 
     fn interpret(&mut self, text: &str) -> Result<()> {
         let engine = self.world.engine.clone();
-        if let Some(command) = engine.registry.command(text) {
-            self.perform(Deed::Wizard(Start::Command {
-                command: *command,
-                form: Form::default(),
-                source: None,
-                ready: false,
-            }));
-            return Ok(());
+        // A remedy's command can be typed as it is printed.
+        let text = text.strip_prefix("tenure ").unwrap_or(text);
+        for command in engine.registry.commands() {
+            if let Some(rest) = text.strip_prefix(command.name).filter(|rest| rest.is_empty() || rest.starts_with(' '))
+            {
+                return start(command, rest).map(|start| self.perform(Deed::Wizard(start)));
+            }
         }
         let (text, filter) = text.split_once(" /").unwrap_or((text, ""));
         match text.split_whitespace().collect::<Vec<_>>()[..] {
@@ -66,27 +58,68 @@ impl App {
             ["ctx" | "context" | "contexts" | "sources"] => self.switch_to(Link::to("overview")),
             ["explain", id] => self.perform(Deed::Read(id.into(), engine.registry.rule(id)?.explain())),
             ["theme", name] => self.theme = Theme::named(name, &engine.folders)?,
-            [word, ref arguments @ ..] => {
-                let abbreviated = || engine.registry.tables().find(|table| table.name.starts_with(word));
-                let Some(table) = engine.registry.table(word).or_else(abbreviated) else {
-                    misuse!("No view or command is called {word}; ctrl-a lists the views")
-                };
-                let (mut link, mut filter) = (Link::to(table.name), filter.to_owned());
-                let takes = |term: &str| table.terms.iter().any(|known| known.name == term);
-                for argument in arguments {
-                    match (argument.split_once('='), argument.strip_prefix('@')) {
-                        (Some((term, value)), _) if takes(term) => link = link.with(term, value),
-                        (Some(_), _) => filter = format!("-l {argument}"),
-                        (_, Some(context)) => filter = format!("^{}$ {filter}", regex::escape(context)),
-                        _ if takes("name") => link = link.with("name", argument),
-                        _ if takes(argument) => link = link.with(argument, "any"),
-                        _ => link = link.within(argument),
-                    }
-                }
-                self.switch_to(link);
-                self.set_filter(filter.trim());
+            ["audit", "verify"] => {
+                self.layer =
+                    Some(Layer::Page(Page::fetching("audit verify".into(), &self.waker, move || verify(&engine.audit))))
             }
+            [word @ ("audit" | "ops"), "list"] => self.interpret(word)?,
+            ["ops", "resume" | "undo", ref id @ ..] => {
+                self.open_view("ops", &[], &id.concat())?;
+                self.tell(Tone::Plain, "Press m on the operation to resume or undo it");
+            }
+            [word, ref arguments @ ..] => self.open_view(word, arguments, filter)?,
         }
         Ok(())
     }
+
+    fn open_view(&mut self, word: &str, arguments: &[&str], filter: &str) -> Result<()> {
+        let registry = self.world.registry();
+        let table = registry.table(word).or_else(|| registry.tables().find(|table| table.name.starts_with(word)));
+        let Some(table) = table else { misuse!("No view or command is called {word}; ctrl-a lists the views") };
+        let (mut link, mut filter) = (Link::to(table.name), filter.to_owned());
+        let takes = |term: &str| table.terms.iter().any(|known| known.name == term);
+        for argument in arguments {
+            match (argument.split_once('='), argument.strip_prefix('@')) {
+                _ if argument.starts_with('-') => {
+                    misuse!("A view takes no {argument}; write NAMESPACE, term=value or /FILTER")
+                }
+                (Some((term, value)), _) if takes(term) => link = link.with(term, value),
+                (Some(_), _) => filter = format!("-l {argument} {}", filter.trim_start_matches("-l ")),
+                (_, Some(context)) => filter = format!("^{}$ {filter}", regex::escape(context)),
+                _ if takes("name") => link = link.with("name", argument),
+                _ if takes(argument) => link = link.with(argument, "any"),
+                _ => link = link.within(argument),
+            }
+        }
+        self.switch_to(link);
+        self.set_filter(filter.trim());
+        Ok(())
+    }
+}
+
+/// The command's form, filled in with as many arguments as were typed.
+fn start(command: &CommandDef, arguments: &str) -> Result<Start> {
+    let Some(words) = shlex::split(arguments) else { misuse!("A quote is not closed") };
+    let (contexts, words): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.starts_with('@'));
+    let place = match contexts.last() {
+        Some(context) => Place::Settled(context[1..].into()),
+        None => Place::Proposed(String::new()),
+    };
+    let form = if words.is_empty() { Form::default() } else { command.partial_form(words)? };
+    Ok(Start::Command { command: *command, form, place, ready: false })
+}
+
+fn verify(log: &Log) -> Prose {
+    let (tone, verdict) = match log.verify() {
+        Ok(Ok(intact)) => {
+            let head = intact.head;
+            (Tone::Good, format!("intact, {}; head {}:{}", count(head.seq as usize, "record"), head.seq, head.hash))
+        }
+        Ok(Err(fault)) => (Tone::Bad, format!("broken: {fault}")),
+        Err(error) => (Tone::Bad, format!("cannot be read: {error}")),
+    };
+    Prose::default()
+        .line(Tone::Plain, log.path.to_string_lossy())
+        .line(tone, format!("{}{verdict}", tone.sign()))
+        .clone()
 }

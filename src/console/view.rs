@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::filter::Filter;
 use super::keys::Motion;
-use super::worker::{Prepared, RowId};
+use super::prepared::{Prepared, RowId};
 use crate::engine::{Link, Result, Row, Table, Tone, World};
 use crate::sources::ObjectRef;
 
@@ -100,6 +100,12 @@ impl View {
         }
     }
 
+    /// The object that was sought, once all has loaded without it.
+    pub fn give_up_seeking(&mut self) -> Option<ObjectRef> {
+        let is_loading = self.prepared()?.sheet.gaps.iter().any(|gap| gap.loading);
+        self.seeking.take_if(|_| !is_loading).map(|(_, object)| object)
+    }
+
     /// After the user changed the filter or the order: the top row is what they are after.
     pub fn rearrange(&mut self, world: &World) {
         (self.cursor, self.chosen) = (0, None);
@@ -112,7 +118,7 @@ impl View {
 
     pub fn go(&mut self, motion: Motion) {
         self.cursor = motion.apply(self.cursor, self.shown.len().saturating_sub(1), self.page);
-        self.chosen = self.id_at(self.cursor);
+        (self.chosen, self.seeking) = (self.id_at(self.cursor), None);
     }
 
     pub fn current(&self) -> Option<&Row> {
@@ -181,4 +187,9 @@ impl View {
             total => format!("{name} [{narrowed}{total}, incomplete]"),
         }
     }
+}
+
+/// What a row is called in titles.
+pub fn label(row: &Row) -> String {
+    crate::text::inert(row.object.to_string().trim_start()).into_owned()
 }

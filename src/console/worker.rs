@@ -1,7 +1,5 @@
 //! Builds the visible table in the background whenever what it reads has changed.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,49 +7,14 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use unicode_width::UnicodeWidthStr;
 
+use super::prepared::Prepared;
 use super::task::Waker;
-use crate::engine::{Columns, Engine, Link, Result, Sheet, World, connection_cell, this_minute};
+use crate::engine::{Engine, Link, Result, World, connection_cell, this_minute};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(600);
-
-/// Names a row across rebuilds: its source, object and UID.
-pub type RowId = u64;
-
-/// A sheet with all that filtering and drawing need worked out, so that a key costs little.
-pub struct Prepared {
-    pub sheet: Sheet,
-    pub columns: Columns,
-    pub ids: Vec<RowId>,
-    pub texts: Vec<String>,
-    pub widths: Vec<usize>,
-    pub has_details: bool,
-}
-
-impl Prepared {
-    fn new(sheet: Sheet, sources: usize) -> Self {
-        let sources = sources.max(sheet.rows.iter().map(|row| &row.source).dedup().take(2).count());
-        let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
-        let mut widths = vec![0; columns.titles.len()];
-        let (mut ids, mut texts, mut taken) = (Vec::new(), Vec::new(), HashSet::with_capacity(sheet.rows.len()));
-        for row in &sheet.rows {
-            let mut text = String::new();
-            for (width, (cell, _)) in widths.iter_mut().zip(columns.cells(row, now)) {
-                *width = cell.width().max(*width);
-                text.extend([&*cell, "\n"]);
-            }
-            texts.push(text.to_lowercase());
-            // One object can have several rows, such as one per finding.
-            let first = BuildHasherDefault::<DefaultHasher>::new().hash_one((&row.source, &row.object, &row.uid));
-            ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
-        }
-        let has_details = sheet.rows.iter().any(|row| !row.findings.is_empty() || !row.notes.0.is_empty());
-        Self { sheet, columns, ids, texts, widths, has_details }
-    }
-}
 
 #[derive(Clone)]
 pub struct Update {

@@ -143,6 +143,12 @@ impl CommandDef {
         Form(self.command().get_arguments().filter_map(given).collect())
     }
 
+    /// What these arguments say, though some that are required may be missing.
+    pub fn partial_form(&self, words: Vec<String>) -> Result<Form> {
+        let lenient = self.command().no_binary_name(true).disable_help_flag(true).mut_args(|arg| arg.required(false));
+        Ok(self.form(&lenient.try_get_matches_from(words).map_err(usage)?))
+    }
+
     /// The arguments that say what the form says. `plain` spells them as a person would.
     fn words(&self, form: &Form, plain: bool) -> Vec<String> {
         let (mut positionals, mut options) = (Vec::new(), Vec::new());

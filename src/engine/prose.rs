@@ -1,6 +1,11 @@
 //! Text with a meaning, for either front end to colour. It is made inert on the way in.
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::text::inert;
+
+/// A last column is not wrapped into less than this.
+const LEAST_COLUMN: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tone {
@@ -43,6 +48,25 @@ impl Line {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    fn indent(&self) -> usize {
+        self.text.len() - self.text.trim_start().len()
+    }
+
+    /// Where the text after its last gap of two spaces starts.
+    fn last_column(&self) -> Option<usize> {
+        self.text.trim().rfind("  ").map(|gap| self.text[..self.indent() + gap + 2].width())
+    }
+
+    /// A line of columns goes on under its last column, and an indented one a little further in.
+    fn hanging_indent(&self, width: usize) -> usize {
+        let indent = self.indent();
+        match self.last_column().filter(|column| column + LEAST_COLUMN <= width) {
+            Some(column) => column,
+            None if indent == 0 => 0,
+            None => indent.min(width / 2) + 2,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,13 +91,13 @@ impl Prose {
         self.line(tone, text)
     }
 
-    /// Breaks long lines, keeping each one's indent.
+    /// Breaks long lines at spaces, so that names and paths stay whole.
     pub fn wrapped(&self, width: usize) -> Self {
         let wrap = |line: &Line| {
-            let indent = " ".repeat((line.text.len() - line.text.trim_start().len()).min(width / 2));
-            let hanging = if indent.is_empty() { indent } else { indent + "  " };
+            let hanging = " ".repeat(line.hanging_indent(width));
             let options = textwrap::Options::new(width.max(1))
                 .subsequent_indent(&hanging)
+                .word_separator(textwrap::WordSeparator::AsciiSpace)
                 .word_splitter(textwrap::WordSplitter::NoHyphenation);
             textwrap::wrap(&line.text, options)
                 .into_iter()
@@ -86,6 +110,12 @@ impl Prose {
                 .flat_map(|line| if line.text.len() <= width { vec![line.clone()] } else { wrap(line) })
                 .collect(),
         )
+    }
+
+    /// The least width at which wrapping keeps columns in line.
+    pub fn narrowest(&self) -> usize {
+        let least = |line: &Line| Some(line.text.width().min(line.last_column()? + LEAST_COLUMN));
+        self.0.iter().filter_map(least).max().unwrap_or(0)
     }
 
     pub fn append(&mut self, other: &Self) -> &mut Self {

@@ -37,6 +37,7 @@ pub fn area(_: &Settings) -> Area {
         claims: Some(Reading { kinds: &[Fabric::KIND], answer: table::claims }),
         holdings: Some(Reading { kinds: clusters::KINDS, answer: table::holdings }),
         impact: clusters::impact,
+        owner: table::owner,
         ..Area::named("aci")
     }
 }

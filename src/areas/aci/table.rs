@@ -9,7 +9,7 @@ use crate::areas::tenancy::Namespace;
 use crate::cells;
 use crate::engine::{Cell, Claim, Estate, Holding, Link, Query, Result, Row, Table, Term, Tone, World};
 use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
-use crate::sources::{Key, Lean, Object, Source};
+use crate::sources::{Key, Lean, Object, ObjectRef, Source};
 
 const OWNER_COLUMN: usize = 2;
 
@@ -60,6 +60,13 @@ pub fn cluster_in(row: &Row) -> Option<String> {
     let owner =
         row.cells.get(OWNER_COLUMN).filter(|_| ApicObject::KIND.describes(&row.object))?.text(Default::default());
     owner.strip_prefix("cluster ").or(owner.strip_prefix("leftover of ")).map(Into::into)
+}
+
+/// The VMM domain that stands for the cluster that owns the object.
+pub fn owner(source: &Source, object: &dyn Object) -> Option<ObjectRef> {
+    let fabric = Ownership::in_source(source)?;
+    let domain = fabric.domain(fabric.cluster_of(&Dn::new(&*object.meta().name))?)?;
+    Some(ApicObject::at(&domain.dn).reference())
 }
 
 fn detail(fabric: &Ownership, mo: &Mo) -> String {

@@ -14,7 +14,7 @@ pub static TABLE: Table = Table {
     about: "Clusternet's tree: Subscription, Base, Description, HelmRelease",
     key: Some('4'),
     columns: &["KIND", "NAMESPACE", "NAME", "CLUSTER", "PHASE", "INTEGRITY", "SUBSCRIPTION", "AGE"],
-    spare: &["SUBSCRIPTION", "CLUSTER", "PHASE", "AGE", "NAMESPACE"],
+    spare: &["SUBSCRIPTION", "AGE", "PHASE", "NAMESPACE", "CLUSTER"],
     terms: &[Term { name: "subscription", help: "Only this one's tree, as NAMESPACE/NAME" }, Link::SOURCE],
     shows: &LEVELS,
     reads: |_| KINDS.to_vec(),

@@ -103,7 +103,8 @@ fn row(record: &Record) -> Row {
         &record.id,
     ]);
     row.uid = format!("{} {} {}", record.id, record.time, record.outcome.word()).into();
-    row.notes.line(Tone::Plain, format!("{} on {} ({})", record.stage, record.source, record.server));
+    row.notes.line(Tone::Plain, format!("{} ran {}", record.user, record.command));
+    row.notes.line(Tone::Plain, format!("{} on {} ({})", record.stage, record.source, record.server).trim_start());
     for step in record.steps.iter().take(20) {
         row.notes.line(Tone::Muted, step);
     }

@@ -61,7 +61,11 @@ fn source_row(world: &World, source: &Source) -> Row {
         format!("{}{user}", source.address)
     ]);
     if let Some(shortfall) = source.connection.shortfall() {
-        row.notes.line(Tone::Bad, shortfall);
+        match source.connection {
+            State::Loading => row.notes.line(Tone::Busy, shortfall),
+            State::LoginNeeded(_) => row.notes.line(Tone::Bad, shortfall).line(Tone::Plain, "Next: L logs in."),
+            _ => row.notes.line(Tone::Bad, shortfall).line(Tone::Plain, "Next: :doctor says what to check."),
+        };
         return row;
     }
     for (kind, held) in

@@ -33,7 +33,7 @@ pub static TENANT: Table = Table {
     about: "All that one tenant owns, and who has access",
     key: None,
     columns: &["SECTION", "NAMESPACE", "NAME", "STATE", "DETAIL"],
-    spare: &[],
+    spare: &["DETAIL"],
     terms: &[Term { name: "name", help: "The tenant" }],
     shows: &[],
     reads,

@@ -70,17 +70,21 @@ fn tabs(app: &App, width: usize) -> Line<'static> {
         .filter_map(|table| Some((table.key?, table)))
         .sorted_by_key(|(key, _)| *key)
         .collect_vec();
-    // Long titles give way to the aliases that open the same views.
-    let line = |longest: usize| {
+    let line = |&(gap, longest): &(&str, usize)| {
         let tab = |(key, table): &(char, &Table)| {
-            let alias = table.aliases.last().filter(|_| table.title.len() > longest);
-            let title = alias.map_or(table.title.into(), |alias| alias.to_uppercase());
             let (accent, text) = (app.theme.tone(Tone::Heading), app.theme.base());
             let (accent, text) =
                 if table.name == current { (accent.reversed(), accent.reversed()) } else { (accent, text) };
-            [Span::raw(" "), Span::styled(format!("{key} "), accent), Span::styled(title, text)]
+            let title = match table.title {
+                title if title.len() <= longest => title.into(),
+                title if longest == 0 => if table.name == current { title } else { "" }.into(),
+                title => format!("{}…", title.chars().take(longest - 2).collect::<String>()),
+            };
+            [Span::raw(" "), Span::styled(format!("{key}{gap}"), accent), Span::styled(title, text)]
         };
         Line::from_iter(tables.iter().flat_map(tab))
     };
-    [usize::MAX, 12].into_iter().map(line).find(|line| line.width() <= width).unwrap_or_else(|| line(9))
+    // The gap after each digit gives way first, then the long titles' ends, then all titles but the current one.
+    let styles = [(" ", usize::MAX), ("", usize::MAX), ("", 10), ("", 8)];
+    styles.iter().map(line).find(|line| line.width() <= width).unwrap_or_else(|| line(&("", 0)))
 }

@@ -4,16 +4,19 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
-use super::table::fitted;
-use super::{Hints, panel, paragraph};
+use super::columns::{GUTTER, fitted};
+use super::{Hints, corner, panel, paragraph};
+use crate::console::gaps;
+use crate::console::keys::{EDITOR, MATRIX};
 use crate::console::matrix::MatrixPage;
 use crate::console::theme::Theme;
 use crate::engine::{Gap, Prose, Tone};
-use crate::text::{count, inert};
+use crate::text::{count, inert, some_of};
 
-const WIDEST_COLUMN: usize = 14;
+const WIDEST_COLUMN: usize = 16;
 
 pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], theme: &Theme) -> Hints {
     let editor_height = if page.editor.is_some() { area.height * 2 / 5 } else { 0 };
@@ -26,15 +29,17 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
     let block =
         panel(&format!("Plans by {} in {}{toggled}", page.matrix.axis.word(), page.source), Tone::Heading, theme);
     let (inner, mut said) = (block.inner(grid), Prose::default());
-    frame.render_widget(block, grid);
     if let Some(complaint) = &page.complaint {
         said.block(Tone::Bad, "", complaint);
     }
-    for gap in gaps.iter().filter(|gap| gap.source == page.source) {
-        said.line(Tone::Warn, format!("! Incomplete: {gap}"));
-    }
+    let gaps: Vec<_> = gaps.iter().filter(|gap| gap.source == page.source).cloned().collect();
+    said.append(&gaps::describe(&gaps));
+    let mut block = block.title_bottom(Span::styled(" ✓ visible  · hidden ", theme.tone(Tone::Muted)));
     if page.has_cells() {
-        draw_cells(frame, inner, page, theme);
+        let beyond = draw_cells(frame, inner, page, theme);
+        for (arrow, more) in ["↓", "→"].into_iter().zip(beyond).filter(|(_, more)| *more > 0) {
+            block = block.title_bottom(corner(&format!("{arrow} {more} more"), theme));
+        }
         let [line, column] = page.cursor;
         said.line(
             Tone::Plain,
@@ -45,28 +50,27 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
                 page.matrix.cell(line, column).1
             ),
         );
+    } else {
+        said.line(Tone::Plain, format!("No plan or no {} is known here.", page.matrix.axis.word()));
+    }
+    frame.render_widget(block, grid);
+    if !page.toggles.cells.is_empty() {
+        said.line(Tone::Warn, format!("Toggled: {}", some_of(&page.toggles.cells)));
     }
     let block = panel("Why", Tone::Heading, theme);
     frame.render_widget(paragraph(&said.wrapped(block.inner(reason).width.into()).0, theme).block(block), reason);
 
-    let Some(open) = &mut page.editor else {
-        return vec![
-            ("space", "toggle"),
-            ("enter", "plan it"),
-            ("e", "edit entries"),
-            ("t", "tenants/namespaces"),
-            ("esc", "back"),
-        ];
-    };
+    let Some(open) = &mut page.editor else { return MATRIX.hints(|_| true) };
     open.text.set_block(panel(&format!("spec of PlanVisibility {}", open.broker), Tone::Heading, theme));
     open.text.set_cursor_line_style(Style::new());
     if editor.height > 2 && editor.width > 4 {
         frame.render_widget(&open.text, editor);
     }
-    vec![("ctrl-s", "plan it"), ("esc", "discard")]
+    EDITOR.hints(|_| true)
 }
 
-fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Theme) {
+/// Gives how many more lines and columns lie beyond those drawn.
+fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Theme) -> [usize; 2] {
     let matrix = &page.matrix;
     let label = |at: usize| inert(&format!("{} {}", matrix.lines[at].broker, matrix.lines[at].offer)).into_owned();
     let label_width =
@@ -74,7 +78,7 @@ fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Them
     let width = matrix.columns.iter().map(|name| name.width()).max().unwrap_or(0).clamp(6, WIDEST_COLUMN);
     let room = [
         usize::from(area.height).saturating_sub(1).max(1),
-        ((usize::from(area.width) - label_width) / (width + 2)).max(1),
+        ((usize::from(area.width) - label_width) / (width + GUTTER)).max(1),
     ];
     page.scroll = [0, 1]
         .map(|axis| page.scroll[axis].clamp((page.cursor[axis] + 1).saturating_sub(room[axis]), page.cursor[axis]));
@@ -111,5 +115,7 @@ fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Them
         );
         lines.push([name].into_iter().chain(columns().map(cell)).collect());
     }
-    frame.render_widget(ratatui::widgets::Paragraph::new(lines), area);
+    frame.render_widget(Paragraph::new(lines), area);
+    [(0, matrix.lines.len()), (1, matrix.columns.len())]
+        .map(|(axis, all)| all.saturating_sub(page.scroll[axis] + room[axis]))
 }

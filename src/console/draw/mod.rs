@@ -1,8 +1,12 @@
 //! Drawing. Every screen is a header, a body and a line of hints.
 
+mod columns;
 mod detail;
+mod form;
 mod header;
 mod matrix;
+mod menu;
+mod review;
 mod table;
 mod wizard;
 
@@ -15,15 +19,18 @@ use unicode_width::UnicodeWidthStr;
 pub use detail::details;
 
 use super::app::App;
-use super::keys;
-use super::layers::{Layer, Menu, Scroll};
+use super::input::Input;
+use super::keys::{self, Action};
+use super::layers::{Layer, Scroll};
 use super::theme::Theme;
-use crate::engine::{self, Tone};
+use super::view::label;
+use crate::engine::{self, Prose, Tone};
 
 /// From this width on, details sit beside the table instead of under it.
 const SIDE_BY_SIDE: u16 = 140;
 
-type Hints = Vec<(&'static str, &'static str)>;
+/// Each is a key, then what it does.
+type Hints = Vec<&'static str>;
 
 impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
@@ -41,44 +48,63 @@ impl App {
         };
         let theme = &self.theme;
         let hints = match &mut self.layer {
-            None => keys::hints(),
-            Some(Layer::Menu(menu)) => draw_menu(frame, body, menu, theme),
+            None => {
+                let goes_back = !self.trail.is_empty() || !self.view.filter.is_empty() || self.view.faults_only;
+                keys::TABLES.hints(|action| action != if goes_back { Action::Quit } else { Action::Back })
+            }
+            Some(Layer::Menu(menu)) => menu::draw(frame, body, menu, theme),
             Some(Layer::Wizard(wizard)) => wizard::draw(frame, body, wizard, theme),
             Some(Layer::Matrix(page)) => {
-                matrix::draw(frame, body, page, self.view.prepared().map_or(&[], |it| &it.sheet.gaps), theme)
+                let hints =
+                    matrix::draw(frame, body, page, self.view.prepared().map_or(&[], |it| &it.sheet.gaps), theme);
+                match &mut page.sought {
+                    Some(input) => return draw_prompt(frame, bottom, "/", input, &[], theme),
+                    None => hints,
+                }
             }
             Some(Layer::Page(page)) => {
                 draw_scroll(frame, body, panel(&page.title, Tone::Heading, theme), &mut page.scroll, theme);
-                vec![("↑↓", "scroll"), ("c", "copy"), ("esc", "back")]
+                vec!["↑↓ scroll", "c copy", "esc back"]
             }
             Some(Layer::Filter(input)) => return draw_prompt(frame, bottom, "/", input, &[], theme),
             Some(Layer::Command(input)) => return draw_prompt(frame, bottom, ":", input, &completions, theme),
         };
         match &self.notice {
-            Some(notice) => {
-                frame.render_widget(Line::styled(format!(" {}", notice.text()), theme.tone(notice.tone)), bottom)
-            }
+            Some(notice) => draw_notice(frame, body.union(bottom), notice, theme),
             None => draw_hints(frame, bottom, &hints, theme),
         }
     }
 
     fn draw_view(&mut self, frame: &mut Frame, area: Rect) {
-        let has_details = self.view.prepared().is_some_and(|prepared| prepared.has_details);
-        let [list, pane] = match () {
-            () if self.wide || self.view.shown.is_empty() => [area, Rect::ZERO],
-            () if area.width >= SIDE_BY_SIDE => {
-                Layout::horizontal([Constraint::Fill(1), Constraint::Length(area.width * 3 / 10)]).areas(area)
-            }
-            () if has_details && area.height >= 18 => {
-                Layout::vertical([Constraint::Fill(1), Constraint::Length(area.height / 3)]).areas(area)
-            }
-            () => [area, Rect::ZERO],
-        };
+        let has_pane = !self.wide && !self.view.shown.is_empty();
+        let side = if has_pane && area.width >= SIDE_BY_SIDE { area.width * 3 / 10 } else { 0 };
+        let [mut list, mut pane] = Layout::horizontal([Constraint::Fill(1), Constraint::Length(side)]).areas(area);
+        let banner = table::banner(&self.view, self.world.sources.len()).wrapped(list.width.saturating_sub(4).into());
+        if has_pane && side == 0 {
+            let height = self.pane_height(area.height, table::full_height(&self.view, &banner));
+            [list, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
+        }
         let trail: String = self.trail.iter().map(|view| format!("{} › ", view.table.title)).collect();
-        table::draw(frame, list, &mut self.view, &trail, self.world.sources.len(), &self.theme);
+        table::draw(frame, list, &mut self.view, &trail, &banner, &self.theme);
         if let Some(row) = self.view.current().filter(|_| !pane.is_empty()) {
-            let block = panel(&super::actions::label(row), Tone::Heading, &self.theme);
-            draw_scroll(frame, pane, block, &mut Scroll::new(details(self.view.table, row, None)), &self.theme);
+            let mut block = panel(&label(row), Tone::Heading, &self.theme);
+            let (inner, prose) = (block.inner(pane), details(self.view.table, row, None));
+            let lines = prose.wrapped(inner.width.into()).0;
+            if lines.len() > inner.height.into() {
+                block = block.title_bottom(corner("d shows all", &self.theme));
+            }
+            frame.render_widget(paragraph(&lines, &self.theme).block(block), pane);
+        }
+    }
+
+    /// Details take the room that the rows leave. They take it from the rows only when there is something to say.
+    fn pane_height(&self, height: u16, table: usize) -> u16 {
+        let Some(prepared) = self.view.prepared().filter(|_| height >= 18) else { return 0 };
+        let unused = height.saturating_sub(table.try_into().unwrap_or(u16::MAX));
+        match () {
+            () if unused >= height / 3 => unused.min(height * 2 / 3),
+            () if prepared.has_alarms || (prepared.has_notes && !prepared.is_sectioned()) => height / 3,
+            () => 0,
         }
     }
 }
@@ -99,57 +125,44 @@ fn paragraph<'a>(lines: &'a [engine::Line], theme: &Theme) -> Paragraph<'a> {
 fn draw_scroll(frame: &mut Frame, area: Rect, block: Block, scroll: &mut Scroll, theme: &Theme) {
     let inner = block.inner(area);
     let (lines, below) = scroll.window(inner.width.into(), inner.height.into());
-    let more = Line::styled(
-        if below > 0 { format!(" ↓ {below} more ") } else { String::new() },
-        theme.tone(Tone::Warn).not_dim(),
-    );
-    frame.render_widget(paragraph(lines, theme).block(block.title_bottom(more.right_aligned())), area);
+    frame.render_widget(paragraph(lines, theme).block(block.title_bottom(more_below(below, theme))), area);
+}
+
+/// A remark on a panel's lower edge.
+fn corner(text: &str, theme: &Theme) -> Line<'static> {
+    Line::styled(format!(" {text} "), theme.tone(Tone::Warn).not_dim()).right_aligned()
+}
+
+fn more_below(lines: usize, theme: &Theme) -> Line<'static> {
+    if lines > 0 { corner(&format!("↓ {lines} more"), theme) } else { Line::default().right_aligned() }
+}
+
+/// A long notice grows upwards, over the page.
+fn draw_notice(frame: &mut Frame, area: Rect, notice: &engine::Line, theme: &Theme) {
+    let lines = Prose(vec![notice.clone()]).wrapped(area.width.saturating_sub(2).into()).0;
+    let height = Constraint::Length(lines.len().try_into().unwrap_or(u16::MAX));
+    let [_, place] = Layout::vertical([Constraint::Fill(1), height]).areas(area);
+    frame.render_widget(Clear, place);
+    let block = Block::new().style(theme.base()).padding(Padding::horizontal(1));
+    frame.render_widget(paragraph(&lines, theme).block(block), place);
 }
 
 fn draw_hints(frame: &mut Frame, area: Rect, hints: &Hints, theme: &Theme) {
     let mut line = Line::default();
-    for (key, word) in hints {
-        let spans = [Span::styled(format!(" {key}"), theme.tone(Tone::Heading)), Span::raw(format!(" {word}  "))];
-        if line.width() + key.width() + word.width() + 2 <= area.width.into() {
-            line.extend(spans);
+    for (key, words) in hints.iter().filter_map(|hint| hint.split_once(' ')) {
+        if line.width() + key.width() + words.width() + 2 > area.width.into() {
+            break;
         }
+        line.extend([Span::styled(format!(" {key}"), theme.tone(Tone::Heading)), Span::raw(format!(" {words} "))]);
     }
     frame.render_widget(line, area);
 }
 
-fn draw_prompt(
-    frame: &mut Frame,
-    area: Rect,
-    sign: &str,
-    input: &mut super::input::Input,
-    completions: &[String],
-    theme: &Theme,
-) {
+fn draw_prompt(frame: &mut Frame, area: Rect, sign: &str, input: &mut Input, completions: &[String], theme: &Theme) {
     let typed = u16::try_from(input.text().width() + 3).unwrap_or(u16::MAX);
     let [mark, text, rest] =
         Layout::horizontal([Constraint::Length(2), Constraint::Length(typed), Constraint::Fill(1)]).areas(area);
     frame.render_widget(Line::styled(format!(" {sign}"), theme.tone(Tone::Heading)), mark);
     input.draw(frame, text, theme.base(), true);
     frame.render_widget(Line::styled(completions.join(" · "), theme.tone(Tone::Muted)), rest);
-}
-
-fn draw_menu(frame: &mut Frame, body: Rect, menu: &Menu, theme: &Theme) -> Hints {
-    let label_width = menu.items.iter().map(|item| item.label.width()).max().unwrap_or(0);
-    let line = |(index, item): (usize, &super::layers::Item)| {
-        let about = Span::styled(crate::text::inert(&item.about).into_owned(), theme.tone(Tone::Muted));
-        let sign = if index == menu.cursor { "▌" } else { " " };
-        let line = Line::from(vec![format!("{sign}{:<label_width$}  ", item.label).into(), about]);
-        if index == menu.cursor { line.patch_style(theme.selected()) } else { line }
-    };
-    let lines: Vec<Line> = menu.items.iter().enumerate().map(line).collect();
-    let width = lines.iter().map(Line::width).chain([menu.title.width()]).max().unwrap_or(0) + 4;
-    let area = body
-        .centered(Constraint::Length(width.try_into().unwrap_or(u16::MAX)), Constraint::Length(lines.len() as u16 + 2));
-    let scroll = (menu.cursor as u16 + 3).saturating_sub(area.height);
-    frame.render_widget(Clear, area);
-    frame.render_widget(
-        Paragraph::new(lines).scroll((scroll, 0)).style(theme.base()).block(panel(&menu.title, Tone::Heading, theme)),
-        area,
-    );
-    vec![("↑↓", "choose"), ("enter", "open"), ("esc", "close")]
 }

@@ -3,25 +3,32 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Padding;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{panel, paragraph};
+use super::columns::{fit, fitted};
+use super::{more_below, panel, paragraph};
+use crate::console::gaps;
+use crate::console::prepared::Prepared;
 use crate::console::theme::Theme;
 use crate::console::view::View;
-use crate::console::worker::Prepared;
-use crate::engine::{Cell, Datum, Prose, Sheet, Tone};
-use crate::text::count;
+use crate::engine::{Cell, Datum, Prose, Tone};
+use crate::text::{count, inert};
 
-const GUTTER: usize = 2;
-/// A long column is cut down to this before any other is dropped.
-const COMFORTABLE: usize = 34;
-const NARROWEST: usize = 8;
+/// Two borders and the column titles.
+const FRAME: usize = 3;
 
-pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, sources: usize, theme: &Theme) {
+/// The height at which every row on show would fit.
+pub fn full_height(view: &View, banner: &Prose) -> usize {
+    view.shown.len() + banner.0.len() + FRAME
+}
+
+pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner: &Prose, theme: &Theme) {
     let mut block = panel(&format!("{trail}{}", view.title()), Tone::Heading, theme).padding(Padding::ZERO);
+    if let Some(source) = view.prepared().and_then(|prepared| prepared.only_source.as_ref()) {
+        block = block.title_bottom(Span::styled(format!(" in {} ", inert(source)), theme.tone(Tone::Plain).not_dim()));
+    }
     let marks = match (view.marks.len(), view.hidden_marks()) {
         (0, _) => String::new(),
         (marked, 0) => format!("{marked} marked"),
@@ -35,91 +42,38 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, sources
         block = block.title(Span::styled(format!(" {badge} "), theme.tone(Tone::Warn).not_dim()));
     }
     let inner = block.inner(area);
-    frame.render_widget(block, area);
-
-    let mut banner = Prose::default();
-    match &view.content {
-        None => banner.line(Tone::Busy, " ◐ loading"),
-        Some(Err(error)) => banner.line(Tone::Bad, format!(" ✗ {error}")),
-        Some(Ok(prepared)) => banner.append(&shortfalls(&prepared.sheet, sources, view.shown.is_empty())),
-    };
-    let banner = banner.wrapped(inner.width.into());
     let most = if view.shown.is_empty() { inner.height } else { (inner.height / 4).max(1) };
     let [top, rows] =
         Layout::vertical([Constraint::Length(most.min(banner.0.len() as u16)), Constraint::Fill(1)]).areas(inner);
-    frame.render_widget(paragraph(&banner.0, theme), top);
+    frame.render_widget(paragraph(&banner.0, theme), top.inner(Margin::new(1, 0)));
     if let Some(prepared) = view.prepared().filter(|_| !view.shown.is_empty()).cloned() {
         draw_rows(frame, rows, view, &prepared, theme);
     }
+    let below = view.shown.len().saturating_sub(view.scroll + view.page);
+    frame.render_widget(block.title_bottom(more_below(below, theme)), area);
 }
 
 /// Loading, forbidden, unreachable, not installed and empty each read differently.
-fn shortfalls(sheet: &Sheet, sources: usize, nothing_shown: bool) -> Prose {
+pub fn banner(view: &View, sources: usize) -> Prose {
     let mut prose = Prose::default();
+    let sheet = match &view.content {
+        None => return prose.line(Tone::Busy, "◐ loading").clone(),
+        Some(Err(error)) => return prose.line(Tone::Bad, format!("✗ {error}")).clone(),
+        Some(Ok(prepared)) => &prepared.sheet,
+    };
     let blind = sheet.gaps.iter().map(|gap| &gap.source).unique().count();
     if blind > 0 && sources > 1 {
-        prose.line(Tone::Warn, format!(" ! Complete for {} of {}", sources - blind, count(sources, "source")));
+        prose.line(Tone::Warn, format!("! Complete for {} of {}", sources - blind, count(sources, "source")));
     }
-    let gaps =
-        sheet.gaps.iter().sorted_by_key(|gap| gap.loading).chunk_by(|gap| (&gap.source, &gap.reason, gap.loading));
-    for ((source, reason, loading), gaps) in &gaps {
-        let tone = if loading { Tone::Busy } else { Tone::Warn };
-        let way_out = if reason.starts_with("login needed") { "; press L to log in" } else { "" };
-        prose.line(
-            tone,
-            format!(" {}{source}: {}: {reason}{way_out}", tone.sign(), crate::text::some_of(gaps.map(|gap| gap.kind))),
-        );
-    }
+    prose.append(&gaps::describe(&sheet.gaps));
     match () {
-        () if nothing_shown && !sheet.rows.is_empty() => {
-            prose.line(Tone::Plain, " No row matches; esc shows them all.")
-        }
-        () if nothing_shown && sheet.gaps.is_empty() => prose.line(Tone::Plain, format!(" {}", sheet.emptiness())),
-        () => &mut prose,
+        () if !view.shown.is_empty() => &mut prose,
+        () if !sheet.rows.is_empty() => prose.heading(Tone::Plain, "No row matches; esc shows them all."),
+        () if sheet.gaps.is_empty() => prose.heading(Tone::Plain, sheet.emptiness()),
+        () if sheet.gaps.iter().all(|gap| gap.loading) => &mut prose,
+        () => prose.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
     };
     prose
-}
-
-/// Each column's width, or nothing for one that had to give way.
-fn fit(prepared: &Prepared, sorted: Option<usize>, room: usize) -> Vec<Option<usize>> {
-    let titles = &prepared.columns.titles;
-    let natural = |at: usize| prepared.widths[at].max(titles[at].width() + usize::from(sorted == Some(at)));
-    let mut widths = (0..titles.len()).map(|at| Some(natural(at))).collect_vec();
-    let needed = |widths: &[Option<usize>], cap: usize| {
-        widths.iter().flatten().map(|width| cap.min(*width) + GUTTER).sum::<usize>().saturating_sub(GUTTER)
-    };
-    for spare in prepared.sheet.table.spare {
-        if let Some(at) = titles
-            .iter()
-            .position(|title| title == spare)
-            .filter(|at| needed(&widths, COMFORTABLE) > room && sorted != Some(*at))
-        {
-            widths[at] = None;
-        }
-    }
-    // Dropping a wide column can make room again for a narrow one.
-    for at in prepared.sheet.table.spare.iter().rev().filter_map(|spare| titles.iter().position(|title| title == spare))
-    {
-        if widths[at].is_none() && needed(&widths, COMFORTABLE) + natural(at).min(COMFORTABLE / 2) + GUTTER <= room {
-            widths[at] = Some(natural(at).min(room - needed(&widths, COMFORTABLE) - GUTTER));
-        }
-    }
-    let cap = (NARROWEST..=room.max(NARROWEST)).rev().find(|cap| needed(&widths, *cap) <= room).unwrap_or(NARROWEST);
-    widths.iter().map(|width| width.map(|width| width.min(cap))).collect()
-}
-
-/// Padded or cut to the width, with the gutter after it.
-pub fn fitted(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return format!("{text}{}", " ".repeat(width - text.width() + GUTTER));
-    }
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used < width
-    };
-    let cut: String = text.chars().take_while(fits).collect();
-    format!("{cut}…{}", " ".repeat((width + GUTTER).saturating_sub(cut.width() + 1)))
 }
 
 fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared, theme: &Theme) {
@@ -146,7 +100,7 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
         .scroll
         .clamp((view.cursor + 1).saturating_sub(view.page), view.cursor)
         .min(view.shown.len().saturating_sub(view.page));
-    let (now, is_sectioned) = (Timestamp::now(), prepared.columns.titles[0] == "SECTION");
+    let (now, is_sectioned) = (Timestamp::now(), prepared.is_sectioned());
     let mut section = None;
     for ((position, at), place) in view.shown.iter().enumerate().skip(view.scroll).zip(lines) {
         let row = &prepared.sheet.rows[*at];

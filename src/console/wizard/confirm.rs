@@ -3,9 +3,9 @@
 use crossterm::event::Event;
 
 use crate::console::input::Input;
-use crate::console::keys::Action;
+use crate::console::keys::{Action, REVIEW, ReviewKey};
 use crate::console::layers::Scroll;
-use crate::engine::{Consent, Judged, Prose, Registry, Run, Tone};
+use crate::engine::{Consent, Judged, Prose, Registry, Ruling, Run, Tone};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Focus {
@@ -17,7 +17,8 @@ pub enum Focus {
 
 pub enum Choice {
     Stay,
-    Copy,
+    CopyPage,
+    CopyCommand,
     Back,
     Cancel,
     BreakGlass(&'static str),
@@ -46,11 +47,6 @@ impl Confirmation {
             prose.line(Tone::Bad, format!("This waives the rule that {}. It is recorded.", rule.summary));
         }
         prose.append(&run.review(&judged));
-        if !judged.is_refused() {
-            prose
-                .heading(Tone::Heading, "On the command line")
-                .line(Tone::Plain, format!("  {}", run.command_line(&judged)));
-        }
         let open = !judged.is_refused();
         Self {
             scroll: Scroll::new(prose),
@@ -62,6 +58,17 @@ impl Confirmation {
             drawn: None,
             run,
             judged,
+        }
+    }
+
+    /// What to do about a refusal. A rule's remedy is in the plan.
+    pub fn way_out(&self) -> Option<String> {
+        let blocking = || self.judged.verdicts.iter().filter(|verdict| verdict.blocks());
+        let is_blind = blocking().any(|verdict| verdict.check == "access" || verdict.ruling == Ruling::Unknown);
+        match self.glass {
+            Some(rule) => Some(format!("b breaks glass for {rule}")),
+            None if is_blind => Some("close this; :doctor says what you may see and do here".into()),
+            None => blocking().next().map(|_| "put right what the verdicts name, then plan it again".into()),
         }
     }
 
@@ -79,41 +86,59 @@ impl Confirmation {
         self.name.as_ref().map_or(Consent::Given, |name| Consent::Named(name.text().trim().into()))
     }
 
-    fn reason(&self) -> &str {
+    pub fn reason(&self) -> &str {
         self.reason.as_ref().map_or(&self.run.intent.reason, |reason| reason.text())
     }
 
     pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>) -> Choice {
         let stops = self.stops();
         let at = stops.iter().position(|stop| *stop == self.focus).unwrap_or(0);
-        let on_button = matches!(self.focus, Focus::Cancel | Focus::Confirm);
-        let is_text = key.chars().count() <= 1 || ["space", "backspace"].contains(&key);
         // Any other input takes back what was drawn, until it is drawn again.
         let drawn = self.drawn.take();
         self.lack = None;
-        match (key, action, self.focus) {
-            ("esc", ..) => return Choice::Back,
-            ("enter", _, Focus::Cancel) => return Choice::Cancel,
-            ("enter", _, Focus::Confirm) if drawn == Some(Focus::Confirm) => {
+        match (REVIEW.action(key), self.focus) {
+            (Some(ReviewKey::Back), _) => return Choice::Back,
+            (Some(ReviewKey::Press), Focus::Cancel) => return Choice::Cancel,
+            (Some(ReviewKey::Press), Focus::Confirm) if drawn == Some(Focus::Confirm) => {
                 self.lack = self.judged.lacks(Some(&self.consent()), self.reason());
                 return if self.lack.is_none() { Choice::Confirm } else { Choice::Stay };
             }
-            ("enter", _, Focus::Name) => self.lack = Some("tab to the Confirm button, then press enter".into()),
-            ("tab", ..) | ("enter", _, Focus::Reason) => self.focus = stops[(at + 1) % stops.len()],
-            ("shift-tab", ..) => self.focus = stops[(at + stops.len() - 1) % stops.len()],
+            (Some(ReviewKey::Press), Focus::Name) => {
+                self.lack = Some("tab to the Confirm button, then press enter".into())
+            }
+            (Some(ReviewKey::Next), _) | (Some(ReviewKey::Press), Focus::Reason) => {
+                self.focus = stops[(at + 1) % stops.len()]
+            }
+            (Some(ReviewKey::Previous), _) => self.focus = stops[(at + stops.len() - 1) % stops.len()],
+            (Some(ReviewKey::Scroll(motion)), _) => self.scroll.go(motion),
+            (Some(ReviewKey::Reason), _) if !self.judged.is_refused() => {
+                (self.reason, self.focus) = (Some(Input::new(self.reason())), Focus::Reason)
+            }
+            (Some(ReviewKey::CopyCommand), _) if !self.judged.is_refused() => return Choice::CopyCommand,
+            (Some(ReviewKey::BreakGlass), _) if self.judged.is_refused() => {
+                return self.glass.map_or(Choice::Stay, Choice::BreakGlass);
+            }
+            _ => return self.type_or_move(event, key, action),
+        }
+        Choice::Stay
+    }
+
+    fn type_or_move(&mut self, event: &Event, key: &str, action: Option<Action>) -> Choice {
+        let (stops, on_button) = (self.stops(), matches!(self.focus, Focus::Cancel | Focus::Confirm));
+        let is_text = key.chars().count() <= 1 || ["space", "backspace"].contains(&key);
+        match (key, action, self.focus) {
             ("right", ..) if on_button => self.focus = stops[stops.len() - 1],
             ("left", ..) if on_button => self.focus = Focus::Cancel,
             (.., Focus::Cancel) if is_text && stops.len() > 2 => {
                 self.focus = stops[1];
-                return self.handle(event, key, None);
+                return self.type_or_move(event, key, None);
             }
             (_, Some(Action::Move(motion)), _) if on_button || !(is_text || ["home", "end"].contains(&key)) => {
                 self.scroll.go(motion)
             }
             (.., Focus::Reason) => self.reason.iter_mut().for_each(|input| input.edit(event)),
             (.., Focus::Name) => self.name.iter_mut().for_each(|input| input.edit(event)),
-            ("b", ..) => return self.glass.map_or(Choice::Stay, Choice::BreakGlass),
-            (_, Some(Action::Copy), _) => return Choice::Copy,
+            (_, Some(Action::Copy), _) => return Choice::CopyPage,
             (_, Some(Action::Back), _) => return Choice::Back,
             _ => {}
         }

@@ -4,38 +4,73 @@ use crossterm::event::Event;
 use itertools::Itertools;
 
 use crate::console::input::{Input, completions};
+use crate::console::keys::FormKey;
 use crate::engine::{CommandDef, Form, Result, World, shell_words};
 use crate::misuse;
+use crate::text::inert;
 
-const CLUSTER: &str = "cluster";
-const REASON: &str = "reason";
+/// What a field is for. An argument may have any name, so the wizard's own fields are not told by theirs.
+#[derive(PartialEq)]
+enum Role {
+    Source,
+    Argument {
+        id: String,
+        /// Several values, separated by spaces.
+        many: bool,
+    },
+    Reason,
+}
+
+pub enum Value {
+    Text(Box<Input>),
+    Flag(bool),
+}
 
 pub struct Field {
-    id: String,
+    role: Role,
     pub label: String,
     pub help: String,
-    /// A flag has no text: it is on or off.
-    pub input: Option<Input>,
-    pub checked: bool,
-    /// Several values, separated by spaces.
-    many: bool,
+    pub required: bool,
+    pub value: Value,
 }
 
 impl Field {
-    fn text(id: &str, label: &str, help: &str, value: &str) -> Self {
+    fn own(role: Role, label: &str, help: &str, text: &str) -> Self {
+        let value = Value::Text(Input::new(text).into());
+        Self { required: role == Role::Source, role, label: label.into(), help: help.into(), value }
+    }
+
+    fn of(arg: &clap::Arg, given: &Form) -> Self {
+        let (id, many) = (arg.get_id().as_str(), matches!(arg.get_action(), clap::ArgAction::Append));
+        let values = given.values(id);
+        let text = if many { shell_words(values) } else { values.concat() };
         Self {
-            id: id.into(),
-            label: label.into(),
-            help: help.into(),
-            input: Some(Input::new(value)),
-            checked: false,
-            many: false,
+            role: Role::Argument { id: id.into(), many },
+            label: arg.get_long().unwrap_or(id).into(),
+            help: arg.get_help().map(ToString::to_string).unwrap_or_default(),
+            required: arg.is_required_set(),
+            value: match arg.get_action().takes_values() {
+                true => Value::Text(Input::new(&text).into()),
+                false => Value::Flag(!values.is_empty()),
+            },
         }
     }
 
-    fn value(&self) -> &str {
-        self.input.as_ref().map_or("", |input| input.text().trim())
+    pub fn text(&self) -> &str {
+        match &self.value {
+            Value::Text(input) => input.text().trim(),
+            Value::Flag(_) => "",
+        }
     }
+}
+
+/// Where a command is to run.
+#[derive(Clone)]
+pub enum Place {
+    /// The rows that it acts on are there.
+    Settled(String),
+    /// The user may name another. It is empty if nothing suggests one.
+    Proposed(String),
 }
 
 pub struct FormPage {
@@ -43,102 +78,120 @@ pub struct FormPage {
     pub fields: Vec<Field>,
     pub focus: usize,
     pub error: Option<String>,
-    pub suggestions: Vec<String>,
+    /// What the field in focus could hold.
+    choices: Vec<String>,
     /// The source, if the rows or the lack of a choice settled it.
-    pub source: Option<String>,
+    pub settled: Option<String>,
     /// Values that have no field, such as the UIDs that were on screen.
     given: Form,
 }
 
 impl FormPage {
-    pub fn new(command: CommandDef, given: Form, source: Option<String>, world: &World) -> Self {
-        let source = source.or(world.engine.venues(command.venue).into_iter().exactly_one().ok());
-        let mut fields = Vec::from_iter(source.is_none().then(|| Field::text(CLUSTER, CLUSTER, "Where to do it", "")));
-        for arg in command.command().get_arguments().filter(|arg| !arg.is_hide_set()) {
-            let (id, help) = (arg.get_id().as_str(), arg.get_help().map(ToString::to_string).unwrap_or_default());
-            let (values, many) = (given.values(id), matches!(arg.get_action(), clap::ArgAction::Append));
-            let field = Field::text(
-                id,
-                arg.get_long().unwrap_or(id),
-                &help,
-                &if many { shell_words(values) } else { values.concat() },
-            );
-            let input = field.input.filter(|_| arg.get_action().takes_values());
-            fields.push(Field { input, checked: !values.is_empty(), many, ..field });
-        }
-        fields.extend(command.is_operation().then(|| Field::text(REASON, REASON, "Why, for the audit log", "")));
-        let focus = fields.iter().position(|field| field.value().is_empty()).unwrap_or(0);
-        let mut page = Self { command, fields, focus, error: None, suggestions: Vec::new(), source, given };
-        page.suggest(world);
+    pub fn new(command: CommandDef, given: Form, place: Place, world: &World) -> Self {
+        let (mut fields, only) = (Vec::new(), world.engine.venues(command.venue).into_iter().exactly_one());
+        let settled = match (place, only) {
+            (Place::Settled(source), _) | (_, Ok(source)) => Some(source),
+            (Place::Proposed(source), _) => {
+                fields.push(Field::own(Role::Source, "context", "Where to do it", &source));
+                None
+            }
+        };
+        let arguments = command.command();
+        fields.extend(arguments.get_arguments().filter(|arg| !arg.is_hide_set()).map(|arg| Field::of(arg, &given)));
+        fields.extend(command.is_operation().then(|| Field::own(Role::Reason, "reason", "Why, for the audit log", "")));
+        let focus = fields.iter().position(|field| field.text().is_empty()).unwrap_or(0);
+        let mut page = Self { command, fields, focus, error: None, choices: Vec::new(), settled, given };
+        page.gather_choices(world);
         page
     }
 
-    fn own(&self, id: &str) -> &str {
-        self.fields.iter().find(|field| field.id == id).map_or("", Field::value)
+    fn text_of(&self, role: &Role) -> &str {
+        self.fields.iter().find(|field| field.role == *role).map_or("", Field::text)
     }
 
-    fn form(&self) -> Result<Form> {
+    pub fn source(&self) -> &str {
+        self.settled.as_deref().unwrap_or(self.text_of(&Role::Source))
+    }
+
+    pub fn set_reason(&mut self, reason: &str) {
+        for field in self.fields.iter_mut().filter(|field| field.role == Role::Reason) {
+            field.value = Value::Text(Input::new(reason).into());
+        }
+    }
+
+    pub fn form(&self) -> Result<Form> {
         let mut form = self.given.clone();
-        for field in self.fields.iter().filter(|field| ![CLUSTER, REASON].contains(&&*field.id)) {
-            let values = match (&field.input, field.value()) {
-                (None, _) => Vec::from_iter(field.checked.then(|| "true".into())),
+        for field in &self.fields {
+            let Role::Argument { id, many } = &field.role else { continue };
+            let values = match (&field.value, field.text()) {
+                (Value::Flag(set), _) => Vec::from_iter(set.then(|| "true".into())),
                 (_, "") => Vec::new(),
-                (_, text) if field.many => {
+                (_, text) if *many => {
                     shlex::split(text).map_or_else(|| misuse!("{}: a quote is not closed", field.label), Ok)?
                 }
                 (_, text) => vec![text.into()],
             };
-            form.0.insert(field.id.clone(), values);
+            form.0.insert(id.clone(), values);
         }
         Ok(form)
     }
 
-    /// The source, the form and the reason, once they are complete.
-    pub fn request(&self, world: &World) -> Result<(String, Form, String)> {
-        let source = self.source.as_deref().unwrap_or(self.own(CLUSTER));
-        if world.source(source).is_none() {
-            match &world.engine.venues(self.command.venue)[..] {
-                [] => misuse!("no source can take this; start tenure with --apic or --kubeconfig"),
-                names => misuse!("choose a cluster: {}", names.join(", ")),
-            }
+    /// The source, the form and the reason, once they are complete. Until then, the focus goes to what is missing.
+    pub fn request(&mut self, world: &World) -> Result<(String, Form, String)> {
+        let venues = world.engine.venues(self.command.venue);
+        if venues.is_empty() {
+            misuse!("no source can take this; start tenure with --apic or --kubeconfig");
+        }
+        if let Some(at) = self.fields.iter().position(|field| field.required && field.text().is_empty()) {
+            self.focus = at;
+            self.gather_choices(world);
+            misuse!("fill in \"{}\"", self.fields[at].label);
+        }
+        if !venues.iter().any(|venue| venue == self.source()) {
+            misuse!("{} cannot take this; choose {}", self.source(), venues.join(" or "));
         }
         let form = self.form()?;
         self.command.parse(&form)?;
-        Ok((source.into(), form, self.own(REASON).into()))
+        Ok((self.source().into(), form, self.text_of(&Role::Reason).into()))
     }
 
-    pub fn command_line(&self) -> String {
-        self.form().map(|form| self.command.command_line(&form)).unwrap_or_default()
-    }
-
-    fn suggest(&mut self, world: &World) {
-        let Some(field) = self.fields.get(self.focus) else { return };
-        let source = world.source(self.source.as_deref().unwrap_or(self.own(CLUSTER)));
-        let candidates = match (source, self.form()) {
-            _ if field.id == CLUSTER => world.engine.venues(self.command.venue),
-            (Some(source), Ok(form)) => (self.command.suggest)(&field.id, &form, world, source),
+    fn gather_choices(&mut self, world: &World) {
+        let role = self.fields.get(self.focus).map(|field| &field.role);
+        let choices = match (role, world.source(self.source()), self.form()) {
+            (Some(Role::Source), ..) => world.engine.venues(self.command.venue),
+            (Some(Role::Argument { id, .. }), Some(source), Ok(form)) => {
+                (self.command.suggest)(id, &form, world, source)
+            }
             _ => Vec::new(),
         };
-        self.suggestions =
-            completions(field.value(), candidates.iter().map(|word| crate::text::inert(word).into_owned()).collect());
+        self.choices = choices.iter().map(|word| inert(word).into_owned()).collect();
     }
 
-    pub fn handle(&mut self, event: &Event, key: &str, world: &World) {
-        let count = self.fields.len();
+    /// The choices that fit the text, best first. Once it is one of them, those after it.
+    pub fn suggestions(&self) -> Vec<String> {
+        let text = self.fields.get(self.focus).map_or("", Field::text);
+        match self.choices.iter().position(|choice| choice == text) {
+            Some(at) => [&self.choices[at + 1..], &self.choices[..at]].concat(),
+            None => completions(text, self.choices.clone()),
+        }
+    }
+
+    pub fn handle(&mut self, event: &Event, key: Option<FormKey>, world: &World) {
+        let (count, best) = (self.fields.len(), self.suggestions().into_iter().next());
         let Some(field) = self.fields.get_mut(self.focus) else { return };
         self.error = None;
-        let completion = self.suggestions.first().filter(|best| *best != field.value() && !field.value().is_empty());
-        match (key, &mut field.input) {
-            ("tab", Some(input)) if completion.is_some() => *input = Input::new(&self.suggestions[0]),
-            ("right", Some(input)) if input.text().is_empty() && !self.suggestions.is_empty() => {
-                *input = Input::new(&self.suggestions[0])
+        let is_partial = !field.text().is_empty() && !self.choices.iter().any(|choice| choice == field.text());
+        match (key, &mut field.value, best) {
+            (Some(FormKey::Complete), Value::Text(input), Some(best)) if is_partial => **input = Input::new(&best),
+            (Some(FormKey::Suggest), Value::Text(input), Some(best)) if input.is_at_end() => {
+                **input = Input::new(&best)
             }
-            ("tab" | "down", _) => self.focus = (self.focus + 1) % count,
-            ("shift-tab" | "up", _) => self.focus = (self.focus + count - 1) % count,
-            ("space", None) => field.checked ^= true,
-            (_, Some(input)) => input.edit(event),
+            (Some(FormKey::Complete | FormKey::Next), ..) => self.focus = (self.focus + 1) % count,
+            (Some(FormKey::Previous), ..) => self.focus = (self.focus + count - 1) % count,
+            (Some(FormKey::Toggle), Value::Flag(set), _) => *set ^= true,
+            (_, Value::Text(input), _) => input.edit(event),
             _ => {}
         }
-        self.suggest(world);
+        self.gather_choices(world);
     }
 }

@@ -1,5 +1,7 @@
 //! Every command as a wizard: a form, then for each stage a review, a confirmation and its progress.
 
+mod answer;
+mod command_line;
 mod confirm;
 mod form;
 mod progress;
@@ -8,16 +10,15 @@ use std::sync::Arc;
 
 use crossterm::event::Event;
 
+pub use command_line::SourceFlags;
 pub use confirm::{Confirmation, Focus};
-pub use form::{Field, FormPage};
+pub use form::{Field, FormPage, Place, Value};
 pub use progress::Running;
 
-use super::keys::Action;
+use super::keys::{Action, FORM, FormKey, RUNNING};
 use super::layers::Scroll;
 use super::task::{Task, Waker};
-use crate::engine::{
-    Columns, CommandDef, Engine, Entry, Form, Intent, Judged, Prose, Reached, Result, Run, Tone, World,
-};
+use crate::engine::{CommandDef, Engine, Entry, Form, Intent, Judged, Prose, Reached, Result, Run, Tone, World};
 use confirm::Choice;
 
 pub enum Start {
@@ -25,7 +26,7 @@ pub enum Start {
     Command {
         command: CommandDef,
         form: Form,
-        source: Option<String>,
+        place: Place,
         ready: bool,
     },
     TakeUp {
@@ -36,7 +37,7 @@ pub enum Start {
 
 enum Prepared {
     Plan(Box<(Run, Judged)>),
-    Answer(Prose),
+    Answer(Scroll),
 }
 
 pub enum Step {
@@ -56,27 +57,31 @@ pub struct Wizard {
     pub form: Option<FormPage>,
     /// What the stages so far have done. Once there is any, there is no way back to the form.
     history: Prose,
+    is_resumed: bool,
     copied: Option<String>,
+    flags: SourceFlags,
     engine: Arc<Engine>,
     waker: Waker,
 }
 
 impl Wizard {
-    pub fn new(start: Start, world: &World, waker: &Waker) -> Self {
+    pub fn new(start: Start, world: &World, flags: &SourceFlags, waker: &Waker) -> Self {
         let (engine, history) = (world.engine.clone(), Prose::default());
         let mut wizard = Self {
             title: String::new(),
             step: Step::Form,
             form: None,
             history,
+            is_resumed: matches!(start, Start::TakeUp { undo: false, .. }),
             copied: None,
+            flags: flags.clone(),
             engine,
             waker: waker.clone(),
         };
         match start {
-            Start::Command { command, form, source, ready } => {
+            Start::Command { command, form, place, ready } => {
                 wizard.title = command.name.into();
-                let page = wizard.form.insert(FormPage::new(command, form, source, world));
+                let page = wizard.form.insert(FormPage::new(command, form, place, world));
                 if ready && page.request(world).is_ok() {
                     wizard.submit(world);
                     wizard.form = None;
@@ -89,6 +94,20 @@ impl Wizard {
             }
         }
         wizard
+    }
+
+    /// The command line that does what the page on show would.
+    pub fn command_line(&self) -> Option<String> {
+        match (&self.step, &self.form) {
+            (Step::Review(page), _) if !page.judged.is_refused() => {
+                let has_begun = self.is_resumed || self.has_run();
+                Some(self.flags.of_plan(&self.engine, &page.run, &page.judged, has_begun, page.reason()))
+            }
+            (Step::Form, Some(page)) => {
+                Some(self.flags.aim(&self.engine, page.source(), &page.command.command_line(&page.form().ok()?), &[]))
+            }
+            _ => None,
+        }
     }
 
     fn prepare(&mut self, work: impl FnOnce() -> Result<Prepared> + Send + 'static) {
@@ -114,20 +133,8 @@ impl Wizard {
             return self
                 .plan(move || Run::begin(&engine, &source, &command, &form, Intent { reason, ..Intent::default() }));
         }
-        self.prepare(move || {
-            let Some(source) = world.source(&source) else { crate::misuse!("there is no source named {source}") };
-            let answer = command.answer(&form, &world, source)?;
-            let mut prose = Prose::default();
-            prose.line(Tone::Muted, command.command_line(&form));
-            for gap in &answer.gaps {
-                prose.line(Tone::Warn, format!("{}could not see: {gap}", Tone::Warn.sign()));
-            }
-            prose.line(Tone::Plain, "").block(Tone::Plain, "", answer.document.as_deref().unwrap_or_default());
-            if !answer.rows.is_empty() {
-                prose.append(&Columns::new(answer.columns, &answer.rows, 1).align(&answer.rows)).line(Tone::Plain, "");
-            }
-            Ok(Prepared::Answer(prose.append(&answer.remarks).clone()))
-        });
+        let line = self.command_line().unwrap_or_default();
+        self.prepare(move || answer::ask(&command, &form, &world, &source, &line).map(Prepared::Answer));
     }
 
     fn end(&mut self, tone: Tone, text: &str) {
@@ -139,7 +146,7 @@ impl Wizard {
     pub fn catch_up(&mut self) {
         match &mut self.step {
             Step::Planning(Planning(task)) => match task.next() {
-                Some(Ok(Prepared::Answer(prose))) => self.step = Step::End(Scroll::new(prose)),
+                Some(Ok(Prepared::Answer(scroll))) => self.step = Step::End(scroll),
                 Some(Ok(Prepared::Plan(planned))) => self.review(planned.0, planned.1),
                 Some(Err(error)) => match &mut self.form {
                     Some(page) => (page.error, self.step) = (Some(error.to_string()), Step::Form),
@@ -193,18 +200,24 @@ impl Wizard {
     /// Says whether the wizard stays open.
     pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>, world: &World) -> bool {
         match (&mut self.step, key, action) {
-            (Step::Form, "esc", _) => return false,
-            (Step::Form, "enter", _) => self.submit(world),
-            (Step::Form, ..) => self.form.iter_mut().for_each(|page| page.handle(event, key, world)),
-            (Step::Running(running), "esc", _) => _ = running.detach(),
+            (Step::Form, ..) => match FORM.action(key) {
+                Some(FormKey::Cancel) => return false,
+                Some(FormKey::Submit) => self.submit(world),
+                key => self.form.iter_mut().for_each(|page| page.handle(event, key, world)),
+            },
+            (Step::Running(running), ..) if RUNNING.action(key).is_some() => _ = running.detach(),
             (Step::Planning(_) | Step::End(_), _, Some(Action::Back)) => return self.back(),
             (Step::End(_), "enter", _) => return false,
             (Step::End(scroll), _, Some(Action::Move(motion))) => scroll.go(motion),
             (Step::End(scroll), _, Some(Action::Copy)) => self.copied = Some(scroll.text()),
             (Step::Review(confirmation), ..) => match confirmation.handle(event, key, action) {
                 Choice::Stay => {}
-                Choice::Copy => self.copied = Some(confirmation.scroll.text()),
-                Choice::Back => return self.back(),
+                Choice::CopyPage => self.copied = Some(confirmation.scroll.text()),
+                Choice::CopyCommand => self.copied = self.command_line(),
+                Choice::Back => {
+                    self.form.iter_mut().for_each(|page| page.set_reason(confirmation.reason()));
+                    return self.back();
+                }
                 Choice::Cancel => return self.stop(),
                 choice => {
                     let Step::Review(confirmation) = std::mem::replace(&mut self.step, Step::Form) else { return true };
@@ -233,9 +246,9 @@ impl Wizard {
 
     /// Leaving between stages is said, and never passed off as a plain cancel.
     fn stop(&mut self) -> bool {
-        if !self.history.0.is_empty() {
+        if self.has_run() {
             self.end(Tone::Busy, "Stopped between stages. Resume or undo it from :ops");
         }
-        !self.history.0.is_empty()
+        self.has_run()
     }
 }

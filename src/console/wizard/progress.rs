@@ -1,5 +1,6 @@
 //! A stage as it runs.
 
+use std::cmp;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,6 +16,8 @@ enum Message {
 pub struct Running {
     heading: Prose,
     closing: Prose,
+    /// Every stage, and the one that this is.
+    stages: (Vec<String>, usize),
     steps: Vec<String>,
     finished: usize,
     pending: String,
@@ -29,6 +32,7 @@ impl Running {
         let number =
             if entry.stages > 1 { format!("Stage {} of {}: ", entry.stage + 1, entry.stages) } else { String::new() };
         heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[entry.stage], entry.source));
+        let stages = (outline.stages, entry.stage);
         // A stage without changes has had no review page, so what it has to say is shown here.
         for section in
             judged.plan.sections.iter().filter(|section| !judged.plan.changes_anything() && !section.lines.is_empty())
@@ -47,7 +51,7 @@ impl Running {
             let reached = run.confirm(judged, consent).and_then(|confirmed| run.execute(confirmed, &attendance));
             send(Message::Ended((run, reached).into()));
         });
-        Self { heading, closing, steps, finished: 0, pending: String::new(), detach, task }
+        Self { heading, closing, stages, steps, finished: 0, pending: String::new(), detach, task }
     }
 
     /// Asks it to stop at its next wait, and says whether that had been asked before.
@@ -73,9 +77,18 @@ impl Running {
         }
     }
 
-    /// The steps from a few before the current one on.
+    /// The steps from a few before the current one on, then where the stage stands among the others.
     pub fn window(&self, height: usize) -> Prose {
-        self.lines(self.finished.saturating_sub(height / 2), height)
+        let mut prose = self.lines(self.finished.saturating_sub(height / 4), height);
+        let (stages, current) = &self.stages;
+        if stages.len() > 1 {
+            prose.heading(Tone::Heading, "Stages");
+            for (index, stage) in stages.iter().enumerate() {
+                let tone = tone_at(index, *current);
+                prose.line(tone, format!("  {:<2}{stage}", tone.sign()));
+            }
+        }
+        prose
     }
 
     pub fn account(&self) -> Prose {
@@ -85,13 +98,24 @@ impl Running {
     fn lines(&self, skip: usize, take: usize) -> Prose {
         let mut prose = self.heading.clone();
         for (index, step) in self.steps.iter().enumerate().skip(skip).take(take) {
-            let tone = [Tone::Good, Tone::Busy, Tone::Muted][(index.cmp(&self.finished) as isize + 1) as usize];
+            let tone = tone_at(index, self.finished);
             prose.line(tone, format!("  {:<2}{step}", tone.sign()));
             if tone == Tone::Busy && !self.pending.is_empty() {
                 prose.line(Tone::Plain, format!("      {}", self.pending));
             }
         }
+        if self.steps.is_empty() && self.closing.0.is_empty() {
+            prose.line(Tone::Good, "  ✓ nothing to change");
+        }
         prose.append(&self.closing);
         prose
+    }
+}
+
+fn tone_at(index: usize, current: usize) -> Tone {
+    match index.cmp(&current) {
+        cmp::Ordering::Less => Tone::Good,
+        cmp::Ordering::Equal => Tone::Busy,
+        cmp::Ordering::Greater => Tone::Muted,
     }
 }

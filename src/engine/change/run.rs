@@ -10,7 +10,7 @@ use super::judge::judge;
 use super::operation::AnyJob;
 use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Venue};
 use crate::engine::audit::{Head, Outcome, Record};
-use crate::engine::{CommandDef, Engine, Error, Form, Result, shell_words};
+use crate::engine::{CommandDef, Engine, Error, Form, Result};
 use crate::sources::WriteKey;
 use crate::{misuse, refuse};
 
@@ -157,29 +157,6 @@ impl Run {
 
     pub fn entry(&self) -> &Entry {
         &self.entry
-    }
-
-    /// The command line that does what this run does.
-    pub fn command_line(&self, judged: &Judged) -> String {
-        let mut words = match self.live.venue() {
-            Venue::Cluster => vec!["--context", &self.entry.source],
-            Venue::Apic => {
-                self.entry.server.split(' ').filter(|it| it.contains("://")).flat_map(|url| ["--apic", url]).collect()
-            }
-        };
-        if let Some(rule) = judged.waived() {
-            words.extend([
-                "--break-glass",
-                rule,
-                "--reason",
-                if self.intent.reason.is_empty() { "TEXT" } else { &self.intent.reason },
-            ]);
-        }
-        words.extend(judged.name_to_type().map_or(vec!["--yes"], |name| vec!["--confirm", name]));
-        match self.entry.command.split_once(" -- ") {
-            Some((options, positionals)) => format!("{options} {} -- {positionals}", shell_words(words)),
-            None => format!("{} {}", self.entry.command, shell_words(words)),
-        }
     }
 
     /// Plans and judges the next stage from fresh reads. A refusal is recorded.

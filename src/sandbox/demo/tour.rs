@@ -29,9 +29,9 @@ struct Stop {
 const STOPS: [Stop; 5] = [
     Stop {
         name: "Flux tenants",
-        job: "Move a system to another team, recreating nothing",
+        job: "Give a running system to another team",
         problem: "Moving a system's files in Git makes Flux prune it, and RBAC cannot fence a tenant's namespaces.",
-        trial: "press m on a tenant's namespace and choose namespace move.",
+        trial: "select search, press m and choose namespace move.",
         view: "namespaces",
     },
     Stop {
@@ -59,7 +59,7 @@ const STOPS: [Stop; 5] = [
         name: "Cisco APIC",
         job: "Remove one cluster from a shared ACI tenant",
         problem: "Unprovisioning a cluster from a shared tenant deletes what is not its own.",
-        trial: "press m on a cluster and choose apic unprovision to see exactly what would go.",
+        trial: "select lab, press m and choose apic unprovision to see exactly what would go.",
         view: "apic",
     },
 ];
@@ -72,7 +72,7 @@ fn rows(_: &World, _: &Query) -> Result<Vec<Row>> {
     let row = |stop: &Stop| {
         let mut row = Row::named("", stop.name).cells(cells![stop.name, stop.job, stop.view]);
         row.notes.line(Tone::Plain, stop.problem);
-        row.notes.line(Tone::Good, format!("Enter opens the view, and esc comes back. There, {}", stop.trial));
+        row.notes.line(Tone::Heading, format!("Enter opens the view, and esc comes back. There, {}", stop.trial));
         row.leading_to(Link::to(stop.view))
     };
     Ok(STOPS.iter().map(row).collect())

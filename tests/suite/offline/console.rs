@@ -166,3 +166,26 @@ fn filters_sorting_and_commands_behave_as_in_k9s() {
         .until("the owner is selected", |it| it.contains("▌flux-system  tenants"));
     console.command("shoots garden-pay").shows("Shoots garden-pay [4]").press("0").shows("Shoots [9]");
 }
+
+#[test]
+fn a_column_that_shows_a_fault_is_the_last_to_give_way() {
+    let home = Home::new();
+    let release = |phase| {
+        let status = json!({"status": {"phase": phase}});
+        clusternet("HelmRelease", "clusternet-5l82l/checkout-helm-of-the-fleet", status)
+    };
+    for (phase, is_kept) in [("deployed", false), ("failed", true)] {
+        let mut console = Console::on_objects(&home, &[release(phase)], "intermediates");
+        assert_eq!(console.resize(70, 24).shows("Intermediates [1]").screen().contains("PHASE"), is_kept, "{phase}");
+    }
+}
+
+#[test]
+fn the_console_verifies_the_audit_log() {
+    let home = Home::new();
+    home.run("--demo --context demo-eu namespace create trial --tenant blue --yes").exits(0);
+    let mut console = Console::demo(&home, "audit");
+    console.command("audit verify").shows("✓ intact, 2 records");
+    home.write("state/tenure/audit.jsonl", home.read("state/tenure/audit.jsonl").replace("trial", "other"));
+    console.command("audit verify").shows("✗ broken: ");
+}

@@ -24,6 +24,20 @@ fn the_rules_page_has_each_rule_with_its_severity_and_waiver() {
 }
 
 #[test]
+fn the_keys_page_has_the_same_tables_as_help() {
+    let row = Regex::new(r"(?m)^\| (`.*`) \| (.*) \|$").unwrap();
+    let written = include_str!("../../../docs/keys.md").split("\n## ").skip(1).map(|section| {
+        let entries = row.captures_iter(section).map(|row| (row[1].replace('`', ""), row[2].replace('`', "")));
+        (section.lines().next().unwrap(), entries.collect::<Vec<_>>())
+    });
+    let bound = tenure::console::key_reference(&tenure::areas::registry(Default::default()));
+    let bound = bound
+        .into_iter()
+        .map(|it| (it.title, it.entries.into_iter().map(|(keys, help)| (keys, help.into())).collect()));
+    itertools::assert_equal(written, bound);
+}
+
+#[test]
 fn every_link_leads_to_a_file_and_every_command_parses() {
     let (link, command) =
         (Regex::new(r"\]\(([^)#:]+)[)#]").unwrap(), Regex::new(r"(?m)^tenure( [^#|>&\n]*)?").unwrap());

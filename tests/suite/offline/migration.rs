@@ -252,13 +252,7 @@ fn migration_and_remediation_are_finished_in_the_demo() {
         .shows("✓ Done")
         .press("enter")
         .shows("✓ compliant");
-    console
-        .choose("shoot remediate")
-        .types("demo-garden")
-        .press("enter")
-        .finish("")
-        .press("enter esc ctrl-z")
-        .shows("Shoots [1/9]");
+    console.choose("shoot remediate").press("enter").finish("").press("enter esc ctrl-z").shows("Shoots [1/9]");
 }
 
 proptest! {

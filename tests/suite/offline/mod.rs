@@ -15,3 +15,4 @@ mod parsers;
 mod screens;
 mod shoots;
 mod visibility;
+mod wizards;

@@ -91,3 +91,27 @@ fn tables_say_what_they_mean() {
     assert!(has(&rules, json!({"name": "intermediate-protected", "break_glass": "allowed"})));
     assert!(has(&rules, json!({"break_glass": null})) && has(&rules, json!({"break_glass": "never"})));
 }
+
+#[test]
+fn an_epg_leads_to_its_cluster_and_to_its_tenant() {
+    let home = Home::new();
+    let mut console = Console::demo_with_apic(&home, "apic");
+    console.shows("context demo-eu").filter("^epg$ ^cluster.lab$ istio").shows("[1/").press("J");
+    console.until("the cluster is selected", |it| it.contains("APIC › APIC") && it.contains("│▌lab "));
+    console.press("esc").choose("go to tenant").shows("Tenant platform");
+}
+
+#[test]
+fn a_finding_leads_to_its_object() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "findings");
+    console.shows("Findings [10]").filter("ledger").choose("go to").shows("Findings › Shoots [9]");
+    assert!(console.current().contains("ledger"));
+}
+
+#[test]
+fn a_jump_to_an_owner_that_is_gone_says_so() {
+    let (home, shoot) = (Home::new(), objects::shoot("p/a", "eu", "gone", json!({})));
+    let mut console = Console::on_objects(&home, &[shoot, objects::seed("other", json!({}))], "shoots");
+    console.shows("Shoots [1").press("J").shows("Seed gone has no row here");
+}

@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use serde_json::Value;
-use tenure::console::{App, Theme};
+use tenure::console::{App, Launch, Request, SourceFlags, Theme};
 use tenure::engine::{Engine, Link, Registry};
 use tenure::sandbox::Demo;
 use tenure::settings::Settings;
@@ -27,8 +27,13 @@ fn registry(home: &Home) -> Arc<Registry> {
 
 impl Console {
     fn new(engine: Arc<Engine>, view: &'static str) -> Self {
+        Self::launched(engine, view, SourceFlags::default())
+    }
+
+    fn launched(engine: Arc<Engine>, view: &'static str, flags: SourceFlags) -> Self {
         let theme = Theme::for_engine(&engine).unwrap();
-        let app = App::new(engine, RUNTIME.handle(), theme, Link::to(view), &[]);
+        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags };
+        let app = App::new(engine, RUNTIME.handle(), theme, launch);
         Self { app, terminal: Terminal::new(TestBackend::new(120, 40)).unwrap(), _demo: None }
     }
 
@@ -47,7 +52,8 @@ impl Console {
         let demo = Demo::start(Settings::default(), RUNTIME.handle()).unwrap();
         let (sources, key) = Sources::of_clusters(demo.clusters(&[]).unwrap());
         let engine = Engine::new(demo.registry.clone(), sources.with_apic(demo.apic().ok()), Some(key), home.folders());
-        Self { _demo: Some(demo), ..Self::new(engine, view) }
+        let flags = SourceFlags { access: vec!["--demo".into()], contexts: Vec::new() };
+        Self { _demo: Some(demo), ..Self::launched(engine, view, flags) }
     }
 
     pub fn with(home: &Home, choice: Choice, view: &'static str) -> Self {
@@ -155,7 +161,7 @@ impl Console {
         loop {
             let screen = self
                 .until("a question or the end", |it| {
-                    it.contains("▌[ ") || it.contains("› result") || it.contains("› what")
+                    it.contains("▌[ ") || it.contains("› result") || it.contains("› form")
                 })
                 .screen();
             if !screen.contains("[ Confirm ]") {
@@ -185,6 +191,15 @@ impl Console {
     #[track_caller]
     pub fn hides(&mut self, text: &str) -> &mut Self {
         self.until(&format!("a screen without {text}"), |screen| !screen.contains(text))
+    }
+
+    /// What the key puts on the clipboard.
+    #[track_caller]
+    pub fn copied_by(&mut self, key: &str) -> String {
+        match self.press(key).app.take_request() {
+            Some(Request::Copy(text)) => text,
+            _ => panic!("nothing was copied on\n{}", self.screen()),
+        }
     }
 
     /// The row under the cursor.

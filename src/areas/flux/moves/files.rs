@@ -275,6 +275,7 @@ impl Checkouts {
     pub fn reminder(&self) -> String {
         let unpushed =
             self.trees.iter().filter(|tree| !tree.edits.is_empty() || Checkout { root: tree.root.clone() }.is_ahead());
-        unpushed.map(|tree| format!("; push {}", tree.root.display())).collect()
+        let pushable = unpushed.filter(|tree| !Checkout { root: tree.root.clone() }.remote_urls().is_empty());
+        pushable.map(|tree| format!("; push {}", tree.root.display())).collect()
     }
 }

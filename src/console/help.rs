@@ -1,0 +1,54 @@
+//! The `?` page.
+
+use super::keys;
+use crate::engine::{Prose, Registry, Tone};
+
+const PROMPT: [(&str, &str); 8] = [
+    (":VIEW [NAMESPACE] [/FILTER]", "Open a view; add @CONTEXT or term=value to narrow it"),
+    (":tenant NAME", "Open a tenant's page"),
+    (":search TEXT", "Find anything by name, in every source"),
+    (":COMMAND [ARGUMENTS]", "Open a wizard, such as :namespace move; add @CONTEXT to say where"),
+    (":explain RULE", "Explain a rule"),
+    (":audit verify", "Verify the audit log"),
+    (":theme NAME", "Switch colours"),
+    (":q", "Quit"),
+];
+
+pub struct Section {
+    pub title: &'static str,
+    /// What to press or type, and what it does.
+    pub entries: Vec<(String, &'static str)>,
+}
+
+/// All that help says, which `docs/keys.md` must say too.
+pub fn reference(registry: &Registry) -> Vec<Section> {
+    let mut views: Vec<_> = registry.tables().filter_map(|table| Some((table.key?.to_string(), table.title))).collect();
+    views.sort();
+    let sections = [
+        ("Tables", keys::TABLES.reference()),
+        ("Views", views),
+        ("The prompt", PROMPT.map(|(command, help)| (command.to_owned(), help)).into()),
+        ("A wizard's form", keys::FORM.reference()),
+        ("A wizard's review", keys::REVIEW.reference()),
+        ("A running wizard", keys::RUNNING.reference()),
+        (MATRIX, keys::MATRIX.reference()),
+        ("The declaration's editor", keys::EDITOR.reference()),
+    ];
+    sections.map(|(title, entries)| Section { title, entries }).into()
+}
+
+pub const MATRIX: &str = "The plan matrix";
+
+/// With a title, that section comes first.
+pub fn page(registry: &Registry, first: Option<&str>) -> Prose {
+    let (mut prose, mut sections) = (Prose::default(), reference(registry));
+    sections.sort_by_key(|section| Some(section.title) != first);
+    for Section { title, entries } in sections {
+        let width = entries.iter().map(|(keys, _)| keys.len()).max().unwrap_or(0);
+        prose.heading(Tone::Heading, title);
+        for (keys, help) in entries {
+            prose.line(Tone::Plain, format!("  {keys:<width$}  {help}"));
+        }
+    }
+    prose
+}

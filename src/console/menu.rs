@@ -1,0 +1,143 @@
+//! The menus: what can be done with the rows, and the list of views.
+
+use itertools::Itertools;
+
+use super::app::App;
+use super::jump::Destination;
+use super::layers::{Layer, Page};
+use super::view::label;
+use super::wizard::{Place, Start, Wizard};
+use crate::engine::{CommandDef, Link, Prose, Row, Table, Tone};
+use crate::text::count;
+
+const DELETE: &str = "delete";
+
+pub struct Menu {
+    pub title: String,
+    pub items: Vec<Item>,
+    pub cursor: usize,
+}
+
+pub struct Item {
+    pub label: String,
+    pub about: String,
+    pub deed: Deed,
+}
+
+/// What a menu item stands for. Its targets were copied when the menu opened, so later changes cannot shift them.
+pub enum Deed {
+    Show(Link),
+    Jump(Destination),
+    Read(String, Prose),
+    Wizard(Start),
+}
+
+impl Item {
+    fn new(label: impl Into<String>, about: impl Into<String>, deed: Deed) -> Self {
+        Self { label: label.into(), about: about.into(), deed }
+    }
+}
+
+impl App {
+    pub(super) fn perform(&mut self, deed: Deed) {
+        match deed {
+            Deed::Show(link) => self.switch_to(link),
+            Deed::Jump(destination) => self.jump(destination),
+            Deed::Read(title, prose) => self.layer = Some(Layer::Page(Page::new(title, prose))),
+            Deed::Wizard(start) => {
+                self.layer = Some(Layer::Wizard(Wizard::new(start, &self.world, &self.flags, &self.waker).into()))
+            }
+        }
+    }
+
+    pub(super) fn plan_deletion(&mut self) {
+        let delete = self.world.registry().command(DELETE);
+        match delete.and_then(|command| self.offer(command, &self.view.targets())) {
+            Some((_, item)) => self.perform(item.deed),
+            None => self.decline("Delete needs objects of one kind, in one source"),
+        }
+    }
+
+    fn decline(&mut self, why: &str) {
+        let is_readonly = self.view.current().is_some_and(|row| self.world.engine.is_readonly(&row.source));
+        self.tell(Tone::Warn, if is_readonly { "This source is read-only" } else { why });
+    }
+
+    /// The command's item if it applies to the rows, or else if the view always has it, and which of the two it is.
+    fn offer(&self, command: &CommandDef, rows: &[&Row]) -> Option<(bool, Item)> {
+        let engine = &self.world.engine;
+        let source = rows.iter().map(|row| row.source.as_str()).all_equal_value().ok();
+        // A row of several sources, such as a tenant's, leaves the cluster to be chosen.
+        let known = source.filter(|name| self.world.source(name).is_some());
+        let venue = known.filter(|name| engine.venues(command.venue).iter().any(|it| it == name));
+        let form = source.filter(|_| venue == known).and_then(|_| (command.offer)(rows));
+        let applies = form.is_some();
+        let writable = match known {
+            Some(name) => !engine.is_readonly(name),
+            None => self.world.sources.iter().any(|it| !engine.is_readonly(&it.name)),
+        };
+        let place = match venue {
+            Some(name) if applies => Place::Settled(name.into()),
+            name => Place::Proposed(name.unwrap_or_default().into()),
+        };
+        let start =
+            Start::Command { command: *command, form: form.unwrap_or_default(), place, ready: command.name == DELETE };
+        ((applies || command.tables.contains(&self.view.table.name)) && (writable || !command.is_operation()))
+            .then(|| (applies, Item::new(command.name, command.about(), Deed::Wizard(start))))
+    }
+
+    /// Resuming and undoing, for a row of the Operations view.
+    fn take_ups(&self, row: &Row) -> Vec<Item> {
+        let entries = if self.view.table.name == "operations" { self.world.operations().ok() } else { None };
+        let Some(entry) = entries.into_iter().flatten().find(|entry| entry.id == row.uid) else { return Vec::new() };
+        let item = |label, about, undo| {
+            Item::new(label, about, Deed::Wizard(Start::TakeUp { entry: entry.clone().into(), undo }))
+        };
+        let resume = entry.phase.is_open().then(|| item("ops resume", "Go on from where it stopped", false));
+        resume.into_iter().chain([item("ops undo", "Plan the way back to where it began", true)]).collect()
+    }
+
+    fn jumps(&self, row: &Row) -> impl Iterator<Item = Item> {
+        let home = self.home_of(row).ok().filter(|home| home.link.table != self.view.table.name);
+        [("go to", home), ("go to owner", self.owner_of(row).ok()), ("go to tenant", self.tenant_of(row).ok())]
+            .into_iter()
+            .filter_map(|(label, place)| place.map(|place| Item::new(label, place.name.clone(), Deed::Jump(place))))
+    }
+
+    pub(super) fn open_menu(&mut self) {
+        let (registry, rows) = (self.world.registry(), self.view.targets());
+        let only = rows.iter().exactly_one().ok();
+        let mut items = only.map(|row| self.take_ups(row)).unwrap_or_default();
+        let offers = registry.commands().filter_map(|command| self.offer(command, &rows));
+        items.extend(offers.sorted_by_key(|(applies, _)| !applies).map(|(_, item)| item));
+        let broken = rows.iter().flat_map(|row| &row.findings).map(|finding| finding.rule).unique();
+        for rule in broken.filter_map(|id| registry.rule(id).ok()) {
+            items.push(Item::new("explain", rule.id, Deed::Read(rule.id.into(), rule.explain())));
+        }
+        items.extend(only.into_iter().flat_map(|row| self.jumps(row)));
+        // Deleting comes last, so that a stray Enter opens anything else first.
+        items.sort_by_key(|item| item.label.ends_with(DELETE));
+        let title = match rows[..] {
+            [] => self.view.table.title.into(),
+            [row] if self.world.source(&row.source).is_some() && row.is_object() => {
+                format!("{} in {}", label(row), row.source)
+            }
+            [row] => label(row),
+            _ => count(rows.len(), "marked row"),
+        };
+        match items.is_empty() {
+            true => self.decline("Nothing can be done with this row"),
+            false => self.layer = Some(Layer::Menu(Menu { title, items, cursor: 0 })),
+        }
+    }
+
+    pub(super) fn list_views(&mut self) {
+        let item = |table: &Table| {
+            let label = format!("{} {}", table.key.unwrap_or(' '), table.name);
+            let aliases = table.aliases.iter().map(|alias| format!("  :{alias}")).join("");
+            Item::new(label, format!("{}{aliases}", table.about), Deed::Show(Link::to(table.name)))
+        };
+        let tables = self.world.registry().tables().sorted_by_key(|table| (table.key.is_none(), table.key));
+        self.layer = Some(Layer::Menu(Menu { title: "Views".into(), items: tables.map(item).collect(), cursor: 0 }));
+    }
+}

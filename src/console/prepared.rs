@@ -1,0 +1,74 @@
+//! A sheet with all that filtering and drawing need worked out, so that a key costs little.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use unicode_width::UnicodeWidthStr;
+
+use crate::engine::{Columns, Datum, Sheet, Tone};
+use crate::text::Str;
+
+/// Names a row across rebuilds: its source, object and UID.
+pub type RowId = u64;
+
+/// What a column's cells ask for.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub widest_text: usize,
+    pub has_bar: bool,
+    pub widest_status: usize,
+    /// Some cell is faulty or unknown.
+    pub alarming: bool,
+}
+
+pub struct Prepared {
+    pub sheet: Sheet,
+    pub columns: Columns,
+    pub ids: Vec<RowId>,
+    pub texts: Vec<String>,
+    pub extents: Vec<Extent>,
+    /// The source of every row, where a column would repeat it.
+    pub only_source: Option<Str>,
+    pub has_notes: bool,
+    /// Some row has a finding, or a note of a fault or an unknown.
+    pub has_alarms: bool,
+}
+
+impl Prepared {
+    pub fn new(sheet: Sheet, sources: usize) -> Self {
+        let only_source = sheet.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
+        let sources = if only_source.is_some() { sources } else { sources.max(2) };
+        let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
+        let mut extents = vec![Extent::default(); columns.titles.len()];
+        let (mut ids, mut texts, mut taken) = (Vec::new(), Vec::new(), HashSet::with_capacity(sheet.rows.len()));
+        for row in &sheet.rows {
+            let mut text = String::new();
+            for (at, (extent, (cell, tone))) in extents.iter_mut().zip(columns.cells(row, now)).enumerate() {
+                match row.cells.get(at).map(|cell| &cell.datum) {
+                    Some(Datum::Bar(_)) => extent.has_bar = true,
+                    Some(Datum::Status(..)) => extent.widest_status = extent.widest_status.max(cell.width()),
+                    _ => extent.widest_text = extent.widest_text.max(cell.width()),
+                }
+                extent.alarming |= tone <= Tone::Unknown;
+                text.extend([&*cell, "\n"]);
+            }
+            texts.push(text.to_lowercase());
+            // One object can have several rows, such as one per finding.
+            let first = BuildHasherDefault::<DefaultHasher>::new().hash_one((&row.source, &row.object, &row.uid));
+            ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
+        }
+        let notes = || sheet.rows.iter().flat_map(|row| &row.notes.0);
+        let has_notes = notes().next().is_some();
+        let has_alarms =
+            sheet.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
+        let only_source = only_source.filter(|_| columns.titles.len() > sheet.table.columns.len());
+        Self { sheet, columns, ids, texts, extents, only_source, has_notes, has_alarms }
+    }
+
+    /// Whether its first column groups the rows.
+    pub fn is_sectioned(&self) -> bool {
+        self.columns.titles[0] == "SECTION"
+    }
+}

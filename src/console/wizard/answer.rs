@@ -1,0 +1,38 @@
+//! What a command that changes nothing has to say.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::console::gaps;
+use crate::console::layers::Scroll;
+use crate::engine::{Answer, Columns, CommandDef, Form, Prose, Result, Tone, World};
+use crate::misuse;
+
+pub fn ask(command: &CommandDef, form: &Form, world: &World, source: &str, command_line: &str) -> Result<Scroll> {
+    let Some(source) = world.source(source) else { misuse!("there is no source named {source}") };
+    let answer = command.answer(form, world, source)?;
+    let page = |rows: &Prose| {
+        let mut prose = Prose::default();
+        prose.line(Tone::Muted, command_line).append(&gaps::describe(&answer.gaps)).line(Tone::Plain, "");
+        prose.block(Tone::Plain, "", answer.document.as_deref().unwrap_or_default());
+        if !answer.rows.is_empty() {
+            prose.append(rows).line(Tone::Plain, "");
+        }
+        prose.append(&answer.remarks).clone()
+    };
+    let table = Columns::new(answer.columns, &answer.rows, 1).align(&answer.rows);
+    Ok(Scroll::new(page(&table)).or_below(table.narrowest(), page(&records(&answer))))
+}
+
+/// The rows for a screen too narrow for their columns: each one's first cell, then the others by name.
+fn records(answer: &Answer) -> Prose {
+    let (mut prose, now) = (Prose::default(), Timestamp::now());
+    for row in &answer.rows {
+        let mut cells =
+            answer.columns.iter().zip(&row.cells).map(|(title, cell)| (title.to_lowercase(), cell.text(now)));
+        prose.line(row.tone(), cells.next().map(|(_, text)| text).unwrap_or_default());
+        let named = cells.filter(|(_, text)| text != "-").map(|(title, text)| format!("{title}: {text}")).join("; ");
+        prose.line(Tone::Plain, format!("  {named}"));
+    }
+    prose
+}

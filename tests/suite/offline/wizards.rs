@@ -1,0 +1,80 @@
+//! What all wizards share: the form, going back, and the command line that does the same.
+
+use crate::support::*;
+
+#[test]
+fn the_plan_is_for_what_the_form_says_and_not_for_the_row_it_began_with() {
+    let home = Home::new();
+    let mut console = Console::demo_with_apic(&home, "apic");
+    console.shows("context demo-eu").filter("^lab").choose("apic unprovision");
+    console.press("up ctrl-u").types("us").press("enter").shows("Unprovision cluster us").press("esc esc");
+    console.command("apic unprovision").types("lab").press("enter").shows("Unprovision cluster lab");
+}
+
+#[test]
+fn a_form_leads_to_what_is_missing_and_back_keeps_what_was_typed() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "namespaces");
+    console.shows("Namespaces [23]").command("namespace create trial").press("enter").shows("fill in \"context\"");
+    console.press("right right").shows("--context demo-us").press("right right enter").shows("fill in \"tenant\"");
+    console.types("blue").press("enter").shows("Confirm on demo-eu").press("ctrl-r").types("ticket 7").press("esc");
+    console.shows("› form").shows("ticket 7").shows("namespace create trial --tenant blue --context demo-eu");
+    console.press("enter").finish("");
+    assert_eq!(home.audit()[0]["reason"], "ticket 7");
+}
+
+#[test]
+fn the_prompt_never_drops_an_argument_that_it_does_not_know() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "shoots");
+    console.shows("Shoots [9]").command("tenure shoot remediate --dry-run").shows("unexpected argument '--dry-run'");
+    console.command("findings -n crm").shows("A view takes no -n").shows("Shoots [9]");
+    console.command("shoot remediate @nowhere").press("enter").shows("nowhere cannot take this");
+}
+
+#[test]
+fn the_command_line_of_a_review_runs_as_it_is_copied() {
+    let home = Home::new();
+    let mut console = Console::demo_with_apic(&home, "intermediates");
+    console.shows("Intermediates [30]").filter("description 5l82l internal").press("ctrl-d").shows("Refused on");
+    let waiver = console.press("b").shows("BREAK GLASS").types("it's wedged").copied_by("ctrl-y");
+    let removal =
+        console.press("esc").command("apic unprovision lab").press("enter").shows("Type lab:").copied_by("ctrl-y");
+    assert_eq!(removal, "tenure apic unprovision lab --demo --confirm lab");
+
+    let shell = Home::new();
+    for line in [waiver, removal] {
+        shell.run(line.strip_prefix("tenure ").unwrap()).exits(0);
+    }
+    assert_eq!(shell.outcomes(), ["intent", "done", "intent", "done"]);
+    assert_eq!(shell.audit()[0]["reason"], "it's wedged");
+}
+
+#[test]
+fn a_move_that_has_begun_is_resumed_and_undone_and_not_begun_again() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "namespaces");
+    console.shows("Namespaces [23]").command("namespace move search --to green @demo-eu").press("enter");
+    console.confirm("search").shows("Stage 1 of 8").shows("stage 3 of 8").shows("tenure ops resume");
+    console.press("enter").shows("Stopped between stages").press("enter").command("ops").shows("! unfinished");
+    assert!(console.choose("ops resume").shows("[ Confirm ]").copied_by("ctrl-y").starts_with("tenure ops resume "));
+    console.press("esc").choose("ops undo").finish("search").shows("unchanged").press("enter").shows("undone");
+}
+
+#[test]
+fn an_answer_too_wide_for_its_columns_is_listed_row_by_row() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "shoots");
+    console.shows("Shoots [9]").choose("shoot targets").press("enter").shows("SEED     ELIGIBLE");
+    console.resize(60, 24).shows("eligible: ✓ yes; region: eu-west-1").hides("ELIGIBLE");
+}
+
+#[test]
+fn the_matrix_opens_on_the_chosen_plan_and_esc_first_takes_toggles_back() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "plans");
+    console.shows("Plans [6]").press("j j enter").shows("postgres/small for blue");
+    console.press("t /").types("sho").press("enter space").shows("Toggled: namespace:shop=postgres/small");
+    console.press("?").shows("The plan matrix").press("esc").shows("1 cell to revoke");
+    console.press("esc").hides("1 cell").shows("Plans by namespace").press("6").shows("Shoots [9]");
+}
