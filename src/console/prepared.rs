@@ -28,6 +28,8 @@ pub struct Prepared {
     pub columns: Columns,
     pub ids: Vec<RowId>,
     pub texts: Vec<String>,
+    /// Whether each row has a fault, an unknown or a finding.
+    pub faulty: Vec<bool>,
     pub extents: Vec<Extent>,
     /// The source of every row, where a column would repeat it.
     pub only_source: Option<Str>,
@@ -59,12 +61,13 @@ impl Prepared {
             let first = BuildHasherDefault::<DefaultHasher>::new().hash_one((&row.source, &row.object, &row.uid));
             ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
         }
+        let faulty = sheet.rows.iter().map(|row| row.tone() <= Tone::Unknown || !row.findings.is_empty()).collect();
         let notes = || sheet.rows.iter().flat_map(|row| &row.notes.0);
         let has_notes = notes().next().is_some();
         let has_alarms =
             sheet.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
         let only_source = only_source.filter(|_| columns.titles.len() > sheet.table.columns.len());
-        Self { sheet, columns, ids, texts, extents, only_source, has_notes, has_alarms }
+        Self { sheet, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms }
     }
 
     /// Whether its first column groups the rows.

@@ -76,7 +76,7 @@ impl App {
         let registry = self.world.registry();
         let table = registry.table(word).or_else(|| registry.tables().find(|table| table.name.starts_with(word)));
         let Some(table) = table else { misuse!("No view or command is called {word}; ctrl-a lists the views") };
-        let (mut link, mut filter) = (Link::to(table.name), filter.to_owned());
+        let (mut link, mut filter, mut labels) = (Link::to(table.name), filter.to_owned(), Vec::new());
         let takes = |term: &str| table.terms.iter().any(|known| known.name == term);
         for argument in arguments {
             match (argument.split_once('='), argument.strip_prefix('@')) {
@@ -84,12 +84,18 @@ impl App {
                     misuse!("A view takes no {argument}; write NAMESPACE, term=value or /FILTER")
                 }
                 (Some((term, value)), _) if takes(term) => link = link.with(term, value),
-                (Some(_), _) => filter = format!("-l {argument} {}", filter.trim_start_matches("-l ")),
+                (Some(_), _) => labels.push(*argument),
                 (_, Some(context)) => filter = format!("^{}$ {filter}", regex::escape(context)),
                 _ if takes("name") => link = link.with("name", argument),
                 _ if takes(argument) => link = link.with(argument, "any"),
                 _ => link = link.within(argument),
             }
+        }
+        match (labels.is_empty(), filter.is_empty()) {
+            (true, _) if filter.contains("$ -") => misuse!("@CONTEXT does not go with a -l or -f filter"),
+            (true, _) => {}
+            (false, true) => filter = format!("-l {}", labels.join(" ")),
+            (false, false) => misuse!("{} is taken as a label, which goes with no other filter", labels[0]),
         }
         self.switch_to(link);
         self.set_filter(filter.trim());

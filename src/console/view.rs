@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::filter::Filter;
 use super::keys::Motion;
 use super::prepared::{Prepared, RowId};
-use crate::engine::{Link, Result, Row, Table, Tone, World};
+use crate::engine::{Link, Result, Row, Table, World};
 use crate::sources::ObjectRef;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,10 +71,9 @@ impl View {
     pub fn arrange(&mut self, world: &World) {
         let Some(prepared) = self.prepared().cloned() else { return self.shown.clear() };
         let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
-        let is_faulty = |row: &Row| row.tone() <= Tone::Unknown || !row.findings.is_empty();
         let labels = |row: &Row| Some(&world.object(&row.source, &row.object)?.meta().labels);
         let is_shown = |at: &usize| {
-            (!self.faults_only || is_faulty(&rows[*at])) && filter.admits(&prepared.texts[*at], || labels(&rows[*at]))
+            (!self.faults_only || prepared.faulty[*at]) && filter.admits(&prepared.texts[*at], || labels(&rows[*at]))
         };
         self.shown = (0..rows.len()).filter(is_shown).collect();
         if let Some(Order { column, reversed }) = self.order {
@@ -145,6 +144,12 @@ impl View {
     pub fn hidden_marks(&self) -> usize {
         let Some(prepared) = self.prepared().filter(|_| !self.marks.is_empty()) else { return 0 };
         self.marks.len() - self.shown.iter().filter(|at| self.marks.contains(&prepared.ids[**at])).count()
+    }
+
+    /// How many rows lie below those in view, and how many of them are faulty.
+    pub fn below(&self) -> (usize, usize) {
+        let rest = self.shown.get(self.scroll + self.page..).unwrap_or_default();
+        (rest.len(), self.prepared().map_or(0, |prepared| rest.iter().filter(|at| prepared.faulty[**at]).count()))
     }
 
     /// The marked rows, hidden ones too, or else the row under the cursor.

@@ -64,7 +64,10 @@ fn source_row(world: &World, source: &Source) -> Row {
         match source.connection {
             State::Loading => row.notes.line(Tone::Busy, shortfall),
             State::LoginNeeded(_) => row.notes.line(Tone::Bad, shortfall).line(Tone::Plain, "Next: L logs in."),
-            _ => row.notes.line(Tone::Bad, shortfall).line(Tone::Plain, "Next: :doctor says what to check."),
+            _ => row
+                .notes
+                .line(Tone::Bad, shortfall)
+                .line(Tone::Plain, format!("Next: `:doctor @{}` says what to check.", source.name)),
         };
         return row;
     }

@@ -22,7 +22,8 @@ pub fn details(table: &Table, row: &Row, registry: Option<&Registry>) -> Prose {
     }
     let (now, width) =
         (Timestamp::now(), table.columns.iter().map(|title| title.len()).max().unwrap_or(0).max("source".len()));
-    for (title, cell) in table.columns.iter().zip(&row.cells).filter(|(_, cell)| cell.text(now) != "-") {
+    let is_news = |text: &str| text != "-" && row.findings.iter().all(|finding| finding.message != text);
+    for (title, cell) in table.columns.iter().zip(&row.cells).filter(|(_, cell)| is_news(&cell.text(now))) {
         prose.line(cell.tone, format!("{:<width$}  {}", title.to_lowercase(), cell.text(now)));
     }
     if !row.source.is_empty() {

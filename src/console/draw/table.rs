@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Padding;
 
 use super::columns::{fit, fitted};
-use super::{more_below, panel, paragraph};
+use super::{corner, more_below, panel, paragraph};
 use crate::console::gaps;
 use crate::console::prepared::Prepared;
 use crate::console::theme::Theme;
@@ -49,8 +49,11 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
     if let Some(prepared) = view.prepared().filter(|_| !view.shown.is_empty()).cloned() {
         draw_rows(frame, rows, view, &prepared, theme);
     }
-    let below = view.shown.len().saturating_sub(view.scroll + view.page);
-    frame.render_widget(block.title_bottom(more_below(below, theme)), area);
+    let below = match view.below() {
+        (rows, 0) => more_below(rows, theme),
+        (rows, faulty) => corner(&format!("↓ {rows} more, {faulty} to look at"), theme),
+    };
+    frame.render_widget(block.title_bottom(below), area);
 }
 
 /// Loading, forbidden, unreachable, not installed and empty each read differently.
@@ -73,6 +76,10 @@ pub fn banner(view: &View, sources: usize) -> Prose {
         () if sheet.gaps.iter().all(|gap| gap.loading) => &mut prose,
         () => prose.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
     };
+    // A mistyped namespace must not pass for a clean bill of health.
+    if let Some(namespace) = view.link.query.namespace.as_ref().filter(|_| sheet.rows.is_empty()) {
+        prose.line(Tone::Warn, format!("! Only namespace {namespace} was looked at; 0 shows them all."));
+    }
     prose
 }
 
@@ -82,14 +89,10 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
     let visible = || widths.iter().enumerate().filter_map(|(at, width)| Some((at, (*width)?)));
     let mut lines = area.rows();
     let Some(heading) = lines.next() else { return };
-    let arrow = |at| {
-        if sorted != Some(at) {
-            ""
-        } else if view.order.is_some_and(|order| order.reversed) {
-            "↓"
-        } else {
-            "↑"
-        }
+    let arrow = |at| match view.order.filter(|order| order.column == Some(at)) {
+        Some(order) if order.reversed => "↓",
+        Some(_) => "↑",
+        None => "",
     };
     let titles: String =
         visible().map(|(at, width)| fitted(&format!("{}{}", prepared.columns.titles[at], arrow(at)), width)).collect();
@@ -110,14 +113,16 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
             cells[0] = (if repeated { "".into() } else { cells[0].0.clone() }, Tone::Heading);
         }
         let (is_current, is_marked) = (position == view.cursor, view.marks.contains(&prepared.ids[*at]));
-        let sign = if is_marked {
-            "●"
-        } else if is_current {
-            "▌"
-        } else {
-            " "
+        // A finding need not show in any cell.
+        let finding =
+            row.findings.iter().map(|finding| finding.severity.tone()).min().filter(|_| row.tone() > Tone::Unknown);
+        let (sign, tone) = match finding {
+            _ if is_marked => ("●", Tone::Warn),
+            _ if is_current => ("▌", finding.unwrap_or(Tone::Heading)),
+            Some(tone) => (tone.sign().trim_end(), tone),
+            None => (" ", Tone::Plain),
         };
-        let mut line = Line::from(Span::styled(sign, theme.tone(if is_marked { Tone::Warn } else { Tone::Heading })));
+        let mut line = Line::from(Span::styled(sign, theme.tone(tone)));
         for (column, width) in visible() {
             match row.cells.get(column).map(|cell| &cell.datum) {
                 Some(Datum::Bar(share)) => {

@@ -139,7 +139,13 @@ impl FormPage {
     /// The source, the form and the reason, once they are complete. Until then, the focus goes to what is missing.
     pub fn request(&mut self, world: &World) -> Result<(String, Form, String)> {
         let venues = world.engine.venues(self.command.venue);
-        if venues.is_empty() {
+        // An inquiry, such as doctor, can be put to any source.
+        let can_take_it = |source: &str| match self.command.is_operation() {
+            true => venues.iter().any(|venue| venue == source),
+            false => world.source(source).is_some(),
+        };
+        let is_placed = can_take_it(self.source());
+        if !is_placed && venues.is_empty() {
             misuse!("no source can take this; start tenure with --apic or --kubeconfig");
         }
         if let Some(at) = self.fields.iter().position(|field| field.required && field.text().is_empty()) {
@@ -147,7 +153,7 @@ impl FormPage {
             self.gather_choices(world);
             misuse!("fill in \"{}\"", self.fields[at].label);
         }
-        if !venues.iter().any(|venue| venue == self.source()) {
+        if !is_placed {
             misuse!("{} cannot take this; choose {}", self.source(), venues.join(" or "));
         }
         let form = self.form()?;

@@ -189,3 +189,13 @@ fn the_console_verifies_the_audit_log() {
     home.write("state/tenure/audit.jsonl", home.read("state/tenure/audit.jsonl").replace("trial", "other"));
     console.command("audit verify").shows("✗ broken: ");
 }
+
+#[test]
+fn no_finding_hides_behind_healthy_cells_the_fold_or_a_mistyped_namespace() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "kustomizations");
+    console.resize(80, 24).shows("Kustomizations [10]").shows("│✗flux-system  infrastructure");
+    console.command("tenant blue").shows("more, 1 to look at").press("G").hides("to look at");
+    console.command("findings garden-pya").shows("Only namespace garden-pya was looked at");
+    console.press("0").shows("Findings [10]");
+}

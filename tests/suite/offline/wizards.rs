@@ -78,3 +78,11 @@ fn the_matrix_opens_on_the_chosen_plan_and_esc_first_takes_toggles_back() {
     console.press("?").shows("The plan matrix").press("esc").shows("1 cell to revoke");
     console.press("esc").hides("1 cell").shows("Plans by namespace").press("6").shows("Shoots [9]");
 }
+
+#[test]
+fn an_apic_can_be_asked_but_takes_no_operation_that_is_for_a_cluster() {
+    let home = Home::new();
+    let mut console = Console::demo_with_apic(&home, "apic");
+    console.shows("context demo-eu").command("doctor @demo-apic").press("enter").shows("reachable").press("enter");
+    console.command("enforce install @demo-apic").press("enter").shows("demo-apic cannot take this");
+}
