@@ -6,7 +6,7 @@ use crossterm::event::{Event, KeyCode};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use serde_json::Value;
-use tenure::console::{App, Theme};
+use tenure::console::{App, Launch, Theme};
 use tenure::engine::{Engine, Link};
 use tenure::sandbox::{Api, System, crds};
 use tenure::settings::Folders;
@@ -28,7 +28,8 @@ pub fn run(objects: &[Value], length: Duration, runtime: &Runtime) -> Result {
         Sources::of_clusters(vec![Cluster::of_client("garden", "in memory", api.client("admin"), runtime.handle())]);
     let engine =
         Engine::new(registry, sources, None, Folders { config: folder.path().into(), state: folder.path().into() });
-    let mut app = App::new(engine.clone(), runtime.handle(), Theme::for_engine(&engine)?, Link::to("shoots"), &[]);
+    let launch = Launch { start: Link::to("shoots"), warnings: Vec::new(), flags: Default::default() };
+    let mut app = App::new(engine.clone(), runtime.handle(), Theme::for_engine(&engine)?, launch);
     let mut terminal = Terminal::new(TestBackend::new(160, 45))?;
     while !terminal.backend().to_string().contains("[10000]") {
         std::thread::sleep(TICK);

@@ -24,15 +24,16 @@ pub fn ask(command: &CommandDef, form: &Form, world: &World, source: &str, comma
     Ok(Scroll::new(page(&table)).or_below(table.narrowest(), page(&records(&answer))))
 }
 
-/// The rows for a screen too narrow for their columns: each one's first cell, then the others by name.
+/// The rows for a screen too narrow for their columns: under each first cell, the others by name.
 fn records(answer: &Answer) -> Prose {
     let (mut prose, now) = (Prose::default(), Timestamp::now());
-    for row in &answer.rows {
-        let mut cells =
-            answer.columns.iter().zip(&row.cells).map(|(title, cell)| (title.to_lowercase(), cell.text(now)));
-        prose.line(row.tone(), cells.next().map(|(_, text)| text).unwrap_or_default());
-        let named = cells.filter(|(_, text)| text != "-").map(|(title, text)| format!("{title}: {text}")).join("; ");
-        prose.line(Tone::Plain, format!("  {named}"));
+    for (first, rows) in &answer.rows.iter().chunk_by(|row| row.cells.first().map(|cell| cell.text(now))) {
+        prose.line(Tone::Heading, first.unwrap_or_default());
+        for row in rows {
+            let cells = answer.columns.iter().zip(&row.cells).skip(1).filter(|(_, cell)| cell.text(now) != "-");
+            let named = cells.map(|(title, cell)| format!("{}: {}", title.to_lowercase(), cell.text(now))).join("; ");
+            prose.line(if row.tone() < Tone::Good { row.tone() } else { Tone::Plain }, format!("  {named}"));
+        }
     }
     prose
 }

@@ -88,7 +88,8 @@ fn escape_and_bidirectional_characters_stay_text_everywhere() {
 
 #[test]
 fn yaml_shows_no_secret() {
-    let secret = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}}, "spec": {"raw": ["hunter2"]}});
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+    let secret = json!({"metadata": {"annotations": annotations}, "spec": {"raw": ["hunter2"]}});
     let home = Home::new();
     let mut console = Console::on_objects(&home, &[clusternet("Description", "c/d", secret)], "intermediates");
     assert!(!console.shows("Intermediates [1]").press("y").shows("raw: <redacted>").screen().contains("hunter2"));
