@@ -14,6 +14,7 @@ mod matrix;
 mod menu;
 mod prepared;
 mod prompt;
+mod sorting;
 mod task;
 mod theme;
 mod view;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
+use super::sorting::{Order, Sorting};
 use crate::engine::{Columns, Datum, Sheet, Tone};
 use crate::text::Str;
 
@@ -36,10 +37,11 @@ pub struct Prepared {
     pub has_notes: bool,
     /// Some row has a finding, or a note of a fault or an unknown.
     pub has_alarms: bool,
+    pub sorting: Sorting,
 }
 
 impl Prepared {
-    pub fn new(sheet: Sheet, sources: usize) -> Self {
+    pub fn new(sheet: Sheet, sources: usize, order: Option<Order>) -> Self {
         let only_source = sheet.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
         let sources = if only_source.is_some() { sources } else { sources.max(2) };
         let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
@@ -67,7 +69,9 @@ impl Prepared {
         let has_alarms =
             sheet.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
         let only_source = only_source.filter(|_| columns.titles.len() > sheet.table.columns.len());
-        Self { sheet, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms }
+        let sorting = Sorting::default();
+        sorting.indexes(&sheet.rows, order);
+        Self { sheet, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms, sorting }
     }
 
     /// Whether its first column groups the rows.

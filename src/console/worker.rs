@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::prepared::Prepared;
 use super::task::Waker;
 use crate::engine::{Engine, Link, Result, World, connection_cell, this_minute};
+use crate::sources::{Source, State};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
@@ -64,7 +65,7 @@ fn work(
         let Some(table) = engine.registry.table(link.table) else { return };
         let kinds = (table.reads)(&engine.registry);
         if watched_for.replace(ticket) != Some(ticket) {
-            engine.sources.watch(&kinds, &engine.registry.kinds());
+            engine.sources.watch(&kinds, |_| true);
         }
         let world = engine.world(changes.borrow_and_update().clone());
         let mut update = Update { world: world.clone(), ..publish.borrow().clone() };
@@ -82,8 +83,10 @@ fn work(
         let mut changed = std::mem::replace(&mut header, now_shown) != header;
         if built_from != table_inputs {
             built_from = table_inputs;
-            update.table =
-                Some(table.sheet(&world, &link.query).map(|sheet| Prepared::new(sheet, world.sources.len()).into()));
+            // The view is likely to want the new rows in the order that it has now.
+            let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
+            let prepare = |sheet| Prepared::new(sheet, world.sources.len(), order).into();
+            update.table = Some(table.sheet(&world, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let marks = Some(inputs(&engine.registry.marked_kinds()));
@@ -98,10 +101,10 @@ fn work(
         }
 
         let pause = (3 * started.elapsed()).clamp(LEAST_PAUSE, LONGEST_PAUSE);
-        let is_loading = world
-            .sources
-            .iter()
-            .any(|it| kinds.iter().any(|kind| it.collection(kind).state == crate::sources::State::Loading));
+        let has_loaded = |it: &Source| kinds.iter().all(|kind| it.collection(kind).state != State::Loading);
+        // The other kinds wait until a source's part of the table is built, so that they do not slow it.
+        engine.sources.watch(&engine.registry.kinds(), |name| world.source(name).is_some_and(has_loaded));
+        let is_loading = !world.sources.iter().all(has_loaded);
         let store_or_files_changed = async {
             tokio::time::sleep(if is_loading { Duration::from_millis(5) } else { pause }).await;
             tokio::time::timeout(Duration::from_secs(1), changes.changed()).await
