@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyCode};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tempfile::TempDir;
-use tenure::console::{App, Theme};
+use tenure::console::{App, Launch, Theme};
 use tenure::engine::{Engine, Link};
 use tenure::sandbox::Api;
 use tenure::settings::Folders;
@@ -35,7 +35,8 @@ impl Console {
         let cluster = Cluster::of_client("sandbox", "in memory", api.client("admin"), runtime.handle());
         let folders = Folders { config: home.path().into(), state: home.path().into() };
         let engine = Engine::new(registry, Sources::of_clusters(vec![cluster]).0, None, folders);
-        let app = App::new(engine.clone(), runtime.handle(), Theme::for_engine(&engine)?, Link::to(view), &[]);
+        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags: Default::default() };
+        let app = App::new(engine.clone(), runtime.handle(), Theme::for_engine(&engine)?, launch);
         let mut console = Self { app, terminal: Terminal::new(TestBackend::new(160, 45))?, _home: home };
         while !has_loaded(&engine) {
             std::thread::sleep(TICK);

@@ -13,9 +13,12 @@ pub struct Order {
     pub reversed: bool,
 }
 
-/// The order that was last asked for, and the rows' indexes in it.
+/// An order, and the rows' indexes in it.
+type Sorted = (Option<Order>, Arc<[usize]>);
+
+/// Keeps the order that was last asked for.
 #[derive(Default)]
-pub struct Sorting(Mutex<Option<(Option<Order>, Arc<[usize]>)>>);
+pub struct Sorting(Mutex<Option<Sorted>>);
 
 impl Sorting {
     pub fn order(&self) -> Option<Order> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::filter::Filter;
 use super::keys::Motion;
+use super::prepared::{Prepared, RowId};
 use super::sorting::Order;
-use super::worker::{Prepared, RowId};
-use crate::engine::{Link, Result, Row, Table, Tone, World};
+use crate::engine::{Link, Result, Row, Table, World};
 use crate::sources::ObjectRef;
 
 pub struct View {
@@ -65,10 +65,9 @@ impl View {
     pub fn arrange(&mut self, world: &World) {
         let Some(prepared) = self.prepared().cloned() else { return self.shown.clear() };
         let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
-        let is_faulty = |row: &Row| row.tone() <= Tone::Unknown || !row.findings.is_empty();
         let labels = |row: &Row| Some(&world.object(&row.source, &row.object)?.meta().labels);
         let is_shown = |at: usize| {
-            (!self.faults_only || is_faulty(&rows[at])) && filter.admits(&prepared.texts[at], || labels(&rows[at]))
+            (!self.faults_only || prepared.faulty[at]) && filter.admits(&prepared.texts[at], || labels(&rows[at]))
         };
         // Rows are tried in the order in which they lie in memory, which is several times faster.
         let admitted: Vec<bool> = (0..rows.len()).map(is_shown).collect();
@@ -86,6 +85,12 @@ impl View {
         }
     }
 
+    /// The object that was sought, once all has loaded without it.
+    pub fn give_up_seeking(&mut self) -> Option<ObjectRef> {
+        let is_loading = self.prepared()?.sheet.gaps.iter().any(|gap| gap.loading);
+        self.seeking.take_if(|_| !is_loading).map(|(_, object)| object)
+    }
+
     /// After the user changed the filter or the order: the top row is what they are after.
     pub fn rearrange(&mut self, world: &World) {
         (self.cursor, self.chosen) = (0, None);
@@ -98,7 +103,7 @@ impl View {
 
     pub fn go(&mut self, motion: Motion) {
         self.cursor = motion.apply(self.cursor, self.shown.len().saturating_sub(1), self.page);
-        self.chosen = self.id_at(self.cursor);
+        (self.chosen, self.seeking) = (self.id_at(self.cursor), None);
     }
 
     pub fn current(&self) -> Option<&Row> {
@@ -125,6 +130,12 @@ impl View {
     pub fn hidden_marks(&self) -> usize {
         let Some(prepared) = self.prepared().filter(|_| !self.marks.is_empty()) else { return 0 };
         self.marks.len() - self.shown.iter().filter(|at| self.marks.contains(&prepared.ids[**at])).count()
+    }
+
+    /// How many rows lie below those in view, and how many of them are faulty.
+    pub fn below(&self) -> (usize, usize) {
+        let rest = self.shown.get(self.scroll + self.page..).unwrap_or_default();
+        (rest.len(), self.prepared().map_or(0, |prepared| rest.iter().filter(|at| prepared.faulty[**at]).count()))
     }
 
     /// The marked rows, hidden ones too, or else the row under the cursor.
@@ -167,4 +178,9 @@ impl View {
             total => format!("{name} [{narrowed}{total}, incomplete]"),
         }
     }
+}
+
+/// What a row is called in titles.
+pub fn label(row: &Row) -> String {
+    crate::text::inert(row.object.to_string().trim_start()).into_owned()
 }

@@ -88,7 +88,8 @@ fn escape_and_bidirectional_characters_stay_text_everywhere() {
 
 #[test]
 fn yaml_shows_no_secret() {
-    let secret = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}}, "spec": {"raw": ["hunter2"]}});
+    let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+    let secret = json!({"metadata": {"annotations": annotations}, "spec": {"raw": ["hunter2"]}});
     let home = Home::new();
     let mut console = Console::on_objects(&home, &[clusternet("Description", "c/d", secret)], "intermediates");
     assert!(!console.shows("Intermediates [1]").press("y").shows("raw: <redacted>").screen().contains("hunter2"));
@@ -165,4 +166,37 @@ fn filters_sorting_and_commands_behave_as_in_k9s() {
         .shows("Namespaces › Kustomizations")
         .until("the owner is selected", |it| it.contains("▌flux-system  tenants"));
     console.command("shoots garden-pay").shows("Shoots garden-pay [4]").press("0").shows("Shoots [9]");
+}
+
+#[test]
+fn a_column_that_shows_a_fault_is_the_last_to_give_way() {
+    let home = Home::new();
+    let release = |phase| {
+        let status = json!({"status": {"phase": phase}});
+        clusternet("HelmRelease", "clusternet-5l82l/checkout-helm-of-the-fleet", status)
+    };
+    for (phase, is_kept) in [("deployed", false), ("failed", true)] {
+        let mut console = Console::on_objects(&home, &[release(phase)], "intermediates");
+        assert_eq!(console.resize(70, 24).shows("Intermediates [1]").screen().contains("PHASE"), is_kept, "{phase}");
+    }
+}
+
+#[test]
+fn the_console_verifies_the_audit_log() {
+    let home = Home::new();
+    home.run("--demo --context demo-eu namespace create trial --tenant blue --yes").exits(0);
+    let mut console = Console::demo(&home, "audit");
+    console.command("audit verify").shows("✓ intact, 2 records");
+    home.write("state/tenure/audit.jsonl", home.read("state/tenure/audit.jsonl").replace("trial", "other"));
+    console.command("audit verify").shows("✗ broken: ");
+}
+
+#[test]
+fn no_finding_hides_behind_healthy_cells_the_fold_or_a_mistyped_namespace() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "kustomizations");
+    console.resize(80, 24).shows("Kustomizations [10]").shows("│✗flux-system  infrastructure");
+    console.command("tenant blue").shows("more, 1 to look at").press("G").hides("to look at");
+    console.command("findings garden-pya").shows("Only namespace garden-pya was looked at");
+    console.press("0").shows("Findings [10]");
 }

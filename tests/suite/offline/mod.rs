@@ -17,3 +17,4 @@ mod parsers;
 mod screens;
 mod shoots;
 mod visibility;
+mod wizards;
