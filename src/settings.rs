@@ -1,13 +1,13 @@
 //! The settings file, and where the product keeps things.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
-use serde::de::DeserializeOwned;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::sources::{BadInput, read_text};
+use crate::sources::{BadInput, read_toml};
 use crate::text::Str;
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ impl Folders {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     pub theme: Option<String>,
@@ -36,7 +36,7 @@ pub struct Settings {
     pub gardener: Gardener,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ContextSettings {
     pub theme: Option<String>,
@@ -91,7 +91,7 @@ impl Default for Gardener {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Flux {
     /// The checkouts that a move commits to when no `--repo` is given.
@@ -102,10 +102,27 @@ impl Settings {
     pub fn load(folders: &Folders) -> Result<Self, BadInput> {
         let path = folders.config.join("config.toml");
         // Only absence means defaults: an unreadable file may hold `readonly = true`.
-        match path.symlink_metadata() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
-            _ => read_toml(&path),
+        if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
+            return Ok(Self::default());
         }
+        let mut settings: Self = read_toml(&path)?;
+        settings.check().map_err(|cause| BadInput::new(path.display(), cause))?;
+        for checkout in &mut settings.flux.checkouts {
+            if let Some((home, rest)) = std::env::home_dir().zip(checkout.strip_prefix("~").ok()) {
+                *checkout = home.join(rest);
+            }
+        }
+        Ok(settings)
+    }
+
+    /// A name that nothing can have would switch its protection off unnoticed.
+    fn check(&self) -> Result<(), String> {
+        let Self { tenancy, clusternet, gardener, .. } = self;
+        LABEL.check("tenancy.label", [&tenancy.label])?;
+        NAMESPACE.check("tenancy.system-namespaces", &tenancy.system_namespaces)?;
+        KEY_PREFIX.check("tenancy.protected-keys", &tenancy.protected_keys)?;
+        RESOURCE.check("clusternet.generated", &clusternet.generated)?;
+        LABEL.check("gardener.legacy-labels", gardener.legacy_labels.keys())
     }
 
     /// The settings that shape the rules, as a file for a controller that must agree with them.
@@ -118,8 +135,27 @@ impl Settings {
     pub fn is_readonly(&self, context: &str) -> bool {
         self.readonly || self.contexts.get(context).is_some_and(|context| context.readonly)
     }
+
+    pub fn readonly_contexts(&self) -> Vec<Str> {
+        self.contexts.iter().filter(|(_, context)| context.readonly).map(|(name, _)| name.clone()).collect()
+    }
 }
 
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, BadInput> {
-    toml::from_str(&read_text(path)?).map_err(|error| BadInput::new(path.display(), error))
+/// What a kind of Kubernetes name looks like.
+struct Shape {
+    noun: &'static str,
+    pattern: &'static str,
+}
+
+const LABEL: Shape = Shape { noun: "a label's key", pattern: "^([a-z0-9.-]+/)?[A-Za-z0-9_.-]+$" };
+const KEY_PREFIX: Shape = Shape { noun: "the start of a key, with no wildcard", pattern: "^[A-Za-z0-9_./-]*$" };
+const NAMESPACE: Shape = Shape { noun: "one namespace's name", pattern: "^[a-z0-9-]+$" };
+const RESOURCE: Shape = Shape { noun: "a resource as plural.group", pattern: "^[a-z0-9.-]+$" };
+
+impl Shape {
+    fn check<'a>(&self, key: &str, values: impl IntoIterator<Item = &'a Str>) -> Result<(), String> {
+        let pattern = Regex::new(self.pattern).expect("valid pattern");
+        let misfit = values.into_iter().find(|value| !pattern.is_match(value));
+        misfit.map_or(Ok(()), |value| Err(format!("{key}: {value:?} is not {}", self.noun)))
+    }
 }

@@ -71,6 +71,12 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     }
 }
 
+/// Whether two names differ by one keystroke at most, beside case and the choice of `-` or `_`.
+pub fn is_slip_for(typed: &str, meant: &str) -> bool {
+    let [typed, meant] = [typed, meant].map(|name| name.to_lowercase().replace(['-', '_'], ""));
+    strsim::osa_distance(&typed, &meant) <= 1
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -56,6 +56,7 @@ impl<'a> Session<'a> {
                 contexts: global.context.clone(),
                 all_contexts: global.all_contexts,
                 impersonate: global.as_user.as_ref().map(|user| Identity::user(user, &groups)),
+                readonly: registry.settings.readonly_contexts(),
             };
             let mut clusters = Vec::new();
             if apic.is_none() || choice.has_any() {

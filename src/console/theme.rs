@@ -5,7 +5,8 @@ use serde::Deserialize;
 
 use crate::engine::{Engine, Result, Tone};
 use crate::misuse;
-use crate::settings::{Folders, read_toml};
+use crate::settings::Folders;
+use crate::sources::read_toml;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("terminal", include_str!("../../themes/terminal.toml")),

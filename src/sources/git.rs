@@ -43,7 +43,16 @@ impl Checkout {
         command
     }
 
+    /// A file's bytes as a commit would check them out.
+    pub fn file_at(&self, commit: &str, path: &str) -> Result<Vec<u8>, BadInput> {
+        self.output(self.command().args(["cat-file", "--filters", &format!("{commit}:{path}")]), b"")
+    }
+
     fn run(&self, command: &mut Command, input: &[u8]) -> Result<String, BadInput> {
+        Ok(String::from_utf8_lossy(&self.output(command, input)?).trim_end().to_owned())
+    }
+
+    fn output(&self, command: &mut Command, input: &[u8]) -> Result<Vec<u8>, BadInput> {
         let bad = |cause: String| BadInput::new(self.root.display(), format!("git: {cause}"));
         let output =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().and_then(|mut git| {
@@ -51,7 +60,7 @@ impl Checkout {
                 git.wait_with_output()
             });
         match output.map_err(|error| bad(error.to_string()))? {
-            output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned()),
+            output if output.status.success() => Ok(output.stdout),
             output => Err(bad(String::from_utf8_lossy(&output.stderr).into_owned())),
         }
     }
@@ -103,6 +112,9 @@ impl Commit {
                 .as_ref()
                 .map(|content| apart(&["hash-object", "-w", "--stdin", &format!("--path={path}")], content));
             entries += &match blob.transpose()? {
+                Some(blob) if apart(&["ls-tree", &self.base, "--", &path], b"")?.starts_with("100755") => {
+                    format!("100755 {blob}\t{path}\0")
+                }
                 Some(blob) => format!("100644 {blob}\t{path}\0"),
                 None => format!("0 {}\t{path}\0", "0".repeat(self.base.len())),
             };

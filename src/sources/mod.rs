@@ -17,7 +17,7 @@ use futures::future::join_all;
 
 pub use cluster::*;
 pub use git::{Checkout, Commit};
-pub use input::{BadInput, parse_yaml, read_documents, read_text};
+pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
 pub use model::*;
 pub use store::*;
 

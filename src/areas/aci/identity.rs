@@ -10,7 +10,7 @@ use super::Input;
 use crate::engine::{Error, Result, Step};
 use crate::misuse;
 use crate::sources::apic::private_key;
-use crate::sources::read_text;
+use crate::sources::read_typed;
 
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
@@ -36,7 +36,7 @@ impl Identity {
     pub fn certificate(&self) -> Result<String> {
         let text = match &self.fresh {
             Some((_, certificate)) if !self.certificate_file.exists() => certificate.clone(),
-            _ => read_text(&self.certificate_file)?.replace('\r', ""),
+            _ => read_typed(&self.certificate_file)?.replace('\r', ""),
         };
         if text.contains("PRIVATE KEY") {
             misuse!("{} holds a private key, which is never uploaded", self.certificate_file.display());
@@ -59,7 +59,7 @@ fn issue(user: &str, key_file: &Path) -> Result<(String, String)> {
         Error::Usage(format!("{}: no certificate can be made: {cause}", key_file.display()))
     };
     let key = match key_file.exists() {
-        true => private_key(&read_text(key_file)?).ok_or_else(|| failed(&"it is not an RSA key in PEM"))?,
+        true => private_key(&read_typed(key_file)?).ok_or_else(|| failed(&"it is not an RSA key in PEM"))?,
         false => RsaPrivateKey::new(&mut rsa::rand_core::OsRng, 2048).map_err(|error| failed(&error))?,
     };
     let key = key.to_pkcs8_pem(LineEnding::LF).map_err(|error| failed(&error))?.to_string();

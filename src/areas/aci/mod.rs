@@ -5,6 +5,7 @@ mod clashes;
 mod clusters;
 mod identity;
 mod input;
+mod input_file;
 mod names;
 mod ownership;
 mod provision;

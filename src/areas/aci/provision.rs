@@ -119,6 +119,10 @@ impl Job for Provisioning {
             "The fabric overrides the input",
             given.map(|it| format!("the infra VLAN is {infra_vlan}, not {it}")),
         );
+        let is_blank = input.aci_config.tenant.is_some() && input.mode() == Mode::Dedicated;
+        let blank = is_blank.then_some("aci_config.tenant has no name, so the cluster gets a tenant of its own");
+        let unread = input.unread.first().map(|_| input.unread.join(", "));
+        plan.note(Tone::Warn, "Passed over in the input", unread.as_deref().into_iter().chain(blank));
         let too_long = port_groups(&wanted).filter(|_| input.aci_config.vmm_domain.nested_inside.is_none());
         plan.note(Tone::Warn, "These EPGs could never join a VMware domain", too_long);
         let surplus = fabric

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::brokers::{class_rules, obstacle};
 use super::declaration::{Credentials, Declaration, Delivery};
 use super::expression::Group;
+use super::manifest::Manifest;
 use super::offers::{Broker, Market};
 use super::rules::{VISIBILITY, new_classes_objects};
 use super::sync::{SYNCED_KINDS, chores};
@@ -19,7 +20,7 @@ use crate::engine::{
     Chore, ENFORCEMENT, Error, Job, Live, Operation, Outline, PART, Plan, Result, Tone, World, reference_of,
     replacement,
 };
-use crate::sources::{BadInput, Key, Kind, Lean, Scope, Source, Write, contains, group_of, read_documents};
+use crate::sources::{BadInput, Key, Kind, Lean, Scope, Source, Write, contains};
 use crate::text::{Str, count, some_of};
 use crate::{misuse, refuse};
 
@@ -60,45 +61,14 @@ impl Operation for Apply {
 
     fn begin(self, live: &Live) -> Result<Declaring> {
         let bad = |cause: &str| Error::from(BadInput::new(self.file.display(), cause));
-        let documents: Vec<Value> = read_documents(&self.file)?;
-        let of = |kind: &Kind| {
-            documents
-                .iter()
-                .filter(|it| {
-                    it["kind"] == kind.name && group_of(it["apiVersion"].as_str().unwrap_or_default()) == kind.group
-                })
-                .collect_vec()
-        };
-        let (declared, brokers) = (of(PlanVisibility::KIND), of(ClusterServiceBroker::KIND));
-        let names =
-            documents.iter().map(|it| reference_of(it).key.name).all_equal_value().ok().filter(|name| !name.is_empty());
-        let Some(name) = names
-            .filter(|_| declared.len().max(brokers.len()) == 1 && declared.len() + brokers.len() == documents.len())
-        else {
-            return Err(bad(
-                "must hold one PlanVisibility, one ClusterServiceBroker, or one of each with the same name",
-            ));
-        };
-        let mut broker = brokers.first().map(|it| crate::sources::essence(it));
-        let mut spec = match (declared.first(), &mut broker) {
-            (Some(declared), _) => declared["spec"].clone(),
-            (None, broker) => broker.as_mut().map(split).unwrap_or_default(),
-        };
-        if !spec.is_object() {
-            return Err(bad("spec is missing"));
-        }
-        if broker.as_ref().is_some_and(|it| {
-            it["spec"]["url"].as_str().is_some_and(|url| crate::text::without_url_credentials(url) != url)
-        }) {
-            return Err(bad("spec.url holds a password; put it in a Secret, under authInfo"));
-        }
+        let Manifest { name, mut spec, broker } = Manifest::read(&self.file)?;
         for (field, given) in [("delivery", json!(self.delivery)), ("credentials", json!(self.credentials))]
             .into_iter()
             .filter(|(_, it)| !it.is_null())
         {
             spec[field] = given;
         }
-        Declaration::parse(&spec).map_err(|cause| bad(&cause))?;
+        Declaration::parse_typed(&spec).map_err(|cause| bad(&cause))?;
         if !live.serves(ServiceInstance::KIND)? {
             misuse!("{} has no Service Catalog", live.cluster().name);
         }
@@ -113,18 +83,6 @@ impl Operation for Apply {
         let before = source.get::<PlanVisibility>(&Key::global(&name)).map(|it| it.spec.clone());
         Ok(Declaring { verb: "Declare who gets the plans of".into(), name, before, spec, broker })
     }
-}
-
-/// Takes the extra fields out of a broker. The API server would drop them, and leave the broker open to all.
-fn split(broker: &mut Value) -> Value {
-    let mut take = |field: &str| broker["spec"].as_object_mut().and_then(|spec| spec.shift_remove(field));
-    let restrictions = take("catalogRestrictions").unwrap_or(json!({}));
-    let is_limited = ["namespaces", "tenants"].iter().any(|list| !restrictions[list][0].is_null());
-    let mut spec = json!({"delivery": if is_limited { Delivery::Brokers } else { Delivery::Admission }, "catalogRestrictions": restrictions});
-    spec.as_object_mut().into_iter().for_each(|spec| {
-        spec.extend(["delivery", "credentials"].into_iter().filter_map(|it| Some((it.into(), take(it)?))))
-    });
-    spec
 }
 
 impl Job for Declaring {
@@ -265,6 +223,13 @@ impl Declaring {
         );
         let absent = declaration.namespaces.iter().filter(|name| source.get::<Namespace>(&Key::global(name)).is_none());
         plan.note(Tone::Warn, "Listed, and not there: whoever creates one gets its plans", absent);
+        let is_there = |group, name: &str| namespaces.iter().any(|viewer| viewer.name_as(group) == name);
+        let unmatched = declaration.narrowed().filter(|(group, name)| !is_there(*group, name)).unique();
+        plan.note(
+            Tone::Warn,
+            "Named after `for`, and not there: if it is misspelt, the one that was meant is not narrowed",
+            unmatched.map(|(group, name)| format!("{} {name}", group.word())),
+        );
         if declaration.delivery == Delivery::Brokers {
             let served = count(namespaces.iter().filter(|it| declaration.serves(**it)).count(), "namespace");
             plan.note(Tone::Plain, "Delivery", [format!("The broker is filtered to nothing. {served} get a ServiceBroker, and any others lose theirs once no instance needs it.")]);

@@ -80,7 +80,7 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    fn name_as(&self, group: Group) -> &'a str {
+    pub fn name_as(&self, group: Group) -> &'a str {
         if group == Group::Namespace { self.namespace } else { self.tenant }
     }
 
@@ -110,7 +110,25 @@ impl Declaration {
         })
     }
 
-    /// `is_served` says whether a name that a `for` gives, and that is not listed itself, gets the catalog all the same.
+    /// Also refuses the blanks that a slip or an unfilled template leaves. Stored, they restrict nothing.
+    pub fn parse_typed(spec: &Value) -> Result<Self, String> {
+        let (declaration, lists) = (Self::parse(spec)?, &spec["catalogRestrictions"]);
+        if spec.get("catalogRestrictions") == Some(&Value::Null) {
+            return Err("spec.catalogRestrictions has no value; to restrict nothing, write {}".into());
+        }
+        for (field, list) in lists.as_object().into_iter().flatten() {
+            let is_audience = ["namespaces", "tenants"].contains(&field.as_str());
+            let fault = match () {
+                () if is_audience && declaration.is_open() => "is empty, which would serve every namespace",
+                () if !is_audience && list.is_null() => "has no value, which would hide nothing",
+                () => continue,
+            };
+            return Err(format!("spec.catalogRestrictions.{field} {fault}; if that is meant, leave it out"));
+        }
+        Ok(declaration)
+    }
+
+    /// `is_served` says whether a name after `for` gets the catalog though it is not listed itself.
     pub fn parse_with(spec: &Value, is_served: impl Fn(&Self, Group, &str) -> bool) -> Result<Self, String> {
         let Spec { delivery, credentials, catalog_restrictions: lists } =
             from_value(spec).map_err(|cause| format!("spec.{cause}").replace("spec..: ", "spec: "))?;
@@ -177,7 +195,13 @@ impl Declaration {
         spec
     }
 
-    fn listed(&self, group: Group) -> &BTreeSet<Str> {
+    /// Everyone that a `for` names.
+    pub fn narrowed(&self) -> impl Iterator<Item = (Group, &Str)> {
+        let audiences = self.rules.iter().flat_map(|rule| &rule.expression.audience);
+        audiences.flat_map(|(group, names)| names.iter().map(|name| (*group, name)))
+    }
+
+    pub fn listed(&self, group: Group) -> &BTreeSet<Str> {
         if group == Group::Namespace { &self.namespaces } else { &self.tenants }
     }
 

@@ -30,7 +30,7 @@ pub struct Clause {
     pub values: Vec<Str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Group {
     Namespace,
     Tenant,

@@ -8,6 +8,7 @@ pub mod expression;
 mod grant;
 mod guards;
 mod kinds;
+mod manifest;
 mod matrix;
 mod offers;
 mod rules;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::expression::Group;
 use super::offers::{Market, Use};
 use super::*;
-use crate::areas::tenancy::CAPSULE_LABEL;
+use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
 use crate::engine::{Blanks, FILLED_IN, Live, Params, Policy, Probe, Reading, Result, Rule, Severity, Survey, World};
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Object, Scope, Source};
@@ -110,17 +111,10 @@ fn hidden_plans(world: &World, source: &Source, survey: &mut Survey) {
         else {
             continue;
         };
-        let (viewer, by_tenant) = (
-            market.viewer(home),
-            !declaration.tenants.is_empty()
-                || declaration.rules.iter().any(|it| it.expression.to_string().contains(" for tenant")),
-        );
-        if by_tenant && source.get::<crate::areas::tenancy::Namespace>(&Key::global(home)).is_none() {
-            survey.doubt(
-                instance,
-                crate::areas::tenancy::Namespace::KIND,
-                "its namespace, and so its tenant, cannot be found",
-            );
+        let viewer = market.viewer(home);
+        let by_tenant = !declaration.tenants.is_empty() || declaration.narrowed().any(|(of, _)| of == Group::Tenant);
+        if by_tenant && source.get::<Namespace>(&Key::global(home)).is_none() {
+            survey.doubt(instance, Namespace::KIND, "its namespace, and so its tenant, cannot be found");
         } else if !declaration.serves(viewer) || declaration.hiding(viewer, offer).is_some() {
             survey.report(
                 instance,

@@ -73,13 +73,8 @@ pub fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
     for (group, field, declaration) in
         declaration.into_iter().flat_map(|it| [(Group::Namespace, "namespaces", it), (Group::Tenant, "tenants", it)])
     {
-        let narrowed = declaration
-            .rules
-            .iter()
-            .filter_map(|rule| rule.expression.audience.as_ref())
-            .filter(|(of, _)| *of == group);
-        let listed = if group == Group::Namespace { &declaration.namespaces } else { &declaration.tenants };
-        for name in listed.iter().chain(narrowed.flat_map(|(_, names)| names)).collect::<BTreeSet<_>>() {
+        let narrowed = declaration.narrowed().filter(|(of, _)| *of == group).map(|(_, name)| name);
+        for name in declaration.listed(group).iter().chain(narrowed).collect::<BTreeSet<_>>() {
             table[field][name.as_str()] = audience(Viewer::of(group, name)).into();
         }
     }

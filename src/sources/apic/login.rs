@@ -9,7 +9,7 @@ use rsa::pkcs1v15::SigningKey;
 use rsa::pkcs8::DecodePrivateKey;
 use rsa::signature::{RandomizedSigner, SignatureEncoding};
 
-use crate::sources::{BadInput, read_text};
+use crate::sources::{BadInput, read_typed};
 
 pub struct Credentials {
     pub user: String,
@@ -40,7 +40,7 @@ impl Credentials {
             user.ok_or_else(|| BadInput::new("ACI_USERNAME", "not set, so there is no APIC user to log in as"))?;
         let proof = match (variable("ACI_PRIVATE_KEY"), variable("ACI_PASSWORD").or(password.map(Into::into))) {
             (Some(key), _) => {
-                let pem = if key.contains("-----BEGIN") { key } else { read_text(Path::new(&key))? };
+                let pem = if key.contains("-----BEGIN") { key } else { read_typed(Path::new(&key))? };
                 let key = private_key(&pem).ok_or_else(|| BadInput::new("ACI_PRIVATE_KEY", "not an RSA key in PEM"))?;
                 let certificate = variable("ACI_CERTIFICATE_NAME").unwrap_or_else(|| format!("{user}.crt"));
                 Proof::Signature { key: SigningKey::new(key).into(), certificate }

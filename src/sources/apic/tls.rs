@@ -13,7 +13,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 
-use crate::sources::{BadInput, read_text, tls_provider};
+use crate::sources::{BadInput, read_typed, tls_provider};
 
 #[derive(Debug)]
 pub struct Trust {
@@ -24,7 +24,11 @@ pub struct Trust {
 
 /// The SHA-256 of a certificate, as OpenSSL and browsers print it.
 pub fn fingerprint(certificate: &[u8]) -> String {
-    Sha256::digest(certificate).iter().map(|byte| format!("{byte:02X}")).join(":")
+    spelled(&Sha256::digest(certificate))
+}
+
+fn spelled(digest: &[u8]) -> String {
+    digest.iter().map(|byte| format!("{byte:02X}")).join(":")
 }
 
 impl Trust {
@@ -35,11 +39,12 @@ impl Trust {
             let digits = typed.to_lowercase().replace("sha256:", "").replace([':', ' '], "");
             let bytes = hex::decode(digits).ok().filter(|bytes| bytes.len() == 32);
             let bytes = bytes.ok_or_else(|| BadInput::new(typed, "a SHA-256 fingerprint is 64 hex digits"))?;
-            pins.push(bytes.iter().map(|byte| format!("{byte:02X}")).join(":"));
+            pins.push(spelled(&bytes));
         }
         let mut roots = RootCertStore::empty();
         if let Some(path) = ca_file {
-            let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect();
+            let certificates: Result<Vec<_>, _> =
+                CertificateDer::pem_slice_iter(read_typed(path)?.as_bytes()).collect();
             let certificates = certificates.ok().filter(|all| !all.is_empty());
             let certificates = certificates.ok_or_else(|| BadInput::new(path.display(), "holds no PEM certificate"))?;
             // A factory certificate is its own authority and may name no host, so being in the file is enough.

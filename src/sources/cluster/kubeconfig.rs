@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 
 use super::login::Login;
 use super::{Cluster, Identity};
-use crate::sources::BadInput;
-use crate::text::{some_of, without_url_credentials};
+use crate::sources::input::{BadInput, explained, read_typed};
+use crate::text::{Str, is_slip_for, some_of, without_url_credentials};
 
 /// Which contexts to open, and as whom.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Choice {
     pub contexts: Vec<String>,
     pub all_contexts: bool,
     pub impersonate: Option<Identity>,
+    /// The contexts that the settings make read-only.
+    pub readonly: Vec<Str>,
 }
 
 impl Choice {
@@ -31,7 +33,7 @@ impl Choice {
     }
 }
 
-/// The chosen clusters, and warnings about names that the merged files define twice.
+/// The chosen clusters, and warnings about names that are defined twice or seem misspelt.
 pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
     let paths = paths(choice);
     if paths.is_empty() {
@@ -41,7 +43,7 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
         return Ok((vec![cluster("in-cluster", Ok(config), choice, runtime)], Vec::new()));
     }
     let place = paths.iter().map(|path| path.display()).join(", ");
-    let (merged, collisions) = merge(&paths)?;
+    let (merged, mut warnings) = merge(&paths)?;
     let known: Vec<String> = merged.contexts.iter().map(|context| context.name.clone()).collect();
     let names = match choice {
         Choice { all_contexts: true, .. } => known.clone(),
@@ -63,7 +65,13 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
             config => Ok(cluster(name, config, choice, runtime)),
         }
     };
-    Ok((names.iter().unique().map(open).try_collect()?, collisions))
+    // Settings may be for other kubeconfigs too, so only a near miss is suspect.
+    let unmatched = choice.readonly.iter().filter(|set| !known.contains(&set.to_string()));
+    let writable = names.iter().filter(|name| !choice.readonly.iter().any(|set| set == *name));
+    for (set, name) in unmatched.cartesian_product(writable).filter(|(set, name)| is_slip_for(set, name)) {
+        warnings.push(format!("{name} is not read-only: the settings name {set}, and there is no such context"));
+    }
+    Ok((names.iter().unique().map(open).try_collect()?, warnings))
 }
 
 fn paths(choice: &Choice) -> Vec<PathBuf> {
@@ -83,11 +91,14 @@ fn merge(paths: &[PathBuf]) -> Result<(Kubeconfig, Vec<String>), BadInput> {
     let mut first_seen = HashMap::new();
     let mut collisions = Vec::new();
     for path in paths {
+        let text = read_typed(path)?;
         let bad = |error: kube::config::KubeconfigError| {
             // Further lines quote the file, and with it perhaps a token.
-            BadInput::new(path.display(), error.to_string().lines().next().unwrap_or_default())
+            BadInput::new(path.display(), explained(error.to_string().lines().next().unwrap_or_default(), &text))
         };
-        let file = Kubeconfig::read_from(path).map_err(bad)?;
+        // Only `read_from` resolves relative paths, and a pipe cannot be read twice.
+        let file = if path.is_file() { Kubeconfig::read_from(path) } else { Kubeconfig::from_yaml(&text) };
+        let file = file.map_err(bad)?;
         let clusters = file.clusters.iter().map(|entry| ("cluster", &entry.name, serde_json::json!(entry.cluster)));
         let contexts = file.contexts.iter().map(|entry| ("context", &entry.name, serde_json::json!(entry.context)));
         for (noun, name, content) in clusters.chain(contexts) {

@@ -26,7 +26,10 @@ fn bad_files_name_the_file_the_place_and_the_cause() {
         home.write("bad.yaml", text);
         home.run("check --from bad.yaml").exits(2).says("bad.yaml").says(cause);
     }
-    Home::new().run("check --from nothing.yaml").exits(2).says("nothing.yaml: No such file");
+    let home = Home::new();
+    home.write("latin.yaml", b"\xef\xbb\xbfa: 1\nb: caf\xe9");
+    home.run("check --from latin.yaml").exits(2).says("latin.yaml: line 2 is not UTF-8");
+    home.run("check --from nothing.yaml").exits(2).says("nothing.yaml: No such file");
 }
 
 #[test]
@@ -46,7 +49,8 @@ fn bad_settings_themes_and_flags_exit_2() {
 #[test]
 fn files_as_people_save_them_read_the_same() {
     let utf16 = [0xfeff].into_iter().chain(NAMESPACE.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    let typed_list = json!({"apiVersion": "v1", "kind": "NamespaceList", "metadata": {"continue": ""}, "items": [{"metadata": yaml(NAMESPACE)["metadata"]}]});
+    let items = json!([{"metadata": yaml(NAMESPACE)["metadata"]}]);
+    let typed_list = json!({"apiVersion": "v1", "kind": "NamespaceList", "metadata": {"continue": ""}, "items": items});
     let variants: [Vec<u8>; 7] = [
         NAMESPACE.into(),
         NAMESPACE.replace('\n', "\r\n").into(),

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use yamlpatch::{Op, Patch};
 use yamlpath::{Component, Document, Route};
 
-use super::{Outcome, Tree};
+use super::file::parse;
+use super::{Outcome, Tree, in_file};
 use crate::engine::to_yaml;
-use crate::sources::{contains, parse_yaml};
+use crate::sources::contains;
 
 const PLACEHOLDER: &str = "tenure-placeholder";
 
@@ -48,7 +49,8 @@ impl Edit {
         match self {
             Self::Field { path, value } => nested(path, value),
             Self::Item { list, item, present } => {
-                json!({list: items(object, list).iter().filter(|it| !contains(it, item)).chain(present.then_some(item)).collect::<Vec<_>>()})
+                let others = items(object, list).iter().filter(|it| !contains(it, item));
+                json!({list: others.chain(present.then_some(item)).collect::<Vec<_>>()})
             }
         }
     }
@@ -125,66 +127,25 @@ fn items<'a>(object: &'a Value, list: &str) -> &'a [Value] {
     object[list].as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Null for a document that holds only comments.
-pub fn parse(text: &str) -> Outcome<Value> {
-    Ok(parse_yaml(text).map_err(|error| error.to_string())?.pop().unwrap_or_default())
-}
-
-/// A file as its documents, each with its own `---` line.
-#[derive(Default)]
-pub struct File {
-    pub documents: Vec<String>,
-    crlf: bool,
-    bom: bool,
-}
-
-impl File {
-    pub fn split(text: &str) -> Self {
-        let mut file = Self { documents: Vec::new(), crlf: text.contains("\r\n"), bom: text.starts_with('\u{feff}') };
-        for line in text.trim_start_matches('\u{feff}').lines() {
-            let starts_document =
-                line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t']));
-            match file.documents.last_mut().filter(|_| !starts_document) {
-                Some(document) => document.extend([line, "\n"]),
-                None => file.documents.push(format!("{line}\n")),
-            }
-        }
-        file
-    }
-
-    fn join(&self) -> Vec<u8> {
-        let marked = |(index, text): (usize, &String)| {
-            if index == 0 || text.starts_with("---") { text.clone() } else { format!("---\n{text}") }
-        };
-        let text: String = self.documents.iter().enumerate().map(marked).collect();
-        let bom = if self.bom { "\u{feff}" } else { "" };
-        format!("{bom}{}", if self.crlf { text.replace('\n', "\r\n") } else { text }).into()
-    }
-}
-
 impl Tree {
-    pub(super) fn file(&self, path: &Path) -> Outcome<File> {
-        if self.is_file(path) { Ok(File::split(&self.text(path)?)) } else { Ok(File::default()) }
-    }
-
     pub fn edit(&mut self, path: &Path, index: usize, edit: &Edit) -> Outcome<()> {
-        let mut file = self.file(path)?;
-        let before = file.documents[index].clone();
+        let mut documents = self.documents(path)?;
+        let before = documents[index].clone();
         if edit.holds_in(&parse(&before)?) {
             return Ok(());
         }
-        file.documents[index] = edit.apply(&before).map_err(|cause| format!("{}: {cause}", path.display()))?;
-        let diff = similar::TextDiff::from_lines(&before, &file.documents[index]);
+        documents[index] = edit.apply(&before).map_err(|cause| in_file(path, cause))?;
+        let diff = similar::TextDiff::from_lines(&before, &documents[index]);
         let changed = diff.iter_all_changes().filter(|change| change.tag() != similar::ChangeTag::Equal);
         self.account.push(format!(" {}", path.display()));
         self.account.extend(changed.map(|change| format!("{}{}", change.tag(), change.value().trim_end())));
-        self.put(path, Some(file.join()))
+        self.put_documents(path, &documents)
     }
 
     pub(super) fn append(&mut self, path: &Path, document: String) -> Outcome<()> {
-        let mut file = self.file(path)?;
-        file.documents.push(document);
-        self.put(path, Some(file.join()))
+        let mut documents = self.documents(path)?;
+        documents.push(document);
+        self.put_documents(path, &documents)
     }
 
     /// Adds an object to a file. `shown` is the object with its secrets redacted.
@@ -196,10 +157,10 @@ impl Tree {
 
     /// Takes a document out and returns its text. A file left without objects is removed.
     pub(super) fn extract(&mut self, path: &Path, index: usize) -> Outcome<String> {
-        let mut file = self.file(path)?;
-        let document = file.documents.remove(index);
-        let is_empty = file.documents.iter().all(|text| parse(text).is_ok_and(|it| it.is_null()));
-        self.put(path, (!is_empty).then(|| file.join()))?;
+        let mut documents = self.documents(path)?;
+        let document = documents.remove(index);
+        let is_empty = documents.iter().all(|text| parse(text).is_ok_and(|it| it.is_null()));
+        if is_empty { self.put(path, None) } else { self.put_documents(path, &documents) }?;
         Ok(document)
     }
 }

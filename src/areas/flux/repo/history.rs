@@ -6,8 +6,12 @@ use super::{Outcome, Tree};
 use crate::sources::Checkout;
 
 impl Tree {
+    fn checkout(&self) -> Checkout {
+        Checkout { root: self.root.clone() }
+    }
+
     fn git(&self, arguments: &[&str]) -> Outcome<String> {
-        Checkout { root: self.root.clone() }.git(arguments).map_err(|error| error.to_string())
+        self.checkout().git(arguments).map_err(|error| error.to_string())
     }
 
     /// The newest commit with this subject.
@@ -25,9 +29,8 @@ impl Tree {
             if since.split('\0').any(|it| it == path) {
                 return Err(format!("{path} has changed since"));
             }
-            let text = self.git(&["cat-file", "--filters", &format!("{before}:{path}")])?;
-            let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-            self.put(Path::new(path), Some((text + line_end).into()))?;
+            let content = self.checkout().file_at(&before, path).map_err(|error| error.to_string())?;
+            self.put(Path::new(path), Some(content))?;
             self.account.extend([format!(" {path}"), format!("+as it was before commit {commit}")]);
         }
         Ok(())

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::documents::parse;
-use super::{Edit, Outcome, Tree, clean};
+use super::{Edit, Outcome, Tree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
-use crate::sources::ObjectRef;
+use crate::sources::{ObjectRef, parse_yaml};
 
 const LIST_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const DEEPEST: usize = 32;
@@ -73,6 +72,15 @@ impl Renaming {
     }
 }
 
+/// The files and folders that a list includes.
+pub fn entries(list: &Value) -> impl Iterator<Item = &str> {
+    ["resources", "bases", "components"]
+        .iter()
+        .flat_map(|field| list[field].as_array())
+        .flatten()
+        .flat_map(Value::as_str)
+}
+
 fn resource(entry: &str, present: bool) -> Edit {
     Edit::Item { list: "resources".into(), item: entry.into(), present }
 }
@@ -82,13 +90,18 @@ impl Tree {
         LIST_NAMES.iter().map(|name| folder.join(name)).find(|path| self.is_file(path))
     }
 
+    /// Like kustomize, this reads a list's first document only.
+    pub(super) fn list(&self, path: &Path) -> Outcome<Value> {
+        let documents = parse_yaml(&self.text(path)?).map_err(|cause| in_file(path, cause))?;
+        Ok(documents.into_iter().next().unwrap_or_default())
+    }
+
     /// What Flux lists for a folder that has no list: every YAML file, but a folder with a list as a whole.
     pub(super) fn discover(&self, folder: &Path) -> Vec<PathBuf> {
         let entry = |file: PathBuf| {
             let inside = file.ancestors().take_while(|it| *it != folder).filter(|it| self.list_in(it).is_some()).last();
             let is_hidden = file.strip_prefix(folder).ok()?.iter().any(|part| part.to_string_lossy().starts_with('.'));
-            let is_yaml = file.extension().is_some_and(|it| it == "yaml" || it == "yml");
-            inside.or(is_yaml.then_some(&file)).filter(|_| !is_hidden).map(Path::to_owned)
+            inside.or(is_yaml(&file).then_some(&file)).filter(|_| !is_hidden).map(Path::to_owned)
         };
         itertools::Itertools::dedup(self.under(folder).into_iter().filter_map(entry)).collect()
     }
@@ -105,13 +118,11 @@ impl Tree {
 
     fn walk(&self, route: &[Hop], renaming: &Renaming, found: &mut Vec<Declaration>) -> Outcome<()> {
         let Some(Hop { path, .. }) = route.last() else { return Ok(()) };
-        let in_file = |file: &Path, cause: String| format!("{}: {cause}", file.display());
         if route.len() > DEEPEST {
-            return Err(in_file(path, "its lists include each other".into()));
+            return Err(in_file(path, "its lists include each other"));
         }
         if self.is_file(path) {
-            for (index, text) in self.file(path)?.documents.iter().enumerate() {
-                let content = parse(text).map_err(|cause| in_file(path, format!("document {}: {cause}", index + 1)))?;
+            for (index, content) in self.contents(path)?.into_iter().enumerate() {
                 let object = renaming.apply(reference_of(&content));
                 found.extend((!object.kind.is_empty()).then(|| Declaration {
                     object,
@@ -127,13 +138,8 @@ impl Tree {
             let hops = self.discover(path).into_iter().map(|path| Hop { path, listed: None });
             return hops.into_iter().try_for_each(|hop| self.walk(&[route, &[hop]].concat(), renaming, found));
         };
-        let list = parse(&self.text(&list_path)?).map_err(|cause| in_file(&list_path, cause))?;
-        for entry in ["resources", "bases", "components"]
-            .iter()
-            .flat_map(|field| list[field].as_array())
-            .flatten()
-            .filter_map(Value::as_str)
-        {
+        let list = self.list(&list_path)?;
+        for entry in entries(&list) {
             let hop = Hop { path: clean(path.join(entry)), listed: Some((list_path.clone(), entry.into())) };
             self.walk(&[route, &[hop]].concat(), &renaming.inside(&list), found)?;
         }
@@ -141,8 +147,7 @@ impl Tree {
     }
 
     pub(super) fn edit_list(&mut self, list: &Path, edit: &Edit) -> Outcome<()> {
-        let index = self.file(list)?.documents.iter().position(|text| parse(text).is_ok_and(|it| !it.is_null()));
-
+        let index = self.contents(list)?.iter().position(|it| !it.is_null());
         self.edit(list, index.ok_or(format!("{} is empty", list.display()))?, edit)
     }
 

@@ -1,6 +1,7 @@
 //! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
 
 mod documents;
+mod file;
 mod history;
 mod layout;
 mod relocate;
@@ -11,11 +12,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
+
 pub use documents::{Edit, value_at};
 pub use layout::Declaration;
 pub use render::{Rendered, has_kustomize};
 
-use crate::sources::BadInput;
+use crate::sources::{BadInput, BadYaml, parse_yaml, read_typed};
 
 /// Why a checkout cannot be read, rendered or edited as asked.
 pub type Outcome<T> = Result<T, String>;
@@ -65,12 +68,17 @@ impl Tree {
     }
 
     fn bytes(&self, path: &Path) -> Outcome<Vec<u8>> {
-        let on_disk = || std::fs::read(self.root.join(path)).map_err(|error| format!("{}: {error}", path.display()));
+        let on_disk = || std::fs::read(self.root.join(path)).map_err(|error| in_file(path, error));
         self.edits.get(path).cloned().flatten().map_or_else(on_disk, Ok)
     }
 
+    /// A YAML file's text, if it is within the limits.
     fn text(&self, path: &Path) -> Outcome<String> {
-        String::from_utf8(self.bytes(path)?).map_err(|_| format!("{} is not UTF-8", path.display()))
+        let text = match self.edits.get(path) {
+            Some(Some(edited)) => String::from_utf8(edited.clone()).map_err(|_| in_file(path, NOT_UTF_8))?,
+            _ => read_typed(&self.root.join(path)).map_err(|error| error.to_string())?,
+        };
+        within_alias_limit(path, &text).map(|()| text)
     }
 
     fn put(&mut self, path: &Path, content: Option<Vec<u8>>) -> Outcome<()> {
@@ -82,6 +90,24 @@ impl Tree {
         }
         self.edits.insert(path.into(), content);
         Ok(())
+    }
+}
+
+const NOT_UTF_8: &str = "only UTF-8 can be edited; save the file as UTF-8";
+
+fn in_file(path: &Path, cause: impl std::fmt::Display) -> String {
+    format!("{}: {cause}", path.display())
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "yaml" || it == "yml")
+}
+
+/// The limit is the whole file's, though its documents are parsed one by one. No anchor, no alias.
+fn within_alias_limit(path: &Path, text: &str) -> Outcome<()> {
+    match text.contains('&').then(|| parse_yaml::<IgnoredAny>(text)) {
+        Some(Err(cause @ BadYaml::TooManyAliases(_))) => Err(in_file(path, cause)),
+        _ => Ok(()),
     }
 }
 

@@ -1,16 +1,16 @@
-//! Rendering a Kustomization's path with `kustomize`, on a private copy of the checkout, as kustomize-controller would.
+//! Rendering a Kustomization's path as kustomize-controller would, with `kustomize` on a copy of the checkout.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::documents::parse;
-use super::{Outcome, Tree, clean};
+use super::{Outcome, Tree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
 use crate::sources::{ObjectRef, from_value, parse_yaml};
@@ -21,18 +21,30 @@ pub type Rendered = BTreeMap<ObjectRef, Value>;
 pub struct Copy<'a> {
     tree: &'a Tree,
     folder: tempfile::TempDir,
+    /// YAML files that kustomize must not be given, and why. It has no limits of its own.
+    withheld: Vec<(PathBuf, String)>,
 }
 
 impl Tree {
     pub fn copy(&self) -> Outcome<Copy<'_>> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let mut withheld = Vec::new();
         for file in self.under(Path::new("")) {
-            let (path, content) = (folder.path().join(&file), self.bytes(&file)?);
-            let written =
-                path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
-            written.map_err(|error| format!("{}: {error}", path.display()))?;
+            if let Some(Err(cause)) = is_yaml(&file).then(|| self.text(&file)) {
+                withheld.push((file, cause));
+            } else {
+                self.write_out(&file, &folder.path().join(&file)).map_err(|error| in_file(&file, error))?;
+            }
         }
-        Ok(Copy { tree: self, folder })
+        Ok(Copy { tree: self, folder, withheld })
+    }
+
+    fn write_out(&self, file: &Path, to: &Path) -> io::Result<()> {
+        to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        match self.edits.get(file) {
+            Some(Some(edited)) => std::fs::write(to, edited),
+            _ => io::copy(&mut File::open(self.root.join(file))?, &mut File::create(to)?).map(drop),
+        }
     }
 
     /// Without kustomize installed, it is what the files say.
@@ -77,12 +89,18 @@ impl Copy<'_> {
         }
         let own_list = self.tree.list_in(&path);
         let mut list = match &own_list {
-            Some(list) => parse(&self.tree.text(list)?)?,
+            Some(list) => self.tree.list(list)?,
             None => {
-                json!({"resources": self.tree.discover(&path).iter().filter_map(|it| it.strip_prefix(&path).ok()).collect::<Vec<_>>()})
+                let found = self.tree.discover(&path);
+                json!({"resources": found.iter().filter_map(|it| it.strip_prefix(&path).ok()).collect::<Vec<_>>()})
             }
         };
-        let renaming = json!({"namespace": spec["targetNamespace"], "namePrefix": spec["namePrefix"], "nameSuffix": spec["nameSuffix"]});
+        if !list.is_object() && !list.is_null() {
+            return Err(in_file(&own_list.unwrap_or(path), "it must be a mapping, with keys such as `resources`"));
+        }
+        let renaming = json!({
+            "namespace": spec["targetNamespace"], "namePrefix": spec["namePrefix"], "nameSuffix": spec["nameSuffix"],
+        });
         for (field, value) in renaming
             .as_object()
             .into_iter()
@@ -92,6 +110,9 @@ impl Copy<'_> {
             list[field] = value.clone();
         }
         for field in ["resources", "patches", "images", "components"] {
+            if !list[field].is_array() && !list[field].is_null() {
+                return Err(in_file(&own_list.unwrap_or(path), format!("{field} must be a list")));
+            }
             list[field] =
                 [&list[field], &spec[field]].into_iter().filter_map(Value::as_array).flatten().cloned().collect();
         }
@@ -107,6 +128,10 @@ impl Copy<'_> {
         let output = restored.and(built).map_err(|error| format!("kustomize or kubectl cannot be run: {error}"))?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr).replace(&*self.folder.path().to_string_lossy(), "");
+            let is_missed = |file: &Path| complaint.contains(&*file.to_string_lossy());
+            if let Some((_, cause)) = self.withheld.iter().find(|(file, _)| is_missed(file)) {
+                return Err(cause.clone());
+            }
             // Past its first line, an error can quote a manifest.
             return Err(format!(
                 "kustomize: {}",
@@ -114,7 +139,7 @@ impl Copy<'_> {
             ));
         }
         let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]);
-        let objects: Vec<Value> = parse_yaml(&text).map_err(|error| error.to_string())?;
+        let objects: Vec<Value> = parse_yaml(&text).map_err(|error| format!("kustomize's output: {error}"))?;
         Ok(Some(objects.into_iter().map(|object| (reference_of(&object), object)).collect()))
     }
 }

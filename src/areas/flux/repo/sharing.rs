@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::documents::parse;
+use super::file::parse;
+use super::layout::entries;
 use super::{Declaration, Edit, Outcome, Tree, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization};
 use crate::sources::from_value;
@@ -17,17 +18,15 @@ impl Tree {
             .under(Path::new(""))
             .into_iter()
             .filter(|file| file.parent().and_then(|it| self.list_in(it)).as_ref() == Some(file));
-        lists.filter_map(|list| Some((list.parent()?.to_owned(), parse(&self.text(&list).ok()?).ok()?))).any(
-            |(folder, list)| {
-                let mut entries = list["resources"].as_array().into_iter().flatten().filter_map(Value::as_str);
-                !is_on_route(&folder)
-                    && entries
-                        .any(|entry| declaration.route[1..].iter().any(|hop| hop.path == clean(folder.join(entry))))
-            },
-        )
+        let includes_it = |folder: &Path, list: &Value| {
+            entries(list).any(|entry| declaration.route[1..].iter().any(|hop| hop.path == clean(folder.join(entry))))
+        };
+        let mut lists = lists.filter_map(|list| Some((list.parent()?.to_owned(), self.list(&list).ok()?)));
+        lists.any(|(folder, list)| !is_on_route(&folder) && includes_it(&folder, &list))
     }
 
-    /// Keeps a strategic-merge patch of one object in the overlay's own list, or takes it out. `about` tells it from others.
+    /// Keeps a strategic-merge patch of one object in the overlay's own list, or takes it out.
+    /// `about` tells it from others.
     pub fn patch_in_overlay(
         &mut self,
         root: &Path,
@@ -38,13 +37,15 @@ impl Tree {
         let list = self.list_in(root).ok_or(format!("{} has no kustomization.yaml to patch it in", root.display()))?;
         let (object, content) = (&declaration.object, &declaration.content);
         let target = json!({"group": object.group, "kind": object.kind, "name": object.key.name});
-        let existing = parse(&self.text(&list)?)?["patches"].as_array().cloned().unwrap_or_default();
+        let existing = self.list(&list)?["patches"].as_array().cloned().unwrap_or_default();
         let is_earlier = |item: &Value| {
             item["target"] == target
                 && item["patch"].as_str().is_some_and(|text| text.contains(&json!(about).to_string()))
         };
         let wanted = change.map(|mut patch| {
-            json_patch::merge(&mut patch, &json!({"apiVersion": content["apiVersion"], "kind": object.kind, "metadata": {"name": object.key.name}}));
+            let metadata = json!({"name": object.key.name});
+            let identity = json!({"apiVersion": content["apiVersion"], "kind": object.kind, "metadata": metadata});
+            json_patch::merge(&mut patch, &identity);
             json!({"target": target, "patch": patch.to_string()})
         });
         let outdated = existing
@@ -65,7 +66,7 @@ impl Tree {
             .into_iter()
             .filter(|file| self.text(file).is_ok_and(|text| text.contains(KUSTOMIZE)))
         {
-            let documents = self.file(&file).map(|it| it.documents).unwrap_or_default();
+            let documents = self.documents(&file).unwrap_or_default();
             let manifests = documents
                 .iter()
                 .filter_map(|text| parse(text).ok())

@@ -1,0 +1,146 @@
+//! Reading and checking acc-provision's input file.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::input::{Encap, Input, overlap};
+use crate::sources::{BadInput, from_value, read_documents};
+use crate::text::is_slip_for;
+
+/// Settings with which acc-provision makes other objects than those planned here.
+const UNSUPPORTED: [&str; 20] = [
+    "aci_config.app_profile",
+    "aci_config.cluster_l3out",
+    "aci_config.disable_node_subnet_creation",
+    "aci_config.isolation_segments",
+    "aci_config.items",
+    "aci_config.no_physdom_for_node_epg",
+    "aci_config.physical_domain",
+    "aci_config.vmm_domain.controller",
+    "aci_config.vmm_domain.domain",
+    "aci_config.vmm_domain.mcast_pool",
+    "aci_config.vmm_domain.vlan_pool",
+    "aci_config.vmm_domain.nested_inside.elag_name",
+    "aci_config.vmm_domain.nested_inside.installer_provisioned_lb_ip",
+    "calico_config",
+    "chained_cni_config",
+    "kube_config.allow_kube_api_default_epg",
+    "kube_config.allow_pods_kube_api_access",
+    "net_config.kubeapi_vlan_mode",
+    "net_config.second_kubeapi_portgroup",
+    "rke2_config",
+];
+
+const VLANS: [&str; 5] = [
+    "/net_config/kubeapi_vlan",
+    "/net_config/service_vlan",
+    "/net_config/infra_vlan",
+    "/aci_config/vmm_domain/vlan_range/start",
+    "/aci_config/vmm_domain/vlan_range/end",
+];
+
+impl Input {
+    pub fn read(path: &Path) -> Result<Self, BadInput> {
+        let documents = read_documents::<Value>(path)?.into_iter().exactly_one();
+        let document = documents.map_err(|all| format!("holds {} documents, and an input file has one", all.count()));
+        document.and_then(Self::of).map_err(|cause| BadInput::new(path.display(), cause))
+    }
+
+    fn of(mut document: Value) -> Result<Self, String> {
+        // Templates often quote numbers, and acc-provision takes them so.
+        for place in VLANS {
+            let number =
+                document.pointer(place).and_then(Value::as_str).and_then(|text| text.trim().parse::<u16>().ok());
+            if let Some((vlan, number)) = document.pointer_mut(place).zip(number) {
+                *vlan = number.into();
+            }
+        }
+        let mut input: Self = from_value(&document)?;
+        let is_set = |key: &&str| {
+            document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null() && *it != false)
+        };
+        input.unsupported = UNSUPPORTED.into_iter().filter(is_set).collect();
+        let mut known = json!(input);
+        known["aci_config"]["apic_login"] = json!({"username": null, "password": null});
+        input.unread = unread(&document, &known, "")?;
+        input.check_names()?;
+        input.check_networks()?;
+        Ok(input)
+    }
+
+    fn check_names(&self) -> Result<(), String> {
+        let aci = &self.aci_config;
+        let (id, nested) = (&aci.system_id, aci.vmm_domain.nested_inside.as_ref());
+        let is_id = id.starts_with(|c: char| c.is_ascii_alphabetic())
+            && (2..=31).contains(&id.len())
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_id {
+            return Err(format!("aci_config.system_id: {id:?} must be 2 to 31 letters, digits or _, a letter first"));
+        }
+        if aci.tenant.is_some() && aci.use_legacy_kube_naming_convention.is_some() {
+            return Err("aci_config: tenant and use_legacy_kube_naming_convention cannot be given together".into());
+        }
+        if let Some(other) = nested.map(|it| &it.r#type).filter(|it| !it.eq_ignore_ascii_case("vmware")) {
+            return Err(format!("aci_config.vmm_domain.nested_inside.type: {other} is not supported; vmware is"));
+        }
+        check_name("tenant.name", self.tenant())?;
+        check_name("aep", &aci.aep)?;
+        check_name("vrf.name", &aci.vrf.name)?;
+        check_name("vrf.tenant", &aci.vrf.tenant)?;
+        check_name("l3out.name", &aci.l3out.name)?;
+        check_name("sync_login.username", self.user())?;
+        aci.l3out.external_networks.iter().try_for_each(|name| check_name("l3out.external_networks", name))?;
+        aci.custom_epgs.iter().try_for_each(|name| check_name("custom_epgs", name))?;
+        let mut in_vmware = nested.into_iter().flat_map(|it| [&it.name].into_iter().chain(&it.portgroup));
+        in_vmware.try_for_each(|name| check_name("vmm_domain.nested_inside", name))
+    }
+
+    fn check_networks(&self) -> Result<(), String> {
+        let (net, vmm) = (&self.net_config, &self.aci_config.vmm_domain);
+        let vlans = [net.kubeapi_vlan, net.service_vlan].into_iter().chain(net.infra_vlan).collect_vec();
+        let range = vmm.vlan_range.filter(|_| vmm.encap_type == Encap::Vlan);
+        let ends = range.iter().flat_map(|it| [&it.start, &it.end]);
+        if let Some(vlan) = vlans.iter().chain(ends).find(|vlan| !(1..=4094).contains(*vlan)) {
+            return Err(format!("VLAN {vlan}: a VLAN is a number from 1 to 4094"));
+        }
+        if !vlans.iter().all_unique() {
+            return Err("net_config: kubeapi_vlan, service_vlan and infra_vlan must differ".into());
+        }
+        if vmm.encap_type == Encap::Vlan && range.is_none_or(|it| it.start > it.end) {
+            return Err("aci_config.vmm_domain: encap_type vlan needs a vlan_range from its start up to its end".into());
+        }
+        let optional = [&net.extern_dynamic, &net.extern_static, &net.node_svc_subnet].into_iter().flatten();
+        let subnets =
+            [&net.node_subnet, &net.pod_subnet].into_iter().chain(optional).flat_map(|it| &it.0).collect_vec();
+        let clash =
+            subnets.iter().enumerate().find_map(|(at, b)| Some((subnets[..at].iter().find(|a| overlap(a, b))?, b)));
+        clash.map_or(Ok(()), |(a, b)| Err(format!("net_config: {a} and {b} overlap")))
+    }
+}
+
+fn check_name(field: &str, name: &str) -> Result<(), String> {
+    let (longest, signs) = if field.contains("tenant") { (63, "_.-") } else { (64, "_.-:") };
+    if (1..=longest).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c)) {
+        return Ok(());
+    }
+    Err(format!("aci_config.{field}: {name:?} must be 1 to {longest} letters, digits or any of {signs}"))
+}
+
+/// The keys of `given` that `known` lacks. acc-provision has hundreds, so only a likely slip is an error.
+fn unread(given: &Value, known: &Value, place: &str) -> Result<Vec<String>, String> {
+    let (Some(given), Some(known)) = (given.as_object(), known.as_object()) else { return Ok(Vec::new()) };
+    let mut keys = Vec::new();
+    for (key, value) in given {
+        // At the top, a section's own key has lost its indentation.
+        let home = known.iter().find(|(_, section)| place.is_empty() && section.get(key).is_some());
+        match (known.get(key), known.keys().find(|meant| is_slip_for(key, meant)), home) {
+            (Some(inner), ..) => keys.extend(unread(value, inner, &format!("{place}{key}."))?),
+            (_, Some(meant), _) => return Err(format!("{place}{key} is unknown; did you mean {meant}?")),
+            (_, _, Some((section, _))) => return Err(format!("{key} must be indented under {section}")),
+            _ => keys.push(format!("{place}{key}")),
+        }
+    }
+    Ok(keys)
+}
