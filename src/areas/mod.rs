@@ -14,8 +14,9 @@ use crate::engine::{Area, Registry};
 use crate::settings::Settings;
 
 pub fn all(settings: &Settings) -> Vec<Area> {
-    let areas = [platform::area, tenancy::area, flux::area, clusternet::area, catalog::area, gardener::area, aci::area];
-    areas.iter().map(|area| area(settings)).collect()
+    let systems = [tenancy::area, flux::area, clusternet::area, catalog::area, gardener::area, aci::area];
+    let systems = systems.map(|area| area(settings));
+    std::iter::once(platform::area(&systems)).chain(systems).collect()
 }
 
 pub fn registry(settings: Settings) -> Arc<Registry> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::engine::{Columns, Error, Gap, Prose, Result, Row, Tone, to_yaml, write_csv};
@@ -44,8 +45,12 @@ pub fn remark(prose: &Prose) {
     let _ = write_prose(&mut io::stderr().lock(), prose, io::stderr().is_terminal());
 }
 
+/// Kinds that are unseen for one reason, as all of an unreachable source's are, share a line.
 pub fn say_gaps(gaps: &[Gap]) {
-    gaps.iter().for_each(|gap| say(Tone::Warn, &format!("could not see: {gap}")));
+    for ((source, reason), alike) in &gaps.iter().chunk_by(|gap| (&gap.source, &gap.reason)) {
+        let kinds = crate::text::some_of(alike.map(|gap| gap.kind));
+        say(Tone::Warn, &format!("could not see: {source}: {kinds}: {reason}"));
+    }
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.

@@ -145,13 +145,27 @@ impl Ownership {
             }
             () if !is_marked(mo) => Owner::Foreign,
             // A user may be named anything, and be a running cluster's, so its name alone proves nothing.
-            () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => Owner::Unclaimed,
+            () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => {
+                if self.needs_every_user() {
+                    Owner::Shared
+                } else {
+                    Owner::Unclaimed
+                }
+            }
             () if let Some(id) = named_for(mo).or(pointing_at(mo)) => cluster(id),
             () if let Some(owner) = self.by_ties(mo) => owner,
             () if let Some(owner) = inherited => owner.clone(),
             () if self.owners.get(&parent) == Some(&Owner::Shared) && parent.depth() > 1 => Owner::Shared,
             () => Owner::Unclaimed,
         }
+    }
+
+    /// Whether the clusters that have no user of their own name account for all the users that name no cluster.
+    fn needs_every_user(&self) -> bool {
+        let users = || self.tree.of_class("aaaUser");
+        let nameless = users().filter(|user| is_marked(user) && self.domain(user.name()).is_none());
+        let clusters = self.tree.of_class("vmmDomP").filter(|it| is_marked(it)).filter_map(named_for);
+        nameless.count() <= clusters.filter(|id| users().all(|user| user.name() != *id)).count()
     }
 
     /// For names that say nothing of their cluster.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{APPS, Base, HelmRelease, ManagedCluster, SUBSCRIPTION_UID, Subscription};
 use crate::engine::{Live, Loss, Plan, Result, Section, Tone, reference_of};
 use crate::sources::{Key, Lean, ObjectRef, Scope};
+use crate::text::count;
 
 /// Descriptions and HelmReleases have owner references, so the engine finds those.
 pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
@@ -95,12 +96,10 @@ fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
             let contents = if feed.kind == "Namespace" { ", with everything in it, whoever put it there" } else { "" };
             format!("{} {}{contents}", feed.kind, Key::new(&feed.namespace, &feed.name))
         });
-        let heading = format!("{} is uninstalled from {}", loss.object, crate::text::count(clusters.len(), "cluster"));
-        sections.push(Section::new(
-            Tone::Bad,
-            heading,
-            clusters.iter().map(|name| format!("cluster {name}")).chain(feeds),
-        ));
+        let heading = format!("{} is uninstalled from {}", loss.object, count(clusters.len(), "cluster"));
+        sections.push(Section::new(Tone::Bad, heading, clusters.iter().map(|name| format!("cluster {name}"))));
+        let heading = "What each of those clusters loses; the feeds themselves stay here";
+        sections.push(Section::new(Tone::Bad, heading, feeds.filter(|_| !clusters.is_empty())));
     }
     Ok(sections)
 }

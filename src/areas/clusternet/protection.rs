@@ -1,5 +1,7 @@
 //! The rules that keep generated objects from being deleted or gutted.
 
+use std::collections::{HashMap, HashSet};
+
 use itertools::Itertools;
 use serde_json::json;
 
@@ -90,16 +92,27 @@ fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>
     for namespace in generated.iter().map(|loss| label(loss, SUBSCRIPTION_NAMESPACE)).unique() {
         bereaved.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
     }
-    let taken = generated.iter().counts_by(|loss| label(loss, SUBSCRIPTION_UID));
     let goes_too = |uid: &Str| plan.losses.iter().any(|loss| loss.meta.uid == *uid);
-    let bereaved = bereaved
-        .iter()
-        .map(|it| &it.metadata)
-        .filter(|it| taken.contains_key(&it.uid) && !it.is_terminating() && !goes_too(&it.uid));
-    let bereaved = bereaved.unique_by(|meta| &meta.uid).collect_vec();
-    let lost = count(bereaved.iter().map(|meta| taken[&meta.uid]).sum(), "generated object");
-    let objection = format!("it takes {lost} from Subscription {}", some_of(bereaved.iter().map(|meta| meta.key())));
-    Ok(bereaved.first().map(|_| objection).into_iter().collect())
+    let staying = bereaved.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !goes_too(&it.uid));
+    let staying: HashMap<_, _> = staying.map(|it| (it.uid.clone(), it.key())).collect();
+    let taken = generated.into_iter().filter_map(|loss| Some((loss, staying.get(&label(loss, SUBSCRIPTION_UID))?)));
+    let (named, cascaded): (Vec<_>, Vec<_>) = taken.partition(|(loss, _)| loss.cause.is_none());
+
+    // This stands in for the policy's message, which can give only the Subscription's UID.
+    let refusal = |(loss, subscription): &(&Loss, &Key)| {
+        let why = "Clusternet generated this, and deleting it uninstalls the application";
+        format!("{}: {why}; change Subscription {subscription} instead", loss.object)
+    };
+    let is_explained = |loss: &Loss| {
+        let mut causes = std::iter::successors(Some(loss), |it| plan.losses.get(it.cause?));
+        causes.any(|cause| named.iter().any(|(it, _)| it.object == cause.object))
+    };
+    let others = cascaded.iter().filter(|(loss, _)| !is_explained(loss)).map(|(_, from)| from).collect_vec();
+    let summary = others.first().map(|_| {
+        let lost = count(others.len(), "generated object");
+        format!("it takes {lost} from Subscription {}", some_of(others.iter().unique()))
+    });
+    Ok(named.iter().map(refusal).chain(summary).collect())
 }
 
 pub fn still_wanted(settings: &Settings) -> Rule {
@@ -136,7 +149,7 @@ fn wanted_description(live: &Live) -> Result<Option<Probe>> {
     let wants_charts =
         |base: &Base| !base.metadata.is_terminating() && base.spec.feeds.iter().any(super::Feed::is_chart);
     let bases = live.list::<Base>(&Scope::default().cached())?;
-    let wanting: std::collections::HashSet<_> =
+    let wanting: HashSet<_> =
         bases.iter().filter(|base| wants_charts(base)).map(|base| base.metadata.uid.as_str()).collect();
     let is_wanted = |it: &Description| {
         let owned = it.metadata.owner(APPS, "Base").is_some() && !it.metadata.is_terminating();

@@ -13,14 +13,13 @@ mod search;
 pub use operations::find_operation;
 
 use crate::engine::{Area, CommandDef, POLICY_KINDS, SecretFields};
-use crate::settings::Settings;
 use crate::sources::{Key, ObjectRef, group_of};
 
-pub fn area(_: &Settings) -> Area {
+pub fn area(others: &[Area]) -> Area {
     Area {
         kinds: POLICY_KINDS,
         secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
-        rules: vec![release::rule()],
+        rules: vec![release::rule(), enforce::rule(others)],
         tables: vec![
             &overview::TABLE,
             &rules::FINDINGS,

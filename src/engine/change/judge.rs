@@ -231,8 +231,11 @@ fn rule_verdicts(live: &Live, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<
     };
     for write in plan.effects() {
         let target = write.target();
+        // A guard that names the object has put the refusal better than a policy can.
+        let is_said = rule.guard.is_some() && verdicts.iter().any(|it| it.message.starts_with(&format!("{target}: ")));
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
             Decision::Allow => None,
+            Decision::Deny(..) if is_said => None,
             Decision::Deny(_, message) => Some(verdict(Ruling::Refused, format!("{target}: {message}"))),
             Decision::Unknown(cause) => Some(verdict(Ruling::Unknown, format!("{target} cannot be judged: {cause}"))),
         }));

@@ -41,16 +41,20 @@ impl Edit {
         }
     }
 
-    /// One line for each object, without secrets.
+    /// One line for each object, without secrets. Its annotation is given only if it is not its parent's.
     pub fn diff(&self) -> String {
+        let (Self::Post { objects: all, .. } | Self::Delete { lost: all, .. }) = self;
         let line = |sign: char, root: &Dn, mo: &Mo, keys: &Mo| {
-            let shown = mo.redacted();
-            let keys = keys.attributes.keys().filter(|key| !shown.get(key).is_empty());
-            let mut fields = keys.map(|key| match shown.get(key) {
+            let (shown, annotation) = (mo.redacted(), mo.get("annotation"));
+            let inherited = all.get(&mo.dn.parent()).map_or("", |parent| parent.get("annotation"));
+            let is_news = |key: &str| !shown.get(key).is_empty() && (key != "annotation" || annotation != inherited);
+            let fields = keys.attributes.keys().filter(|key| is_news(key)).map(|key| match shown.get(key) {
                 text if text.contains('\n') => format!("{key}=({} lines)", text.lines().count()),
                 text => format!("{key}={text}"),
             });
-            format!("{sign}{}{} {}\n", "  ".repeat(mo.dn.depth() - root.depth()), mo.class, fields.join(" "))
+            let bare = (annotation.is_empty() && !inherited.is_empty()).then(|| "(no annotation)".into());
+            let indent = "  ".repeat(mo.dn.depth() - root.depth());
+            format!("{sign}{indent}{} {}\n", mo.class, fields.chain(bare).join(" "))
         };
         match self {
             Self::Post { root, objects, before } => objects

@@ -188,7 +188,21 @@ fn a_user_with_a_name_of_its_own_is_not_taken_for_a_cluster() {
     fabric.provision("c1", 1, patch.clone());
     fabric.provision("c1", 1, patch).says("Nothing to do");
     fabric.run("apic unprovision robot --confirm robot").exits(2).says("no cluster named robot");
-    assert!(fabric.has("uni/userext/user-robot"));
+    let leftovers = || fabric.run("check -o json").exits(0).findings("apic-leftover");
+    assert_eq!(leftovers(), [""; 0]);
+    fabric.provision("c2", 2, json!({}));
+    fabric.unprovision("c1", "").exits(0);
+    assert_eq!(leftovers(), ["/uni/userext/user-robot"]);
+}
+
+#[test]
+fn a_diff_gives_an_annotation_only_where_it_is_not_the_parents() {
+    let fabric = Fabric::new();
+    let plan =
+        fabric.provision("c1", 1, json!({})).says(&format!("+fvnsVlanInstP allocMode=static annotation={MARKER}"));
+    plan.says("+  fvnsEncapBlk allocMode=static from=vlan-102");
+    fabric.make("uni/tn-c1", "fvAp", &[("name", "mine")]);
+    fabric.unprovision("c1", FORCE).exits(0).says("-  fvAp name=mine (no annotation)");
 }
 
 #[test]

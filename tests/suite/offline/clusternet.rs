@@ -100,3 +100,24 @@ fn a_failed_release_shows_as_failed_and_no_finding_is_never_called_proof() {
     assert_eq!((&rows[3]["phase"], &rows[3]["integrity"]), (&json!("failed"), &Value::Null));
     Home::new().run("explain intermediate-recreated").says("reinstalls a failed release in place");
 }
+
+#[test]
+fn deleting_a_description_is_refused_once_with_its_subscriptions_name() {
+    let plan = Home::new().run("--demo delete description internal-helm -n clusternet-5l82l --dry-run -o json");
+    let verdicts = plan.exits(3).omits("UID").json()["verdicts"].clone();
+    let refusals: Vec<_> = verdicts.as_array().unwrap().iter().filter(|it| it["ruling"] == "refused").collect();
+    assert_eq!(refusals.len(), 1, "{verdicts}");
+    assert!(refusals[0]["message"].as_str().unwrap().ends_with("change Subscription fleet/internal instead"));
+}
+
+#[test]
+fn a_subscription_is_uninstalled_from_clusters_only() {
+    let plan = Home::new().run("--demo delete subscription checkout -n fleet --dry-run -o json").exits(0).json();
+    let lines = |heading: &str| {
+        let mut sections = plan["impact"].as_array().unwrap().iter();
+        sections.find(|it| it["heading"].as_str().unwrap().contains(heading)).unwrap()["lines"].clone()
+    };
+    let clusters = ["cluster clusternet-5l82l/edge-berlin", "cluster clusternet-9jpn4/edge-lyon"];
+    assert_eq!(lines("uninstalled from 2 clusters"), json!(clusters));
+    assert_eq!(lines("feeds themselves stay"), json!(["HelmChart fleet/checkout"]));
+}

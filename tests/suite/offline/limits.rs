@@ -79,9 +79,9 @@ fn a_restriction_does_not_nest() {
 #[ignore = "needs kustomize or kubectl"]
 fn kustomize_is_never_given_a_file_past_the_limits() {
     let home = Home::new();
-    home.write("repo/apps/shop/web.yaml", alias_bomb());
-    make_huge(&home, "repo/apps/crm/web.yaml");
+    home.write("repo/tenants/web.yaml", alias_bomb());
+    make_huge(&home, "repo/clusters/eu/web.yaml");
     let preview = "--demo --context demo-eu kustomization preview --repo repo --source flux-system/platform";
-    let report = capped(&home, preview).exits(4).says("apps/shop/web.yaml: its aliases pass the limit");
-    report.says("apps/crm/web.yaml: larger than the limit of 64 MiB");
+    let report = capped(&home, preview).exits(4).says("tenants/web.yaml: its aliases pass the limit");
+    report.says("clusters/eu/web.yaml: larger than the limit of 64 MiB");
 }

@@ -59,7 +59,8 @@ fn an_unreachable_cluster_is_named_with_a_next_step() {
         "users": [{"name": "kim", "user": {}}],
         "contexts": [{"name": "far", "context": {"cluster": "far", "user": "kim"}}],
     }));
-    home.run("doctor").exits(4).says("check the network");
+    let doctor = home.run("doctor").exits(4).says("check the network");
+    assert_eq!(doctor.err.matches("could not see").count(), 1, "{}", doctor.err);
     home.run("namespace create shop --tenant blue --yes").exits(4).says("incomplete: far: ");
     home.run("get tenant nope").exits(4);
 }

@@ -69,10 +69,10 @@ fn a_kind_that_the_files_lack_is_no_gap_unless_an_object_needs_it() {
 
 #[test]
 fn the_legacy_mapping_is_a_setting_and_stays_a_literal_in_cel() {
-    let (home, label) = (Home::new(), "x'] || true || ['$HAD\"");
-    home.settings(&format!("[gardener.legacy-labels]\n{} = \"sovereign\"", json!(label)));
+    let (home, label, name) = (Home::new(), "example.com/sovereign", "x'] || true || ['$HAD\"");
+    home.settings(&format!("[gardener.legacy-labels]\n{} = {}", json!(label), json!(name)));
     let objects = garden(vec![shoot("p/a", "eu", "eu", json!({"seedSelector": {"matchLabels": {label: "true"}}}))]);
-    home.run_on(&objects, "check").exits(1).says("needs sovereign");
+    home.run_on(&objects, "check").exits(1).says(&format!("needs {name}"));
 }
 
 proptest! {

@@ -53,6 +53,40 @@ fn install_status_and_uninstall() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn check_finds_a_policy_that_was_removed_or_altered_since_it_was_installed() {
+    let plane = Plane::start(&[System::Clusternet, System::Catalog]);
+    let (admin, home) = (plane.admin(), plane.home());
+    let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    let check = |code| home.run("check -o json").exits(code);
+    let found = |code| check(code).findings("enforcement-intact");
+    let delete = |path: String| assert_eq!(admin.send("DELETE", &path, &json!({})).0, 200);
+    assert_eq!(found(0), [""; 0]);
+    home.run("enforce install --warn --yes").exits(0);
+    assert_eq!(found(0), [""; 0]);
+    home.run("enforce install --yes").exits(0);
+    assert_eq!(found(0), [""; 0]);
+
+    let narrowed = json!({"objectSelector": {"matchLabels": {"no": "where"}}});
+    let patch = |path: String, field: &str| admin.send("PATCH", &path, &json!({"spec": {field: narrowed}}));
+    patch(format!("{POLICIES}/tenure-intermediate-protected"), "matchConstraints");
+    patch(format!("{bindings}/tenure-plan-visibility"), "matchResources");
+    delete(format!("{bindings}/tenure-namespace-ownership"));
+    delete(format!("{POLICIES}/tenure-plan-visibility-new-classes"));
+    let broken = ["plan-visibility-new-classes", "namespace-ownership", "intermediate-protected", "plan-visibility"];
+    eventually("each is found", || {
+        home.run("check -o json").findings("enforcement-intact") == broken.map(|name| format!("/tenure-{name}"))
+    });
+    check(1).says("lost its binding").says("lost its policy").says("differs from");
+    home.run("get overview").says("4 enforcement-intact");
+
+    [bindings, POLICIES].map(String::from).into_iter().for_each(delete);
+    eventually("all six are missed", || home.run("check").out.matches("is missing").count() == 6);
+    home.run("enforce uninstall --confirm admin").exits(0);
+    eventually("none is expected", || home.run("check").code == 0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn an_install_that_would_lock_its_caller_out_is_rolled_back() {
     let plane = Plane::start(&[]);
     let groups = ["", "authorization.k8s.io", "rbac.authorization.k8s.io", "admissionregistration.k8s.io"];

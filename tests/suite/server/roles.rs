@@ -53,10 +53,80 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
     home.run("enforce install --warn --dry-run").exits(0).says("ights over").omits("till/tenure:tenant:");
     assert!(!plane.user("green").can("delete", "admissionregistration.k8s.io", "validatingadmissionpolicies", ""));
 
-    let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm --reason paged";
+    let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm \
+                 --reason paged";
     operator(glass).exits(3).says("green may not impersonate");
     assert_eq!(admin.find(&description).map(|_| plane.user("green").delete(&description).0), Some(403));
     on_call("doctor").exits(0).omits("--break-glass-for");
     on_call(glass).exits(0);
     assert_eq!(admin.find(&description), None);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_operator_migrates_shoots_and_on_call_releases_finalizers() {
+    let plane = Plane::start(&SYSTEMS);
+    let (admin, home) = (plane.admin(), plane.home());
+    plant_probe_material(&admin);
+    admin.apply_all(&home.run("enforce export --roles --break-glass-for oncall=sre").exits(0).out);
+    admin.bind("viewers", "tenure:viewer", "viewers");
+    admin.bind("sre", "tenure:operator", "sre");
+    eventually("the roles apply", || plane.user("oncall").can("create", "", "namespaces", ""));
+
+    // A CRD has no `binding`. The server authorizes a request before it looks for one, so 404 means allowed.
+    let open = admin.create(shoot("probed/open", "eu", "plain", json!({})));
+    let bind = |context| plane.user(context).send("PATCH", &format!("{}/binding", admin.path(&open)), &json!({})).0;
+    assert_eq!([bind("viewer"), bind("oncall")], [403, 404]);
+    let migrate = |context: &str| home.run(&format!("--context {context} shoot migrate open -n probed --dry-run"));
+    migrate("viewer").exits(3).says("viewer may not patch");
+    migrate("oncall").exits(0).says("plain → eu").says("oncall has the rights");
+
+    let [subscription, base, description, release] = plant_tree(&admin, "stuck");
+    let of_flux = admin.create(kustomization("stuck/apps", json!({}), &[]));
+    let of_catalog = admin.create(instance("stuck/orders", &two_plans()[0]));
+    for object in [release, description, base, subscription, of_flux, of_catalog, open] {
+        admin.patch(&object, json!({"metadata": {"finalizers": ["example.com/held"]}}));
+        assert_eq!(plane.user("clusternet").delete(&object).0, 200);
+        let target = tenure::engine::reference_of(&object);
+        let (kind, namespace, name) =
+            (format!("{}.{}", target.kind, target.group), target.key.namespace, target.key.name);
+        let release = |context: &str| {
+            let glass = "--break-glass finalizer-kept --reason gone";
+            home.run(&format!("--context {context} release {kind} {name} -n {namespace} --confirm {name} {glass}"))
+        };
+        release("viewer").exits(3);
+        release("oncall").exits(0);
+        assert_eq!(admin.find(&object), None);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_controller_copies_a_brokers_secret_only_with_the_rights_exported_for_it() {
+    let plane = Plane::start(&[tenure::sandbox::System::Catalog]);
+    let (admin, home) = (plane.admin(), plane.home());
+    home.run("enforce install --yes").exits(0);
+    let copied = json!({"spec": {"delivery": "Brokers", "credentials": "Copy"}});
+    admin.create_all([namespace("shop", "blue"), broker_secret("default"), broker("shared", locked())]);
+    admin.create(merged(visibility("shared", json!({"tenants": ["blue"]})), copied));
+    let grant = |flag: &str, resource| {
+        admin.apply_all(&home.run(&format!("enforce export --controller tenure:test {flag}")).exits(0).out);
+        eventually("the role applies", || plane.user("controller").can("list", "", resource, ""));
+    };
+    let copy_after_a_pass = || {
+        home.run("--context controller controller --once").exits(0);
+        admin.find(&broker_secret("shop")).map(|copy| copy["data"].clone())
+    };
+
+    grant("", "namespaces");
+    assert_eq!(copy_after_a_pass(), None);
+    home.run("check").exits(1).says("Secrets may not be listed");
+
+    admin.delete(&object("rbac.authorization.k8s.io/v1 ClusterRole", "tenure-controller", json!({})));
+    grant("--with-secrets", "secrets");
+    assert_eq!(copy_after_a_pass(), Some(broker_secret("default")["data"].clone()));
+    admin.patch(&broker_secret("default"), json!({"data": {"spare": "YQ=="}}));
+    eventually("the copy follows", || copy_after_a_pass().unwrap()["spare"] == "YQ==");
+    admin.patch(&namespace("shop", ""), json!({"metadata": {"labels": {TENANT: "green"}}}));
+    eventually("the copy goes", || copy_after_a_pass().is_none());
 }

@@ -2,12 +2,14 @@
 
 mod export;
 mod install;
+mod intact;
 mod status;
 
 use serde_json::Value;
 
 pub use export::Export;
 pub use install::{Install, Uninstall};
+pub use intact::rule;
 pub use status::{Status, rule_standing};
 
 use crate::engine::{ENFORCEMENT, Live, PART, Policy, Registry, Result};
