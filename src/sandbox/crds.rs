@@ -21,7 +21,8 @@ fn kinds(system: System) -> &'static [&'static str] {
         ],
         System::Capsule => &["capsule.clastix.io/v1beta2 *Tenant"],
         System::Clusternet => &[
-            "apps.clusternet.io/v1alpha1 Subscription Base Description HelmRelease HelmChart FeedInventory Localization",
+            "apps.clusternet.io/v1alpha1 Subscription Base Description HelmRelease",
+            "apps.clusternet.io/v1alpha1 HelmChart FeedInventory Localization",
             "clusters.clusternet.io/v1beta1 ManagedCluster",
         ],
         System::Gardener => &["core.gardener.cloud/v1beta1 Shoot *Seed *CloudProfile NamespacedCloudProfile *Project"],
@@ -56,12 +57,21 @@ pub fn crds(system: System) -> Vec<Value> {
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{}.{group}", plural(kind)), "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"}},
+            "metadata": {
+                "name": format!("{}.{group}", plural(kind)),
+                "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
+            },
             "spec": {
                 "group": group,
                 "scope": if namespaced { "Namespaced" } else { "Cluster" },
                 "names": {"kind": kind, "plural": plural(kind)},
-                "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+                "versions": [{
+                    "name": version,
+                    "served": true,
+                    "storage": true,
+                    "schema": schema,
+                    "subresources": {"status": {}},
+                }],
             },
         })
     };

@@ -64,7 +64,8 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
     for certificate in wanted.iter().filter(|mo| mo.class == "aaaUserCert" && tree.has(&mo.dn) && !has_same_certificate)
     {
         all.push(format!(
-            "{} is another certificate, and replacing it would lock out the running cluster: use that cluster's key and certificate files",
+            "{} is another certificate, and replacing it would lock out the running cluster: use that cluster's key \
+             and certificate files",
             certificate.dn
         ));
     }

@@ -17,7 +17,10 @@ shapes! {
     struct CniConfig { metadata: Meta, data: CniData }
     struct CniData { #[serde(rename = "controller-config")] controller_config: String }
 }
-kind!(CniConfig as "ConfigMap", "", "configmaps", namespaced, labelled("network-plugin"), with_content(), optional(&[], |_| true));
+kind!(
+    CniConfig as "ConfigMap", "", "configmaps", namespaced,
+    labelled("network-plugin"), with_content(), optional(&[], |_| true)
+);
 
 /// What a cluster's CNI says of itself.
 #[derive(Default, Deserialize)]

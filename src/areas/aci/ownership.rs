@@ -244,6 +244,13 @@ impl Ownership {
         }
     }
 
+    pub fn is_leftover(&self, dn: &Dn) -> bool {
+        match self.owner(dn) {
+            Owner::Cluster(id) => self.domain(id).is_none(),
+            owner => *owner == Owner::Unclaimed,
+        }
+    }
+
     /// How the owner is put to people.
     pub fn describe(&self, dn: &Dn) -> String {
         match self.owner(dn) {

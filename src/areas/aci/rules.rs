@@ -154,11 +154,7 @@ fn missing_epgs(world: &World, source: &Source, survey: &mut Survey) {
 
 fn leftovers(_: &World, source: &Source, survey: &mut Survey) {
     let Some(fabric) = Ownership::in_source(source) else { return };
-    let is_left = |mo: &&Mo| match fabric.owner(&mo.dn) {
-        Owner::Cluster(id) => fabric.domain(id).is_none(),
-        owner => *owner == Owner::Unclaimed,
-    };
-    for mo in topmost(fabric.tree.iter().filter(is_left)) {
+    for mo in topmost(fabric.tree.iter().filter(|mo| fabric.is_leftover(&mo.dn))) {
         let message = fabric.cluster_of(&mo.dn).map(|id| format!("left by cluster {id}, whose VMM domain is gone"));
         survey.report(&ApicObject::at(&mo.dn), message.unwrap_or("marked as a cluster's, but tied to none".into()));
     }

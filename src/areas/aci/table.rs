@@ -11,8 +11,6 @@ use crate::engine::{Cell, Claim, Estate, Holding, Link, Query, Result, Row, Tabl
 use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
 use crate::sources::{Key, Lean, Object, Source};
 
-const OWNER_COLUMN: usize = 2;
-
 pub static TABLE: Table = Table {
     name: "apic",
     aliases: &["aci", "epgs"],
@@ -46,20 +44,12 @@ fn noun(class: &str) -> Option<&'static str> {
 }
 
 fn owner_cell(fabric: &Ownership, dn: &Dn) -> Cell {
-    let text = fabric.describe(dn);
     let tone = match fabric.owner(dn) {
-        _ if text.starts_with("leftover") => Tone::Warn,
+        _ if fabric.is_leftover(dn) => Tone::Warn,
         Owner::Cluster(_) => Tone::Plain,
         _ => Tone::Muted,
     };
-    Cell::from(text).toned(tone)
-}
-
-/// The cluster that owns a row of this table.
-pub fn cluster_in(row: &Row) -> Option<String> {
-    let owner =
-        row.cells.get(OWNER_COLUMN).filter(|_| ApicObject::KIND.describes(&row.object))?.text(Default::default());
-    owner.strip_prefix("cluster ").or(owner.strip_prefix("leftover of ")).map(Into::into)
+    Cell::from(fabric.describe(dn)).toned(tone)
 }
 
 fn detail(fabric: &Ownership, mo: &Mo) -> String {
@@ -79,7 +69,10 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (source, fabric) in query.sources(world).filter_map(|it| Some((it, Ownership::in_source(it)?))) {
         let surveys = world.surveys(source, KINDS);
-        let row = |dn: &Dn, depth| Row { depth, ..Row::of(source, &ApicObject::at(dn)).judged(&surveys) };
+        let row = |dn: &Dn, depth| {
+            let owner = fabric.cluster_of(dn).map(Into::into);
+            Row { depth, owner, ..Row::of(source, &ApicObject::at(dn)).judged(&surveys) }
+        };
         for domain in
             fabric.clusters().into_iter().filter(|id| query.admits("cluster", id)).filter_map(|id| fabric.domain(id))
         {
@@ -109,12 +102,14 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
                 continue;
             }
             let clusters = inside.iter().filter_map(|(mo, _)| fabric.cluster_of(&mo.dn)).unique().sorted().join(", ");
-            let (owner, mode) = match fabric.mode(tenant.name()) {
-                Mode::Dedicated => (format!("cluster {}", tenant.name()), "dedicated".into()),
-                Mode::PreExisting if clusters.is_empty() => ("foreign".into(), "pre-existing".into()),
-                Mode::PreExisting => ("shared".into(), format!("pre-existing, holds {clusters}")),
+            let (owner, whose, mode) = match fabric.mode(tenant.name()) {
+                Mode::Dedicated => {
+                    (Some(tenant.name().into()), format!("cluster {}", tenant.name()), "dedicated".into())
+                }
+                Mode::PreExisting if clusters.is_empty() => (None, "foreign".into(), "pre-existing".into()),
+                Mode::PreExisting => (None, "shared".into(), format!("pre-existing, holds {clusters}")),
             };
-            rows.push(row(&tenant.dn, 0).cells(cells![tenant.name(), "tenant", owner, mode]));
+            rows.push(Row { owner, ..row(&tenant.dn, 0) }.cells(cells![tenant.name(), "tenant", whose, mode]));
             for (mo, noun) in inside {
                 let cells = cells![mo.name(), noun, owner_cell(&fabric, &mo.dn), detail(&fabric, mo)];
                 rows.push(row(&mo.dn, if mo.class == "fvAEPg" { 2 } else { 1 }).cells(cells));

@@ -11,7 +11,7 @@ use super::rules::{FOREIGN_OBJECT, ownership};
 use super::{Input, Ownership, Removal};
 use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Step, Tone, Venue, World};
 use crate::sources::apic::{ApicObject, Dn, Edit};
-use crate::sources::{Object, Source};
+use crate::sources::{Lean, Object, Source};
 use crate::text::some_of;
 use crate::{misuse, refuse};
 
@@ -47,7 +47,8 @@ impl Operation for Unprovision {
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         let [row] = rows else { return None };
-        Some(Form::default().with("cluster", super::table::cluster_in(row)?))
+        let cluster = row.owner.as_ref().filter(|_| ApicObject::KIND.describes(&row.object))?;
+        Some(Form::default().with("cluster", cluster))
     }
 
     fn suggest(field: &str, _: &Form, _: &World, source: &Source) -> Vec<String> {
@@ -94,7 +95,8 @@ impl Job for Unprovisioning {
             self.declared.as_ref().filter(|(it, _)| !homes.is_empty() && !homes.contains(it.as_str()))
         {
             plan.objections.push(format!(
-                "the input says tenant {declared}, but cluster {id} is in {}. If that is the one, run `tenure apic unprovision {id}`",
+                "the input says tenant {declared}, but cluster {id} is in {}. If that is the one, run `tenure apic \
+                 unprovision {id}`",
                 homes.iter().join(", ")
             ));
         }

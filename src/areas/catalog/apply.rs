@@ -1,28 +1,18 @@
-//! `visibility apply`, and the job that every change of a declaration is.
+//! `visibility apply`.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::brokers::{class_rules, obstacle};
 use super::declaration::{Credentials, Declaration, Delivery};
+use super::declaring::{Declaring, load};
 use super::expression::Group;
 use super::manifest::Manifest;
-use super::offers::{Broker, Market};
-use super::rules::{VISIBILITY, new_classes_objects};
-use super::sync::{SYNCED_KINDS, chores};
-use super::*;
-use crate::areas::tenancy::Namespace;
-use crate::engine::{
-    Chore, ENFORCEMENT, Error, Job, Live, Operation, Outline, PART, Plan, Result, Tone, World, reference_of,
-    replacement,
-};
-use crate::sources::{BadInput, Key, Kind, Lean, Scope, Source, Write, contains};
-use crate::text::{Str, count, some_of};
-use crate::{misuse, refuse};
+use super::offers::Market;
+use super::{PlanVisibility, ServiceInstance};
+use crate::engine::{Error, Live, Operation, Result};
+use crate::misuse;
+use crate::sources::{BadInput, Key, Kind, Lean};
 
 /// Declare who gets which plan of a broker, and deliver it
 #[derive(clap::Args)]
@@ -36,20 +26,6 @@ pub struct Apply {
     /// For Brokers: Copy the broker's Secret, or expect one PerNamespace
     #[arg(long, ignore_case = true)]
     credentials: Option<Credentials>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Declaring {
-    pub verb: String,
-    pub name: Str,
-    pub before: Option<Value>,
-    pub spec: Value,
-    /// A stock broker to apply with it.
-    pub broker: Option<Value>,
-}
-
-pub fn load(live: &Live) -> Result<World> {
-    live.once("catalog".into(), || live.world(SYNCED_KINDS, &Scope::default())).map(|world| World::clone(&world))
 }
 
 impl Operation for Apply {
@@ -82,167 +58,5 @@ impl Operation for Apply {
         Declaration::parse_with(&spec, is_served).map_err(|cause| bad(&cause))?;
         let before = source.get::<PlanVisibility>(&Key::global(&name)).map(|it| it.spec.clone());
         Ok(Declaring { verb: "Declare who gets the plans of".into(), name, before, spec, broker })
-    }
-}
-
-impl Job for Declaring {
-    fn outline(&self) -> Outline {
-        let single = Outline::single(
-            format!("{} broker {}", self.verb, self.name),
-            PlanVisibility::KIND.named(Key::global(&self.name)),
-        );
-        Outline {
-            stages: ["Store the declaration", "Deliver it"].map(String::from).into(),
-            approved_once: true,
-            ..single
-        }
-    }
-
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
-        let (world, mut plan) = (load(live)?, Plan::default());
-        let (source, declaration) = (&world.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
-        if stage > 0 {
-            plan.keep(live, chores(&world, source))?;
-            plan.routine = true;
-            if declaration.delivery == Delivery::Admission && plan.changes_anything() {
-                let policy = live.registry().rule(VISIBILITY)?.policies[0].clone();
-                plan.wait("the API server goes by it", Duration::from_secs(60), move |live| {
-                    crate::engine::prove(live, &policy).map(|proof| proof.pending())
-                });
-            }
-            return Ok(plan);
-        }
-
-        let (key, market) = (Key::global(&self.name), Market::of(live.settings(), source));
-        let stored = live.find(&PlanVisibility::KIND.named(key.clone()))?;
-        let now = stored.as_ref().map(|it| &it.json["spec"]);
-        if now != self.before.as_ref() && now != Some(&self.spec) {
-            refuse!("PlanVisibility {} was changed meanwhile; start again", self.name);
-        }
-        let Some(broker_spec) =
-            self.broker.as_ref().map(|it| &it["spec"]).or(source.get::<ClusterServiceBroker>(&key).map(|it| &it.spec))
-        else {
-            refuse!("there is no ClusterServiceBroker {}, and a PlanVisibility is named after its broker", self.name)
-        };
-        let by_brokers = declaration.delivery == Delivery::Brokers;
-        plan.objections.extend(
-            obstacle(source, &market, &self.name, broker_spec, &declaration).filter(|_| by_brokers).map(|(_, why)| why),
-        );
-        self.describe(source, &market, &declaration, broker_spec, &mut plan);
-
-        plan.keep(
-            live,
-            [Chore::Ensure(crd())]
-                .into_iter()
-                .filter(|_| source.collection(PlanVisibility::KIND).state == crate::sources::State::NotInstalled),
-        )?;
-        let manifest = json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "PlanVisibility", "metadata": {"name": self.name}, "spec": self.spec});
-        match stored {
-            Some(stored) if stored.json["spec"] == self.spec => {}
-            Some(stored) => plan.write(replacement(stored, &manifest)),
-            None if live.serves(PlanVisibility::KIND)? => plan.write(live.creation(manifest)?),
-            None => plan.sequel(Write::creation_of(PlanVisibility::KIND, manifest)?),
-        }
-        if !by_brokers {
-            let policies = [
-                live.registry().rule(VISIBILITY)?.policies[0].objects(false),
-                new_classes_objects(&Default::default(), false),
-            ];
-            for mut object in policies.into_iter().flatten() {
-                object["metadata"]["labels"][PART] = ENFORCEMENT.into();
-                if live.find(&reference_of(&object))?.is_none() {
-                    plan.keep(live, [Chore::Ensure(object)])?;
-                }
-            }
-        }
-        if let Some(mut broker) = self.broker.clone() {
-            // Born filtered, so that its plans are never cluster-wide for a moment.
-            if by_brokers {
-                broker["spec"]["catalogRestrictions"]["serviceClass"] = json!(class_rules(&broker["spec"], true));
-            }
-            match live.find(&reference_of(&broker))? {
-                Some(existing) if contains(&existing.json, &broker) => {}
-                Some(existing) => plan.write(replacement(existing, &broker)),
-                None => plan.write(live.creation(broker)?),
-            }
-        }
-        Ok(plan)
-    }
-
-    fn undo(&self, _: &Live) -> Result<Self> {
-        let Some(spec) = self.before.clone() else {
-            refuse!("there was no declaration before; `tenure delete planvisibility {}` removes it", self.name)
-        };
-        Ok(Self {
-            verb: "Restore the declaration of".into(),
-            name: self.name.clone(),
-            before: Some(self.spec.clone()),
-            spec,
-            broker: None,
-        })
-    }
-}
-
-impl Declaring {
-    fn describe(
-        &self,
-        source: &Source,
-        market: &Market,
-        declaration: &Declaration,
-        broker_spec: &Value,
-        plan: &mut Plan,
-    ) {
-        let old = market.brokers.get(&self.name).cloned().unwrap_or_default();
-        let new = Broker { declaration: Some(Ok(declaration.clone())), ..old.clone() };
-        let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)).collect_vec();
-        for (heading, tone, from, to) in
-            [("Becomes visible", Tone::Good, &old, &new), ("Becomes hidden", Tone::Warn, &new, &old)]
-        {
-            let changed = old.offers.iter().filter_map(|offer| {
-                let viewers = namespaces
-                    .iter()
-                    .filter(|it| !from.shows(**it, offer) && to.shows(**it, offer))
-                    .map(|it| it.namespace)
-                    .collect_vec();
-                viewers
-                    .first()
-                    .map(|_| format!("{offer}, in {}: {}", count(viewers.len(), "namespace"), some_of(&viewers)))
-            });
-            plan.note(tone, heading, changed);
-        }
-        let is_stranded = |it: &&ServiceInstance| {
-            let viewer = market.viewer(&it.metadata.namespace);
-            market.resolve(it).found.is_some_and(|(broker, offer)| {
-                *broker == self.name && old.shows(viewer, offer) && !new.shows(viewer, offer)
-            })
-        };
-        plan.note(
-            Tone::Warn,
-            "Instances that keep running on a plan that is no longer visible",
-            source.all().filter(is_stranded).map(|it| it.metadata.key()),
-        );
-        let absent = declaration.namespaces.iter().filter(|name| source.get::<Namespace>(&Key::global(name)).is_none());
-        plan.note(Tone::Warn, "Listed, and not there: whoever creates one gets its plans", absent);
-        let is_there = |group, name: &str| namespaces.iter().any(|viewer| viewer.name_as(group) == name);
-        let unmatched = declaration.narrowed().filter(|(group, name)| !is_there(*group, name)).unique();
-        plan.note(
-            Tone::Warn,
-            "Named after `for`, and not there: if it is misspelt, the one that was meant is not narrowed",
-            unmatched.map(|(group, name)| format!("{} {name}", group.word())),
-        );
-        if declaration.delivery == Delivery::Brokers {
-            let served = count(namespaces.iter().filter(|it| declaration.serves(**it)).count(), "namespace");
-            plan.note(Tone::Plain, "Delivery", [format!("The broker is filtered to nothing. {served} get a ServiceBroker, and any others lose theirs once no instance needs it.")]);
-            if let Some((_, secret)) =
-                secret_of(broker_spec, "").filter(|_| declaration.credentials == Some(Credentials::Copy))
-            {
-                let exposure = "Whoever can read Secrets or start a pod there gets them, and can then call the broker directly: for any plan, and for other tenants' instances.";
-                plan.note(
-                    Tone::Bad,
-                    format!("The credentials in Secret {secret} are copied into {served}"),
-                    [exposure],
-                );
-            }
-        }
     }
 }

@@ -178,7 +178,8 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
     (chores, faults)
 }
 
-/// Leaves out the namespaces where a broker could not work or is somebody else's, and says which. Copies Secrets where asked.
+/// Leaves out the namespaces where a broker could not work or is somebody else's, and says which.
+/// Copies Secrets where asked.
 fn credentials(
     world: &World,
     source: &Source,

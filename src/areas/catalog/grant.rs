@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::apply::{Declaring, load};
 use super::declaration::{Declaration, Viewer};
+use super::declaring::{Declaring, load};
 use super::expression::Group;
 use super::offers::Market;
 use super::{Offer, PlanVisibility};
@@ -128,7 +128,8 @@ fn check_nothing_else_changes(
             offers.iter().find(|it| before.shows(viewer, it) != after.shows(viewer, it) && !is_meant(it))
         {
             refuse!(
-                "that would also change {offer} for namespace {}; set it for namespaces one by one, or edit the entries",
+                "that would also change {offer} for namespace {}; set it for namespaces one by one, or edit the \
+                 entries",
                 viewer.namespace
             );
         }

@@ -25,7 +25,7 @@ pub fn rule() -> Rule {
 }
 
 fn load(live: &Live) -> Result<Arc<World>> {
-    live.once("catalog without Secrets".into(), || live.world(&KINDS[..KINDS.len() - 1], &Scope::default()))
+    live.once("catalog without Secrets".into(), || live.world(GUARDED_KINDS, &Scope::default()))
 }
 
 /// Each broker that a loss disables: itself, or one whose Secret it is.

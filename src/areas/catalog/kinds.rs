@@ -1,28 +1,37 @@
 //! Service Catalog's lean kinds. Cluster-scoped and namespaced ones have the same shape under other field names.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::areas::tenancy::Namespace;
+use crate::engine::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
 use crate::sources::{Conditions, Key, Kind, Lean, Meta, Named, Source};
 use crate::text::Str;
 use crate::{kind, shapes};
 
 pub const CATALOG: &str = "servicecatalog.k8s.io";
 pub const API_VERSION: &str = "servicecatalog.k8s.io/v1beta1";
+pub const VISIBILITY_VERSION: &str = "tenure.dev/v1alpha1";
 
-pub const KINDS: &[&Kind] = &[
-    ClusterServiceBroker::KIND,
-    ClusterServiceClass::KIND,
-    ClusterServicePlan::KIND,
-    ServiceBroker::KIND,
-    ServiceClass::KIND,
-    ServicePlan::KIND,
-    ServiceInstance::KIND,
-    ServiceBinding::KIND,
-    PlanVisibility::KIND,
-    Namespace::KIND,
-    Secret::KIND,
-];
+/// The kinds that say who sees which plan, and these.
+macro_rules! market_and {
+    ($($more:ty),*) => {&[
+        ClusterServiceBroker::KIND,
+        ClusterServiceClass::KIND,
+        ClusterServicePlan::KIND,
+        ServiceBroker::KIND,
+        ServiceClass::KIND,
+        ServicePlan::KIND,
+        PlanVisibility::KIND,
+        Namespace::KIND,
+        $(<$more>::KIND),*
+    ]};
+}
+
+pub const KINDS: &[&Kind] = market_and![ServiceInstance, ServiceBinding, Secret];
+pub const MARKET_KINDS: &[&Kind] = market_and![];
+pub const GUARDED_KINDS: &[&Kind] = market_and![ServiceInstance, ServiceBinding];
+pub const SYNCED_KINDS: &[&Kind] =
+    market_and![ServiceInstance, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding];
 
 shapes! {
     struct ClusterServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
@@ -85,6 +94,12 @@ kind!(
     labelled(""),
     optional(&[ClusterServiceBroker::KIND, ServiceBroker::KIND], has_credentials)
 );
+
+impl PlanVisibility {
+    pub fn manifest(name: &str, spec: &Value) -> Value {
+        json!({"apiVersion": VISIBILITY_VERSION, "kind": Self::KIND.name, "metadata": {"name": name}, "spec": spec})
+    }
+}
 
 fn has_credentials(source: &Source) -> bool {
     let specs =

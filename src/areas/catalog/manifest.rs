@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::declaration::Delivery;
-use super::{ClusterServiceBroker, PlanVisibility};
+use super::{API_VERSION, ClusterServiceBroker, PlanVisibility, VISIBILITY_VERSION};
 use crate::engine::reference_of;
 use crate::sources::{BadInput, Lean, essence, read_documents};
 use crate::text::{Str, without_url_credentials};
@@ -46,11 +46,9 @@ impl Manifest {
                 () if ClusterServiceBroker::KIND.describes(&object) => &mut broker,
                 () => {
                     return Err(fault(&format!(
-                        "kind {} of apiVersion {} is neither a PlanVisibility of tenure.dev/v1alpha1 nor a \
-                         ClusterServiceBroker of {}",
-                        document["kind"],
-                        document["apiVersion"],
-                        super::API_VERSION
+                        "kind {} of apiVersion {} is neither a PlanVisibility of {VISIBILITY_VERSION} nor a \
+                         ClusterServiceBroker of {API_VERSION}",
+                        document["kind"], document["apiVersion"],
                     )));
                 }
             };

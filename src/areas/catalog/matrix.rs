@@ -118,8 +118,6 @@ impl Matrix {
         let spec = parse_yaml::<Value>(text).map_err(|error| error.to_string())?.pop().unwrap_or_default();
         let offers = self.market.brokers.get(broker).map(|it| it.offers.clone()).unwrap_or_default();
         self.draft = Some((broker.clone(), Broker { offers, declaration: Some(Ok(Declaration::parse_typed(&spec)?)) }));
-        Ok(
-            serde_json::json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "PlanVisibility", "metadata": {"name": broker}, "spec": spec}),
-        )
+        Ok(PlanVisibility::manifest(broker, &spec))
     }
 }

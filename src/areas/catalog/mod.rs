@@ -4,6 +4,7 @@ mod apply;
 mod broker_api;
 mod brokers;
 pub mod declaration;
+mod declaring;
 pub mod expression;
 mod grant;
 mod guards;

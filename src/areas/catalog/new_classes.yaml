@@ -8,9 +8,11 @@ matchConstraints:
 matchConditions:
   - name: not-yet-judged
     expression: >-
-      params.spec.clusterServiceBrokerName in $JUDGED && !(params.metadata.name in $JUDGED[params.spec.clusterServiceBrokerName])
+      params.spec.clusterServiceBrokerName in $JUDGED
+      && !(params.metadata.name in $JUDGED[params.spec.clusterServiceBrokerName])
 validations:
   - expression: >-
       $REFERENCES.all(r, (oldObject != null && r in $OLD_REFERENCES)
-      || r[1] != (r[0] == 'names' ? params.spec.externalName : r[0] == 'ids' ? params.spec.externalID : params.metadata.name))
+      || r[1] != (r[0] == 'names' ? params.spec.externalName
+      : r[0] == 'ids' ? params.spec.externalID : params.metadata.name))
     message: this class is new since the broker's PlanVisibility was synced; try again shortly

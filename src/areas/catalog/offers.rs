@@ -29,13 +29,17 @@ pub struct Offer {
 }
 
 impl Offer {
-    fn new(class: (&Meta, &Entry), plan: (&Meta, &Entry), removed: bool) -> Self {
-        let names = |(meta, entry): (&Meta, &Entry)| {
-            (entry.external_name.clone(), entry.external_id.clone(), meta.name.clone())
-        };
-        let (free, (class, class_id, class_object), (plan, plan_id, plan_object)) =
-            (plan.1.free, names(class), names(plan));
-        Self { class, class_id, class_object, plan, plan_id, plan_object, free, removed }
+    fn new((class_meta, class): (&Meta, &Entry), meta: &Meta, plan: &Entry, status: &EntryStatus) -> Self {
+        Self {
+            class: class.external_name.clone(),
+            class_id: class.external_id.clone(),
+            class_object: class_meta.name.clone(),
+            plan: plan.external_name.clone(),
+            plan_id: plan.external_id.clone(),
+            plan_object: meta.name.clone(),
+            free: plan.free,
+            removed: status.removed_from_broker_catalog,
+        }
     }
 
     pub fn property(&self, of_class: bool, name: &str) -> &str {
@@ -110,8 +114,7 @@ pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
 
 impl Market {
     pub fn of(settings: &Settings, source: &Source) -> Arc<Self> {
-        let kinds = [&KINDS[..6], &[PlanVisibility::KIND, Namespace::KIND]].concat();
-        source.derive("market", source.revisions(&kinds), |_| Self::build(settings, source))
+        source.derive("market", source.revisions(MARKET_KINDS), |_| Self::build(settings, source))
     }
 
     fn build(settings: &Settings, source: &Source) -> Self {
@@ -126,11 +129,7 @@ impl Market {
             let Some(class) = source.get::<ClusterServiceClass>(&Key::global(&plan.spec.service_class_ref.name)) else {
                 continue;
             };
-            let offer = Offer::new(
-                (&class.metadata, &class.spec),
-                (&plan.metadata, &plan.spec),
-                plan.status.removed_from_broker_catalog,
-            );
+            let offer = Offer::new((&class.metadata, &class.spec), &plan.metadata, &plan.spec, &plan.status);
             market.brokers.entry(plan.spec.service_broker_name.clone()).or_default().offers.push(offer);
         }
         for plan in source.all::<ServicePlan>() {
@@ -139,11 +138,7 @@ impl Market {
             else {
                 continue;
             };
-            let offer = Offer::new(
-                (&class.metadata, &class.spec),
-                (&plan.metadata, &plan.spec),
-                plan.status.removed_from_broker_catalog,
-            );
+            let offer = Offer::new((&class.metadata, &class.spec), &plan.metadata, &plan.spec, &plan.status);
             market
                 .local
                 .entry(plan.metadata.namespace.clone())
@@ -154,7 +149,8 @@ impl Market {
             let (name, declaration) = (&visibility.metadata.name, Declaration::parse(&visibility.spec));
             let broker = market.brokers.entry(name.clone()).or_default();
             if declaration.as_ref().is_ok_and(|it| it.delivery == Delivery::Brokers) {
-                // The source broker is filtered to nothing. The controller has read its catalog, or else the copies show it.
+                // The source broker is filtered to nothing. The controller has read its catalog, or else the copies
+                // show it.
                 let copies = || {
                     market.local.values().flatten().filter(|(broker, _)| broker == name).map(|(_, offer)| offer.clone())
                 };

@@ -67,12 +67,10 @@ pub fn visibility(settings: &Settings) -> Rule {
         explanation: "A PlanVisibility says who gets which plan of a broker. An instance that was made before a plan \
                       was taken away keeps running, and can still be edited and deleted. A declaration that is not \
                       synced is not what the cluster goes by.",
-        remedy: "Grant the plan, or move the instance to one that is visible. To sync a declaration, run `tenure controller`.",
+        remedy: "Grant the plan, or move the instance to one that is visible. To sync a declaration, run `tenure \
+                 controller`.",
         policies: vec![
-            policy.with_params(
-                "tenure.dev/v1alpha1",
-                Params { kind: PlanVisibility::KIND, names: None, required: false },
-            ),
+            policy.with_params(VISIBILITY_VERSION, Params { kind: PlanVisibility::KIND, names: None, required: false }),
         ],
         survey: Some(Reading { kinds: KINDS, answer: hidden_plans }),
         ..Rule::default()
@@ -83,8 +81,13 @@ pub fn visibility(settings: &Settings) -> Rule {
 fn probe(live: &Live) -> Result<Option<Probe>> {
     let declared = live.list::<PlanVisibility>(&Scope::default())?;
     let class = declared.iter().find_map(|it| it.status["lookup"]["objects"].as_object()?.keys().next());
-    let spec = json!({"clusterServiceClassName": class.map_or("tenure-probe", String::as_str), "clusterServicePlanName": "tenure-probe"});
-    let instance = json!({"apiVersion": API_VERSION, "kind": "ServiceInstance", "metadata": {"name": "tenure-probe", "namespace": "default"}, "spec": spec});
+    let name = "tenure-probe";
+    let instance = json!({
+        "apiVersion": API_VERSION,
+        "kind": "ServiceInstance",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"clusterServiceClassName": class.map_or(name, String::as_str), "clusterServicePlanName": name},
+    });
     Ok(Some(Probe { conclusive: class.is_some(), ..Probe::refused(live.creation(instance)?) }))
 }
 
@@ -163,7 +166,8 @@ pub fn secret_missing() -> Rule {
         summary: "a broker's Secret exists",
         explanation: "Without it the broker can neither relist nor deprovision, so its instances hang when deleted. \
                       Where Secrets may not be listed, this goes by the broker's own Ready condition, which lags.",
-        remedy: "Put the Secret back. To retire a broker, delete its bindings, its instances, the broker and then the Secret.",
+        remedy: "Put the Secret back. To retire a broker, delete its bindings, its instances, the broker and then the \
+                 Secret.",
         survey: Some(Reading { kinds: KINDS, answer: missing_secrets }),
         ..Rule::default()
     }

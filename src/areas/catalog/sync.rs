@@ -12,29 +12,15 @@ use super::expression::Group;
 use super::offers::Market;
 use super::rules::{VISIBILITY, new_classes_objects};
 use super::*;
-use crate::areas::tenancy::{Namespace, rbac};
+use crate::areas::tenancy::rbac;
 use crate::engine::{
     ADMISSION, Chore, Upkeep, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, World, differences,
     reference_of,
 };
-use crate::sources::{Key, Kind, Lean, Object, Source, State};
+use crate::sources::{Key, Lean, Object, Source, State};
 use crate::text::Str;
 
 pub const PART_NAME: &str = "visibility";
-pub const SYNCED_KINDS: &[&Kind] = &[
-    ClusterServiceBroker::KIND,
-    ClusterServiceClass::KIND,
-    ClusterServicePlan::KIND,
-    ServiceBroker::KIND,
-    ServiceClass::KIND,
-    ServicePlan::KIND,
-    ServiceInstance::KIND,
-    PlanVisibility::KIND,
-    Namespace::KIND,
-    Secret::KIND,
-    ValidatingAdmissionPolicy::KIND,
-    ValidatingAdmissionPolicyBinding::KIND,
-];
 
 pub const UPKEEP: Upkeep = Upkeep {
     kinds: SYNCED_KINDS,

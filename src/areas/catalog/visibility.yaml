@@ -20,21 +20,24 @@ variables:
   - name: ours
     expression: >-
       !variables.synced ? [] : variables.changed.filter(r,
-      r[0] == 'objects' ? r[2] in params.status.lookup.plans || (r[1] in params.status.lookup.objects && (r[2] != '' || r[3] == ''))
+      r[0] == 'objects' ? r[2] in params.status.lookup.plans
+      || (r[1] in params.status.lookup.objects && (r[2] != '' || r[3] == ''))
       : r[1] in params.status.lookup[r[0]])
   - name: positions
     expression: >-
       variables.ours.map(r, r[0] == 'objects' ? params.status.lookup.plans[?r[2]].orValue(0)
       : params.status.lookup[r[0]][r[1]][?r[2]].orValue(0)).map(position, int(position))
   - name: tenant
-    expression: "namespaceObject.metadata.?labels[?$LABEL].orValue(namespaceObject.metadata.?labels[?$CAPSULE].orValue(''))"
+    expression: >-
+      namespaceObject.metadata.?labels[?$LABEL].orValue(namespaceObject.metadata.?labels[?$CAPSULE].orValue(''))
   - name: audiences
     expression: >-
       !variables.synced ? [] : [params.status.lookup.namespaces[?namespaceObject.metadata.name].orValue(0),
       params.status.lookup.tenants[?variables.tenant].orValue(0)].map(at, params.status.lookup.audiences[int(at)])
 validations:
   - expression: "variables.synced || size(variables.changed) == 0"
-    message: a PlanVisibility has not been synced yet, so no cluster-wide plan can be judged; is tenure controller running?
+    message: >-
+      a PlanVisibility has not been synced yet, so no cluster-wide plan can be judged; is tenure controller running?
   - expression: "!(0 in variables.positions)"
     message: this plan is new since the broker's PlanVisibility was synced, or does not exist; try again shortly
   - expression: >-

@@ -10,4 +10,6 @@ matchConditions:
     expression: "oldObject.metadata.name in $CRDS"
 validations:
   - expression: "object != null"
-    message: deleting this CRD uninstalls every application in every child cluster; delete the Subscriptions first, then break glass
+    message: >-
+      deleting this CRD uninstalls every application in every child cluster; delete the Subscriptions first, then break
+      glass

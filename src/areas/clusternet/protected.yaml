@@ -11,7 +11,8 @@ matchConditions:
   - name: generated
     expression: >-
       request.resource.resource != 'localizations'
-      || oldObject.metadata.?labels[?'clusternet.io/created-by'].orValue('') in ['clusternet-controller-manager', 'clusternet-hub']
+      || oldObject.metadata.?labels[?'clusternet.io/created-by'].orValue('')
+      in ['clusternet-controller-manager', 'clusternet-hub']
 variables:
   - name: before
     expression: "oldObject.metadata.?labels.orValue({})"
@@ -27,9 +28,11 @@ validations:
       + ', UID ' + variables.before['apps.clusternet.io/subs.uid'] + ')')
   - expression: "object == null || object.?spec.orValue({}) == oldObject.?spec.orValue({})"
     message: editing a generated spec can uninstall the application; change its Subscription instead
-  - expression: "object == null || object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])"
+  - expression: >-
+      object == null || object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
     message: only Clusternet changes a generated object's owner
   - expression: >-
-      variables.before.all(k, !k.contains('clusternet.io/') || (k in variables.after && variables.after[k] == variables.before[k]))
+      variables.before.all(k, !k.contains('clusternet.io/')
+      || (k in variables.after && variables.after[k] == variables.before[k]))
       && variables.after.all(k, !k.contains('clusternet.io/') || k in variables.before)
     message: Clusternet's labels tie a generated object to its Subscription, so only Clusternet changes them

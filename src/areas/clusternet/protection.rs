@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::tree::LEVELS;
 use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
@@ -53,13 +53,17 @@ pub fn protected(settings: &Settings) -> Rule {
         }
         deletion_of(live, first, None)
     };
-    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated).edited(|spec| {
-        let rule = |resource: &Str| {
-            let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-            json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": [plural], "scope": "*"})
-        };
-        spec["matchConstraints"]["resourceRules"].as_array_mut().into_iter().for_each(|rules| rules.extend(others.iter().map(rule)));
-    });
+    let add_others = |spec: &mut Value| {
+        let Some(rules) = spec["matchConstraints"]["resourceRules"].as_array_mut() else { return };
+        for (plural, group) in others.iter().map(|resource| resource.split_once('.').unwrap_or((resource, ""))) {
+            rules.push(json!({
+                "apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": [plural],
+                "scope": "*",
+            }));
+        }
+    };
+    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated)
+        .edited(add_others);
     let a_crd = |live: &Live| {
         let key = Key::global(&format!("descriptions.{APPS}"));
         deletion_of(live, Some(ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", key)), None)
@@ -135,7 +139,8 @@ pub fn still_wanted(settings: &Settings) -> Rule {
         summary: "not even Clusternet's controller deletes a Helm Description that its live Base still calls for",
         explanation: "Clusternet v0.11 to v0.16 can take a chart that is missing from its cache for one that is no \
                       longer wanted. It then deletes the Helm Description on every cluster, and makes it again.",
-        remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or later.",
+        remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or \
+                 later.",
         policies: vec![policy.with_params(
             "apps.clusternet.io/v1alpha1",
             Params { kind: Base::KIND, names: Some(names), required: false },

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::tree::{LEVELS, Node, Tree};
 use super::{Base, Description, HelmChart, KINDS};
+use crate::areas::tenancy::rbac;
 use crate::engine::{Chore, Reading, Rule, Severity, Survey, Upkeep, World};
 use crate::sources::{Key, Source};
 use crate::text::age;
@@ -39,7 +40,7 @@ pub const UPKEEP: Upkeep = Upkeep {
         let proven = surveys.findings().filter(|finding| finding.rule == ID && finding.message.starts_with(PROVEN));
         proven.map(|finding| Chore::Announce(finding.clone())).collect()
     },
-    rights: || json!([{"apiGroups": [""], "resources": ["events"], "verbs": ["get", "create"]}]),
+    rights: || json!([rbac::rule("", &["events"], &["get", "create"])]),
 };
 
 fn survey(_: &World, source: &Source, survey: &mut Survey) {
@@ -101,7 +102,8 @@ fn suspected(source: &Source, node: Node, parent: Node) -> Option<(Severity, Str
     } else {
         (
             Severity::Error,
-            "which was never edited: likely deleted, by a person or the controller itself, and made again; or a chart resolved late",
+            "which was never edited: likely deleted, by a person or the controller itself, and made again; or a chart \
+             resolved late",
         )
     };
     Some((severity, format!("suspected: {} younger than its {owner}, {causes}", age(gap))))

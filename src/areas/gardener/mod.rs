@@ -1,8 +1,9 @@
 //! Gardener: shoots, and whether their seeds and regions offer their access restrictions.
 
 mod compliance;
+mod forms;
+mod hop;
 mod impact;
-mod inquiries;
 mod kinds;
 mod migrate;
 mod placement;
@@ -10,16 +11,20 @@ mod projects;
 mod remediate;
 mod restrict;
 mod restrictions;
+mod suitability;
 mod tables;
+mod targets;
+mod whatif;
 
 pub use kinds::*;
 
 use serde_json::json;
 
 use crate::areas::tenancy::rbac;
-use crate::engine::{Area, CommandDef, Form, Reading, Row, World};
+use crate::engine::{Area, CommandDef, Form, Live, Reading, Result, Row, World};
+use crate::misuse;
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, Source};
+use crate::sources::{Key, Lean, Source, Whole};
 
 pub fn area(settings: &Settings) -> Area {
     Area {
@@ -31,13 +36,13 @@ pub fn area(settings: &Settings) -> Area {
             projects::rule(),
         ],
         commands: vec![
-            CommandDef::inquiry::<inquiries::Targets>(),
+            CommandDef::inquiry::<targets::Targets>(),
             CommandDef::of::<migrate::Migrate>(),
             CommandDef::of::<restrict::Restrict>(),
             CommandDef::of::<restrict::Convert>(),
             CommandDef::of::<restrict::Unrestrict>(),
             CommandDef::of::<remediate::Remediate>(),
-            CommandDef::inquiry::<inquiries::WhatIf>(),
+            CommandDef::inquiry::<whatif::WhatIf>(),
         ],
         tables: vec![&tables::SHOOTS, &tables::SEEDS, &compliance::TABLE],
         claims: Some(Reading { kinds: &[Project::KIND], answer: projects::claims }),
@@ -54,6 +59,17 @@ pub fn area(settings: &Settings) -> Area {
         },
         ..Area::named("gardener")
     }
+}
+
+fn require_garden(live: &Live) -> Result<()> {
+    if !live.serves(Shoot::KIND)? {
+        misuse!("{} is not a garden: it serves no shoots", live.cluster().name);
+    }
+    Ok(())
+}
+
+fn find_shoot(live: &Live, name: &str, namespace: Option<&str>) -> Result<Whole> {
+    live.require(&Shoot::KIND.named(Key::parse(name, namespace.unwrap_or(&live.cluster().default_namespace))))
 }
 
 fn shoot_form(rows: &[&Row]) -> Option<Form> {

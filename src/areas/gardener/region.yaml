@@ -13,7 +13,8 @@ variables:
   - name: lacking
     expression: >-
       $WANTED.filter(name, !variables.regions.exists(region, name in $REGION_OFFERS)
-      && (oldObject == null || !(name in $HAD) || oldObject.?spec.?region.orValue('') != object.?spec.?region.orValue('')))
+      && (oldObject == null || !(name in $HAD)
+      || oldObject.?spec.?region.orValue('') != object.?spec.?region.orValue('')))
 validations:
   - expression: "size(variables.lacking) == 0"
     message: the shoot's region does not comply with its access restrictions

@@ -5,12 +5,11 @@ use std::num::NonZeroUsize;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Shoot;
 use super::compliance::{Compliance, Judge, KINDS};
-use super::migrate::{Hop, immobility, plan_hops};
+use super::hop::{Hop, immobility, plan_hops};
 use super::placement::{Candidate, Landscape};
+use super::{Shoot, require_garden};
 use crate::engine::{Error, Job, Live, Operation, Outline, Plan, Result, Tone};
-use crate::misuse;
 use crate::sources::{Key, Lean, Object, Scope};
 use crate::text::{Str, count};
 
@@ -41,9 +40,7 @@ impl Operation for Remediate {
     type Job = Remediation;
 
     fn begin(self, live: &Live) -> Result<Remediation> {
-        if !live.serves(Shoot::KIND)? {
-            misuse!("{} is not a garden: it serves no shoots", live.cluster().name);
-        }
+        require_garden(live)?;
         // Usage counts every project's shoots, whatever `--namespace` says.
         let world = live.world(KINDS, &Scope::default().cached())?;
         let source = &world.sources[0];
@@ -70,7 +67,7 @@ impl Operation for Remediate {
 
         let mut candidates: Vec<Candidate> =
             live.find_all(&misplaced)?.iter().map(|it| Candidate::of(&it.json)).try_collect().map_err(Error::Failed)?;
-        // Those with the fewest ways out choose first. Room that a move frees is not counted on: it comes only at its end.
+        // Those with the fewest ways out choose first. Room that a move frees comes only at its end, so it is not used.
         candidates.sort_by_cached_key(|it| landscape.targets(it).iter().filter(|target| target.is_eligible()).count());
         for candidate in &candidates {
             let targets = landscape.targets(candidate);
@@ -80,12 +77,7 @@ impl Operation for Remediate {
                     hops.push(Hop::new(&candidate.shoot, &best.seed.metadata.name));
                 }
                 None => {
-                    let offers = |reasons: &[_]| {
-                        !reasons.iter().any(|it: &super::placement::Reason| it.1.contains("does not offer"))
-                    };
-                    let nearest = targets
-                        .iter()
-                        .find(|it| it.seed.metadata.name != candidate.shoot.spec.seed_name && offers(&it.reasons));
+                    let nearest = targets.iter().find(|it| it.offers_restrictions);
                     let why = nearest.map_or("no seed offers its restrictions".into(), |it| {
                         format!("no seed is eligible; {} {}", it.seed.metadata.name, it.reasons[0])
                     });

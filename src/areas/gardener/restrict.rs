@@ -1,24 +1,18 @@
 //! `shoot restrict`, `unrestrict` and `convert`.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::compliance::{Compliance, Judge, KINDS};
-use super::migrate::{Hop, Which, likely_seeds, plan_hops};
-use super::{Seed, Shoot, restriction_names, shoot_form};
+use super::forms::{Change, LEGACY_OPTIONS};
+use super::hop::{Hop, plan_hops};
+use super::migrate::{Which, likely_seeds};
+use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form};
 use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World};
-use crate::settings::Settings;
 use crate::sources::{Key, Kind, Lean, Object, ObjectRef, Scope, Source, Whole, Write};
 use crate::text::{Str, count};
 use crate::{misuse, refuse};
-
-/// In the legacy form, the options of the EU restriction are these annotations.
-const LEGACY_OPTIONS: [&str; 2] =
-    ["support.gardener.cloud/eu-access-for-cluster-addons", "support.gardener.cloud/eu-access-for-cluster-nodes"];
-const EU_LABEL: &str = "seed.gardener.cloud/eu-access";
 
 /// Add an access restriction to a shoot, or set its options
 #[derive(clap::Args)]
@@ -62,14 +56,6 @@ pub struct Convert {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Change {
-    Add { name: Str, options: BTreeMap<String, String> },
-    Drop { name: Str },
-    Convert,
-}
-
-#[derive(Serialize, Deserialize)]
 pub struct Restricting {
     shoots: Vec<(ObjectRef, Str)>,
     change: Change,
@@ -80,15 +66,6 @@ pub struct Restricting {
 impl Restricting {
     fn of(shoot: &Whole, change: Change) -> Self {
         Self { shoots: vec![(shoot.reference(), shoot.meta.uid.clone())], change, first: None, left_out: Vec::new() }
-    }
-}
-
-fn suggestions(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-    match field {
-        "restriction" => restriction_names(world, source),
-        "option" => LEGACY_OPTIONS.map(|key| format!("{key}=true")).into(),
-        "to" => likely_seeds(form, world, source),
-        _ => Vec::new(),
     }
 }
 
@@ -112,7 +89,12 @@ impl Operation for Restrict {
     }
 
     fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-        suggestions(field, form, world, source)
+        match field {
+            "restriction" => restriction_names(world, source),
+            "option" => LEGACY_OPTIONS.map(|key| format!("{key}=true")).into(),
+            "to" => likely_seeds(form, world, source),
+            _ => Vec::new(),
+        }
     }
 
     fn begin(self, live: &Live) -> Result<Restricting> {
@@ -143,15 +125,16 @@ fn is_offered(live: &Live, shoot: &Whole, name: &str) -> Result<bool> {
 
 impl Operation for Unrestrict {
     const NAME: &'static str = "shoot unrestrict";
-    const EXAMPLE: &'static str = "tenure shoot unrestrict fraud -n garden-pay --break-glass shoot-restriction-kept --reason 'not EU data' --confirm fraud";
+    const EXAMPLE: &'static str = "tenure shoot unrestrict fraud -n garden-pay --break-glass shoot-restriction-kept \
+                                   --reason 'not EU data' --confirm fraud";
     type Job = Restricting;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
     }
 
-    fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-        suggestions(field, form, world, source)
+    fn suggest(field: &str, _: &Form, world: &World, source: &Source) -> Vec<String> {
+        if field == "restriction" { restriction_names(world, source) } else { Vec::new() }
     }
 
     fn begin(self, live: &Live) -> Result<Restricting> {
@@ -179,12 +162,9 @@ impl Operation for Convert {
 
     fn begin(self, live: &Live) -> Result<Restricting> {
         if let Some(name) = &self.name {
-            let key = Key::parse(name, self.namespace.as_deref().unwrap_or(&live.cluster().default_namespace));
-            return Ok(Restricting::of(&live.require(&Shoot::KIND.named(key))?, Change::Convert));
+            return Ok(Restricting::of(&find_shoot(live, name, self.namespace.as_deref())?, Change::Convert));
         }
-        if !live.serves(Shoot::KIND)? {
-            misuse!("{} is not a garden: it serves no shoots", live.cluster().name);
-        }
+        require_garden(live)?;
         let world = live.world(KINDS, &Scope::within(self.namespace.as_deref().unwrap_or_default()).cached())?;
         let (source, judge) = (&world.sources[0], Judge::new(&world, &world.sources[0]));
         let legacy = source.all::<Shoot>().filter(|it| !it.restrictions(live.settings()).legacy.is_empty());
@@ -228,7 +208,7 @@ impl Job for Restricting {
             refuse!("a shoot was deleted or recreated since this was planned");
         }
         for mut whole in wholes {
-            let patch = self.patch(live.settings(), &whole, &mut kept)?;
+            let patch = self.change.patch(live.settings(), &whole, &mut kept)?;
             match (migrating, &self.change) {
                 // Judged now, as it will be on the new seed, so that a wrong region is known before any downtime.
                 (Some(hop), _) => {
@@ -243,7 +223,9 @@ impl Job for Restricting {
                     if let Change::Add { name, .. } = change
                         && !is_offered(live, &whole, name)?
                     {
-                        plan.note(Tone::Warn, "Its seed is what stands in the way", ["With --migrate, it is moved to a seed that offers it and then restricted, as one operation."]);
+                        let way_out = "With --migrate, it is moved to a seed that offers it and then restricted, as \
+                                       one operation.";
+                        plan.note(Tone::Warn, "Its seed is what stands in the way", [way_out]);
                     }
                     plan.write(Write::patch(whole, patch));
                 }
@@ -257,89 +239,4 @@ impl Job for Restricting {
         plan.note(Tone::Warn, "Left out until they comply", &self.left_out);
         Ok(plan)
     }
-}
-
-impl Restricting {
-    fn patch(&self, settings: &Settings, whole: &Whole, kept: &mut Vec<Key>) -> Result<Value> {
-        let (shoot, mut entries): (Shoot, _) =
-            (whole.read()?, whole.json["spec"]["accessRestrictions"].as_array().cloned().unwrap_or_default());
-        let legacy = shoot.restrictions(settings).legacy;
-        let labels_of = |name: &str| {
-            settings
-                .gardener
-                .legacy_labels
-                .iter()
-                .filter(|(_, it)| **it == name && legacy.contains(name))
-                .map(|(label, _)| label.as_str())
-                .collect_vec()
-        };
-        let mut add = |name: &str, options: Value| {
-            let at = entries.iter().position(|it| it["name"] == name).unwrap_or_else(|| {
-                entries.push(json!({"name": name}));
-                entries.len() - 1
-            });
-            json_patch::merge(
-                &mut entries[at],
-                &if options == json!({}) { options } else { json!({"options": options}) },
-            );
-        };
-        let mut patch = json!({});
-        match &self.change {
-            Change::Add { name, options } => add(name, json!(options)),
-            Change::Drop { name } => {
-                entries.retain(|it| it["name"] != **name);
-                patch = without_legacy(whole, &shoot, &labels_of(name));
-            }
-            Change::Convert => {
-                for name in &legacy {
-                    let options = LEGACY_OPTIONS.iter().filter(|_| labels_of(name).contains(&EU_LABEL));
-                    add(name, options.filter_map(|key| Some((*key, shoot.metadata.annotations.get(key)?))).collect());
-                }
-                let labels = legacy.iter().flat_map(|name| labels_of(name)).collect_vec();
-                let cleared = without_legacy(whole, &shoot, &labels);
-                // Up to v1.117 Gardener keeps the two forms in step, and up to v1.135 a selector can only go whole.
-                match gardener_minor(whole) {
-                    136.. => patch = cleared,
-                    118.. if cleared["spec"].get("seedSelector") == Some(&Value::Null) => patch = cleared,
-                    _ => kept.extend(labels.first().map(|_| shoot.metadata.key())),
-                }
-            }
-        }
-        patch["spec"]["accessRestrictions"] = if entries.is_empty() { Value::Null } else { entries.into() };
-        Ok(patch)
-    }
-}
-
-/// A shoot that no gardenlet has seen yet has no seed, and so none of the limits of older releases.
-fn gardener_minor(shoot: &Whole) -> u32 {
-    shoot.json["status"]["gardener"]["version"]
-        .as_str()
-        .and_then(|version| version.split('.').nth(1)?.parse().ok())
-        .unwrap_or(u32::MAX)
-}
-
-/// The patch that takes these labels out of the seed selector, and leaves the others.
-fn without_legacy(whole: &Whole, shoot: &Shoot, labels: &[&str]) -> Value {
-    if labels.is_empty() {
-        return json!({});
-    }
-    let selector = &shoot.spec.seed_selector;
-    let expressions = selector.match_expressions.iter().filter(|it| !labels.contains(&&*it.key)).collect_vec();
-    let is_emptied = expressions.is_empty()
-        && selector.match_labels.iter().all(|(key, _)| labels.contains(&key))
-        && whole.json["spec"]["seedSelector"]["providerTypes"].is_null();
-    let mut edit = json!({"matchLabels": Value::from_iter(labels.iter().map(|label| (*label, Value::Null)))});
-    if expressions.len() < selector.match_expressions.len() {
-        edit["matchExpressions"] = json!(expressions);
-    }
-    // From v1.136 a scheduled shoot's selector can be edited, but no longer removed.
-    let mut patch =
-        json!({"spec": {"seedSelector": if is_emptied && gardener_minor(whole) < 136 { Value::Null } else { edit }}});
-    for option in LEGACY_OPTIONS
-        .into_iter()
-        .filter(|key| labels.contains(&EU_LABEL) && shoot.metadata.annotations.get(key).is_some())
-    {
-        patch["metadata"]["annotations"][option] = Value::Null;
-    }
-    patch
 }

@@ -9,7 +9,8 @@ use crate::sources::{Kind, Lean, Meta, Object, Scope, Whole, Write};
 
 pub const SEED: &str = "shoot-seed-restriction";
 const KEPT: &str = "shoot-restriction-kept";
-/// Counts as one more restriction in a request that carries it. Gardener ignores it, so a probe gets past its own checks.
+/// Counts as one more restriction in a request that carries it.
+/// Gardener ignores it, so a probe gets past its own checks.
 const PROBE: &str = "tenure.dev/probe-restriction";
 pub const REGION: &str = "shoot-region-restriction";
 
@@ -70,7 +71,8 @@ pub fn seed(settings: &Settings) -> Rule {
         explanation: "A shoot's control plane runs on its seed. Gardener checks the native field when a shoot is \
                       placed, but not the legacy seed selector, and nothing stops a seed from dropping a restriction \
                       under running shoots. A shoot in migration is judged on both seeds.",
-        remedy: "Migrate the control plane to a seed that offers it: `tenure shoot targets`, then `tenure shoot migrate`.",
+        remedy: "Migrate the control plane to a seed that offers it: `tenure shoot targets`, then `tenure shoot \
+                 migrate`.",
         policies: vec![policy(SEED, "", include_str!("seed.yaml"), &blanks, Seed::KIND, seeds, |live| {
             probe(live, Seed::KIND)
         })],
@@ -81,9 +83,8 @@ pub fn seed(settings: &Settings) -> Rule {
 
 pub fn region(settings: &Settings) -> Rule {
     let (kind, name) = ("object.?spec.?cloudProfile.?kind.orValue('')", "object.?spec.?cloudProfile.?name.orValue('')");
-    let global = format!(
-        "({kind} == 'NamespacedCloudProfile' ? [] : [{name} != '' ? {name} : object.?spec.?cloudProfileName.orValue('')])"
-    );
+    let old_name = "object.?spec.?cloudProfileName.orValue('')";
+    let global = format!("({kind} == 'NamespacedCloudProfile' ? [] : [{name} != '' ? {name} : {old_name}])");
     let namespaced = format!("({kind} == 'NamespacedCloudProfile' ? [{name}] : [])");
     let of = |suffix, kind, names: &str, regions: &str, probe| {
         let blanks = blanks(settings, kind)
@@ -96,7 +97,8 @@ pub fn region(settings: &Settings) -> Rule {
         summary: "a shoot's region offers its access restrictions, in native or legacy form",
         explanation: "A shoot's workers run in its region, and the cloud profile says what each region offers. A \
                       region can drop a restriction under running shoots, and nothing reports it.",
-        remedy: "No migration helps, as a region cannot be changed. Offer the restriction there again, or rebuild the cluster in a region that does.",
+        remedy: "No migration helps, as a region cannot be changed. Offer the restriction there again, or rebuild the \
+                 cluster in a region that does.",
         policies: vec![
             of("", CloudProfile::KIND, &global, "?spec", |live| probe(live, CloudProfile::KIND)),
             of("-namespaced", NamespacedCloudProfile::KIND, &namespaced, "?status.?cloudProfileSpec", |live| {
@@ -123,7 +125,8 @@ pub fn kept(settings: &Settings) -> Rule {
         summary: "a shoot's access restriction is not dropped",
         explanation: "Any project member can drop a restriction, and so does a client that does not know the field. \
                       The shoot then looks compliant anywhere.",
-        remedy: "Migrate the shoot instead. If its data really needs no restriction, break glass with `tenure shoot unrestrict`.",
+        remedy: "Migrate the shoot instead. If its data really needs no restriction, break glass with `tenure shoot \
+                 unrestrict`.",
         waivable: true,
         policies: vec![policy],
         ..Rule::default()

@@ -13,7 +13,8 @@ variables:
   - name: arriving
     expression: >-
       oldObject == null
-      || (object.?spec.?seedName.orValue('') == params.metadata.name && oldObject.?spec.?seedName.orValue('') != params.metadata.name)
+      || (object.?spec.?seedName.orValue('') == params.metadata.name
+      && oldObject.?spec.?seedName.orValue('') != params.metadata.name)
   - name: added
     expression: "oldObject == null ? [] : variables.lacking.filter(name, !(name in $HAD))"
 validations:

@@ -149,6 +149,8 @@ pub struct Row {
     pub object: ObjectRef,
     pub uid: Str,
     pub terminating: bool,
+    /// Whose it is, where commands act on the owner and not on the object.
+    pub owner: Option<Str>,
     /// Its level in a tree, shown by indenting the first cell.
     pub depth: u8,
     pub cells: Vec<Cell>,

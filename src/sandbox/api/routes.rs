@@ -208,7 +208,12 @@ fn list(objects: &Objects, call: &Call) -> Value {
         (call.key.namespace.is_empty() || meta["namespace"] == *call.key.namespace) && wanted.iter().all(holds)
     };
     let items = objects.all(&call.resource.group, &call.resource.kind).filter(is_selected).collect_vec();
-    json!({"apiVersion": call.resource.api_version(), "kind": "List", "metadata": {"resourceVersion": objects.version().to_string()}, "items": items})
+    json!({
+        "apiVersion": call.resource.api_version(),
+        "kind": "List",
+        "metadata": {"resourceVersion": objects.version().to_string()},
+        "items": items,
+    })
 }
 
 fn watch(objects: &mut Objects, call: &Call) -> Result<Body, Refusal> {
@@ -222,7 +227,12 @@ fn watch(objects: &mut Objects, call: &Call) -> Result<Body, Refusal> {
 }
 
 fn discovery(objects: &Objects, path: &[&str]) -> Option<Value> {
-    let describe_group = |it: &Arc<Resource>| json!({"name": it.group, "versions": [{"groupVersion": it.api_version(), "version": it.version}]});
+    let describe_group = |it: &Arc<Resource>| {
+        json!({
+            "name": it.group,
+            "versions": [{"groupVersion": it.api_version(), "version": it.version}],
+        })
+    };
     let mut groups = objects.resources.iter().filter(|it| !it.group.is_empty()).unique_by(|it| &it.group);
     let group = match path {
         ["apis"] => return Some(json!({"groups": groups.map(describe_group).collect_vec()})),
@@ -230,8 +240,16 @@ fn discovery(objects: &Objects, path: &[&str]) -> Option<Value> {
         ["apis", group, _] => group,
         _ => "",
     };
-    let describe = |it: &Arc<Resource>| json!({"name": it.plural, "singularName": "", "kind": it.kind, "namespaced": it.namespaced, "verbs": it.verbs, "shortNames": it.short_names});
-    Some(
-        json!({"groupVersion": "", "resources": objects.resources.iter().filter(|it| it.group == group).map(describe).collect_vec()}),
-    )
+    let describe = |it: &Arc<Resource>| {
+        json!({
+            "name": it.plural,
+            "singularName": "",
+            "kind": it.kind,
+            "namespaced": it.namespaced,
+            "verbs": it.verbs,
+            "shortNames": it.short_names,
+        })
+    };
+    let resources = objects.resources.iter().filter(|it| it.group == group).map(describe).collect_vec();
+    Some(json!({"groupVersion": "", "resources": resources}))
 }

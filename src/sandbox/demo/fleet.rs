@@ -28,7 +28,12 @@ pub fn plant(api: &Api) {
         [("checkout", "checkout", 90, 2), ("internal", "postgres", 153, 4), ("telemetry", "collector", 61, 3)]
     {
         api.plant(object("apps.clusternet.io/v1alpha1 HelmChart", &format!("fleet/{chart}"), 170, json!({})));
-        let feed = json!({"apiVersion": "apps.clusternet.io/v1alpha1", "kind": "HelmChart", "namespace": "fleet", "name": chart});
+        let feed = json!({
+            "apiVersion": "apps.clusternet.io/v1alpha1",
+            "kind": "HelmChart",
+            "namespace": "fleet",
+            "name": chart,
+        });
         let bound: Value = CLUSTERS[..clusters].iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect();
         let rest = json!({"spec": {"feeds": [feed]}, "status": {"bindingClusters": bound}});
         grow(api, object("apps.clusternet.io/v1alpha1 Subscription", &format!("fleet/{name}"), days, rest));

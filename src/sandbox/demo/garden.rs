@@ -28,11 +28,27 @@ pub fn plant(api: &Api) {
             .map(|it| json!({"type": it, "status": "True"}));
         let provider =
             json!({"type": "aws", "region": region, "zones": (["a", "b", "c"].map(|zone| format!("{region}{zone}")))});
-        api.plant(object(&core("Seed"), name, 380, json!({
-            "metadata": {"labels": {LEGACY: eu.then_some("true")}},
-            "spec": {"provider": provider, "accessRestrictions": offer(eu), "backup": {"provider": "aws"}, "settings": {"scheduling": {"visible": true}}},
-            "status": {"observedGeneration": 1, "gardener": {"version": "v1.140.0"}, "allocatable": {"shoots": "250"}, "conditions": healthy, "lastOperation": reconciled},
-        })));
+        api.plant(object(
+            &core("Seed"),
+            name,
+            380,
+            json!({
+                "metadata": {"labels": {LEGACY: eu.then_some("true")}},
+                "spec": {
+                    "provider": provider,
+                    "accessRestrictions": offer(eu),
+                    "backup": {"provider": "aws"},
+                    "settings": {"scheduling": {"visible": true}},
+                },
+                "status": {
+                    "observedGeneration": 1,
+                    "gardener": {"version": "v1.140.0"},
+                    "allocatable": {"shoots": "250"},
+                    "conditions": healthy,
+                    "lastOperation": reconciled,
+                },
+            }),
+        ));
     }
 
     for project in ["blue", "green", "pay"] {
@@ -63,7 +79,12 @@ pub fn plant(api: &Api) {
         ("garden-green/crm", "eu-central-1", "aws-eu2", &native, 14),
     ];
     for (key, region, seed, restriction, days) in shoots {
-        let mut spec = json!({"cloudProfile": {"kind": "CloudProfile", "name": "aws"}, "region": region, "seedName": seed, "provider": {"type": "aws"}});
+        let mut spec = json!({
+            "cloudProfile": {"kind": "CloudProfile", "name": "aws"},
+            "region": region,
+            "seedName": seed,
+            "provider": {"type": "aws"},
+        });
         json_patch::merge(&mut spec, restriction);
         api.plant(object(
             &core("Shoot"),

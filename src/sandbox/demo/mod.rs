@@ -110,7 +110,11 @@ fn days_ago(days: i64) -> Value {
 /// An object from "apiVersion Kind", "namespace/name", its age in days, and the rest of it.
 fn object(of: &str, key: &str, days: i64, rest: Value) -> Value {
     let ((api_version, kind), key) = (of.split_once(' ').unwrap_or_default(), Key::parse(key, ""));
-    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": key.name, "creationTimestamp": days_ago(days)}});
+    let mut object = json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": key.name, "creationTimestamp": days_ago(days)},
+    });
     json_patch::merge(
         &mut object,
         &json!({"metadata": {"namespace": Some(&key.namespace).filter(|it| !it.is_empty())}}),

@@ -17,7 +17,8 @@ pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
     for (n, id) in [(1, "eu"), (2, "us"), (3, "lab")] {
         let input: Input = from_value(&json!({
             "aci_config": {
-                "system_id": id, "tenant": {"name": TENANT}, "aep": "kube-aep", "vrf": {"name": "kube", "tenant": "common"},
+                "system_id": id, "tenant": {"name": TENANT}, "aep": "kube-aep",
+                "vrf": {"name": "kube", "tenant": "common"},
                 "l3out": {"name": "l3out", "external_networks": ["default"]},
             },
             "net_config": {
@@ -33,7 +34,10 @@ pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
     [profile, epg].into_iter().for_each(|mo| merge(tree, mo));
     for (api, id) in clusters {
         let config = json!({"aci-prefix": id, "aci-vmm-domain": id, "aci-policy-tenant": TENANT}).to_string();
-        let rest = json!({"metadata": {"labels": {"network-plugin": "aci-containers"}}, "data": {"controller-config": config}});
+        let rest = json!({
+            "metadata": {"labels": {"network-plugin": "aci-containers"}},
+            "data": {"controller-config": config},
+        });
         api.plant(object("v1 ConfigMap", "kube-system/aci-containers-config", 400, rest));
     }
     Ok(())

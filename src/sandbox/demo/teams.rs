@@ -18,10 +18,7 @@ const SYSTEM: &str = include_str!("system.yaml");
 const WORKLOAD: &str = include_str!("workload.yaml");
 
 fn sync(name: &str, path: &str) -> String {
-    format!(
-        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: {name}\n  namespace: flux-system\n\
-         spec:\n  interval: 10m\n  path: ./{path}\n  prune: true\n  sourceRef:\n    kind: GitRepository\n    name: platform\n"
-    )
+    include_str!("sync.yaml").replace("$NAME", name).replace("$PATH", path)
 }
 
 /// Returns the revision. Without Git installed the demo still opens, and a move says what it lacks.
@@ -110,7 +107,12 @@ pub fn plant_capsule(api: &Api) {
     for (name, namespace) in [("green", "analytics"), ("violet", "labs")] {
         let rest = json!({"spec": {"owners": [{"kind": "Group", "name": format!("{name}-team")}]}});
         let tenant = api.plant(object("capsule.clastix.io/v1beta2 Tenant", name, 250, rest));
-        let owner = json!({"apiVersion": tenant["apiVersion"], "kind": "Tenant", "name": name, "uid": tenant["metadata"]["uid"]});
+        let owner = json!({
+            "apiVersion": tenant["apiVersion"],
+            "kind": "Tenant",
+            "name": name,
+            "uid": tenant["metadata"]["uid"],
+        });
         api.plant(object(
             "v1 Namespace",
             namespace,

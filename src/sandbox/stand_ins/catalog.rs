@@ -1,4 +1,4 @@
-//! Service Catalog's relist, for one broker: its classes and plans become objects, less what its restrictions filter out.
+//! Service Catalog's relist, for one broker: the classes and plans that pass its restrictions become objects.
 
 use serde_json::{Value, json};
 
@@ -34,13 +34,29 @@ pub fn listing(broker: &Value, catalog: &[Offer]) -> Vec<Value> {
         if namespace.is_empty() { ("ClusterService", "clusterService") } else { ("Service", "service") };
     let object = |of: &str, object: &str, mut spec: Value| {
         json_patch::merge(&mut spec, &json!({format!("{field}BrokerName"): name, "description": "A managed service."}));
-        let mut made = json!({"apiVersion": API_VERSION, "kind": format!("{kind}{of}"), "metadata": {"name": object}, "spec": spec});
+        let mut made = json!({
+            "apiVersion": API_VERSION,
+            "kind": format!("{kind}{of}"),
+            "metadata": {"name": object},
+            "spec": spec,
+        });
         json_patch::merge(&mut made, &json!({"metadata": {"namespace": broker["metadata"]["namespace"]}}));
         made
     };
     let pair = |it: &Offer| {
-        let class = json!({"externalName": it.class, "externalID": it.class_id, "bindable": true, "bindingRetrievable": false, "planUpdatable": true});
-        let plan = json!({"externalName": it.plan, "externalID": it.plan_id, "free": it.free, format!("{field}ClassRef"): {"name": it.class_object}});
+        let class = json!({
+            "externalName": it.class,
+            "externalID": it.class_id,
+            "bindable": true,
+            "bindingRetrievable": false,
+            "planUpdatable": true,
+        });
+        let plan = json!({
+            "externalName": it.plan,
+            "externalID": it.plan_id,
+            "free": it.free,
+            format!("{field}ClassRef"): {"name": it.class_object},
+        });
         [object("Class", &it.class_object, class), object("Plan", &it.plan_object, plan)]
     };
     itertools::Itertools::unique(catalog.iter().filter(passes).flat_map(pair)).collect()
@@ -64,7 +80,8 @@ pub async fn relist(kube: &Kube, broker: &Value, catalog: &[Offer]) -> Result {
             && text(plan, &format!("/spec/{field}BrokerName")) == key_of(broker).name
     };
     for plan in kube.list((API_VERSION, kind)).await?.iter().filter(is_its) {
-        kube.set_status(plan, json!({"removedFromBrokerCatalog": !listed.iter().any(|it| it["kind"] == kind && key_of(it) == key_of(plan))})).await?;
+        let is_listed = listed.iter().any(|it| it["kind"] == kind && key_of(it) == key_of(plan));
+        kube.set_status(plan, json!({"removedFromBrokerCatalog": !is_listed})).await?;
     }
     Ok(())
 }

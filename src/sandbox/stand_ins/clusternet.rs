@@ -14,7 +14,11 @@ pub fn children(parent: &Value) -> Vec<Value> {
     let child = |child_kind: &str, namespace: &str, name: String, spec: Value, status: Value| {
         let mut meta = json!({"namespace": namespace, "name": name, "finalizers": [FINALIZER]});
         if kind == "Subscription" {
-            meta["labels"] = json!({SUBSCRIPTION_UID: uid, SUBSCRIPTION_NAMESPACE: key.namespace, CREATED_BY: "clusternet-controller-manager"});
+            meta["labels"] = json!({
+                SUBSCRIPTION_UID: uid,
+                SUBSCRIPTION_NAMESPACE: key.namespace,
+                CREATED_BY: "clusternet-controller-manager",
+            });
         } else {
             meta["labels"] = parent["metadata"]["labels"].clone();
             meta["ownerReferences"] =
@@ -47,7 +51,12 @@ pub fn children(parent: &Value) -> Vec<Value> {
         _ => {
             let release = |chart: &Value| {
                 let (namespace, name) = (text(chart, "/namespace"), text(chart, "/name"));
-                let spec = json!({"repo": "https://charts.example.com", "chart": name, "version": "1.4.2", "targetNamespace": name});
+                let spec = json!({
+                    "repo": "https://charts.example.com",
+                    "chart": name,
+                    "version": "1.4.2",
+                    "targetNamespace": name,
+                });
                 child(
                     "HelmRelease",
                     &key.namespace,

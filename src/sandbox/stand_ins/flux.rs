@@ -93,7 +93,10 @@ impl Flux {
         }
         self.kube.hold(&object, FINALIZER, true).await?;
 
-        let mut status = json!({"observedGeneration": lean.metadata.generation, "lastHandledReconcileAt": object.pointer(REQUESTED_AT)});
+        let mut status = json!({
+            "observedGeneration": lean.metadata.generation,
+            "lastHandledReconcileAt": object.pointer(REQUESTED_AT),
+        });
         let artifact = if lean.spec.suspend { None } else { self.fetch(&lean).await? };
         let Some((root, revision)) = artifact else {
             return self.kube.set_status(&object, status).await.map(|()| true);
@@ -112,7 +115,13 @@ impl Flux {
         let (ready, reason) =
             if applied.is_ok() { ("True", "ReconciliationSucceeded") } else { ("False", "ReconciliationFailed") };
         let message = applied.as_ref().err().cloned().unwrap_or_default();
-        status["conditions"] = json!([{"type": "Ready", "status": ready, "reason": reason, "message": message, "lastTransitionTime": "2020-01-01T00:00:00Z"}]);
+        status["conditions"] = json!([{
+            "type": "Ready",
+            "status": ready,
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": "2020-01-01T00:00:00Z",
+        }]);
         if let Ok(rendered) = &applied {
             (status["inventory"], status["lastAppliedRevision"]) = (inventory_of(rendered), revision.into());
         }

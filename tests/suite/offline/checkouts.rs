@@ -1,9 +1,11 @@
 //! The YAML files of a checkout, as people save them.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tenure::areas::flux::repo::{Edit, Tree};
-use tenure::sources::{Checkout, from_value};
+use tenure::sources::{Checkout, Commit, Sources, from_value};
 
 use crate::support::objects::kustomization;
 use crate::support::*;
@@ -67,15 +69,20 @@ fn no_document_is_passed_over_and_a_fault_has_its_line_in_the_file() {
 }
 
 #[test]
-fn a_revert_restores_every_byte() {
+fn a_commit_keeps_a_files_mode_and_a_revert_restores_every_byte() {
     let (home, text) = (Home::new(), "a: |+\r\n  kept \n\n\n");
     let checkout = Checkout { root: home.path("repo") };
-    for content in [text, "b: 1"] {
-        home.write("repo/a.yaml", content);
-        for line in ["init", "-c core.autocrlf=false add .", "-c user.name=a -c user.email=a@example.com commit -m a"] {
-            checkout.git(&line.split(' ').collect::<Vec<_>>()).unwrap();
-        }
+    std::fs::set_permissions(home.write("repo/a.yaml", text), Permissions::from_mode(0o755)).unwrap();
+    for line in
+        ["init", "config core.autocrlf false", "add .", "-c user.name=a -c user.email=a@example.com commit -m a"]
+    {
+        checkout.git(&line.split(' ').collect::<Vec<_>>()).unwrap();
     }
+    let (base, files) = (checkout.head().unwrap(), vec![("a.yaml".into(), Some("b: 1".into()))]);
+    let commit = Commit { checkout: checkout.clone(), base, message: "Edit".into(), files };
+    commit.make(&Sources::of_clusters(Vec::new()).1, "kim").unwrap();
+    assert!(checkout.git(&["ls-tree", "HEAD"]).unwrap().starts_with("100755"));
+
     let mut tree = Tree::read(&checkout.root).unwrap();
     tree.revert("HEAD").unwrap();
     assert_eq!(tree.edits[Path::new("a.yaml")].as_deref(), Some(text.as_bytes()));

@@ -41,7 +41,8 @@ proptest! {
         pretty in any::<bool>(),
         lost in 1..200usize,
     ) {
-        let items: Vec<Value> = texts.iter().map(|(text, times)| json!({"a": text.repeat(*times), "items": ["]}", {"b": 1}]})).collect();
+        let item = |(text, times): &(String, usize)| json!({"a": text.repeat(*times), "items": ["]}", {"b": 1}]});
+        let items: Vec<Value> = texts.iter().map(item).collect();
         let list = json!({"apiVersion": "v1", "items": items, "kind": "List", "metadata": {"resourceVersion": "42"}});
         let body = if pretty { format!("{list:#}") } else { list.to_string() }.into_bytes();
         prop_assert_eq!(stream(&body, chunk).unwrap(), (items, "42".to_owned()));
@@ -53,7 +54,11 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn inventory_ids_survive_the_round_trip(namespace in "[a-z-]{0,5}", name in "[a-z]{1,3}([_:.][a-z]{1,3}){0,3}", kind in "[A-Z][a-z]{1,6}") {
+    fn inventory_ids_survive_the_round_trip(
+        namespace in "[a-z-]{0,5}",
+        name in "[a-z]{1,3}([_:.][a-z]{1,3}){0,3}",
+        kind in "[A-Z][a-z]{1,6}",
+    ) {
         let object = ObjectRef::new("rbac.authorization.k8s.io", &kind, Key::new(&namespace, &name));
         prop_assert_eq!(inventory::parse(&inventory::id(&object)), Some(object));
     }
@@ -68,7 +73,10 @@ proptest! {
     }
 
     #[test]
-    fn a_bar_fits_and_never_rounds_a_fault_away(good in 0..100_000usize, bad in 0..50usize, unknown in 0..50usize, width in 1..40usize) {
+    fn a_bar_fits_and_never_rounds_a_fault_away(
+        (good, bad, unknown) in (0..100_000usize, 0..50usize, 0..50usize),
+        width in 1..40usize,
+    ) {
         let widths = Share { good, bad, unknown }.widths(width);
         prop_assert!(widths.iter().sum::<usize>() <= width);
         prop_assert_eq!(widths[1] > 0, bad > 0);

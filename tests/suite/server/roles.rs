@@ -84,9 +84,12 @@ fn an_operator_migrates_shoots_and_on_call_releases_finalizers() {
     let [subscription, base, description, release] = plant_tree(&admin, "stuck");
     let of_flux = admin.create(kustomization("stuck/apps", json!({}), &[]));
     let of_catalog = admin.create(instance("stuck/orders", &two_plans()[0]));
-    for object in [release, description, base, subscription, of_flux, of_catalog, open] {
-        admin.patch(&object, json!({"metadata": {"finalizers": ["example.com/held"]}}));
-        assert_eq!(plane.user("clusternet").delete(&object).0, 200);
+    let stuck = [subscription, base, description, release, of_flux, of_catalog, open];
+    for object in &stuck {
+        admin.patch(object, json!({"metadata": {"finalizers": ["example.com/held"]}}));
+    }
+    for object in stuck {
+        eventually("it is being deleted", || plane.user("clusternet").delete(&object).0 == 200);
         let target = tenure::engine::reference_of(&object);
         let (kind, namespace, name) =
             (format!("{}.{}", target.kind, target.group), target.key.namespace, target.key.name);

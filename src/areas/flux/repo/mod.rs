@@ -1,6 +1,6 @@
 //! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
 
-mod documents;
+mod edit;
 mod file;
 mod history;
 mod layout;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 
-pub use documents::{Edit, value_at};
+pub use edit::{Edit, value_at};
 pub use layout::Declaration;
 pub use render::{Rendered, has_kustomize};
 

@@ -30,17 +30,17 @@ impl Tree {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let mut withheld = Vec::new();
         for file in self.under(Path::new("")) {
-            if let Some(Err(cause)) = is_yaml(&file).then(|| self.text(&file)) {
-                withheld.push((file, cause));
-            } else {
-                self.write_out(&file, &folder.path().join(&file)).map_err(|error| in_file(&file, error))?;
+            let to = folder.path().join(&file);
+            to.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|error| in_file(&file, error))?;
+            match is_yaml(&file).then(|| self.text(&file)) {
+                Some(Err(cause)) => withheld.push((file, cause)),
+                _ => self.write_out(&file, &to).map_err(|error| in_file(&file, error))?,
             }
         }
         Ok(Copy { tree: self, folder, withheld })
     }
 
     fn write_out(&self, file: &Path, to: &Path) -> io::Result<()> {
-        to.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         match self.edits.get(file) {
             Some(Some(edited)) => std::fs::write(to, edited),
             _ => io::copy(&mut File::open(self.root.join(file))?, &mut File::create(to)?).map(drop),

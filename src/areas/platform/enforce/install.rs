@@ -167,7 +167,7 @@ fn not_biting(live: &Live, policies: &[Policy], waited: Duration) -> Result<Opti
     let mut idle = Vec::new();
     for policy in policies {
         idle.extend(match prove(live, policy)? {
-            // Such a server may not run policies at all. The next stage notes that; it is no reason to give up the rest.
+            // Such a server may not run policies at all. The next stage notes that, and the other policies stay.
             Proof::Toothless | Proof::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
             proof => proof.pending().map(|why| format!("{}: {why}", policy.name())),
         });

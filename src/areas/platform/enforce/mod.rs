@@ -1,8 +1,10 @@
 //! Handing the rules' policies to the API server, and telling whether it applies them.
 
+mod controller;
 mod export;
 mod install;
 mod intact;
+mod roles;
 mod status;
 
 use serde_json::Value;

@@ -1,0 +1,176 @@
+//! The stage that moves control planes. It goes through `shoots/binding` only: some Gardener releases accept a patch
+//! of `spec.seedName` on the shoot itself, and silently drop it.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::compliance::KINDS;
+use super::placement::{Candidate, Landscape};
+use super::suitability::Bar;
+use super::{Seed, Shoot};
+use crate::engine::{Error, Live, Plan, Result, Tone};
+use crate::refuse;
+use crate::sources::{Key, Lean, ObjectRef, Scope, Whole, Write};
+use crate::text::{Str, some_of};
+
+const PATIENCE: Duration = Duration::from_secs(2 * 3600);
+const DOWNTIME: [&str; 2] = [
+    "The shoot's API server is down from when the old seed lets go until the new one has restored it: minutes, or more \
+     for a large etcd.",
+    "Workloads keep running. There is no cancel; going back is another migration.",
+];
+
+/// One control plane's way from one seed to another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hop {
+    pub shoot: Key,
+    pub uid: Str,
+    pub from: Str,
+    pub to: Str,
+}
+
+impl std::fmt::Display for Hop {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}: {} → {}", self.shoot, if self.from.is_empty() { "unscheduled" } else { &self.from }, self.to)
+    }
+}
+
+impl Hop {
+    pub fn new(shoot: &Shoot, to: &str) -> Self {
+        Self {
+            shoot: shoot.metadata.key(),
+            uid: shoot.metadata.uid.clone(),
+            from: shoot.spec.seed_name.clone(),
+            to: to.into(),
+        }
+    }
+
+    /// To the named seed, or else to the best one for the shoot with the `required` restrictions added.
+    pub fn choose(live: &Live, whole: &Whole, named: Option<&str>, required: &[Str]) -> Result<Self> {
+        let candidate = Candidate { required: required.into(), ..Candidate::of(&whole.json).map_err(Error::Failed)? };
+        if let Some(seed) = named {
+            live.require(&Seed::KIND.named(Key::global(seed)))?;
+        }
+        let world = live.world(KINDS, &Scope::default().cached())?;
+        let targets = Landscape::of(&world.sources[0], live.settings()).targets(&candidate);
+        match targets.iter().find(|it| named.map_or(it.is_eligible(), |seed| it.seed.metadata.name == seed)) {
+            Some(target) if target.seed.capacity().is_some_and(|room| target.usage >= room) => {
+                refuse!("seed {} is full", target.seed.metadata.name)
+            }
+            Some(target) => Ok(Self::new(&candidate.shoot, &target.seed.metadata.name)),
+            None => refuse!("no seed is eligible for {}; `tenure shoot targets` says why", whole.reference()),
+        }
+    }
+
+    pub fn object(&self) -> ObjectRef {
+        Shoot::KIND.named(self.shoot.clone())
+    }
+
+    fn find(&self, live: &Live) -> Result<Whole> {
+        live.find(&self.object())?
+            .filter(|it| it.meta.uid == self.uid)
+            .map_or_else(|| refuse!("{} is gone", self.object()), Ok)
+    }
+
+    /// What is still under way.
+    fn pending(&self, live: &Live) -> Result<Option<String>> {
+        let whole = self.find(live)?;
+        let (shoot, status): (Shoot, _) = (whole.read()?, &whole.json["status"]);
+        let (operation, said) =
+            (&shoot.status.last_operation, status["lastOperation"]["description"].as_str().unwrap_or_default());
+        if shoot.spec.seed_name != self.to {
+            refuse!("{} was bound to {} meanwhile", self.shoot, shoot.spec.seed_name);
+        }
+        let is_moving = ["Migrate", "Restore"].contains(&&*operation.r#type);
+        let held_up = status["constraints"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|it| it["type"] == "ReadyForMigration" && it["status"] == "False");
+        match shoot.migration() {
+            _ if is_moving && ["Failed", "Aborted"].contains(&&*operation.state) => {
+                refuse!(
+                    "{} of {} failed: {said}. Annotate it gardener.cloud/operation=retry",
+                    operation.r#type,
+                    self.shoot
+                )
+            }
+            Some(percent) if is_moving && (percent > 0 || operation.state != "Succeeded") => Ok(Some(format!(
+                "{} {} {percent}%: {} {}",
+                self.shoot,
+                bar(percent),
+                operation.r#type,
+                operation.state
+            ))),
+            Some(_) => Ok(Some(format!(
+                "{} is accepted, and not started{}",
+                self.shoot,
+                held_up.map(|it| format!(": {}", it["reason"])).unwrap_or_default()
+            ))),
+            None => Ok(None),
+        }
+    }
+}
+
+fn bar(percent: i64) -> String {
+    (0..10).map(|tenth| if tenth < percent / 10 { '█' } else { '░' }).collect()
+}
+
+/// Why a shoot cannot be moved now, wherever to.
+pub fn immobility(live: &Live, shoot: &Shoot) -> Result<Option<String>> {
+    let meta = &shoot.metadata;
+    let bastions =
+        live.once("bastions".into(), || live.list_whole("operations.gardener.cloud", "Bastion", &Scope::default()))?;
+    let bastion = bastions
+        .iter()
+        .find(|it| it.meta.namespace == meta.namespace && it.json["spec"]["shootRef"]["name"] == *meta.name);
+    Ok(match () {
+        () if meta.is_terminating() => Some("it is being deleted".into()),
+        () if shoot.migration().is_some() => Some("a migration is already running".into()),
+        () if meta.annotations.get("shoot.gardener.cloud/ignore") == Some("true") => {
+            Some("it is ignored by its gardenlet".into())
+        }
+        () => bastion.map(|it| format!("Bastion {} would stall it", it.meta.name)),
+    })
+}
+
+/// Binds the shoots, and follows them until Restore has succeeded. It is stricter than the server.
+pub fn plan_hops(live: &Live, hops: &[Hop]) -> Result<Plan> {
+    // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
+    let world = live.world(&KINDS[1..], &Scope::default())?;
+    let (source, mut plan, mut cautions) = (&world.sources[0], Plan::default(), Vec::new());
+    for hop in hops {
+        let whole = hop.find(live)?;
+        let candidate = Candidate::of(&whole.json).map_err(Error::Failed)?;
+        if candidate.shoot.spec.seed_name == hop.to {
+            continue;
+        }
+        let Some(seed) =
+            source.get::<Seed>(&Key::global(&hop.to)).filter(|_| candidate.shoot.spec.seed_name == hop.from)
+        else {
+            refuse!("{hop}: the shoot or the seed has changed since this was planned")
+        };
+        let reasons = Landscape::of(source, live.settings()).assess(&candidate, seed).reasons;
+        let barring = reasons
+            .iter()
+            .filter(|it| it.0 <= Bar::Stalls)
+            .map(ToString::to_string)
+            .chain(immobility(live, &candidate.shoot)?)
+            .collect_vec();
+        plan.objections.extend(barring.first().map(|_| format!("{hop}: {}", barring.join("; "))));
+        cautions.extend(reasons.iter().filter(|it| it.0 > Bar::Stalls).map(|it| format!("{}: {it}", hop.to)));
+        plan.write(Write::patch(whole, json!({"spec": {"seedName": hop.to}})).through("binding"));
+    }
+    plan.note(Tone::Warn, "Downtime", DOWNTIME.iter().filter(|_| hops.iter().any(|hop| !hop.from.is_empty())));
+    plan.note(Tone::Warn, "Cautions", cautions);
+    let hops = hops.to_vec();
+    plan.wait("Restore has succeeded", PATIENCE, move |live| {
+        let pending: Vec<String> =
+            hops.iter().map(|hop| hop.pending(live)).filter_map(Result::transpose).try_collect()?;
+        Ok((!pending.is_empty()).then(|| some_of(pending)))
+    });
+    Ok(plan)
+}
