@@ -37,10 +37,11 @@ impl State {
         let (status, (total, imdata)) = match self.route(head, &target, body) {
             Ok(results) => (StatusCode::OK, results),
             Err(Refusal(code, text)) => (
-                StatusCode::from_u16(code.clamp(400, 403))
-                    .ok()
-                    .filter(|_| code < 404)
-                    .unwrap_or(StatusCode::BAD_REQUEST),
+                match code {
+                    401 => StatusCode::UNAUTHORIZED,
+                    403 => StatusCode::FORBIDDEN,
+                    _ => StatusCode::BAD_REQUEST,
+                },
                 (1, vec![json!({"error": {"attributes": {"code": code.to_string(), "text": text}}})]),
             ),
         };
