@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::expression::Group;
 use super::offers::{Market, Use};
 use super::*;
-use crate::areas::tenancy::CAPSULE_LABEL;
+use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
 use crate::engine::{Blanks, FILLED_IN, Live, Params, Policy, Probe, Reading, Result, Rule, Severity, Survey, World};
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Object, Scope, Source};
@@ -66,12 +67,10 @@ pub fn visibility(settings: &Settings) -> Rule {
         explanation: "A PlanVisibility says who gets which plan of a broker. An instance that was made before a plan \
                       was taken away keeps running, and can still be edited and deleted. A declaration that is not \
                       synced is not what the cluster goes by.",
-        remedy: "Grant the plan, or move the instance to one that is visible. To sync a declaration, run `tenure controller`.",
+        remedy: "Grant the plan, or move the instance to one that is visible. To sync a declaration, run `tenure \
+                 controller`.",
         policies: vec![
-            policy.with_params(
-                "tenure.dev/v1alpha1",
-                Params { kind: PlanVisibility::KIND, names: None, required: false },
-            ),
+            policy.with_params(VISIBILITY_VERSION, Params { kind: PlanVisibility::KIND, names: None, required: false }),
         ],
         survey: Some(Reading { kinds: KINDS, answer: hidden_plans }),
         ..Rule::default()
@@ -82,8 +81,13 @@ pub fn visibility(settings: &Settings) -> Rule {
 fn probe(live: &Live) -> Result<Option<Probe>> {
     let declared = live.list::<PlanVisibility>(&Scope::default())?;
     let class = declared.iter().find_map(|it| it.status["lookup"]["objects"].as_object()?.keys().next());
-    let spec = json!({"clusterServiceClassName": class.map_or("tenure-probe", String::as_str), "clusterServicePlanName": "tenure-probe"});
-    let instance = json!({"apiVersion": API_VERSION, "kind": "ServiceInstance", "metadata": {"name": "tenure-probe", "namespace": "default"}, "spec": spec});
+    let name = "tenure-probe";
+    let instance = json!({
+        "apiVersion": API_VERSION,
+        "kind": "ServiceInstance",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"clusterServiceClassName": class.map_or(name, String::as_str), "clusterServicePlanName": name},
+    });
     Ok(Some(Probe { conclusive: class.is_some(), ..Probe::refused(live.creation(instance)?) }))
 }
 
@@ -110,17 +114,10 @@ fn hidden_plans(world: &World, source: &Source, survey: &mut Survey) {
         else {
             continue;
         };
-        let (viewer, by_tenant) = (
-            market.viewer(home),
-            !declaration.tenants.is_empty()
-                || declaration.rules.iter().any(|it| it.expression.to_string().contains(" for tenant")),
-        );
-        if by_tenant && source.get::<crate::areas::tenancy::Namespace>(&Key::global(home)).is_none() {
-            survey.doubt(
-                instance,
-                crate::areas::tenancy::Namespace::KIND,
-                "its namespace, and so its tenant, cannot be found",
-            );
+        let viewer = market.viewer(home);
+        let by_tenant = !declaration.tenants.is_empty() || declaration.narrowed().any(|(of, _)| of == Group::Tenant);
+        if by_tenant && source.get::<Namespace>(&Key::global(home)).is_none() {
+            survey.doubt(instance, Namespace::KIND, "its namespace, and so its tenant, cannot be found");
         } else if !declaration.serves(viewer) || declaration.hiding(viewer, offer).is_some() {
             survey.report(
                 instance,
@@ -169,7 +166,8 @@ pub fn secret_missing() -> Rule {
         summary: "a broker's Secret exists",
         explanation: "Without it the broker can neither relist nor deprovision, so its instances hang when deleted. \
                       Where Secrets may not be listed, this goes by the broker's own Ready condition, which lags.",
-        remedy: "Put the Secret back. To retire a broker, delete its bindings, its instances, the broker and then the Secret.",
+        remedy: "Put the Secret back. To retire a broker, delete its bindings, its instances, the broker and then the \
+                 Secret.",
         survey: Some(Reading { kinds: KINDS, answer: missing_secrets }),
         ..Rule::default()
     }

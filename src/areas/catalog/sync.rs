@@ -12,29 +12,15 @@ use super::expression::Group;
 use super::offers::Market;
 use super::rules::{VISIBILITY, new_classes_objects};
 use super::*;
-use crate::areas::tenancy::{Namespace, rbac};
+use crate::areas::tenancy::rbac;
 use crate::engine::{
     ADMISSION, Chore, Upkeep, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, World, differences,
     reference_of,
 };
-use crate::sources::{Key, Kind, Lean, Object, Source, State};
+use crate::sources::{Key, Lean, Object, Source, State};
 use crate::text::Str;
 
 pub const PART_NAME: &str = "visibility";
-pub const SYNCED_KINDS: &[&Kind] = &[
-    ClusterServiceBroker::KIND,
-    ClusterServiceClass::KIND,
-    ClusterServicePlan::KIND,
-    ServiceBroker::KIND,
-    ServiceClass::KIND,
-    ServicePlan::KIND,
-    ServiceInstance::KIND,
-    PlanVisibility::KIND,
-    Namespace::KIND,
-    Secret::KIND,
-    ValidatingAdmissionPolicy::KIND,
-    ValidatingAdmissionPolicyBinding::KIND,
-];
 
 pub const UPKEEP: Upkeep = Upkeep {
     kinds: SYNCED_KINDS,
@@ -73,13 +59,8 @@ pub fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
     for (group, field, declaration) in
         declaration.into_iter().flat_map(|it| [(Group::Namespace, "namespaces", it), (Group::Tenant, "tenants", it)])
     {
-        let narrowed = declaration
-            .rules
-            .iter()
-            .filter_map(|rule| rule.expression.audience.as_ref())
-            .filter(|(of, _)| *of == group);
-        let listed = if group == Group::Namespace { &declaration.namespaces } else { &declaration.tenants };
-        for name in listed.iter().chain(narrowed.flat_map(|(_, names)| names)).collect::<BTreeSet<_>>() {
+        let narrowed = declaration.narrowed().filter(|(of, _)| *of == group).map(|(_, name)| name);
+        for name in declaration.listed(group).iter().chain(narrowed).collect::<BTreeSet<_>>() {
             table[field][name.as_str()] = audience(Viewer::of(group, name)).into();
         }
     }

@@ -1,7 +1,9 @@
 //! The rules that keep generated objects from being deleted or gutted.
 
+use std::collections::{HashMap, HashSet};
+
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::tree::LEVELS;
 use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
@@ -51,13 +53,17 @@ pub fn protected(settings: &Settings) -> Rule {
         }
         deletion_of(live, first, None)
     };
-    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated).edited(|spec| {
-        let rule = |resource: &Str| {
-            let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-            json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": [plural], "scope": "*"})
-        };
-        spec["matchConstraints"]["resourceRules"].as_array_mut().into_iter().for_each(|rules| rules.extend(others.iter().map(rule)));
-    });
+    let add_others = |spec: &mut Value| {
+        let Some(rules) = spec["matchConstraints"]["resourceRules"].as_array_mut() else { return };
+        for (plural, group) in others.iter().map(|resource| resource.split_once('.').unwrap_or((resource, ""))) {
+            rules.push(json!({
+                "apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE", "DELETE"], "resources": [plural],
+                "scope": "*",
+            }));
+        }
+    };
+    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated)
+        .edited(add_others);
     let a_crd = |live: &Live| {
         let key = Key::global(&format!("descriptions.{APPS}"));
         deletion_of(live, Some(ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", key)), None)
@@ -90,16 +96,27 @@ fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>
     for namespace in generated.iter().map(|loss| label(loss, SUBSCRIPTION_NAMESPACE)).unique() {
         bereaved.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
     }
-    let taken = generated.iter().counts_by(|loss| label(loss, SUBSCRIPTION_UID));
     let goes_too = |uid: &Str| plan.losses.iter().any(|loss| loss.meta.uid == *uid);
-    let bereaved = bereaved
-        .iter()
-        .map(|it| &it.metadata)
-        .filter(|it| taken.contains_key(&it.uid) && !it.is_terminating() && !goes_too(&it.uid));
-    let bereaved = bereaved.unique_by(|meta| &meta.uid).collect_vec();
-    let lost = count(bereaved.iter().map(|meta| taken[&meta.uid]).sum(), "generated object");
-    let objection = format!("it takes {lost} from Subscription {}", some_of(bereaved.iter().map(|meta| meta.key())));
-    Ok(bereaved.first().map(|_| objection).into_iter().collect())
+    let staying = bereaved.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !goes_too(&it.uid));
+    let staying: HashMap<_, _> = staying.map(|it| (it.uid.clone(), it.key())).collect();
+    let taken = generated.into_iter().filter_map(|loss| Some((loss, staying.get(&label(loss, SUBSCRIPTION_UID))?)));
+    let (named, cascaded): (Vec<_>, Vec<_>) = taken.partition(|(loss, _)| loss.cause.is_none());
+
+    // This stands in for the policy's message, which can give only the Subscription's UID.
+    let refusal = |(loss, subscription): &(&Loss, &Key)| {
+        let why = "Clusternet generated this, and deleting it uninstalls the application";
+        format!("{}: {why}; change Subscription {subscription} instead", loss.object)
+    };
+    let is_explained = |loss: &Loss| {
+        let mut causes = std::iter::successors(Some(loss), |it| plan.losses.get(it.cause?));
+        causes.any(|cause| named.iter().any(|(it, _)| it.object == cause.object))
+    };
+    let others = cascaded.iter().filter(|(loss, _)| !is_explained(loss)).map(|(_, from)| from).collect_vec();
+    let summary = others.first().map(|_| {
+        let lost = count(others.len(), "generated object");
+        format!("it takes {lost} from Subscription {}", some_of(others.iter().unique()))
+    });
+    Ok(named.iter().map(refusal).chain(summary).collect())
 }
 
 pub fn still_wanted(settings: &Settings) -> Rule {
@@ -122,7 +139,8 @@ pub fn still_wanted(settings: &Settings) -> Rule {
         summary: "not even Clusternet's controller deletes a Helm Description that its live Base still calls for",
         explanation: "Clusternet v0.11 to v0.16 can take a chart that is missing from its cache for one that is no \
                       longer wanted. It then deletes the Helm Description on every cluster, and makes it again.",
-        remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or later.",
+        remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or \
+                 later.",
         policies: vec![policy.with_params(
             "apps.clusternet.io/v1alpha1",
             Params { kind: Base::KIND, names: Some(names), required: false },
@@ -136,7 +154,7 @@ fn wanted_description(live: &Live) -> Result<Option<Probe>> {
     let wants_charts =
         |base: &Base| !base.metadata.is_terminating() && base.spec.feeds.iter().any(super::Feed::is_chart);
     let bases = live.list::<Base>(&Scope::default().cached())?;
-    let wanting: std::collections::HashSet<_> =
+    let wanting: HashSet<_> =
         bases.iter().filter(|base| wants_charts(base)).map(|base| base.metadata.uid.as_str()).collect();
     let is_wanted = |it: &Description| {
         let owned = it.metadata.owner(APPS, "Base").is_some() && !it.metadata.is_terminating();

@@ -1,13 +1,17 @@
 //! Handing the rules' policies to the API server, and telling whether it applies them.
 
+mod controller;
 mod export;
 mod install;
+mod intact;
+mod roles;
 mod status;
 
 use serde_json::Value;
 
 pub use export::Export;
 pub use install::{Install, Uninstall};
+pub use intact::rule;
 pub use status::{Status, rule_standing};
 
 use crate::engine::{ENFORCEMENT, Live, PART, Policy, Registry, Result};
