@@ -3,10 +3,9 @@
 mod documents;
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
+use itertools::Itertools;
 use rayon::prelude::*;
 use serde_json::Value;
 
@@ -16,50 +15,57 @@ use documents::{Found, read_file};
 
 pub const NAME: &str = "files";
 
-/// The JSON text of each object that the product has a kind for.
-pub struct Files(HashMap<ObjectRef, Bytes>);
+/// The objects that the product has a kind for, in the order of their keys, each with its JSON text.
+pub struct Files(Vec<(&'static Kind, Vec<Found>)>);
 
 impl Files {
     pub fn read(paths: &[PathBuf], kinds: &[&'static Kind]) -> Result<(Self, Source), BadInput> {
-        let address = paths.iter().map(|path| display_name(path)).collect::<Vec<_>>().join(", ");
         let files = expand(paths)?;
         let contents: Vec<_> = files.par_iter().map(|(path, named)| read_file(path, *named, kinds)).collect();
-
-        let mut texts: HashMap<ObjectRef, (Bytes, &Path)> = HashMap::new();
-        let mut collections: HashMap<&Kind, Vec<_>> = HashMap::new();
+        let mut by_kind: HashMap<&Kind, Vec<(Found, &Path)>> = HashMap::new();
         for ((path, _), found) in files.iter().zip(contents) {
-            for Found { object, json } in found? {
-                match texts.entry(object.reference()) {
-                    Entry::Vacant(slot) => {
-                        slot.insert((json, path));
-                        collections.entry(object.kind()).or_default().push(Ok(object));
-                    }
-                    Entry::Occupied(first) if same_object(&first.get().0, &json) => {}
-                    // Either choice could hide a finding.
-                    Entry::Occupied(first) => {
-                        let (object, other) = (first.key(), display_name(first.get().1));
-                        let cause =
-                            format!("{object} is also in {other}, and differs; give one cluster's objects at a time");
-                        return Err(BadInput::new(display_name(path), cause));
-                    }
-                }
-            }
+            found?.into_iter().for_each(|it| by_kind.entry(it.object.kind()).or_default().push((it, path)));
         }
+        let by_kind = kinds.iter().map(|kind| (*kind, by_kind.remove(kind).unwrap_or_default())).collect_vec();
+        let collected: Vec<_> = by_kind.into_par_iter().map(|(kind, found)| (kind, collect(found))).collect();
 
-        let mut source = Source::new(NAME, &address);
+        let mut source = Source::new(NAME, &paths.iter().map(|path| display_name(path)).join(", "));
         source.connection = State::Live;
-        for kind in kinds {
-            match collections.remove(kind) {
-                Some(objects) => source.edit(kind).replace(Collection::from_iter(objects)),
-                None => source.edit(kind).state = State::NotInstalled,
-            }
+        let mut texts = Vec::new();
+        for (kind, collected) in collected {
+            let (found, collection) = collected?;
+            source.edit(kind).replace(collection);
+            texts.push((kind, found));
         }
-        Ok((Self(texts.into_iter().map(|(object, (json, _))| (object, json)).collect()), source))
+        Ok((Self(texts), source))
     }
 
     pub fn whole(&self, object: &ObjectRef) -> Option<Value> {
-        serde_json::from_slice(self.0.get(object)?).ok()
+        self.0.iter().filter(|(kind, _)| kind.describes(object)).find_map(|(_, found)| {
+            let at = found.binary_search_by_key(&object.key, |it| it.object.meta().key()).ok()?;
+            serde_json::from_slice(&found[at].json).ok()
+        })
     }
+}
+
+/// One kind's objects, each once.
+fn collect(mut found: Vec<(Found, &Path)>) -> Result<(Vec<Found>, Collection), BadInput> {
+    let key = |(it, _): &(Found, &Path)| it.object.meta().key();
+    found.sort_by_cached_key(key);
+    let mut twins = found.iter().tuple_windows().filter(|(one, other)| key(one) == key(other));
+    // Either choice could hide a finding.
+    if let Some(((first, place), (_, path))) = twins.find(|((one, _), (other, _))| !same_object(&one.json, &other.json))
+    {
+        let (object, place) = (first.object.reference(), display_name(place));
+        let cause = format!("{object} is also in {place}, and differs; give one cluster's objects at a time");
+        return Err(BadInput::new(display_name(path), cause));
+    }
+    found.dedup_by_key(|it| key(it));
+    let mut collection: Collection = found.iter().map(|(it, _)| Ok(it.object.clone())).collect();
+    if found.is_empty() {
+        collection.state = State::NotInstalled;
+    }
+    Ok((found.into_iter().map(|(it, _)| it).collect(), collection))
 }
 
 fn same_object(one: &[u8], other: &[u8]) -> bool {
