@@ -7,7 +7,7 @@ use super::jump::Destination;
 use super::layers::{Layer, Page};
 use super::view::label;
 use super::wizard::{Place, Start, Wizard};
-use crate::engine::{CommandDef, Link, Prose, Row, Table, Tone};
+use crate::engine::{CommandDef, Link, Phase, Prose, Row, Table, Tone};
 use crate::text::count;
 
 const DELETE: &str = "delete";
@@ -94,7 +94,9 @@ impl App {
             Item::new(label, about, Deed::Wizard(Start::TakeUp { entry: entry.clone().into(), undo }))
         };
         let resume = entry.phase.is_open().then(|| item("ops resume", "Go on from where it stopped", false));
-        resume.into_iter().chain([item("ops undo", "Plan the way back to where it began", true)]).collect()
+        let undo =
+            (entry.phase != Phase::Undone).then(|| item("ops undo", "Plan the way back to where it began", true));
+        resume.into_iter().chain(undo).collect()
     }
 
     fn jumps(&self, row: &Row) -> impl Iterator<Item = Item> {

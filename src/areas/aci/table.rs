@@ -27,7 +27,7 @@ pub static TABLE: Table = Table {
     shows: &[ApicObject::KIND],
     reads: |_| KINDS.to_vec(),
     rows,
-    empty: "No APIC is connected, or nothing matches. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.",
+    empty: "The APIC has no such tenant or cluster.",
 };
 
 fn noun(class: &str) -> Option<&'static str> {

@@ -15,7 +15,8 @@ pub use export::*;
 pub use layout::*;
 
 use super::{Finding, Gap, Prose, Registry, Result, Surveys, Tone, World};
-use crate::sources::{Key, Kind, Object, ObjectRef, Source, State};
+use crate::sources::apic::ApicObject;
+use crate::sources::{Key, Kind, Lean, Object, ObjectRef, Source, State};
 use crate::text::{Str, inert};
 
 pub struct Table {
@@ -107,7 +108,13 @@ pub struct Sheet {
 impl Sheet {
     /// What it means that a complete sheet has no rows.
     pub fn emptiness(&self) -> String {
-        self.not_installed.map_or(self.table.empty.into(), |kind| format!("Not installed: no source has {kind:?}."))
+        match self.not_installed {
+            Some(kind) if kind == ApicObject::KIND => {
+                "No APIC is connected. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.".into()
+            }
+            Some(kind) => format!("Not installed: no source has {kind:?}."),
+            None => self.table.empty.into(),
+        }
     }
 }
 
@@ -133,12 +140,15 @@ impl Table {
                 }
             }
         }
-        let absent = |kind| world.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled);
+        let absent = |kind: &Kind| match kind == ApicObject::KIND {
+            true => world.engine.sources.apic().is_none(),
+            false => world.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled),
+        };
         Ok(Sheet {
             table: self,
             rows,
             gaps,
-            not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(*kind))),
+            not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(kind))),
         })
     }
 }

@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::engine::{REASON_EXTRA, Registry, waiver_group};
-use crate::sources::{Key, Kind};
+use crate::sources::apic::Fabric;
+use crate::sources::{Key, Kind, Lean};
 
 pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<Value> {
     let by_group = kinds
         .into_iter()
-        .filter(|kind| kind.optional.is_none())
+        .filter(|kind| kind.optional.is_none() && *kind != Fabric::KIND)
         .unique()
         .sorted_by_key(|kind| (kind.group, kind.plural))
         .chunk_by(|kind| kind.group);
