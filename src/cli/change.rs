@@ -117,7 +117,19 @@ pub fn take_up(session: &Session, undo: bool, matches: &ArgMatches) -> Result<St
     // The journal needs no cluster. Only a colleague's operation has to be looked for there.
     let own = find_operation(&session.engine.world(Vec::new()), id);
     let entry = own.or_else(|_| find_operation(&session.load(&session.engine.registry.marked_kinds()), id))?;
-    drive(session, (if undo { Run::undo } else { Run::resume })(&session.engine, entry, flags.intent())?, &flags)
+    let source = entry.source.clone();
+    let run = (if undo { Run::undo } else { Run::resume })(&session.engine, entry, flags.intent());
+    let run = run.map_err(|error| in_source(&source, error))?;
+    // The cluster may have another name here than where the operation began.
+    let source = run.entry().source.clone();
+    drive(session, run, &flags).map_err(|error| in_source(&source, error))
+}
+
+/// The command line that takes up an operation does not say which cluster it is in.
+fn in_source(source: &str, mut error: Error) -> Error {
+    let (Error::Usage(cause) | Error::Refused(cause) | Error::Failed(cause)) = &mut error;
+    *cause = format!("{source}: {cause}");
+    error
 }
 
 fn drive(session: &Session, mut run: Run, flags: &ChangeFlags) -> Result<Status> {

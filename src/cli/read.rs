@@ -34,7 +34,8 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
     if sheet.rows.is_empty() && sheet.gaps.is_empty() {
         say(Tone::Plain, &sheet.emptiness());
     }
-    Ok(Status::of(false, !sheet.gaps.is_empty()))
+    let is_broken = name == "audit" && sheet.rows.iter().any(crate::areas::platform::is_broken_chain);
+    Ok(Status::of(is_broken, !sheet.gaps.is_empty()))
 }
 
 pub fn check(session: &Session) -> Result<Status> {

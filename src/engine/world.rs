@@ -122,8 +122,7 @@ impl World {
         let mut entries = self.engine.journal.entries()?;
         for (source, kind) in self.sources.iter().cartesian_product(self.registry().marked_kinds()) {
             for object in source.collection(kind).objects.values() {
-                // Anyone who may edit the object can write a mark, so it speaks for that object only.
-                let mark = Entry::marked_on(object.meta()).filter(|mark| mark.target == object.reference());
+                let mark = super::Mark::on(object.reference(), object.meta()).map(|mark| mark.entry);
                 entries.extend(mark.map(|mark| Entry {
                     source: source.name.clone(),
                     server: source.address.clone(),

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::moves::MARKED;
 use super::{Kustomization, inventory};
-use crate::engine::{Reading, Rule, Survey, World};
-use crate::sources::{Lean, Source};
+use crate::engine::{Mark, Reading, Rule, Survey, World};
+use crate::sources::{Object, Source};
 use crate::text::some_of;
 
 pub fn rule() -> Rule {
@@ -15,7 +16,7 @@ pub fn rule() -> Rule {
                       rendered, a prune marker among them. When the owner of the moment stops rendering the object \
                       it deletes it, and a Namespace takes everything inside along.",
         remedy: "Let one Kustomization render it. Turn prune off in the other before removing the manifest there.",
-        survey: Some(Reading { kinds: &[Kustomization::KIND], answer: survey }),
+        survey: Some(Reading { kinds: MARKED, answer: survey }),
         ..Rule::default()
     }
 }
@@ -38,7 +39,10 @@ fn survey(_: &World, source: &Source, survey: &mut Survey) {
             }
         }
     }
+    let marks = if shared.is_empty() { Vec::new() } else { Mark::all_in(source, MARKED) };
     for ((one, other), ids) in shared {
+        let moving = marks.iter().find(|mark| [one, other].iter().all(|side| mark.holds(&all[*side].reference())));
+        let progress = moving.map(Mark::in_progress).unwrap_or_default();
         let mut objects: Vec<_> = ids.into_iter().filter_map(inventory::parse).collect();
         objects.sort_by_key(|object| object.kind != "Namespace");
         let has_namespace = objects.first().is_some_and(|object| object.kind == "Namespace");
@@ -46,7 +50,7 @@ fn survey(_: &World, source: &Source, survey: &mut Survey) {
             if has_namespace { "; critical: pruning a Namespace deletes all in it, and no marker is safe" } else { "" };
         survey.report(
             all[one],
-            format!("shares {} with Kustomization {}{stakes}", some_of(objects), all[other].metadata.key()),
+            format!("shares {} with Kustomization {}{stakes}{progress}", some_of(objects), all[other].metadata.key()),
         );
     }
 }

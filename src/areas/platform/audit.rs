@@ -49,14 +49,22 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     let (mut rows, mut damage) = (Vec::new(), Vec::new());
     for path in std::iter::once(own.clone()).chain(merged) {
         let chain = Log { path: path.clone() }.verify().map_err(|error| BadInput::new(path.display(), error))?;
-        damage.extend(chain.err().map(|fault| damaged(&path, "chain broken", &fault.to_string())));
+        damage.extend(chain.err().map(|fault| {
+            // A colleague's log is often copied without its head.
+            let is_unproved = fault.lacks_head && path != *own;
+            damaged(&path, if is_unproved { end_unproved() } else { chain_broken() }, &fault.to_string())
+        }));
         if path == *own && !path.exists() {
             continue;
         }
         let unreadable =
             read_records(&path, |record| rows.extend(wanted(&record).then(|| (record.time, row(&record)))))?;
         if !unreadable.is_empty() {
-            damage.push(damaged(&path, "unreadable", &format!("line {}", some_of(unreadable))));
+            damage.push(damaged(
+                &path,
+                Cell::status(Tone::Bad, "unreadable"),
+                &format!("line {}", some_of(unreadable)),
+            ));
         }
     }
     rows.sort_by(|(one, a), (other, b)| (other, &a.uid).cmp(&(one, &b.uid)));
@@ -64,9 +72,22 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(damage.into_iter().chain(rows.into_iter().map(|(_, row)| row)).collect())
 }
 
-fn damaged(log: &Path, state: &'static str, place: &str) -> Row {
+fn chain_broken() -> Cell {
+    Cell::status(Tone::Bad, "chain broken")
+}
+
+fn end_unproved() -> Cell {
+    Cell::status(Tone::Unknown, "end unproved")
+}
+
+/// Whether a row of this table says that a log was tampered with.
+pub fn is_broken_chain(row: &Row) -> bool {
+    row.cells.contains(&chain_broken())
+}
+
+fn damaged(log: &Path, state: Cell, place: &str) -> Row {
     let target = format!("{}, {place}", log.display());
-    let cells = cells!["", Cell::status(Tone::Bad, state), "", &*target, "", "", "", "run `tenure audit verify`", ""];
+    let cells = cells!["", state, "", &*target, "", "", "", "run `tenure audit verify`", ""];
     Row::named("", &target).cells(cells)
 }
 

@@ -6,9 +6,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{
-    Cascade, ENFORCEMENT, Entry, Form, Job, Live, Operation, Outline, PART, POLICY_KINDS, Plan, Result, Row, Tone,
+    Cascade, ENFORCEMENT, Form, Job, Live, Mark, Operation, Outline, PART, POLICY_KINDS, Plan, Result, Row, Tone,
 };
-use crate::sources::{Action, Key, Kind, ObjectRef, Scope, Whole, Write, qualified};
+use crate::sources::{Action, Key, ObjectRef, Whole, Write, qualified};
 use crate::text::{Str, count, some_of};
 use crate::{misuse, refuse};
 
@@ -149,19 +149,21 @@ impl Job for Deletion {
     }
 }
 
-/// The operations that would lose their target, however the deletion reaches it.
+/// The operations that would lose something they work on, however the deletion reaches it.
 fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+    let (listed, unlisted): (Vec<_>, Vec<_>) =
+        live.registry().marked_kinds().iter().map(|kind| live.marks(kind)).partition_result();
     // Marks are rare, and a cascade is costly to work out.
-    let is_unmarked = |kind: &&Kind| {
-        live.list_metadata(kind.group, kind.name, &Scope::default())
-            .is_ok_and(|all| all.iter().all(|meta| Entry::marked_on(meta).is_none()))
-    };
-    if live.registry().marked_kinds().iter().all(is_unmarked) {
+    if listed.iter().all(Vec::is_empty) && unlisted.is_empty() {
         return Ok(Vec::new());
     }
     let losses = Cascade::of(live, plan.writes().map(|write| &write.object))?.losses;
-    let marks = losses.iter().filter_map(|loss| Entry::marked_on(&loss.meta).filter(|it| it.target == loss.object));
-    Ok(marks.map(|mark| mark.obstacle()).collect())
+    let lost = losses.iter().filter_map(|loss| Mark::on(loss.object.clone(), &loss.meta));
+    let marks = lost.chain(listed.into_iter().flatten()).unique_by(|mark| mark.entry.id.clone());
+    let obstacle = |mark: Mark| {
+        losses.iter().find(|loss| !loss.remote && mark.concerns(&loss.object)).map(|loss| mark.obstacle(&loss.object))
+    };
+    Ok(marks.filter_map(obstacle).collect())
 }
 
 /// What the API server stops enforcing without one of tenure's own policies or bindings.

@@ -1,7 +1,7 @@
 //! What a change of tenants, made by hand, tends to leave behind.
 
-use super::{CapsuleTenant, ClusterRoleBinding, Namespace, People, RoleBinding};
-use crate::engine::{Reading, Rule, Severity, Survey, World};
+use super::{CapsuleTenant, ClusterRoleBinding, Membership, Namespace, People, RoleBinding};
+use crate::engine::{Mark, Reading, Rule, Severity, Survey, World};
 use crate::sources::{Key, Lean, Source};
 use crate::text::some_of;
 
@@ -21,6 +21,7 @@ pub fn foreign_access() -> Rule {
 
 fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
     let people = People::of(world, source);
+    let marks = Mark::all_in(source, &[Namespace::KIND]);
     for binding in source.all::<RoleBinding>() {
         let (meta, owners) = (&binding.metadata, people.owners.of_namespace(&binding.metadata.namespace));
         let is_foreign = |tenants: &[&str]| {
@@ -33,19 +34,22 @@ fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
             .map(|it| it.bound_in(&meta.namespace))
             .filter(|it| is_foreign(&people.tenants_of(it)))
             .collect();
-        match (strangers.first(), labelled) {
+        let (fault, tenants) = match (strangers.first(), labelled) {
             (Some(first), _) => {
-                let (tenant, owners) = (some_of(people.tenants_of(first)), some_of(owners));
-                survey.report(
-                    binding,
-                    format!("gives {} of tenant {tenant} access to a namespace of {owners}", some_of(&strangers)),
-                );
+                let (who, tenant, owners) = (some_of(&strangers), some_of(people.tenants_of(first)), some_of(owners));
+                let tenants = strangers.iter().flat_map(|it| people.tenants_of(it)).collect();
+                (format!("gives {who} of tenant {tenant} access to a namespace of {owners}"), tenants)
             }
             (None, Some(tenant)) if is_foreign(&[tenant]) => {
-                survey.report(binding, format!("is labelled for {tenant}, in a namespace of {}", some_of(owners)))
+                (format!("is labelled for {tenant}, in a namespace of {}", some_of(owners)), vec![tenant])
             }
-            _ => {}
-        }
+            _ => continue,
+        };
+        // A move explains the access of its own two tenants only.
+        let home = Namespace::KIND.named(Key::global(&meta.namespace));
+        let explains =
+            |mark: &&Mark| mark.holds(&home) && tenants.iter().all(|it| mark.concerns(&Membership::object(it)));
+        survey.report(binding, fault + &marks.iter().find(explains).map(Mark::in_progress).unwrap_or_default());
     }
 }
 

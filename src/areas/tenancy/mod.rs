@@ -1,6 +1,7 @@
 //! Tenants and their namespaces: the ids and the index that every other area joins on.
 
 mod access;
+mod enrolment;
 mod guards;
 mod index;
 mod kinds;
@@ -11,6 +12,7 @@ mod ownership;
 mod people;
 pub mod rbac;
 mod tables;
+mod tenant;
 
 pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
 pub use index::{Owners, Tenant, index_kinds};
@@ -35,9 +37,9 @@ pub fn area(settings: &Settings) -> Area {
         ],
         tables: vec![&tables::TENANTS, &tables::TENANT],
         commands: vec![
-            CommandDef::of::<members::Create>(),
-            CommandDef::of::<members::Change>(),
-            CommandDef::of::<members::Dissolve>(),
+            CommandDef::of::<tenant::Create>(),
+            CommandDef::of::<tenant::Change>(),
+            CommandDef::of::<tenant::Dissolve>(),
             CommandDef::of::<namespace::Create>(),
         ],
         claims: Some(Reading {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::guards::system_namespaces;
-use super::members::tenant_form;
+use super::tenant::tenant_form;
 use super::{Membership, Namespace, Owners, tenant_bindings};
 use crate::engine::{Chore, Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World};
 use crate::sources::{Access, Key, Lean, Scope, Source};

@@ -18,6 +18,8 @@ pub struct Intact {
 pub struct Break {
     pub line: u64,
     pub fault: String,
+    /// Every line holds, but without the chain's head nothing shows that none was cut off the end.
+    pub lacks_head: bool,
 }
 
 impl Log {
@@ -29,7 +31,7 @@ impl Log {
         };
         file.iter().try_for_each(File::lock_shared)?;
         let stored = self.stored_head()?;
-        let broken = |line, fault: &str| Ok(Err(Break { line, fault: fault.into() }));
+        let broken = |line, fault: &str| Ok(Err(Break { line, fault: fault.into(), lacks_head: false }));
 
         let mut chain = Intact::default();
         let mut reader = file.map(|file| BufReader::with_capacity(1 << 20, file));
@@ -64,10 +66,10 @@ impl Log {
             Some(head) if head.seq > records => {
                 broken(records + 1, &format!("was removed: the chain's head is at record {}", head.seq))
             }
-            None if records > 0 => broken(
-                records,
-                &format!("may not be the last: {} is missing or unreadable", self.head_path().display()),
-            ),
+            None if records > 0 => {
+                let fault = format!("may not be the last: {} is missing or unreadable", self.head_path().display());
+                Ok(Err(Break { line: records, fault, lacks_head: true }))
+            }
             _ => Ok(Ok(chain)),
         }
     }

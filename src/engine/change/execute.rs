@@ -55,7 +55,10 @@ impl Run {
         self.record_intent(&judged).map_err(|error| self.refused(Some(&judged), error))?;
 
         let sender = Sender { acting_as: judged.acting_as(&self.intent.reason), audit_id: self.entry.id.to_string() };
-        let mut result = self.mark(false).and_then(|()| self.run_steps(&judged, &sender, attendance));
+        // A run that was killed at its very end may have taken its marks off already.
+        let was_ending = is_resumed && self.entry.marked && self.entry.stage + 1 == self.entry.stages;
+        let marked = if was_ending { Ok(()) } else { self.mark(false) };
+        let mut result = marked.and_then(|()| self.run_steps(&judged, &sender, attendance));
         let (mut outcome, mut phase) = match &result {
             Ok(None) => {
                 (Outcome::Done, if self.entry.stage + 1 == self.entry.stages { Phase::Done } else { Phase::Unfinished })
@@ -66,6 +69,8 @@ impl Run {
         if judged.plan.all_or_nothing && outcome != Outcome::Done {
             let cause = result.map_or_else(|error| error.to_string(), Option::unwrap_or_default);
             result = Err(Error::Failed(match self.roll_back(&judged, &sender) {
+                // What the interrupted run did is not in this plan, and so is still there.
+                Ok(()) if is_resumed => format!("{cause}; only what was changed since it was resumed was rolled back"),
                 Ok(()) => {
                     (outcome, phase) = (Outcome::RolledBack, Phase::Undone);
                     format!("{cause}; everything was rolled back")

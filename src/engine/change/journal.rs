@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Claims;
 use crate::sources::{BadInput, Meta, OPERATION_MARK, ObjectRef};
 use crate::text::Str;
 
@@ -57,12 +58,27 @@ pub struct Entry {
     pub undoes: Option<Str>,
     /// Its target carries a copy of this entry.
     pub marked: bool,
+    /// A second object that carries a copy, because the target may not last to the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heir: Option<ObjectRef>,
+    #[serde(default, skip_serializing_if = "Claims::is_empty")]
+    pub claims: Claims,
     pub job: Value,
 }
 
 impl Entry {
     pub fn short_id(&self) -> &str {
         self.id.get(..8).unwrap_or(&self.id)
+    }
+
+    /// The objects on which its mark is at home.
+    pub fn carriers(&self) -> impl Iterator<Item = &ObjectRef> {
+        std::iter::once(&self.target).chain(&self.heir)
+    }
+
+    /// Whether the other is this same operation, or the one that this undoes.
+    pub(super) fn follows(&self, other: &Self) -> bool {
+        self.id == other.id || self.undoes.as_ref() == Some(&other.id)
     }
 
     /// The unfinished operation that is marked on an object.

@@ -1,96 +1,124 @@
-//! An unfinished operation of several stages is marked on its target: for a colleague to see and resume,
-//! and so that a second operation on the same target is refused.
+//! An unfinished operation of several stages is marked on its target, and on its heir if it has one: for a colleague
+//! to see and resume, and so that a second operation on the same target is refused.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Entry, Live, Phase, Run};
+use super::{Entry, Live, Mark, Phase, Run};
 use crate::engine::{Error, Result};
-use crate::sources::{OPERATION_MARK, Sender, Write};
+use crate::sources::{OPERATION_MARK, ObjectRef, Sender, Whole, Write};
 use crate::{misuse, refuse};
 
 /// Half of what an object's annotations may hold. A larger job stays in its journal only.
 const LARGEST_MARK: usize = 128 << 10;
 
-impl Entry {
-    /// Why its target is not to be touched, and the way on.
-    pub fn obstacle(&self) -> String {
-        let Self { target, user, title, .. } = self;
-        format!(
-            "{target} has an unfinished operation by {user}: {title}. Resume or undo it first: `tenure ops resume {}`",
-            self.short_id()
-        )
+/// A plan that needs to read the object fails on that by itself.
+fn find_if_allowed(live: &Live, object: &ObjectRef) -> Result<Option<Whole>> {
+    match live.find(object) {
+        Err(Error::Refused(_)) => Ok(None),
+        found => found,
     }
 }
 
 impl Run {
-    fn current_mark(&self, live: &Live) -> Result<Option<Entry>> {
-        match live.find(&self.entry.target) {
-            Ok(target) => Ok(target.and_then(|target| Entry::marked_on(&target.meta))),
-            // A plan that needs to read its target fails on that by itself.
-            Err(Error::Refused(_)) => Ok(None),
-            Err(error) => Err(error),
+    /// Whatever is marked on its target and its heir.
+    fn current_marks(&self, live: &Live) -> Result<Vec<Mark>> {
+        let mut marks = Vec::new();
+        for carrier in std::iter::once(self.entry.target.clone()).chain(self.job.heir()) {
+            let entry = find_if_allowed(live, &carrier)?.and_then(|found| Entry::marked_on(&found.meta));
+            marks.extend(entry.map(|entry| Mark { carrier, entry }));
         }
+        Ok(marks)
     }
 
     pub(super) fn check_mark(&self, live: &Live) -> Result<()> {
-        match self.current_mark(live)? {
-            Some(other) if other.id != self.entry.id && self.entry.undoes.as_ref() != Some(&other.id) => {
-                refuse!("{}", other.obstacle())
+        for mark in self.current_marks(live)? {
+            if !self.entry.follows(&mark.entry) {
+                refuse!("{}", mark.obstacle(&mark.carrier));
             }
-            Some(mark) if mark.id == self.entry.id && mark.stage > self.entry.stage => {
-                refuse!("someone else has taken this operation further; resume it again")
+            if mark.entry.id == self.entry.id && mark.entry.stage > self.entry.stage {
+                refuse!("someone else has taken this operation further; resume it again");
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     /// A colleague may have taken the operation further than this journal knows, or to its end.
     pub(super) fn catch_up(&mut self) -> Result<()> {
-        match self.current_mark(&self.live)?.filter(|mark| mark.id == self.entry.id) {
-            Some(mark) => self.entry.stage = self.entry.stage.max(mark.stage).min(self.entry.stages - 1),
-            None if self.entry.marked && self.entry.phase.is_open() && self.target_has_lasted()? => {
+        let own = self.current_marks(&self.live)?.into_iter().filter(|mark| mark.entry.id == self.entry.id);
+        match own.map(|mark| mark.entry.stage).max() {
+            Some(stage) => {
+                self.entry.stage = self.entry.stage.max(stage).min(self.entry.stages - 1);
+                self.entry.marked = true;
+            }
+            None if self.entry.marked && self.entry.phase.is_open() && self.a_carrier_has_lasted()? => {
                 // The last stage takes the mark off before it saves the journal, and may be killed in between.
-                let was_ending = self.entry.stage + 1 == self.entry.stages && self.entry.phase == Phase::Unfinished;
-                self.entry.phase = Phase::Done;
-                self.entry.detail = if was_ending { "" } else { "finished or undone elsewhere" }.into();
-                self.live.engine().journal.save(&self.entry).map_err(|error| Error::Failed(error.to_string()))?;
-                if !was_ending {
-                    misuse!(
-                        "{} was finished or undone elsewhere: its target no longer carries its mark",
-                        self.entry.title
-                    );
+                if self.entry.stage + 1 == self.entry.stages && self.entry.phase == Phase::Unfinished {
+                    return Ok(());
                 }
+                (self.entry.phase, self.entry.detail) = (Phase::Done, "finished or undone elsewhere".into());
+                self.live.engine().journal.save(&self.entry).map_err(|error| Error::Failed(error.to_string()))?;
+                let title = &self.entry.title;
+                misuse!("{title} was finished or undone elsewhere: its target no longer carries its mark");
             }
             None => {}
         }
         Ok(())
     }
 
-    /// A target that is gone, or was made anew, has lost its mark without anyone taking it off.
-    fn target_has_lasted(&self) -> Result<bool> {
-        let target = self.live.find(&self.entry.target)?;
-        Ok(target.is_some_and(|it| it.meta.creation_timestamp.is_none_or(|created| created <= self.entry.started)))
+    /// One that is gone, or was made anew, has lost its mark without anyone taking it off.
+    fn a_carrier_has_lasted(&self) -> Result<bool> {
+        let carriers = self.live.find_all(self.entry.carriers())?;
+        Ok(carriers.iter().any(|it| it.meta.creation_timestamp.is_none_or(|created| created <= self.entry.started)))
     }
 
     pub(super) fn mark(&mut self, finished: bool) -> Result<()> {
-        let live = self.live.afresh();
         if self.entry.stages == 1 {
             return Ok(());
         }
-        let Some(target) = live.find(&self.entry.target)? else { return Ok(()) };
+        let live = self.live.afresh();
+        let (target, heir) = (live.find(&self.entry.target)?, self.markable_heir(&live)?);
+        if target.is_none() && heir.is_none() {
+            return Ok(());
+        }
         self.check_mark(&live)?;
-        // Paths and errors from this machine are of no use to a colleague.
-        let mut shared = Entry { steps_done: Vec::new(), detail: String::new(), marked: true, ..self.entry.clone() };
+        let named_heir = heir.as_ref().map(Whole::reference);
+        let mark = (!finished).then(|| self.shared_entry(named_heir.clone()));
+        let is_outdated = |carrier: &Whole| carrier.meta.annotations.get(OPERATION_MARK) != mark.as_deref();
+        for carrier in target.into_iter().chain(heir).filter(is_outdated).collect_vec() {
+            self.has_changed = true;
+            self.send(&marking(carrier, mark.as_deref()), &self.sender())?;
+        }
+        (self.entry.marked, self.entry.heir) = (!finished, named_heir);
+        Ok(())
+    }
+
+    /// The heir's copy is a courtesy, so the lack of a right to write it stops nothing.
+    fn markable_heir(&self, live: &Live) -> Result<Option<Whole>> {
+        let Some(heir) = self.job.heir().map(|it| find_if_allowed(live, &it)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        Ok(live.allows(None, &marking(heir.clone(), None).access())?.then_some(heir))
+    }
+
+    /// Paths and errors from this machine are of no use to a colleague.
+    fn shared_entry(&self, heir: Option<ObjectRef>) -> String {
+        let mut shared =
+            Entry { steps_done: Vec::new(), detail: String::new(), marked: true, heir, ..self.entry.clone() };
         if shared.job.to_string().len() > LARGEST_MARK {
             shared.job = Value::Null;
         }
-        let mark = (!finished).then(|| json!(shared).to_string());
-        if target.meta.annotations.get(OPERATION_MARK) != mark.as_deref() {
-            self.has_changed = true;
-            let patch = Write::patch(target, json!({"metadata": {"annotations": {OPERATION_MARK: mark}}}));
-            self.send(&patch, &Sender { acting_as: None, audit_id: self.entry.id.to_string() })?;
+        if json!(shared.claims).to_string().len() > LARGEST_MARK / 2 {
+            shared.claims = Default::default();
         }
-        self.entry.marked = !finished;
-        Ok(())
+        json!(shared).to_string()
     }
+
+    fn sender(&self) -> Sender {
+        Sender { acting_as: None, audit_id: self.entry.id.to_string() }
+    }
+}
+
+fn marking(carrier: Whole, mark: Option<&str>) -> Write {
+    Write::patch(carrier, json!({"metadata": {"annotations": {OPERATION_MARK: mark}}}))
 }

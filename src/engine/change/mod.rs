@@ -3,6 +3,7 @@
 //! A [`Run`] makes a [`Judged`] plan, only that makes a [`Confirmed`] one, and only that is executed.
 
 mod cascade;
+mod claims;
 mod execute;
 mod journal;
 mod judge;
@@ -14,6 +15,7 @@ mod review;
 mod run;
 
 pub use cascade::*;
+pub use claims::*;
 pub use execute::*;
 pub use journal::*;
 pub use judge::*;

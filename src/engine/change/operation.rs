@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Live, Plan, Venue};
+use super::{Claims, Live, Plan, Venue};
 use crate::engine::{Form, Result, Row, World};
 use crate::refuse;
 use crate::sources::{Kind, ObjectRef, Source};
@@ -36,6 +36,9 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
 
 /// An operation under way. It is journalled, so it holds no secret.
 pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The kinds that carry the marks of operations whose claims can clash with its own.
+    const RIVALS: &'static [&'static Kind] = &[];
+
     fn outline(&self) -> Outline;
 
     /// What is still to do in a stage, given what is live now. That makes a stage safe to run again.
@@ -43,6 +46,15 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// The rule that the request itself asks to waive.
     fn waiver(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn claims(&self) -> Claims {
+        Claims::default()
+    }
+
+    /// A second object to mark, if the target may not last to the end.
+    fn heir(&self) -> Option<ObjectRef> {
         None
     }
 
@@ -73,6 +85,9 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
     fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
     fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>>;
     fn waiver(&self) -> Option<&'static str>;
+    fn rivals(&self) -> &'static [&'static Kind];
+    fn claims(&self) -> Claims;
+    fn heir(&self) -> Option<ObjectRef>;
     fn to_json(&self) -> Value;
 }
 
@@ -91,6 +106,18 @@ impl<J: Job> AnyJob for J {
 
     fn waiver(&self) -> Option<&'static str> {
         Job::waiver(self)
+    }
+
+    fn rivals(&self) -> &'static [&'static Kind] {
+        J::RIVALS
+    }
+
+    fn claims(&self) -> Claims {
+        Job::claims(self)
+    }
+
+    fn heir(&self) -> Option<ObjectRef> {
+        Job::heir(self)
     }
 
     fn to_json(&self) -> Value {

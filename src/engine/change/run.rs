@@ -70,6 +70,8 @@ impl Run {
             detail: String::new(),
             undoes: None,
             marked: false,
+            heir: None,
+            claims: job.claims(),
             job: job.to_json(),
         };
         Ok(Self {
@@ -128,9 +130,8 @@ impl Run {
         };
         (entry.source, entry.server) = (live.name().clone(), live.address().clone());
         let restored = engine.registry.command(&entry.operation).and_then(|command| command.restore(entry.job.clone()));
-        let job = match restored {
-            Some(job) if job.outline().target == entry.target && entry.stage <= job.outline().stages.len() => job,
-            _ => refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user),
+        let Some(job) = restored.filter(|job| is_described_by(&**job, &entry)) else {
+            refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
         let mut run =
             Self { intent, live, entry, job, claim: None, undone: None, has_changed: false, has_recorded: false };
@@ -197,6 +198,7 @@ impl Run {
             refuse!("{} is no longer the cluster that this was planned on", self.entry.source);
         }
         self.check_mark(&live)?;
+        self.check_claims(&live)?;
         let plan = self.job.plan(self.entry.stage, &live)?;
         let Outline { name, approved_once, .. } = self.outline();
         let intent =
@@ -249,6 +251,12 @@ impl Run {
             ..blank_record(&self.live, &self.intent)
         }
     }
+}
+
+/// An entry may come from a mark that anyone wrote.
+fn is_described_by(job: &dyn AnyJob, entry: &Entry) -> bool {
+    let Outline { target, stages, .. } = job.outline();
+    target == entry.target && entry.stage <= stages.len() && (entry.heir.is_none() || entry.heir == job.heir())
 }
 
 pub(in crate::engine) fn write_key(live: &Live) -> Result<&WriteKey> {

@@ -44,7 +44,7 @@ fn verify_names_the_line_that_was_edited_removed_or_reordered() {
         home.run("audit verify").exits(0).says("intact, 4 records");
         edit_lines(&home, edit);
         home.run("audit verify").exits(1).says(fault);
-        home.run("audit list -o json").says("chain broken").says(fault);
+        home.run("audit list -o json").exits(1).says("chain broken").says(fault);
     }
 }
 
@@ -100,6 +100,16 @@ fn several_processes_keep_one_chain() {
         assert_eq!(process.wait().unwrap().code(), Some(3));
     }
     home.run("audit verify").exits(0).says("8 records");
+}
+
+#[test]
+fn a_colleagues_log_without_its_head_is_unproved_and_an_edited_one_is_broken() {
+    let (home, colleague) = (Home::new(), with_log(3));
+    home.write("copy.jsonl", colleague.read(LOG));
+    home.run("audit list --merge copy.jsonl").exits(0).says("end unproved");
+    edit_lines(&colleague, |lines| lines.swap(0, 1));
+    home.write("copy.jsonl", colleague.read(LOG));
+    home.run("audit list --merge copy.jsonl").exits(1).says("chain broken");
 }
 
 #[test]

@@ -98,18 +98,10 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
 
     // A colleague has no journal and no checkout of it.
     let colleague = plane().home();
-    let id = colleague
-        .run("ops list -o json")
-        .json()
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|it| it["operation"].as_str().unwrap().contains(&fleet.id))
-        .unwrap()["name"]
-        .clone();
-    Console::open(&colleague, "overview").shows("unfinished :ops").shows(id.as_str().unwrap());
+    let id = fleet.marked_operation(&colleague);
+    Console::open(&colleague, "overview").shows("unfinished :ops").shows(&id);
     std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
-    let resume = fleet.fill(&format!("ops resume {} --confirm @shop --wait 0", id.as_str().unwrap()));
+    let resume = fleet.fill(&format!("ops resume {id} --confirm @shop --wait 0"));
     colleague.run(&resume).exits(4).says(r#"set spec.serviceAccountName to "green""#).says("under ./tenants");
     fleet.admin.patch(&fleet.kustomization("@shop/apps").unwrap(), json!({"spec": {"serviceAccountName": "green"}}));
     colleague.run(&resume).exits(4).says("waiting for Git");
@@ -143,7 +135,7 @@ fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
 }
 
 /// A handover whose last commit, which removes the giver, is made and not pushed. The journal lacks the giver's variables.
-fn about_to_release() -> GitOps {
+pub fn about_to_release() -> GitOps {
     let variables = "  postBuild: {substitute: {key: hunter2}}\n";
     let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));
     fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);

@@ -1,12 +1,14 @@
 //! The APIC simulator, and the binary pointed at it.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tenure::sandbox::apic::{Simulator, merge};
 use tenure::sources::apic::{Dn, Mo, Tree};
 
-use super::{Home, Output, RUNTIME, merged};
+use super::{Home, Output, Proxy, RUNTIME, merged};
 
 pub const PASSWORD: &str = r#"s3"cr\et"#;
 pub const MARKER: &str = "orchestrator:aci-containers-controller";
@@ -48,8 +50,27 @@ impl Fabric {
         Self { home, simulator }
     }
 
+    /// A proxy in front of the simulator. Its certificate is written to `proxy.pem`.
+    pub fn proxy(&self) -> Proxy {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        self.home.write("proxy.pem", identity.cert.pem());
+        let key = identity.signing_key.serialize_der().try_into().unwrap();
+        let tls = rustls::ServerConfig::builder_with_provider(tenure::sources::tls_provider().into());
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let tls = tls.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
+        let mut upstream = kube::Config::new(format!("https://{}", self.simulator.address).parse().unwrap());
+        let root = CertificateDer::from_pem_slice(self.simulator.certificate.as_bytes()).unwrap();
+        upstream.root_cert = Some(vec![root.to_vec()]);
+        let upstream = RUNTIME.block_on(async { upstream.try_into().unwrap() });
+        Proxy::before(upstream, Some(Arc::new(tls).into()))
+    }
+
     pub fn command(&self, line: &str) -> std::process::Command {
-        let mut command = self.home.command(&format!("{line} --apic https://{}", self.simulator.address));
+        self.command_at(&format!("https://{}", self.simulator.address), line)
+    }
+
+    pub fn command_at(&self, url: &str, line: &str) -> std::process::Command {
+        let mut command = self.home.command(&format!("{line} --apic {url}"));
         command.env("ACI_USERNAME", "admin").env("ACI_PASSWORD", PASSWORD);
         command
     }

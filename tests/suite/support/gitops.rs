@@ -130,6 +130,13 @@ impl GitOps {
         self.git("push -q -u origin HEAD:main");
     }
 
+    /// The id of its unfinished operation, as someone sees it who has only the cluster to go by.
+    pub fn marked_operation(&self, colleague: &Home) -> String {
+        let rows = colleague.run("ops list -o json").json();
+        let ours = rows.as_array().unwrap().iter().find(|it| it["operation"].as_str().unwrap().contains(&self.id));
+        ours.unwrap_or_else(|| panic!("none is marked: {rows}"))["name"].as_str().unwrap().into()
+    }
+
     fn keys(&self) -> Vec<Key> {
         RUNTIME
             .block_on(self.flux.kube.list(KUSTOMIZATION))
@@ -172,8 +179,13 @@ impl GitOps {
         std::thread::scope(|scope| {
             let _stop = Stop(&self.is_attended);
             scope.spawn(|| {
+                let mut pushed = None;
                 for round in (1..).take_while(|_| self.is_attended.load(Ordering::SeqCst)) {
-                    self.git("push -q origin HEAD:main");
+                    let history = Some(self.home.read("repo/.git/logs/HEAD"));
+                    if history != pushed {
+                        self.git("push -q origin HEAD:main");
+                        pushed = history;
+                    }
                     self.round(round % 2 == 0, round % 25 == 0);
                     std::thread::sleep(std::time::Duration::from_millis(60));
                 }

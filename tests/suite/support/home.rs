@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+use tenure::engine::{Entry, Journal};
 use tenure::settings::Folders;
 
 pub struct Home {
@@ -117,6 +118,11 @@ impl Home {
 
     pub fn audit(&self) -> Vec<Value> {
         self.read("state/tenure/audit.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The journal's newest entry.
+    pub fn last_operation(&self) -> Entry {
+        Journal::in_folder(&self.folders().state).entries().unwrap().remove(0)
     }
 
     pub fn outcomes(&self) -> Vec<String> {

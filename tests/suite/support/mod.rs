@@ -3,6 +3,7 @@ mod console;
 pub mod fabric;
 pub mod gitops;
 mod home;
+pub mod kills;
 mod lab;
 pub mod objects;
 mod plane;

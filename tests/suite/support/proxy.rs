@@ -1,4 +1,4 @@
-//! A loopback proxy in front of the real API server, for faults and for seeing what was sent.
+//! A loopback proxy in front of an API server or an APIC, for faults and for seeing what was sent.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,8 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsAcceptor;
 
 use super::{Home, Plane, RUNTIME};
 
@@ -21,12 +23,14 @@ pub enum Fate {
     PassThenCut(Box<dyn FnOnce() + Send>),
 }
 
+#[derive(Clone)]
 pub struct Seen {
     pub method: String,
     pub url: String,
     pub token: String,
     /// It would change something.
     pub is_write: bool,
+    pub body: Value,
 }
 
 type Hook = Box<dyn FnMut(&Seen) -> Fate + Send>;
@@ -37,6 +41,8 @@ pub struct Proxy {
     pub url: String,
     hook: Arc<Mutex<Hook>>,
     seen: Arc<Mutex<Vec<Seen>>>,
+    /// The writes that the server took.
+    applied: Arc<Mutex<Vec<Seen>>>,
     /// Streams opened before the latest freeze never say another word.
     freezes: Arc<AtomicU64>,
     upstream: kube::Client,
@@ -44,26 +50,45 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(plane: &Plane) -> Self {
+        Self::before(plane.admin().0.0, None)
+    }
+
+    /// With an acceptor it speaks HTTPS.
+    pub fn before(upstream: kube::Client, tls: Option<TlsAcceptor>) -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let proxy = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
+            url: format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap()),
             hook: Arc::new(Mutex::new(Box::new(|_| Fate::Pass))),
             seen: Arc::default(),
+            applied: Arc::default(),
             freezes: Arc::default(),
-            upstream: plane.admin().0.0,
+            upstream,
         };
         let serving = proxy.clone();
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let proxy = serving.clone();
-                let service = hyper::service::service_fn(move |request| proxy.clone().relay(request));
-                tokio::spawn(
-                    hyper::server::conn::http1::Builder::new()
-                        .serve_connection(hyper_util::rt::TokioIo::new(stream), service),
-                );
+                // Otherwise each reply that comes in two pieces waits 40 ms for an acknowledgement.
+                stream.set_nodelay(true).unwrap();
+                let (proxy, tls) = (serving.clone(), tls.clone());
+                tokio::spawn(async move {
+                    match tls {
+                        Some(tls) => proxy.serve(tls.accept(stream).await.ok()?).await,
+                        None => proxy.serve(stream).await,
+                    }
+                });
             }
         });
         proxy
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
+        let service = hyper::service::service_fn(move |request| self.clone().relay(request));
+        let stream = hyper_util::rt::TokioIo::new(stream);
+        hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+    }
+
+    pub fn applied(&self) -> Vec<Seen> {
+        self.applied.lock().unwrap().clone()
     }
 
     pub fn on(&self, hook: impl FnMut(&Seen) -> Fate + Send + 'static) {
@@ -107,12 +132,20 @@ impl Proxy {
             .headers
             .remove("authorization")
             .map(|it| it.to_str().unwrap().trim_start_matches("Bearer ").to_owned());
-        let is_write = method != "GET" && !url.contains("dryRun") && !url.ends_with("reviews");
-        let seen = Seen { method, url, token: token.unwrap_or_default(), is_write };
+        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let only_asks = url.contains("dryRun") || url.ends_with("reviews") || url.starts_with("/api/aaa");
+        let is_write = method != "GET" && !only_asks;
+        let seen = Seen { method, url, token: token.unwrap_or_default(), is_write, body: json };
         let fate = (self.hook.lock().unwrap())(&seen);
-        self.seen.lock().unwrap().push(seen);
+        self.seen.lock().unwrap().push(seen.clone());
         let opened = self.freezes.load(Ordering::SeqCst);
-        let forward = || self.upstream.send(Request::from_parts(parts, body.into()));
+        let forward = async || {
+            let reply = self.upstream.send(Request::from_parts(parts, body.into())).await;
+            if is_write && reply.as_ref().is_ok_and(|reply| reply.status().is_success()) {
+                self.applied.lock().unwrap().push(seen);
+            }
+            reply
+        };
         match fate {
             Fate::Hang => std::future::pending().await,
             Fate::Reply(code, body) => {

@@ -15,7 +15,7 @@ use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::engine::{Form, Live, Operation, Result, Row, Section, Tone, World};
+use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
 use crate::sources::{Key, Kind, Lean, ObjectRef, Scope, Source, Whole, from_value};
 use crate::text::{Str, some_of};
 use crate::{misuse, refuse};
@@ -137,6 +137,7 @@ impl Operation for HandOver {
             legs.push(Leg::Amend { title: format!("Give {account} its rights"), amendments: grants });
             legs.push(Leg::Rights { account, objects: transfer.objects.clone() });
         }
+        let claims = Claims { needs: homes(&transfer), ..Claims::default() };
         legs.push(Leg::Transfer(transfer.into()));
         let title =
             format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
@@ -148,6 +149,7 @@ impl Operation for HandOver {
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
+            claims,
         })
     }
 }
@@ -246,6 +248,13 @@ impl HandOver {
         let folder = clean(manifest["spec"]["path"].as_str().unwrap_or_default());
         Ok(Side { manifest, transient: true, folder, ..from.clone() })
     }
+}
+
+/// The namespaces that are handed over, or hold an object that is, or one of the two Kustomizations.
+fn homes(transfer: &Transfer) -> Vec<ObjectRef> {
+    let all = transfer.objects.iter().cloned().chain([transfer.from.object(), transfer.to.object()]);
+    let names = all.map(|it| if Namespace::KIND.describes(&it) { it.key.name } else { it.key.namespace });
+    names.filter(|name| !name.is_empty()).unique().map(|name| Namespace::KIND.named(Key::global(&name))).collect()
 }
 
 fn account_of(kustomization: &Kustomization) -> Option<Subject> {

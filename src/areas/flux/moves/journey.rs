@@ -12,9 +12,11 @@ use super::baseline::Baseline;
 use super::files::{Checkouts, Place};
 use super::stage::{Stage, writes};
 use super::transfer::{Phase, Transfer};
+use crate::areas::flux::Kustomization;
+use crate::areas::tenancy::Namespace;
 use crate::areas::tenancy::rbac::Subject;
-use crate::engine::{Job, Live, Outline, Plan, Result, Section, Tone};
-use crate::sources::ObjectRef;
+use crate::engine::{Claims, Job, Live, Outline, Plan, Result, Section, Tone};
+use crate::sources::{Kind, Lean, ObjectRef};
 use crate::text::some_of;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,6 +68,9 @@ pub struct Journey {
     #[serde(skip)]
     pub impact: Vec<Section>,
     pub is_undo: bool,
+    /// Beside the two Kustomizations of each transfer, which it always holds.
+    #[serde(default)]
+    pub claims: Claims,
 }
 
 enum Part<'a> {
@@ -76,7 +81,15 @@ enum Part<'a> {
     Proof,
 }
 
+/// The kinds on which moves leave their marks.
+pub const MARKED: &[&Kind] = &[Namespace::KIND, Kustomization::KIND];
+
 impl Journey {
+    fn sides(&self) -> impl Iterator<Item = ObjectRef> {
+        let transfers = self.legs.iter().filter_map(|leg| if let Leg::Transfer(it) = leg { Some(it) } else { None });
+        transfers.flat_map(|transfer| [transfer.from.object(), transfer.to.object()])
+    }
+
     fn parts(&self) -> Vec<(String, Part<'_>)> {
         let mut parts = Vec::new();
         for leg in &self.legs {
@@ -108,6 +121,18 @@ impl Journey {
 }
 
 impl Job for Journey {
+    const RIVALS: &'static [&'static Kind] = MARKED;
+
+    fn claims(&self) -> Claims {
+        let holds = self.claims.holds.iter().cloned().chain(self.sides()).unique().collect();
+        Claims { holds, needs: self.claims.needs.clone() }
+    }
+
+    /// A handover's target is the giver, which may be removed.
+    fn heir(&self) -> Option<ObjectRef> {
+        self.sides().find(|side| *side != self.target).filter(|_| Kustomization::KIND.describes(&self.target))
+    }
+
     fn outline(&self) -> Outline {
         let stages = self.parts().into_iter().map(|(title, _)| title).collect();
         Outline { stages, ..Outline::single(self.title.clone(), self.target.clone()) }

@@ -17,6 +17,7 @@ mod transfer;
 use std::path::PathBuf;
 
 pub use handover::HandOver;
+pub use journey::MARKED;
 pub use namespace::Move;
 pub use transfer::SUSPENDED_BY;
 

@@ -19,7 +19,7 @@ use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{
     CAPSULE_LABEL, MOVING, Membership, Namespace, Owners, People, check_name, renamed, system_namespaces,
 };
-use crate::engine::{Form, Live, Operation, Result, Row, Section, Tone, World};
+use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
 use crate::sources::{Key, Kind, Lean, ObjectRef, Scope, Source, Whole};
 use crate::text::{Str, some_of};
 use crate::{misuse, refuse};
@@ -185,6 +185,10 @@ impl Operation for Move {
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
+            claims: Claims {
+                holds: namespaces.iter().map(Whole::reference).collect(),
+                needs: [&from, &self.to].map(|tenant| Membership::object(tenant)).into(),
+            },
         })
     }
 }

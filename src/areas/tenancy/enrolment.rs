@@ -1,0 +1,91 @@
+//! The job that every change of a tenant's members is.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::members::{PART_NAME, desired};
+use super::rbac::{self, Subject};
+use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
+use crate::engine::{Chore, Claims, Job, Live, Outline, Plan, Result, Step, Tone, differences, reference_of};
+use crate::refuse;
+use crate::sources::{Access, Kind, Lean, ObjectRef, Scope};
+use crate::text::{Str, some_of};
+
+#[derive(Serialize, Deserialize)]
+pub struct Enrolment {
+    pub tenant: Str,
+    pub before: Vec<Subject>,
+    pub after: Vec<Subject>,
+}
+
+impl Job for Enrolment {
+    const RIVALS: &'static [&'static Kind] = &[Namespace::KIND];
+
+    /// A move would go on to bind a deleted tenant's members. Taking one member out must never have to wait.
+    fn claims(&self) -> Claims {
+        let holds = self.after.is_empty().then(|| Membership::object(&self.tenant));
+        Claims { holds: holds.into_iter().collect(), ..Claims::default() }
+    }
+
+    fn outline(&self) -> Outline {
+        let verb = match (&self.before[..], &self.after[..]) {
+            (_, []) => "Delete",
+            ([], _) => "Create",
+            _ => "Set the members of",
+        };
+        let target = Membership::object(&self.tenant);
+        Outline { name: self.tenant.to_string(), ..Outline::single(format!("{verb} tenant {}", self.tenant), target) }
+    }
+
+    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+        let now = Membership::find(live, &self.tenant)?.map(|it| it.members).unwrap_or_default();
+        if now != self.before && now != self.after {
+            refuse!("the members of {} have changed meanwhile, to {}", self.tenant, some_of(&now));
+        }
+        let joining = self.after.iter().filter(|member| !self.before.contains(member)).collect_vec();
+        if !joining.is_empty() && !live.enforces(live.registry().rule(ownership::ID)?)? {
+            refuse!(
+                "the API server does not deny under {}, so members could create any namespace; \
+                 run `tenure enforce install` first",
+                ownership::ID
+            );
+        }
+        let membership = Membership { tenant: self.tenant.clone(), members: self.after.clone() };
+        let labelled = Scope::default().labelled(format!("{}={}", live.settings().tenancy.label, self.tenant));
+        let namespaces = live.list::<Namespace>(&labelled)?;
+        let held = Membership::held_bindings(live, &self.tenant)?;
+
+        let cluster_objects = membership.cluster_objects().into_iter();
+        let (cluster_chores, tenants): (Vec<_>, _) = match self.after.is_empty() {
+            true => (cluster_objects.rev().map(|object| Chore::Remove(reference_of(&object))).collect(), Vec::new()),
+            false => (cluster_objects.map(Chore::Ensure).collect(), vec![membership]),
+        };
+        let bindings = desired(live.settings(), &tenants, namespaces.iter().map(|it| &**it));
+        let mut plan = Plan::default();
+        plan.keep(live, cluster_chores.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)))?;
+        // Without the right to bind any role, the server reads the role to judge a binding, so the role must be there.
+        if now.is_empty() && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))? {
+            let defer = |step| match step {
+                Step::Write(write) if ClusterRoleBinding::KIND.describes(&write.object.reference()) => {
+                    Step::Sequel(write)
+                }
+                step => step,
+            };
+            plan.steps = plan.steps.into_iter().map(defer).collect();
+        }
+
+        let names = || namespaces.iter().map(|it| ObjectRef::new("", "Namespace", it.metadata.key()));
+        plan.note(Tone::Good, "Access gained", joining);
+        plan.note(Tone::Warn, "Access lost", self.before.iter().filter(|member| !self.after.contains(member)));
+        plan.note(
+            Tone::Plain,
+            if self.after.is_empty() { "Kept, with their label and contents" } else { "Where members are admins" },
+            names(),
+        );
+        Ok(plan)
+    }
+
+    fn undo(&self, _: &Live) -> Result<Self> {
+        Ok(Self { tenant: self.tenant.clone(), before: self.after.clone(), after: self.before.clone() })
+    }
+}

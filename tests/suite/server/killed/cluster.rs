@@ -1,0 +1,120 @@
+//! Against a real API server.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{EITHER, RESUMED};
+use crate::support::kills::*;
+use crate::support::objects::*;
+use crate::support::*;
+
+const KINDS: [(&str, &str); 7] = [
+    ("v1", "Namespace"),
+    ("v1", "ConfigMap"),
+    ("rbac.authorization.k8s.io/v1", "RoleBinding"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRole"),
+    ("rbac.authorization.k8s.io/v1", "ClusterRoleBinding"),
+    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
+];
+
+/// Tenant `@blue` has two namespaces, and `@shop` has ConfigMaps.
+struct Cluster {
+    home: Home,
+    proxy: Proxy,
+    admin: User,
+    prefix: String,
+    /// Enforcement is cluster-wide, so scenes take turns.
+    _turn: MutexGuard<'static, usize>,
+}
+
+impl Cluster {
+    fn after(lines: &[&str]) -> Self {
+        static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[]));
+        static SCENES: Mutex<usize> = Mutex::new(0);
+        let mut turn = SCENES.lock();
+        *turn += 1;
+        let (proxy, admin, prefix) = (Proxy::new(&PLANE), PLANE.admin(), format!("k{turn}-"));
+        admin
+            .create_all(["shop", "search"].map(|name| namespace(&format!("{prefix}{name}"), &format!("{prefix}blue"))));
+        admin.create_all(["a", "b", "bystander"].map(|name| config_map(&format!("{prefix}shop/{name}"))));
+        let scene = Self { home: proxy.home(), proxy, admin, prefix, _turn: turn };
+        lines.iter().for_each(|line| drop(run_through(&scene, line).exits(0)));
+        scene
+    }
+
+    fn with_stuck_deletions() -> Self {
+        let scene = Self::after(&[]);
+        for stuck in ["a", "b"].map(|name| config_map(&format!("{}shop/{name}", scene.prefix))) {
+            scene.admin.patch(&stuck, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+            scene.admin.delete(&stuck);
+        }
+        scene
+    }
+}
+
+impl Scene for Cluster {
+    fn home(&self) -> &Home {
+        &self.home
+    }
+
+    fn proxy(&self) -> &Proxy {
+        &self.proxy
+    }
+
+    fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    fn command(&self, line: &str) -> Command {
+        self.home.command(&line.replace('@', &self.prefix))
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        let is_ours = |it: &Value| {
+            tenure::engine::reference_of(it).to_string().contains(&self.prefix)
+                || it["metadata"]["labels"][tenure::engine::PART] == tenure::engine::ENFORCEMENT
+        };
+        KINDS.into_iter().flat_map(|of| RUNTIME.block_on(self.admin.0.list(of)).unwrap()).filter(is_ours).collect()
+    }
+}
+
+const INSTALL: &str = "enforce install --yes";
+const UNINSTALL: &str = "enforce uninstall --confirm proxied";
+const ENROL: &str = "tenant create @blue --group blue-team --user kim --yes";
+const RELEASE: &str = "release configmap a b -n @shop --break-glass finalizer-kept --reason gone --confirm 2-objects";
+
+cases! {
+    #[ignore = "needs a control plane"]
+    delete: "delete configmap a b -n @shop --confirm 2-objects", RESUMED, Cluster::after(&[]);
+    #[ignore = "needs a control plane"]
+    release: RELEASE, RESUMED, Cluster::with_stuck_deletions();
+    #[ignore = "needs a control plane"]
+    enforce_install: INSTALL, EITHER, Cluster::after(&[UNINSTALL]);
+    #[ignore = "needs a control plane"]
+    enforce_uninstall: UNINSTALL, EITHER, Cluster::after(&[INSTALL]);
+    #[ignore = "needs a control plane"]
+    tenant_create: ENROL, EITHER, Cluster::after(&[INSTALL]);
+    #[ignore = "needs a control plane"]
+    tenant_members: "tenant members @blue --user kim --remove --yes", EITHER, Cluster::after(&[INSTALL, ENROL]);
+    #[ignore = "needs a control plane"]
+    tenant_delete: "tenant delete @blue --confirm @blue", EITHER, Cluster::after(&[INSTALL, ENROL]);
+    #[ignore = "needs a control plane"]
+    namespace_create: "namespace create @new --tenant @blue --yes", EITHER, Cluster::after(&[INSTALL, ENROL]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_resumed_install_that_fails_does_not_claim_to_have_rolled_everything_back() {
+    let scene = Cluster::after(&[UNINSTALL]);
+    assert!(matches!(run_until(&scene, INSTALL, |_| Some(Moment::After)), Ending::Killed(_)));
+    let left = scene.objects().len();
+    scene.proxy.on(|seen| match seen.is_write && seen.url.contains("policybindings") {
+        true => Fate::Reply(403, json!({"message": "not today"})),
+        false => Fate::Pass,
+    });
+    scene.home.run("ops resume --yes").exits(4).says("since it was resumed").omits("everything was rolled back");
+    assert_eq!((scene.objects().len(), scene.home.outcomes().pop().unwrap()), (left, "failed".into()));
+}

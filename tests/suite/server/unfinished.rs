@@ -1,0 +1,110 @@
+//! What others see of an unfinished move, and what it keeps them from.
+
+use super::moves::*;
+use crate::support::gitops::*;
+use crate::support::objects::*;
+use crate::support::*;
+
+/// The messages of one rule's findings about this fleet.
+fn findings(fleet: &GitOps, rule: &str) -> Vec<String> {
+    let report = plane().home().run("check -o json").json();
+    let is_ours = |it: &&Value| it["rule"] == rule && it["namespace"].as_str().unwrap().starts_with(&fleet.id);
+    report["findings"].as_array().unwrap().iter().filter(is_ours).map(|it| it["message"].to_string()).collect()
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_colleague_sees_and_finishes_a_handover_whose_giver_is_gone() {
+    let (fleet, colleague) = (about_to_release(), plane().home());
+    fleet.git("push -q origin HEAD:main");
+    fleet.settle();
+    assert_eq!(fleet.kustomization("blue"), None);
+    fleet.run("delete kustomization @flux/green --dry-run").exits(3).says("has an unfinished operation by admin");
+
+    let id = fleet.marked_operation(&colleague);
+    fleet.attended(|| colleague.run(&format!("ops resume {id} --confirm blue --wait 90s"))).exits(0);
+    assert!(fleet.kustomization("green").unwrap()["metadata"]["annotations"]["tenure.dev/operation"].is_null());
+    fleet.run("ops resume --confirm blue").exits(2).says("admin: Hand ").says("finished or undone elsewhere");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_move_and_a_handover_that_meet_wait_for_each_other() {
+    let fleet = two_parents();
+    let rename = "kustomization handover apps -n @shop --to storefront --repo repo --confirm apps";
+    fleet.run(&format!("{rename} --wait 0")).exits(4);
+    fleet.run(MOVE).exits(3).says(&fleet.fill("Namespace @shop has an unfinished operation by admin, marked on"));
+    fleet.run("namespace move @crm --to blue --dry-run").exits(0);
+    fleet.attended(|| fleet.run("ops undo --confirm apps")).exits(0);
+    fleet.settle();
+
+    fleet.run(&format!("{MOVE} --wait 0")).exits(4);
+    fleet.run(rename).exits(3).says("has an unfinished operation");
+    // Each move would turn the giver's prune back on while the other still counts on its being off.
+    let second = "namespace move @search --to green --repo repo --confirm @search";
+    fleet.run(second).exits(3).says(&fleet.fill("Kustomization @flux/blue has an unfinished operation"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_tenant_is_not_deleted_while_a_namespace_moves_to_or_from_it() {
+    let proxy = Proxy::new(Plane::enforced());
+    let home = proxy.home();
+    for tenant in ["giving", "taking"] {
+        home.run(&format!("tenant create {tenant} --group {tenant}-team --yes")).exits(0);
+    }
+    home.run("namespace create midway --tenant giving --yes").exits(0);
+    proxy.on(|seen| match seen.is_write && seen.url.contains("rolebindings") {
+        true => Fate::Reply(403, json!({"message": "not today"})),
+        false => Fate::Pass,
+    });
+    home.run("namespace move midway --to taking --confirm midway").exits(4);
+    home.run("ops resume --confirm midway").exits(4).says("incomplete: proxied: ");
+    home.run("ops undo").exits(3).says("nothing was changed: proxied: ");
+    proxy.on(|_| Fate::Pass);
+
+    for line in ["tenant delete taking", "tenant delete giving", "delete clusterrolebinding tenure:tenant:taking"] {
+        home.run(&format!("{line} --dry-run")).exits(3).says("marked on Namespace midway");
+    }
+    home.run("ops resume --confirm midway").exits(0);
+    home.run("tenant delete giving --confirm giving").exits(0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn access_that_a_move_explains_is_still_a_finding_and_says_how_to_go_on() {
+    let fleet = teams(sync("tenants", "tenants", ""));
+    let stranger = json!({
+        "metadata": {"labels": {TENANT: "red"}},
+        "roleRef": {"kind": "ClusterRole", "name": "view"},
+    });
+    fleet.admin.create(object("rbac.authorization.k8s.io/v1 RoleBinding", &fleet.fill("@shop/stranger"), stranger));
+    fleet.run(&format!("{MOVE} --wait 0")).exits(4);
+    fleet.git("push -q origin HEAD:main");
+    fleet.settle();
+
+    let id = fleet.home.last_operation().short_id().to_owned();
+    let (explained, plain): (Vec<_>, Vec<_>) =
+        findings(&fleet, "former-tenant-access").into_iter().partition(|it| it.contains("in progress"));
+    assert!(matches!(&plain[..], [only] if only.contains("labelled for red")), "{plain:?}");
+    let ways = [format!("ops resume {id}"), format!("ops undo {id}"), "of tenant green".into()];
+    assert!(matches!(&explained[..], [only] if ways.iter().all(|it| only.contains(it))), "{explained:?}");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_overlap_that_a_handover_explains_is_still_an_error_and_says_how_to_go_on() {
+    let fleet = about_to_release();
+    let way_on = format!("ops resume {}", fleet.home.last_operation().short_id());
+    let overlaps = findings(&fleet, "inventory-overlap");
+    assert!(overlaps.len() == 2 && overlaps.iter().all(|it| it.contains(&way_on)), "{overlaps:?}");
+
+    let marked = ["blue", "green"].map(|name| fleet.kustomization(name).unwrap());
+    let third = kustomization(&fleet.fill("@flux/third"), json!({}), &[&fleet.fill("_@search__Namespace")]);
+    let report = fleet.home.run_on(&[&marked[..], &[third]].concat(), "check -o json").json();
+    let overlaps = report["findings"].as_array().unwrap().iter().filter(|it| it["rule"] == "inventory-overlap");
+    let verdicts: Vec<_> = overlaps
+        .map(|it| (it["severity"].as_str().unwrap(), it["message"].as_str().unwrap().contains(&way_on)))
+        .collect();
+    assert_eq!(verdicts, [("error", true), ("error", false), ("error", true), ("error", false)]);
+}
