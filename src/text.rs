@@ -14,10 +14,12 @@ fn steers_terminal(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal.
+/// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal. It also hides the
+/// passwords in URLs, which controllers and servers quote in their errors.
 pub fn inert(text: &str) -> Cow<'_, str> {
+    let text = if text.contains('@') { without_url_credentials(text) } else { text.into() };
     if !text.contains(steers_terminal) {
-        return text.into();
+        return text;
     }
     let mut spelled = String::with_capacity(text.len() + 8);
     for c in text.chars() {

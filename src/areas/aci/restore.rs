@@ -60,7 +60,7 @@ impl Snapshot {
     }
 
     pub fn to_text(&self) -> String {
-        format!("{:#}\n", serde_json::json!(self))
+        crate::text::inert_json(&format!("{:#}\n", serde_json::json!(self))).into_owned()
     }
 }
 

@@ -55,7 +55,8 @@ pub fn stuck() -> Rule {
         summary: "no Kustomization waits long to be deleted",
         explanation: "A deleted Kustomization prunes as its service account. If the account's binding went first, it \
                       retries for ever, and deletes its workloads the moment that the account has rights again.",
-        remedy: "Two exits. Restore the binding: the workloads WILL be deleted. Or set spec.suspend: they stay, unmanaged.",
+        remedy: "Two exits. Restore the binding: the workloads WILL be deleted. \
+                 Or set spec.suspend: they stay, unmanaged.",
         survey: Some(Reading { kinds: &[Kustomization::KIND, RoleBinding::KIND], answer: stuck_deleting }),
         ..Rule::default()
     }

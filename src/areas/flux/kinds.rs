@@ -135,7 +135,8 @@ pub fn has_marker(meta: &Meta, name: &str, value: &str) -> bool {
         .any(|map| map.get(&key).is_some_and(|found| found.eq_ignore_ascii_case(value)))
 }
 
-/// Whether a Kustomization that drops this object deletes it. `ssa: Ignore` protects only from 1.8.5, so it is not relied on.
+/// Whether a Kustomization that drops this object deletes it.
+/// `ssa: Ignore` protects only from 1.8.5, so it is not relied on.
 pub fn is_prunable_by(meta: &Meta, kustomization: &Key) -> bool {
     applier(meta).as_ref() == Some(kustomization)
         && !has_marker(meta, "prune", "disabled")

@@ -28,7 +28,7 @@ pub fn area(_: &Settings) -> Area {
                 kinds: &["Kustomization"],
                 paths: &["spec.postBuild.substitute.*", "spec.patches.*.patch"],
             },
-            SecretFields { group: HELM, kinds: &["HelmRelease"], paths: &["spec.values"] },
+            SecretFields { group: HELM, kinds: &["HelmRelease"], paths: &["spec.values", "spec.postRenderers"] },
         ],
         rules: vec![overlap::rule(), findings::orphan(), findings::stuck(), findings::suspension_left()],
         commands: vec![

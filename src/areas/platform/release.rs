@@ -38,7 +38,8 @@ pub struct Release {
 
 impl Operation for Release {
     const NAME: &'static str = "release";
-    const EXAMPLE: &'static str = "tenure release base web -n clusternet-x7k2p --break-glass finalizer-kept --reason 'cluster is gone' --confirm web";
+    const EXAMPLE: &'static str = "tenure release base web -n clusternet-x7k2p --break-glass finalizer-kept \
+                                   --reason 'cluster is gone' --confirm web";
     type Job = Releasing;
 
     fn offer(rows: &[&Row]) -> Option<Form> {

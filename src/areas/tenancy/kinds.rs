@@ -14,7 +14,12 @@ shapes! {
     struct ClusterRoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
 
     struct CapsuleTenant { metadata: Meta, spec: CapsuleSpec, status: CapsuleStatus }
-    struct CapsuleSpec { owners: Vec<Subject>, cordoned: bool, force_tenant_prefix: Option<bool>, namespace_options: NamespaceOptions }
+    struct CapsuleSpec {
+        owners: Vec<Subject>,
+        cordoned: bool,
+        force_tenant_prefix: Option<bool>,
+        namespace_options: NamespaceOptions,
+    }
     struct NamespaceOptions { quota: Option<usize> }
     struct CapsuleStatus { namespaces: Vec<Str>, spaces: Vec<crate::sources::Named> }
 }

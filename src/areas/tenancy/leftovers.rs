@@ -59,7 +59,8 @@ pub fn half_marked() -> Rule {
         summary: "a Capsule namespace's label and owner name the same Tenant",
         explanation: "Capsule refuses to update or delete a namespace that has only one of its two marks, or two that \
                       disagree. An owner whose UID is gone gets the namespace deleted by the garbage collector.",
-        remedy: "As a Capsule administrator, set the label and the owner reference, with the Tenant's UID, in one patch.",
+        remedy: "As a Capsule administrator, set the label and the owner reference, with the Tenant's UID, \
+            in one patch.",
         survey: Some(Reading { kinds: &[Namespace::KIND, CapsuleTenant::KIND], answer: half_marked_namespaces }),
         ..Rule::default()
     }

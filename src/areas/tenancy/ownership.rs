@@ -152,10 +152,12 @@ pub fn rights_lost(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     }
     let exempting = [
         format!(
-            "To let one edit any tenant's namespaces: kubectl create clusterrolebinding NAME --clusterrole {STEWARD_ROLE} --serviceaccount NS:NAME"
+            "To let one edit any tenant's namespaces: kubectl create clusterrolebinding NAME --clusterrole \
+             {STEWARD_ROLE} --serviceaccount NS:NAME"
         ),
         format!(
-            "To let one change tenants and protected labels too, bind {ADMIN_ROLE} instead. Either can be bound before installing."
+            "To let one change tenants and protected labels too, bind {ADMIN_ROLE} instead. \
+             Either can be bound before installing."
         ),
     ];
     Ok(match lines.is_empty() {

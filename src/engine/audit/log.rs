@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::Record;
 use crate::engine::replace_file;
 use crate::sources::BadInput;
-use crate::text::inert_json;
+use crate::text::{inert_json, without_url_credentials};
 
 const FORMAT: u32 = 1;
 const HASH_FIELD: &str = r#","hash":""#;
@@ -87,6 +87,8 @@ impl Log {
         let previous = self.mend_end(&mut file)?;
 
         let seq = previous.seq + 1;
+        let [reason, detail] = [&record.reason, &record.detail].map(|text| without_url_credentials(text).into_owned());
+        let record = &Record { reason, detail, ..record.clone() };
         let json = serde_json::to_string(&Chained { format: FORMAT, seq, record, prev: &previous.hash })?;
         let sealed = inert_json(&json[..json.len() - 1]);
         let head = Head { seq, hash: digest(sealed.as_bytes()) };

@@ -181,7 +181,7 @@ impl Run {
             match step {
                 Step::Write(write) | Step::Sequel(write) => {
                     self.has_changed = true;
-                    self.send(write, sender).map_err(failed)?;
+                    self.send(&self.keeping_mark(write), sender).map_err(failed)?;
                 }
                 Step::Commit(commit, _) => {
                     self.has_changed = true;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Claims;
 use crate::sources::{BadInput, Meta, OPERATION_MARK, ObjectRef};
-use crate::text::Str;
+use crate::text::{Str, inert_json, without_url_credentials};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -113,7 +113,9 @@ impl Journal {
     }
 
     pub(super) fn save(&self, entry: &Entry) -> io::Result<()> {
-        replace_file(&self.folder.join(format!("{}.json", entry.id)), &serde_json::to_vec_pretty(entry)?)
+        let entry = Entry { detail: without_url_credentials(&entry.detail).into_owned(), ..entry.clone() };
+        let json = serde_json::to_string_pretty(&entry)?;
+        replace_file(&self.folder.join(format!("{}.json", entry.id)), inert_json(&json).as_bytes())
     }
 
     /// Held for as long as a process works on the operation. The system releases it if the process dies.

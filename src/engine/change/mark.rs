@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Entry, Live, Mark, Phase, Run};
 use crate::engine::{Error, Result};
-use crate::sources::{OPERATION_MARK, ObjectRef, Sender, Whole, Write};
+use crate::sources::{Action, OPERATION_MARK, ObjectRef, Sender, Whole, Write};
+use crate::text::inert_json;
 use crate::{misuse, refuse};
 
 /// Half of what an object's annotations may hold. A larger job stays in its journal only.
@@ -93,6 +94,16 @@ impl Run {
         Ok(())
     }
 
+    /// A replacement is planned without the mark, and would take it off. That would read as "finished elsewhere".
+    pub(super) fn keeping_mark(&self, write: &Write) -> Write {
+        let mut write = write.clone();
+        let is_marked = self.entry.marked && self.entry.carriers().contains(&write.target());
+        if is_marked && let Action::Replace(desired) = &mut write.action {
+            desired["metadata"]["annotations"][OPERATION_MARK] = self.shared_entry(self.entry.heir.clone()).into();
+        }
+        write
+    }
+
     /// The heir's copy is a courtesy, so the lack of a right to write it stops nothing.
     fn markable_heir(&self, live: &Live) -> Result<Option<Whole>> {
         let Some(heir) = self.job.heir().map(|it| find_if_allowed(live, &it)).transpose()?.flatten() else {
@@ -111,7 +122,7 @@ impl Run {
         if json!(shared.claims).to_string().len() > LARGEST_MARK / 2 {
             shared.claims = Default::default();
         }
-        json!(shared).to_string()
+        inert_json(&json!(shared).to_string()).into_owned()
     }
 
     fn sender(&self) -> Sender {

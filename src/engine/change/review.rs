@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::{Judged, Ruling, Run, Step, loss_tree};
+use super::{Judged, Loss, Ruling, Run, Section, Step, loss_tree};
 use crate::engine::{Prose, Registry, Tone};
 use crate::sources::{Action, Write, essence};
 use crate::text::{count, inert};
@@ -58,6 +58,11 @@ impl Run {
     pub fn review_json(&self, judged: &Judged) -> Value {
         let (outline, registry) = (self.outline(), self.live.registry());
         let step = |step: &Step| json!({"summary": inert(&step.summary()), "diff": step_diff(registry, step)});
+        let loss = |loss: &Loss| json!({"object": loss.object, "note": inert(&loss.note)});
+        let section = |section: &Section| {
+            let lines: Vec<_> = section.lines.iter().map(|line| inert(line)).collect();
+            json!({"heading": section.heading, "lines": lines})
+        };
         let plan = &judged.plan;
         let shown = plan.sections.iter().filter(|section| !section.lines.is_empty());
         json!({
@@ -69,8 +74,8 @@ impl Run {
             "stage": judged.stage + 1,
             "refused": judged.is_refused(),
             "verdicts": judged.verdicts,
-            "deleted": plan.losses.iter().map(|loss| json!({"object": loss.object, "note": loss.note})).collect::<Value>(),
-            "impact": shown.map(|section| json!({"heading": section.heading, "lines": section.lines})).collect::<Value>(),
+            "deleted": plan.losses.iter().map(loss).collect::<Value>(),
+            "impact": shown.map(section).collect::<Value>(),
             "steps": plan.steps.iter().map(step).collect::<Value>(),
         })
     }

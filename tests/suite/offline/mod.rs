@@ -8,6 +8,7 @@ mod clusternet;
 mod console;
 mod flux;
 mod input;
+mod leaks;
 mod manual;
 mod migration;
 mod orientation;

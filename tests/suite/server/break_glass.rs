@@ -46,7 +46,8 @@ fn it_waives_one_rule_for_one_plan_and_needs_a_reason() {
 fn a_non_admin_needs_the_exported_right_to_impersonate() {
     let (admin, home) = (Plane::enforced().admin(), Plane::enforced().home());
     let [.., description, _] = plant_tree(&admin, "rota");
-    admin.grant("rota", "sre", json!([{"apiGroups": ["apps.clusternet.io", "clusters.clusternet.io"], "resources": ["*"], "verbs": ["get", "list", "delete"]}]));
+    let groups = ["apps.clusternet.io", "clusters.clusternet.io"];
+    admin.grant("rota", "sre", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "delete"]}]));
     let line = format!("--context oncall delete description app-helm -n rota-child {GLASS} --reason paged");
     home.run(&line).exits(3).says("oncall may not impersonate groups tenure:break-glass:intermediate-protected");
     assert!(admin.is_intact(&description));

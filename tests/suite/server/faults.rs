@@ -90,7 +90,13 @@ fn kinds_that_come_and_go_are_followed_past_a_malformed_object_and_a_broken_aggr
     let plane = Plane::start(&[]);
     let (admin, home) = (plane.admin(), plane.home());
     let service = json!({"name": "none", "namespace": "default"});
-    let spec = json!({"group": "broken.example", "version": "v1", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
+    let spec = json!({
+        "group": "broken.example",
+        "version": "v1",
+        "service": service,
+        "groupPriorityMinimum": 1,
+        "versionPriority": 1,
+    });
     admin.create(object("apiregistration.k8s.io/v1 APIService", "v1.broken.example", json!({"spec": spec})));
     let mut console = Console::open(&home, "kustomizations");
     console.shows("Not installed");

@@ -14,5 +14,6 @@ mod pruning;
 mod roles;
 mod shoots;
 mod sources;
+mod terminal;
 mod unfinished;
 mod visibility;

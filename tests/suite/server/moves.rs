@@ -134,7 +134,8 @@ fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
     assert_eq!(fleet.uids(), before);
 }
 
-/// A handover whose last commit, which removes the giver, is made and not pushed. The journal lacks the giver's variables.
+/// A handover whose last commit, which removes the giver, is made and not pushed.
+/// The journal lacks the giver's variables.
 pub fn about_to_release() -> GitOps {
     let variables = "  postBuild: {substitute: {key: hunter2}}\n";
     let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));

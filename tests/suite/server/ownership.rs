@@ -53,7 +53,8 @@ fn no_verb_or_subresource_gets_a_member_past_the_rule() {
         [merged(namespace("g-own", "green"), strict), namespace("g-theirs", "blue"), namespace("g-nobodys", "")]
             .map(|it| admin.create(it));
     // The home-made grant that makes RBAC alone useless.
-    admin.grant("green-wide", "green-team", json!([{"apiGroups": [""], "resources": ["namespaces", "namespaces/status", "namespaces/finalize"], "verbs": ["*"]}]));
+    let resources = ["namespaces", "namespaces/status", "namespaces/finalize"];
+    admin.grant("green-wide", "green-team", json!([{"apiGroups": [""], "resources": resources, "verbs": ["*"]}]));
     eventually("the grant applies", || green.can("delete", "", "namespaces", "g-theirs"));
 
     let dangling =

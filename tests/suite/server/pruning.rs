@@ -91,7 +91,8 @@ fn a_marker_is_not_trusted_while_two_render_the_object() {
 #[test]
 #[ignore = "needs a control plane"]
 fn preview_sees_recreations_and_admits_what_it_cannot_render() {
-    let release = "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: db, namespace: @flux}\nspec: {interval: 1h}\n";
+    let release = "---\napiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n\
+        metadata: {name: db, namespace: @flux}\nspec: {interval: 1h}\n";
     let app = deployment("@flux/web") + release;
     let fleet =
         GitOps::new(&[("clusters/all.yaml", sync("app", "app", "  force: true\n")), ("app/all.yaml", app.clone())]);
@@ -115,7 +116,8 @@ fn preview_sees_recreations_and_admits_what_it_cannot_render() {
         .says("its path ./app is not in the checkout");
     fleet.write(&[("clusters/all.yaml", sync("app", "moved", "  force: true\n")), ("moved/all.yaml", app)]);
     fleet.run("kustomization preview --repo repo").exits(0);
-    let source = "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: fleet, namespace: @flux}\n\
+    let source = "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\n\
+        metadata: {name: fleet, namespace: @flux}\n\
                   spec: {url: 'https://git.example.com/@fleet.git', ignore: /moved}\n";
     fleet.write(&[("clusters/source.yaml", source.into())]);
     fleet.run("kustomization preview --repo repo").exits(4).says("changes spec.ignore");

@@ -53,7 +53,8 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
     home.run("enforce install --warn --dry-run").exits(0).says("ights over").omits("till/tenure:tenant:");
     assert!(!plane.user("green").can("delete", "admissionregistration.k8s.io", "validatingadmissionpolicies", ""));
 
-    let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm --reason paged";
+    let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm \
+        --reason paged";
     operator(glass).exits(3).says("green may not impersonate");
     assert_eq!(admin.find(&description).map(|_| plane.user("green").delete(&description).0), Some(403));
     on_call("doctor").exits(0).omits("--break-glass-for");

@@ -40,7 +40,8 @@ fn the_server_holds_kubectl_to_restrictions_in_either_form() {
         );
         assert_eq!(admin.patch(&admin.create(new("right", "eu", "eu", json!({}))), spec(restriction)).0, 200);
     }
-    let line = "shoot unrestrict legacy-right -n probed --break-glass shoot-restriction-kept --reason test --confirm legacy-right";
+    let line = "shoot unrestrict legacy-right -n probed --break-glass shoot-restriction-kept --reason test --confirm \
+        legacy-right";
     Plane::enforced().home().run(line).exits(0);
 }
 

@@ -116,7 +116,10 @@ fn rights_in_one_namespace_are_enough_to_ask_about_it() {
     let reading =
         |resources: Value| json!([{"apiGroups": ["core.gardener.cloud"], "resources": resources, "verbs": ["list"]}]);
     admin.grant("member-reads", "green-team", reading(json!(["seeds", "cloudprofiles"])));
-    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "Group", "name": "green-team"}]});
+    let binding = json!({
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "Group", "name": "green-team"}],
+    });
     admin.create_all([
         namespace("member", ""),
         shoot("member/mine", "eu", "", json!({})),

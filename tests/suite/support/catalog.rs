@@ -84,7 +84,10 @@ pub fn styles(offer: &Offer) -> [Value; 4] {
         json!({"clusterServiceClassExternalName": offer.class, "clusterServicePlanExternalName": offer.plan}),
         json!({"clusterServiceClassExternalID": offer.class_id, "clusterServicePlanExternalID": offer.plan_id}),
         json!({"clusterServiceClassName": offer.class_object, "clusterServicePlanName": offer.plan_object}),
-        json!({"clusterServiceClassRef": {"name": offer.class_object}, "clusterServicePlanRef": {"name": offer.plan_object}}),
+        json!({
+            "clusterServiceClassRef": {"name": offer.class_object},
+            "clusterServicePlanRef": {"name": offer.plan_object},
+        }),
     ]
 }
 

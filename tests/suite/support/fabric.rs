@@ -25,12 +25,14 @@ pub struct Fabric {
 pub fn input(id: &str, n: usize, patch: Value) -> Value {
     let base = json!({
         "aci_config": {
-            "system_id": id, "apic_hosts": ["127.0.0.1:1"], "aep": "kube-aep", "vrf": {"name": "kube", "tenant": "common"},
-            "l3out": {"name": "l3out", "external_networks": ["default"]}, "sync_login": {"certfile": "user.crt", "keyfile": "user.key"},
+            "system_id": id, "apic_hosts": ["127.0.0.1:1"], "aep": "kube-aep",
+            "vrf": {"name": "kube", "tenant": "common"},
+            "l3out": {"name": "l3out", "external_networks": ["default"]},
+            "sync_login": {"certfile": "user.crt", "keyfile": "user.key"},
         },
         "net_config": {
-            "node_subnet": format!("10.{n}.0.1/24"), "pod_subnet": format!("10.{n}.16.1/20"), "extern_dynamic": "172.16.0.1/24",
-            "extern_static": "172.16.1.1/24", "node_svc_subnet": "172.16.2.1/24",
+            "node_subnet": format!("10.{n}.0.1/24"), "pod_subnet": format!("10.{n}.16.1/20"),
+            "extern_dynamic": "172.16.0.1/24", "extern_static": "172.16.1.1/24", "node_svc_subnet": "172.16.2.1/24",
             "kubeapi_vlan": 100 + 2 * n, "service_vlan": 101 + 2 * n, "infra_vlan": 4093,
         },
     });

@@ -31,8 +31,10 @@ pub struct GitOps {
 pub fn sync(key: &str, path: &str, extra: &str) -> String {
     let key = Key::parse(key, "@flux");
     format!(
-        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  interval: 10m\n  \
-         path: ./{path}\n  prune: true # keep it tidy\n  sourceRef: {{kind: GitRepository, name: fleet, namespace: @flux}}\n{extra}",
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n\
+         metadata:\n  name: {}\n  namespace: {}\nspec:\n  interval: 10m\n  \
+         path: ./{path}\n  prune: true # keep it tidy\n  \
+         sourceRef: {{kind: GitRepository, name: fleet, namespace: @flux}}\n{extra}",
         key.name, key.namespace
     )
 }
@@ -47,7 +49,8 @@ pub fn deployment(key: &str) -> String {
         json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}});
     let key = Key::parse(key, "");
     format!(
-        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  selector: {{matchLabels: {{app: web}}}}\n  template: {template}\n",
+        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {}\n  namespace: {}\n\
+         spec:\n  selector: {{matchLabels: {{app: web}}}}\n  template: {template}\n",
         key.name, key.namespace
     )
 }
@@ -55,11 +58,14 @@ pub fn deployment(key: &str) -> String {
 /// What `flux create tenant` writes, with the tenant's people bound too.
 pub fn tenancy(tenant: &str, namespace: &str) -> String {
     format!(
-        "# The {namespace} system.\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {namespace}\n  labels:\n    {TENANT}: {tenant} # the owner\n\
+        "# The {namespace} system.\napiVersion: v1\nkind: Namespace\n\
+         metadata:\n  name: {namespace}\n  labels:\n    {TENANT}: {tenant} # the owner\n\
          ---\napiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: {tenant}\n  namespace: {namespace}\n\
-         ---\napiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\nmetadata:\n  name: {tenant}-reconciler\n  namespace: {namespace}\n\
+         ---\napiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\n\
+         metadata:\n  name: {tenant}-reconciler\n  namespace: {namespace}\n\
          roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}\n\
-         subjects:\n  - kind: ServiceAccount\n    name: {tenant}\n    namespace: {namespace}\n  - kind: Group\n    name: {tenant}-team\n"
+         subjects:\n  - kind: ServiceAccount\n    name: {tenant}\n    namespace: {namespace}\n  - kind: Group\n    \
+         name: {tenant}-team\n"
     )
 }
 

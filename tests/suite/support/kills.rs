@@ -167,6 +167,8 @@ struct EndState {
     /// Each object, and whether it is the very one that was there at the start.
     objects: BTreeMap<String, String>,
     changes: Vec<String>,
+    /// With those that only set a mark.
+    writes: usize,
 }
 
 impl EndState {
@@ -183,10 +185,10 @@ impl EndState {
             content.sort_all_objects();
             (plain(reference_of(&object).to_string()), plain(format!("original: {is_original}, {content}")))
         };
-        let changes = scene.proxy().applied().into_iter().skip(earlier).filter(Seen::is_change);
-        let changes = changes.map(|it| plain(it.signature())).sorted().collect();
+        let writes = scene.proxy().applied().into_iter().skip(earlier).filter(|it| !it.is_event()).collect_vec();
+        let changes = writes.iter().filter(|it| it.is_change()).map(|it| plain(it.signature())).sorted().collect();
         scene.home().run("audit verify").exits(0);
-        Self { objects: scene.objects().into_iter().map(describe).collect(), changes }
+        Self { objects: scene.objects().into_iter().map(describe).collect(), changes, writes: writes.len() }
     }
 }
 
@@ -198,7 +200,7 @@ impl Case {
             let scene = (self.scene)();
             EndState::of(&*scene, || drop(run_through(&*scene, self.line).exits(0)))
         };
-        assert!(!undisturbed.changes.is_empty(), "{} changes nothing", self.line);
+        assert!(undisturbed.writes > 0, "{} writes nothing", self.line);
         for recovery in self.recoveries {
             let (scene, mut kills) = ((self.scene)(), 0);
             let killed = EndState::of(&*scene, || kills = self.kill_at_each_write(&*scene, *recovery));
@@ -206,7 +208,7 @@ impl Case {
                 assert_eq!(killed.objects.get(name), undisturbed.objects.get(name), "{name}, after {recovery:?}");
             }
             assert_eq!(killed.changes, undisturbed.changes, "after {recovery:?}");
-            assert!(kills >= 2 * killed.changes.len(), "only {kills} kills, with {recovery:?}");
+            assert!(kills >= 2 * killed.writes, "only {kills} kills, with {recovery:?}");
         }
     }
 

@@ -8,6 +8,8 @@ mod lab;
 pub mod objects;
 mod plane;
 mod proxy;
+pub mod sweep;
+mod terminal;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -18,6 +20,7 @@ pub use lab::Lab;
 pub use plane::{Plane, SYSTEMS, User};
 pub use proxy::{Fate, Proxy, Seen};
 pub use serde_json::{Value, json};
+pub use terminal::Terminal;
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 

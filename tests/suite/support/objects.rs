@@ -1,6 +1,7 @@
 //! Small objects for tests.
 
 use serde_json::{Value, json};
+use tenure::areas::flux::{OWNER_NAME, OWNER_NAMESPACE};
 use tenure::sandbox::stand_ins::clusternet::children;
 use tenure::sources::Key;
 
@@ -31,7 +32,9 @@ pub fn config_map(key: &str) -> Value {
 
 pub fn owned_by(owner: &Value) -> Value {
     let meta = &owner["metadata"];
-    json!({"metadata": {"ownerReferences": [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"]}]}})
+    let (api_version, kind) = (&owner["apiVersion"], &owner["kind"]);
+    let reference = json!({"apiVersion": api_version, "kind": kind, "name": meta["name"], "uid": meta["uid"]});
+    json!({"metadata": {"ownerReferences": [reference]}})
 }
 
 pub fn aged(object: Value, hours: i64) -> Value {
@@ -52,7 +55,7 @@ pub fn kustomization(key: &str, spec: Value, inventory: &[&str]) -> Value {
 
 pub fn applied_by(key: &str) -> Value {
     let key = Key::parse(key, "");
-    json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": key.name, "kustomize.toolkit.fluxcd.io/namespace": key.namespace}}})
+    json!({"metadata": {"labels": {OWNER_NAME: key.name, OWNER_NAMESPACE: key.namespace}}})
 }
 
 pub fn gardener(kind: &str, key: &str, rest: Value) -> Value {
@@ -71,8 +74,17 @@ pub fn legacy() -> Value {
 pub fn seed(name: &str, spec: Value) -> Value {
     let healthy = ["GardenletReady", "BackupBucketsReady", "SeedSystemComponentsHealthy"]
         .map(|it| json!({"type": it, "status": "True"}));
-    let base = json!({"provider": {"type": "aws", "region": "eu"}, "backup": {"provider": "aws"}, "settings": {"scheduling": {"visible": true}}});
-    let status = json!({"conditions": healthy, "observedGeneration": 1, "gardener": {"version": "v1.140.0"}, "lastOperation": {"type": "Reconcile"}});
+    let base = json!({
+        "provider": {"type": "aws", "region": "eu"},
+        "backup": {"provider": "aws"},
+        "settings": {"scheduling": {"visible": true}},
+    });
+    let status = json!({
+        "conditions": healthy,
+        "observedGeneration": 1,
+        "gardener": {"version": "v1.140.0"},
+        "lastOperation": {"type": "Reconcile"},
+    });
     gardener("Seed", name, json!({"spec": merged(base, spec), "status": status}))
 }
 

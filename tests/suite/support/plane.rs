@@ -96,7 +96,13 @@ impl Plane {
             USERS.map(|(token, user, group)| format!("{token}-token,{user},{user},{group}\n")).concat(),
         );
         let rules = json!([{"level": "Metadata", "verbs": ["create", "update", "patch", "delete"]}]);
-        files.write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}).to_string());
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": rules,
+        });
+        files.write("audit.json", policy.to_string());
 
         let [client, peer, _] = ports.map(|port| format!("http://127.0.0.1:{port}"));
         let etcd = Server::start(
@@ -112,7 +118,8 @@ impl Plane {
         admin.bind("operators", "cluster-admin", "operators");
         plane.install(crds);
         // Started last, so that the garbage collector knows every kind from its first look.
-        let arguments = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --use-service-account-credentials \
+        let arguments = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false \
+            --use-service-account-credentials \
             --service-account-private-key-file sa.key --controllers garbagecollector,namespace,clusterrole-aggregation";
         plane.others.push(Server::start(&plane.files, "kube-controller-manager", arguments));
         eventually("roles are aggregated", || {
@@ -124,8 +131,9 @@ impl Plane {
     pub fn start_api(&self) {
         let [etcd, _, port] = self.ports;
         let arguments = format!(
-            "--etcd-servers http://127.0.0.1:{etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port} \
-             --endpoint-reconciler-type none --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv \
+            "--etcd-servers http://127.0.0.1:{etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 \
+             --secure-port {port} --endpoint-reconciler-type none \
+             --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv \
              --authorization-mode RBAC --service-account-issuer https://localhost --service-account-key-file sa.pub \
              --service-account-signing-key-file sa.key --service-cluster-ip-range 10.96.0.0/16 \
              --audit-policy-file audit.json --audit-log-path audit.log"
@@ -158,7 +166,10 @@ impl Plane {
     }
 
     pub fn kubeconfig(&self) -> Value {
-        let cluster = json!({"server": self.url(), "certificate-authority-data": BASE64_STANDARD.encode(self.files.read("tls.crt"))});
+        let cluster = json!({
+            "server": self.url(),
+            "certificate-authority-data": BASE64_STANDARD.encode(self.files.read("tls.crt")),
+        });
         json!({
             "apiVersion": "v1",
             "kind": "Config",

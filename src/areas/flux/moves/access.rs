@@ -192,7 +192,13 @@ impl Custody<'_> {
         {
             let metadata = json!({"name": format!("{}-admins", self.to), "namespace": name});
             let role = json!({"apiGroup": rbac::GROUP, "kind": "ClusterRole", "name": "admin"});
-            let manifest = json!({"apiVersion": format!("{}/v1", rbac::GROUP), "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": self.joining});
+            let manifest = json!({
+                "apiVersion": format!("{}/v1", rbac::GROUP),
+                "kind": "RoleBinding",
+                "metadata": metadata,
+                "roleRef": role,
+                "subjects": self.joining,
+            });
             change.grants.push(Amendment::Presence {
                 manifest,
                 present: true,
@@ -203,7 +209,8 @@ impl Custody<'_> {
         let is_capsule = self.namespace.meta.owner(crate::areas::tenancy::CAPSULE, "Tenant").is_some();
         if people_lose && !is_capsule && !change.grants.iter().any(has_people) {
             refuse!(
-                "nobody of tenant {} is known, so {name} would be left without people; name them with --group or --user",
+                "nobody of tenant {} is known, so {name} would be left without people; \
+                 name them with --group or --user",
                 self.to
             );
         }

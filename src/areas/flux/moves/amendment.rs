@@ -92,7 +92,8 @@ impl Amendment {
         }
     }
 
-    /// Whether the cluster shows it. If Git must say it, the same edit made by hand does not count: Flux would revert it.
+    /// Whether the cluster shows it.
+    /// If Git must say it, the same edit made by hand does not count: Flux would revert it.
     pub fn is_shown(&self, live: &Live, by_git: bool) -> Result<bool> {
         Ok(match (self, live.find(&self.object())?) {
             (Self::Change { .. }, None) => true,
@@ -179,7 +180,9 @@ pub fn manifest_of(object: &Whole) -> Value {
     let namespace = Some(&meta.namespace).filter(|name| !name.is_empty());
     json_patch::merge(
         &mut manifest,
-        &json!({"metadata": {"namespace": namespace, "labels": own(&meta.labels), "annotations": own(&meta.annotations)}}),
+        &json!({
+            "metadata": {"namespace": namespace, "labels": own(&meta.labels), "annotations": own(&meta.annotations)},
+        }),
     );
     for (field, value) in object
         .json

@@ -35,12 +35,14 @@ pub fn relabelling(live: &Live, namespaces: &[Whole], to: &str) -> Result<Vec<Am
         let (name, label) = (&namespace.meta.name, ["metadata", "labels", CAPSULE_LABEL]);
         if needs_prefix && !name.starts_with(&format!("{to}-")) {
             refuse!(
-                "Capsule Tenant {to} wants its namespaces to start with {to}-, and {name} cannot be renamed without recreating it; lift forceTenantPrefix for {to}"
+                "Capsule Tenant {to} wants its namespaces to start with {to}-, \
+                 and {name} cannot be renamed without recreating it; lift forceTenantPrefix for {to}"
             );
         }
         if flux_owns(namespace, &strings(&label)) == Some(true) {
             refuse!(
-                "Git declares {CAPSULE_LABEL} on {name}, but must change with an owner that only the cluster knows. Mark the Namespace kustomize.toolkit.fluxcd.io/reconcile: disabled in Git first"
+                "Git declares {CAPSULE_LABEL} on {name}, but must change with an owner that only the cluster knows. \
+                 Mark the Namespace kustomize.toolkit.fluxcd.io/reconcile: disabled in Git first"
             );
         }
         let others = namespace.json["metadata"]["ownerReferences"]

@@ -9,7 +9,8 @@ use super::amendment::{Amendment, manifest_of};
 use super::baseline::{Baseline, check_calm, with_applied};
 use super::files::Checkouts;
 use super::journey::{Journey, Leg};
-use super::transfer::{Side, Transfer};
+use super::side::Side;
+use super::transfer::Transfer;
 use super::{Repos, access};
 use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
@@ -279,13 +280,16 @@ pub fn check_adoptable(giver: &Kustomization, taker: &Kustomization, objects: &[
         let home = if reference.kind == "Namespace" { &meta.name } else { &meta.namespace };
         if !target.is_empty() && !home.is_empty() && home != target {
             refuse!(
-                "{to} has targetNamespace {target}, so {reference} would be recreated there; no object can change its namespace. \
-                 Hand over to a Kustomization without one, or give the whole namespace away with `tenure namespace move {home}`"
+                "{to} has targetNamespace {target}, so {reference} would be recreated there; \
+                 no object can change its namespace. \
+                 Hand over to a Kustomization without one, \
+                 or give the whole namespace away with `tenure namespace move {home}`"
             );
         }
         if is_skipped(meta) || has_marker(meta, "ssa", "IfNotPresent") {
             refuse!(
-                "Flux skips {reference} because of its reconcile or ssa marker, so it would never be adopted; remove the marker first"
+                "Flux skips {reference} because of its reconcile or ssa marker, so it would never be adopted; \
+                 remove the marker first"
             );
         }
         if applier(meta).as_ref() != Some(&from) {
@@ -314,7 +318,9 @@ fn grants(live: &Live, giver: &Kustomization, taker: &Kustomization, objects: &[
         }
         for model in models {
             let mut manifest = manifest_of(model);
-            manifest["metadata"] = json!({"name": format!("{}-{}-{}", account.namespace, account.name, model.json["roleRef"]["name"].as_str().unwrap_or_default()), "namespace": lack.namespace});
+            let role = model.json["roleRef"]["name"].as_str().unwrap_or_default();
+            let name = format!("{}-{}-{role}", account.namespace, account.name);
+            manifest["metadata"] = json!({"name": name, "namespace": lack.namespace});
             manifest["subjects"] = json!([account]);
             // Beside a binding that itself moves, a new one would stay behind with the giver.
             let beside = Some(model.reference()).filter(|model| !references.contains(model));

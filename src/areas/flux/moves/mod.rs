@@ -7,10 +7,12 @@ mod amendment;
 mod baseline;
 mod capsule;
 mod files;
+mod gate;
 mod handover;
 mod impact;
 mod journey;
 mod namespace;
+mod side;
 mod stage;
 mod transfer;
 
@@ -19,7 +21,7 @@ use std::path::PathBuf;
 pub use handover::HandOver;
 pub use journey::MARKED;
 pub use namespace::Move;
-pub use transfer::SUSPENDED_BY;
+pub use side::SUSPENDED_BY;
 
 use crate::engine::{Live, Result};
 use crate::sources::Checkout;

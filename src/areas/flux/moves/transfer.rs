@@ -1,91 +1,25 @@
 //! Passing objects from one Kustomization to another: protect, adopt, verify, release.
 //!
-//! Flux's runs are independent, so every state on the way is safe in any order. Undoing is the same with the sides swapped.
+//! Flux's runs are independent, so every state on the way is safe in any order.
+//! Undoing is the same with the sides swapped.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::amendment::{Amendment, flux_owns, managing, manifest_of, strings};
+use super::amendment::{Amendment, managing};
 use super::files::{Checkouts, Place};
+use super::gate::reinstatement_pending;
+use super::side::{SUSPENDED_BY, Side};
 use super::stage::{PATIENCE, Stage};
-use crate::areas::flux::repo::{Outcome, clean};
-use crate::areas::flux::{Kustomization, applier};
-use crate::engine::{Cascade, Live, Plan, Result, reference_of};
+use crate::areas::flux::Kustomization;
+use crate::areas::flux::repo::Outcome;
+use crate::engine::{Live, Plan, Result};
 use crate::refuse;
-use crate::sources::{Checkout, Key, Lean, ObjectRef, Whole, from_value};
-use crate::text::some_of;
+use crate::sources::{Lean, ObjectRef, Whole, from_value};
 
-/// Marks a suspension as tenure's own, so that only those are lifted, and one left behind is noticed.
-pub const SUSPENDED_BY: &str = "tenure.dev/suspended-by";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Side {
-    /// The Kustomization as it is outside the move, with secrets redacted.
-    pub manifest: Value,
-    /// It exists at one end of the move only: the giver is removed, or the taker created.
-    pub transient: bool,
-    pub parent: Option<Key>,
-    /// Git declares `spec.suspend`, and so would undo a live suspension.
-    pub suspend_in_git: bool,
-    /// Where its share of the files lies.
-    pub folder: PathBuf,
-}
-
-impl Side {
-    pub fn of(live: &Live, kustomization: &Whole, transient: bool) -> Result<Self> {
-        let parent = managing(live, kustomization)?.map(|parent| parent.meta.key());
-        let declared = flux_owns(kustomization, &strings(&["spec", "suspend"]))
-            .unwrap_or(!kustomization.json["spec"]["suspend"].is_null());
-        let folder = clean(kustomization.json["spec"]["path"].as_str().unwrap_or_default());
-        Ok(Self {
-            manifest: live.registry().redact(&manifest_of(kustomization)),
-            transient,
-            suspend_in_git: parent.is_some() && declared,
-            parent,
-            folder,
-        })
-    }
-
-    pub fn object(&self) -> ObjectRef {
-        reference_of(&self.manifest)
-    }
-
-    fn set(&self, field: &str, value: impl Serialize) -> Amendment {
-        Amendment::set_from(self.object(), &["spec", field], &Value::Null, value)
-    }
-
-    fn restore(&self, field: &str) -> Amendment {
-        self.set(field, &self.manifest["spec"][field])
-    }
-
-    /// `prune: false` covers what it stops rendering, and `Orphan` its own deletion. Neither covers the other.
-    fn disarm(&self) -> Vec<Amendment> {
-        [Some(self.set("prune", false)), self.transient.then(|| self.set("deletionPolicy", "Orphan"))]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-
-    fn suspension(&self, by: Option<&str>) -> Vec<Amendment> {
-        let suspend = if by.is_some() { self.set("suspend", true) } else { self.restore("suspend") };
-        let note = Amendment::set_from(self.object(), &["metadata", "annotations", SUSPENDED_BY], &Value::Null, by);
-        vec![if self.suspend_in_git { suspend } else { suspend.in_cluster() }, note.in_cluster()]
-    }
-
-    fn presence(&self, manifest: Value, present: bool, other: &Self) -> Amendment {
-        Amendment::Presence {
-            manifest,
-            present,
-            beside: (other.parent == self.parent).then(|| other.object()),
-            parent: self.parent.clone(),
-        }
-    }
-}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Transfer {
@@ -307,82 +241,6 @@ impl Transfer {
             Err(why) => refuse!("the files cannot move unchanged: {why}. Settle that in Git first"),
         }
     }
-
-    /// The gate.
-    fn unadopted(&self, live: &Live) -> Result<Option<String>> {
-        self.unowned(live)?.map_or_else(|| self.unsettled(live), |why| Ok(Some(why)))
-    }
-
-    /// Being in an inventory proves no ownership, and labels alone flip while both sides apply.
-    fn unowned(&self, live: &Live) -> Result<Option<String>> {
-        let (from, to) = (self.from.object().key, self.to.object().key);
-        let Some(taker) = live.get::<Kustomization>(&to)? else {
-            return Ok(Some(format!("Kustomization {to} does not exist yet")));
-        };
-        let giver = live.get::<Kustomization>(&from)?.filter(|giver| !(self.from.transient && giver.spec.suspend));
-        let (taken, kept): (HashSet<_>, HashSet<_>) =
-            (taker.objects().collect(), giver.iter().flat_map(Kustomization::objects).collect());
-        let is_adopted = |it: &Whole| {
-            applier(&it.meta).as_ref() == Some(&to)
-                && taken.contains(&it.reference())
-                && !kept.contains(&it.reference())
-        };
-        let waiting: Vec<_> =
-            live.find_all(&self.objects)?.iter().filter(|it| !is_adopted(it)).map(Whole::reference).collect();
-        if !waiting.is_empty() {
-            let failure = taker
-                .status
-                .conditions
-                .get("Ready")
-                .filter(|it| it.status == "False")
-                .map(|it| format!(" ({}: {})", to, it.reason));
-            return Ok(Some(format!("not yet {to}'s alone: {}{}", some_of(waiting), failure.unwrap_or_default())));
-        }
-        Ok(None)
-    }
-
-    /// A side that has yet to see its source's newest commit may still change its mind.
-    fn unsettled(&self, live: &Live) -> Result<Option<String>> {
-        [&self.from, &self.to].iter().find_map(|side| lag(live, &side.object().key).transpose()).transpose()
-    }
-
-    /// Read again just before the step that could destroy. What passes by itself is awaited, and the rest refused.
-    fn release_pending(&self, live: &Live) -> Result<Option<String>> {
-        let Some(giver) = live.find(&self.from.object())? else { return Ok(None) };
-        if let Some(why) = self.unowned(live)? {
-            refuse!("it is not safe to release: {why}");
-        }
-        if self.from.transient {
-            if giver.read::<Kustomization>()?.prunes_when_deleted() {
-                refuse!("{} is neither suspended nor Orphan any more, so removing it could prune", giver.reference());
-            }
-            if let Some(loss) = Cascade::of(live, [&giver])?.losses.get(1) {
-                refuse!("removing {} would delete {}", giver.reference(), loss.object);
-            }
-        }
-        self.unsettled(live)
-    }
-}
-
-/// Says so if a running Kustomization is behind its source.
-fn lag(live: &Live, key: &Key) -> Result<Option<String>> {
-    let Some(running) = live.get::<Kustomization>(key)?.filter(|it| !it.spec.suspend) else { return Ok(None) };
-    let source = live.find(&running.source())?.map(|source| source.json["status"]["artifact"]["revision"].clone());
-    let is_behind = source.is_some_and(|newest| newest.is_string() && newest != *running.status.last_applied_revision);
-    Ok(is_behind.then(|| format!("{key} has not applied its source's newest revision")))
-}
-
-/// That the object exists is not enough: the commit that removes it may still be on its way.
-fn reinstatement_pending(live: &Live, checkout: &Checkout, parent: &Key, object: &ObjectRef) -> Result<Option<String>> {
-    if checkout.is_ahead() {
-        return Ok(Some(format!("waiting for Git: push {}", checkout.root.display())));
-    }
-    if let Some(why) = lag(live, parent)? {
-        return Ok(Some(why));
-    }
-    let found = live.find(object)?.filter(|it| !it.meta.is_terminating());
-    let declarer = found.map(|it| managing(live, &it)).transpose()?.flatten();
-    Ok(declarer.is_none().then(|| format!("waiting for Git on {object}")))
 }
 
 /// Whether both render the same branch of the same repository.

@@ -66,12 +66,13 @@ impl Scene for Sandbox {
         self.lab.home.command(line)
     }
 
-    /// A shoot's seed and a declaration's effect are in their status. Owners' UIDs differ from scene to scene.
+    /// A shoot's seed and a declaration's effect are in their status. UIDs differ from scene to scene.
     fn objects(&self) -> Vec<Value> {
         let all = self.kinds.iter().flat_map(|of| RUNTIME.block_on(self.lab.user.0.list(*of)).unwrap());
         let comparable = |it: Value| {
             let reached = ["seedName", "lookup"].map(|field| it["status"][field].clone());
-            merged(it, json!({"reached": reached, "metadata": {"ownerReferences": null}}))
+            let metadata = json!({"ownerReferences": null, "annotations": {"tenure.dev/copy-of": null}});
+            merged(it, json!({"reached": reached, "metadata": metadata}))
         };
         all.map(comparable).collect()
     }
@@ -79,6 +80,7 @@ impl Scene for Sandbox {
 
 const ADMISSION: &str = "visibility apply -f shared.json --yes";
 const BROKERS: &str = "visibility apply -f shared.json --delivery Brokers --credentials Copy --yes";
+const GRANT: &str = "visibility grant shared --plan plan-A --tenant green --yes";
 const UNRESTRICT: &str = "shoot unrestrict held -n p --break-glass shoot-restriction-kept --reason test --confirm held";
 
 cases! {
@@ -89,6 +91,6 @@ cases! {
     shoot_remediate: "shoot remediate --batch 1 --yes", RESUMED, Sandbox::garden();
     visibility_by_admission: ADMISSION, RESUMED, Sandbox::catalog(&[]);
     visibility_by_brokers: BROKERS, RESUMED, Sandbox::catalog(&[]);
-    visibility_grant: "visibility grant shared --plan plan-A --tenant green --yes", RESUMED, Sandbox::catalog(&[BROKERS]);
+    visibility_grant: GRANT, RESUMED, Sandbox::catalog(&[BROKERS]);
     visibility_revoke: "visibility revoke shared --plan plan-B -n shop --yes", RESUMED, Sandbox::catalog(&[ADMISSION]);
 }

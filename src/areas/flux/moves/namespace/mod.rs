@@ -1,0 +1,186 @@
+//! `namespace move`: the new tenant's access comes first, then accounts and labels change, and the old one's goes last.
+
+mod changes;
+mod folders;
+
+use itertools::Itertools;
+
+use super::access::grant_line;
+use super::amendment::Amendment;
+use super::baseline::Baseline;
+use super::journey::{Journey, Leg};
+use super::{Repos, capsule, impact};
+use crate::areas::tenancy::{
+    CAPSULE_LABEL, MOVING, Membership, Namespace, Owners, People, check_name, system_namespaces,
+};
+use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
+use crate::sources::{Key, Kind, Lean, Scope, Source, Whole};
+use crate::text::{Str, some_of};
+use crate::{misuse, refuse};
+use changes::Changes;
+
+/// Give namespaces to another tenant, with nothing in them recreated
+#[derive(clap::Args)]
+pub struct Move {
+    /// The namespaces, all of one tenant
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// Their new tenant
+    #[arg(long, value_name = "TENANT")]
+    to: Str,
+    #[command(flatten)]
+    repos: Repos,
+    /// A group that gains access, where the new tenant's people are not known
+    #[arg(long)]
+    group: Vec<String>,
+    /// A user who gains access
+    #[arg(long)]
+    user: Vec<String>,
+    /// Another user, group or account that loses access
+    #[arg(long, value_name = "NAME")]
+    revoke: Vec<String>,
+}
+
+impl Operation for Move {
+    const NAME: &'static str = "namespace move";
+    const EXAMPLE: &'static str = "tenure namespace move shop --to green --repo ~/fleet --confirm shop";
+    const MARKS: Option<&'static Kind> = Some(Namespace::KIND);
+    type Job = Journey;
+
+    fn offer(rows: &[&Row]) -> Option<Form> {
+        let all = !rows.is_empty() && rows.iter().all(|row| Namespace::KIND.describes(&row.object));
+        all.then(|| rows.iter().fold(Form::default(), |form, row| form.with("names", &row.object.key.name)))
+    }
+
+    fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
+        let owners = Owners::of(world, source);
+        match field {
+            "names" => source.all::<Namespace>().map(|it| it.metadata.name.to_string()).collect(),
+            "to" => owners
+                .tenants
+                .keys()
+                .filter(|it| !owners.of_namespace(form.value("names")).contains(it))
+                .map(ToString::to_string)
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn begin(self, live: &Live) -> Result<Journey> {
+        check_name("tenant", &self.to)?;
+        let namespaces: Vec<Whole> = self
+            .names
+            .iter()
+            .unique()
+            .map(|name| live.require(&Namespace::KIND.named(Key::global(name))))
+            .try_collect()?;
+        let from = self.old_tenant(live, &namespaces)?;
+        let world = live.world(&People::kinds(live.registry()), &Scope::default())?;
+        let (source, people) = (&world.sources[0], People::of(&world, &world.sources[0]));
+        if !Owners::of(&world, source).tenants.contains_key(&self.to) && self.group.is_empty() && self.user.is_empty() {
+            misuse!(
+                "there is no tenant {} in {}; for a new one, name its people with --group or --user",
+                self.to,
+                source.name
+            );
+        }
+
+        let mut changes = Changes { labels: capsule::relabelling(live, &namespaces, &self.to)?, ..Changes::default() };
+        for namespace in &namespaces {
+            self.add_namespace(live, source, &people, namespace, &from, &mut changes)?;
+        }
+        let Changes { access, rights, switches, labels, mut untouched, mut notes } = changes;
+        let removed = access
+            .revocations
+            .iter()
+            .filter(|it| matches!(it, Amendment::Presence { .. }))
+            .map(Amendment::object)
+            .collect_vec();
+        let repos = self.repos.roots(live)?;
+        let files = self.refile(live, &repos, &namespaces, &from, &access, &mut notes)?;
+        self.check_no_stranded_applier(live, &people, &from, &files)?;
+        untouched.retain(|object| !removed.contains(&object.reference()));
+
+        let mut impact = vec![
+            Section::new(
+                Tone::Plain,
+                format!("Relabelled for {}", self.to),
+                labels.iter().map(Amendment::object).unique(),
+            ),
+            Section::new(Tone::Plain, "Switched to the new account", switches.iter().map(Amendment::object)),
+            Section::new(Tone::Good, "Access gained", access.grants.iter().map(grant_line)),
+            Section::new(Tone::Warn, "Access lost", access.revocations.iter().map(grant_line)),
+            Section::new(
+                Tone::Warn,
+                format!("Keeps access, as nothing ties them to {from}; --revoke takes it"),
+                access.staying,
+            ),
+            Section::new(
+                Tone::Warn,
+                format!("Of {from}, and bound cluster-wide, which a move does not change"),
+                access.residual.iter().unique(),
+            ),
+            impact::selecting(live, &[&live.settings().tenancy.label, CAPSULE_LABEL], [&from, &self.to])?,
+        ];
+        impact.extend(notes);
+
+        // While both tenants have access, the controller must not tidy either's bindings away.
+        let is_served = Membership::find(live, &from)?.or(Membership::find(live, &self.to)?).is_some();
+        let moving = namespaces
+            .iter()
+            .filter(|_| is_served)
+            .map(|it| Amendment::set(it, &["metadata", "annotations", MOVING], &self.to).in_cluster())
+            .collect_vec();
+        let amend = |title: String, amendments| Leg::Amend { title, amendments };
+        let (transfers, refilings): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|leg| matches!(leg, Leg::Transfer(_)));
+        let mut legs = vec![amend(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
+        legs.extend(rights);
+        legs.extend([
+            amend(format!("Switch to {}'s account", self.to), switches),
+            amend(format!("Label it for {}", self.to), labels),
+        ]);
+        legs.extend(transfers);
+        legs.push(amend(
+            format!("Take {from}'s access away"),
+            access.revocations.into_iter().chain(moving.iter().map(Amendment::inverse)).collect(),
+        ));
+        legs.extend(refilings);
+        let title = format!("Move namespace {} from {from} to {}", some_of(&self.names), self.to);
+        Ok(Journey {
+            title,
+            target: namespaces[0].reference(),
+            repos,
+            legs,
+            baseline: Baseline::of(&untouched),
+            impact,
+            is_undo: false,
+            claims: Claims {
+                holds: namespaces.iter().map(Whole::reference).collect(),
+                needs: [&from, &self.to].map(|tenant| Membership::object(tenant)).into(),
+            },
+        })
+    }
+}
+
+impl Move {
+    fn old_tenant(&self, live: &Live, namespaces: &[Whole]) -> Result<Str> {
+        if let Some(name) = self.names.iter().find(|name| system_namespaces(live.settings()).contains(&name.as_str())) {
+            refuse!("{name} is a system namespace, and belongs to no tenant");
+        }
+        let tenant_of = |it: &Whole| {
+            Str::from(
+                it.meta
+                    .labels
+                    .get(&live.settings().tenancy.label)
+                    .or(it.meta.labels.get(CAPSULE_LABEL))
+                    .unwrap_or("nobody"),
+            )
+        };
+        match namespaces.iter().map(tenant_of).all_equal_value() {
+            Ok(from) if from == self.to => refuse!("{} belongs to {from} already", some_of(&self.names)),
+            Ok(from) => Ok(from),
+            Err(_) => misuse!("these namespaces belong to different tenants; move each tenant's on their own"),
+        }
+    }
+}

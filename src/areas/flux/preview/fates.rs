@@ -1,0 +1,150 @@
+//! What the runs do to each object, in the worst of their orders.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::merge::{Merge, Run};
+use crate::areas::flux::{HELM, Kustomization, applier, has_marker, is_prunable_by, release_identity};
+use crate::engine::{Cascade, Cell, Result, Tone};
+use crate::sources::{Key, ObjectRef, Whole};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Deleted,
+    Orphaned,
+    Adopted,
+    Created,
+    Kept,
+}
+
+type Verdict = (Fate, Key, ObjectRef, String);
+
+impl Fate {
+    pub fn cell(self) -> Cell {
+        match self {
+            Self::Deleted => Cell::status(Tone::Bad, "deleted"),
+            Self::Orphaned => Cell::status(Tone::Warn, "orphaned"),
+            Self::Adopted => Cell::status(Tone::Busy, "adopted"),
+            Self::Created => Cell::status(Tone::Good, "created"),
+            Self::Kept => Cell::status(Tone::Muted, "kept"),
+        }
+    }
+}
+
+impl Merge<'_> {
+    pub fn verdicts(&self) -> Result<Vec<Verdict>> {
+        let (mut verdicts, mut doomed): (Vec<Verdict>, Vec<(Key, Whole)>) = Default::default();
+        for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
+            let key = run.kustomization.metadata.key();
+            let listed = self
+                .now
+                .get(&key)
+                .map(Whole::read::<Kustomization>)
+                .transpose()?
+                .iter()
+                .flat_map(Kustomization::objects)
+                .collect_vec();
+            let found: BTreeMap<_, _> = self
+                .live
+                .find_all(listed.iter().chain(run.rendered.keys()).unique())?
+                .into_iter()
+                .map(|it| (it.reference(), it))
+                .collect();
+            for (object, content) in &run.rendered {
+                let (fate, why) = match found.get(object) {
+                    None => (Fate::Created, String::new()),
+                    Some(live) => match recreation(run, live, content) {
+                        Some(why) => (Fate::Deleted, why.into()),
+                        None if applier(&live.meta).as_ref() == Some(&key) => (Fate::Kept, String::new()),
+                        None => {
+                            (Fate::Adopted, applier(&live.meta).map(|from| format!("from {from}")).unwrap_or_default())
+                        }
+                    },
+                };
+                verdicts.push((fate, key.clone(), object.clone(), why));
+            }
+            for live in listed.iter().filter(|it| !run.rendered.contains_key(it)).filter_map(|it| found.get(it)) {
+                let (fate, why) = self.dropped(run, live);
+                doomed.extend((fate == Fate::Deleted).then(|| (key.clone(), live.clone())));
+                verdicts.push((fate, key.clone(), live.reference(), why));
+            }
+        }
+        // A pruned Kustomization acts on the spec that it has now: a change in the same commit never reaches it.
+        let losses = Cascade::of(self.live, doomed.iter().map(|(_, object)| object))?.losses;
+        let mut culprits: Vec<&Key> = doomed.iter().map(|(key, _)| key).collect();
+        for loss in &losses[doomed.len()..] {
+            let cause = loss.cause.unwrap_or_default();
+            culprits.push(culprits[cause]);
+            verdicts.push((
+                Fate::Deleted,
+                culprits[cause].clone(),
+                loss.object.clone(),
+                format!("goes with {}", losses[cause].object),
+            ));
+        }
+        // Of all that can happen to an object, the worst counts. An orphan that another adopts is adopted.
+        let adopted: Vec<ObjectRef> = verdicts
+            .iter()
+            .filter(|it| matches!(it.0, Fate::Adopted | Fate::Kept))
+            .map(|it| it.2.clone())
+            .sorted()
+            .collect();
+        verdicts.retain(|(fate, _, object, _)| *fate != Fate::Orphaned || adopted.binary_search(object).is_err());
+        Ok(verdicts.into_iter().sorted().unique_by(|(_, _, object, _)| object.clone()).collect())
+    }
+
+    /// What becomes of an object that a run no longer renders.
+    fn dropped(&self, run: &Run, live: &Whole) -> (Fate, String) {
+        let (key, object) = (run.kustomization.metadata.key(), live.reference());
+        let taker = self
+            .runs
+            .iter()
+            .find(|other| other.kustomization.metadata.key() != key && other.rendered.contains_key(&object));
+        // While another lists it too, whoever ran last owns it, and may have erased its marker.
+        let is_contested = applier(&live.meta).is_some_and(|other| other != key);
+        let is_shared = is_contested
+            || self.now.iter().any(|(other, it)| {
+                *other != key && it.read::<Kustomization>().is_ok_and(|it| it.objects().contains(&object))
+            });
+        let is_outdated =
+            self.runs.iter().any(|other| other.kustomization.metadata.key() == key && other.spec != run.spec);
+        match taker.map(|taker| taker.kustomization.metadata.key()) {
+            _ if !run.kustomization.spec.prune => (Fate::Orphaned, "prune is off".into()),
+            _ if is_shared => (
+                Fate::Deleted,
+                format!("depends on the order: two Kustomizations list it, and {key} prunes it if it ran last"),
+            ),
+            _ if !is_prunable_by(&live.meta, &key) => (Fate::Orphaned, "marked not to be pruned".into()),
+            Some(taker) => {
+                (Fate::Deleted, format!("depends on the order: pruned if {key} runs before {taker} adopts it"))
+            }
+            None if is_outdated => {
+                (Fate::Deleted, format!("pruned by {key}, whose own spec changes in this commit too"))
+            }
+            None => (Fate::Deleted, "no longer rendered".into()),
+        }
+    }
+}
+
+/// Why an object that stays in the inventory is destroyed all the same.
+fn recreation(run: &Run, live: &Whole, rendered: &Value) -> Option<&'static str> {
+    let is_forced = run.kustomization.spec.force || has_marker(&live.meta, "force", "enabled");
+    let immutable = [
+        "/spec/selector/matchLabels",
+        "/spec/volumeClaimTemplates",
+        "/spec/serviceName",
+        "/spec/storageClassName",
+        "/roleRef",
+    ];
+    let changes = |pointer: &&str| {
+        rendered.pointer(pointer).zip(live.json.pointer(pointer)).is_some_and(|(new, old)| {
+            !crate::sources::contains(old, new) || (pointer.ends_with("matchLabels") && old != new)
+        })
+    };
+    if live.resource.group == HELM && release_identity(&live.json) != release_identity(rendered) {
+        return Some("uninstalled and installed anew: its release name, target or storage namespace, or chart changes");
+    }
+    (is_forced && immutable.iter().any(changes)).then_some("recreated: an immutable field changes while force is on")
+}

@@ -1,0 +1,76 @@
+//! `kustomization preview`: what Flux would do if this checkout were merged, under every order of its runs.
+
+mod fates;
+mod merge;
+mod sources;
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::repo::Tree;
+use super::{KUSTOMIZE, Kustomization};
+use crate::engine::{Answer, Gap, Inquiry, Live, Result, Row, Tone, World};
+use crate::sources::{Checkout, Lean, Scope, Source};
+use crate::text::count;
+use crate::{cells, misuse};
+use fates::Fate;
+use merge::Merge;
+
+/// Say what merging a checkout would create, keep, adopt and delete
+#[derive(clap::Args)]
+pub struct Preview {
+    /// The checkout, with the change in it
+    #[arg(long, value_name = "DIR")]
+    repo: PathBuf,
+    /// The GitRepository that it stands for, if its remotes do not tell
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    source: Vec<String>,
+}
+
+impl Inquiry for Preview {
+    const NAME: &'static str = "kustomization preview";
+    const EXAMPLE: &'static str = "tenure kustomization preview --repo .";
+    const TABLES: &'static [&'static str] = &["kustomizations"];
+
+    fn suggest(field: &str, _: &crate::engine::Form, world: &World, _: &Source) -> Vec<String> {
+        world
+            .settings()
+            .flux
+            .checkouts
+            .iter()
+            .filter(|_| field == "repo")
+            .map(|path| path.display().to_string())
+            .collect()
+    }
+
+    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+        if !self.repo.is_dir() {
+            misuse!("--repo {}: no such folder", self.repo.display());
+        }
+        let live = Live::new(&world.engine, &source.name)?;
+        let tree = Tree::read(&Checkout::open(&self.repo).map_or(self.repo.clone(), |checkout| checkout.root))?;
+        let all = live.list_whole(KUSTOMIZE, "Kustomization", &Scope::default())?;
+        let merge = Merge::of(&live, &tree, self.sources(&live, &tree, &all)?, all)?;
+        let verdicts = merge.verdicts()?;
+
+        let mut answer =
+            Answer { columns: &["FATE", "KIND", "NAMESPACE", "NAME", "KUSTOMIZATION", "WHY"], ..Answer::default() };
+        answer.gaps.extend(merge.doubts.iter().unique().map(|doubt| Gap::new(source, Kustomization::KIND, doubt)));
+        let tally = verdicts
+            .iter()
+            .map(|(fate, ..)| *fate)
+            .dedup_with_count()
+            .map(|(n, fate)| format!("{n} {}", fate.cell().to_json().as_str().unwrap_or_default()));
+        answer.failed = verdicts.iter().any(|(fate, ..)| *fate == Fate::Deleted);
+        answer.remarks.line(
+            if answer.failed { Tone::Bad } else { Tone::Plain },
+            format!("{}: {}", count(merge.now.len(), "Kustomization"), tally.format(", ")),
+        );
+        for (fate, by, object, why) in verdicts {
+            let cells = cells![fate.cell(), &object.kind, &object.key.namespace, &object.key.name, by.to_string(), why];
+            answer.rows.push(Row { source: source.name.clone(), object, ..Row::default() }.cells(cells));
+        }
+        Ok(answer)
+    }
+}

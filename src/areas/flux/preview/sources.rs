@@ -1,0 +1,64 @@
+//! Which of the cluster's sources a checkout stands for.
+
+use itertools::Itertools;
+
+use super::Preview;
+use crate::areas::flux::repo::{Tree, clean, repository_id};
+use crate::areas::flux::{GitRepository, Kustomization, SOURCE};
+use crate::engine::{Error, Live, Result};
+use crate::sources::{Checkout, Key, Lean, ObjectRef, Scope, Whole};
+use crate::text::some_of;
+
+impl Preview {
+    /// The sources that the checkout stands for. One URL can be several, on different branches.
+    pub(super) fn sources(&self, live: &Live, tree: &Tree, all: &[Whole]) -> Result<Vec<ObjectRef>> {
+        if !self.source.is_empty() {
+            let named = self.source.iter().map(|text| GitRepository::KIND.named(Key::parse(text, "flux-system")));
+            return named.map(|source| live.require(&source).map(|_| source)).collect();
+        }
+        let remotes =
+            Checkout { root: tree.root.clone() }.remote_urls().into_iter().chain([tree.root.display().to_string()]);
+        let remotes = remotes.map(|url| repository_id(&url)).collect_vec();
+        let users: Vec<Kustomization> = all.iter().map(Whole::read).try_collect()?;
+        let repositories = live.list_whole(SOURCE, "GitRepository", &Scope::default())?;
+        let line_of = |source: &ObjectRef| match repositories
+            .iter()
+            .find(|it| it.reference() == *source)
+            .map(|it| &it.json["spec"])
+        {
+            Some(spec) => (repository_id(spec["url"].as_str().unwrap_or_default()), spec["ref"].to_string()),
+            None => (String::new(), source.to_string()),
+        };
+        let mut lines = users.iter().into_group_map_by(|it| line_of(&it.source())).into_iter().collect_vec();
+        let by_remote = lines.iter().any(|((url, _), _)| remotes.contains(url));
+        lines.retain(|((url, _), _)| !by_remote || remotes.contains(url));
+        if !by_remote || lines.len() > 1 {
+            let declares_its_own = |it: &&Kustomization| {
+                tree.declarations(it)
+                    .unwrap_or_default()
+                    .iter()
+                    .any(|found| it.objects().any(|object| found.is_of(&object)))
+            };
+            let has_its_path = |it: &&Kustomization| {
+                !clean(&*it.spec.path).as_os_str().is_empty() && tree.exists(&clean(&*it.spec.path))
+            };
+            let by_content = lines.iter().any(|(_, users)| users.iter().any(declares_its_own));
+            lines.retain(|(_, users)| {
+                users.iter().any(|it| if by_content { declares_its_own(it) } else { has_its_path(it) })
+            });
+        }
+        let sources = lines.iter().flat_map(|(_, users)| users).map(|it| it.source()).unique().collect_vec();
+        match lines.len() {
+            1 => Ok(sources),
+            0 => Err(Error::Failed(format!(
+                "no Kustomization's source is known to be {}; name it with --source",
+                tree.root.display()
+            ))),
+            _ => Err(Error::Failed(format!(
+                "{} could be {}; choose with --source",
+                tree.root.display(),
+                some_of(&sources)
+            ))),
+        }
+    }
+}
