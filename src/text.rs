@@ -45,7 +45,12 @@ pub fn inert_json(json: &str) -> Cow<'_, str> {
 pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
     static USERINFO: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@|(\w+://)[^/\s:]*:[^/\s]*@").expect("valid pattern"));
-    USERINFO.replace_all(text, "$1$2<redacted>@")
+    // Kubernetes names an OIDC user `https://ISSUER#NAME`, and the name may be an email address.
+    static ISSUER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^https://[\w.-]+(:\d+)?#").expect("valid pattern"));
+    USERINFO.replace_all(text, |found: &regex::Captures| match found.get(1).or(found.get(2)) {
+        Some(scheme) if !ISSUER.is_match(&found[0]) => format!("{}<redacted>@", scheme.as_str()),
+        _ => found[0].to_owned(),
+    })
 }
 
 /// A duration in its largest whole unit, as kubectl shows ages.
@@ -83,5 +88,7 @@ mod tests {
         assert_eq!(without_url_credentials("https://token@git.test"), "https://<redacted>@git.test");
         assert_eq!(without_url_credentials("postgres://u:p@db/x"), "postgres://<redacted>@db/x");
         assert_eq!(without_url_credentials("ssh://git@git.test/a"), "ssh://git@git.test/a");
+        assert_eq!(without_url_credentials("https://bot:p#ss@git.test"), "https://<redacted>@git.test");
+        assert_eq!(inert("https://dex.test:5556#kim@example.com"), "https://dex.test:5556#kim@example.com");
     }
 }

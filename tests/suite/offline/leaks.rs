@@ -21,7 +21,7 @@ fn flux() -> Vec<Value> {
         "postBuild": {"substitute": {"key": secret("substitute")}},
         "patches": [{"patch": secret("patch")}],
     });
-    let inventory = ["shop_login__Secret", "shop_web_helm.toolkit.fluxcd.io_HelmRelease"];
+    let inventory = ["shop_database__Secret", "shop_web_helm.toolkit.fluxcd.io_HelmRelease"];
     let renderers = json!([{"kustomize": {"patches": [{"patch": secret("post-renderer")}]}}]);
     let release = json!({"spec": {"values": {"key": secret("values")}, "postRenderers": renderers}});
     let login = json!({"data": {"token": encoded(&secret("data"))}, "stringData": {"key": secret("string-data")}});
@@ -38,7 +38,7 @@ fn flux() -> Vec<Value> {
             json!({"spec": {"url": url_with_secret("git")}}),
         ),
         object("helm.toolkit.fluxcd.io/v2 HelmRelease", "shop/web", merged(release, applied_by("shop/apps"))),
-        object("v1 Secret", "shop/login", merged(login, applied_by("shop/apps"))),
+        object("v1 Secret", "shop/database", merged(login, applied_by("shop/apps"))),
         // RBAC's names are free text.
         object("rbac.authorization.k8s.io/v1 RoleBinding", &format!("shop/{HOSTILE}"), binding),
     ]

@@ -29,6 +29,23 @@ fn a_colleague_sees_and_finishes_a_handover_whose_giver_is_gone() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_journal_and_a_mark_without_heir_and_claims_are_resumed() {
+    let fleet = two_parents();
+    fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
+    let entry = fleet.home.last_operation();
+    let older = merged(json!(entry), json!({"heir": null, "claims": null, "job": {"claims": null}})).to_string();
+    fleet.home.write(&format!("state/tenure/journal/{}.json", entry.id), &older);
+    for (name, mark) in [("blue", Some(&older)), ("green", None)] {
+        let patch = json!({"metadata": {"annotations": {"tenure.dev/operation": mark}}});
+        assert_eq!(fleet.admin.patch(&fleet.kustomization(name).unwrap(), patch).0, 200);
+    }
+    assert_eq!(fleet.marked_operation(&plane().home()), entry.short_id());
+    fleet.attended(|| fleet.run("ops resume --confirm blue")).exits(0);
+    assert_eq!(fleet.applier("@search/index"), "green");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_move_and_a_handover_that_meet_wait_for_each_other() {
     let fleet = two_parents();
     let rename = "kustomization handover apps -n @shop --to storefront --repo repo --confirm apps";
@@ -73,7 +90,7 @@ fn a_tenant_is_not_deleted_while_a_namespace_moves_to_or_from_it() {
 #[test]
 #[ignore = "needs a control plane"]
 fn access_that_a_move_explains_is_still_a_finding_and_says_how_to_go_on() {
-    let fleet = teams(sync("tenants", "tenants", ""));
+    let fleet = one_parent();
     let stranger = json!({
         "metadata": {"labels": {TENANT: "red"}},
         "roleRef": {"kind": "ClusterRole", "name": "view"},
