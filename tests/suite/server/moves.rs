@@ -348,8 +348,7 @@ fn tenures_own_tenants_move_without_git_and_the_controller_keeps_out() {
     home.run("namespace move handed --to green --confirm handed").exits(0);
     home.run("controller --once").omits("handed/");
     eventually("green has it", || can_act("green") && !can_act("blue"));
-    let id = home.run("ops list -o json").json()[0]["name"].clone();
-    home.run(&format!("ops undo {} --confirm handed", id.as_str().unwrap())).exits(0);
+    home.run(&format!("ops undo {} --confirm handed", home.last_operation().id)).exits(0);
     eventually("blue has it back", || can_act("blue") && !can_act("green"));
 }
 
