@@ -14,10 +14,12 @@ fn steers_terminal(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal.
+/// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal. It also hides the
+/// passwords in URLs, which controllers and servers quote in their errors.
 pub fn inert(text: &str) -> Cow<'_, str> {
+    let text = if text.contains('@') { without_url_credentials(text) } else { text.into() };
     if !text.contains(steers_terminal) {
-        return text.into();
+        return text;
     }
     let mut spelled = String::with_capacity(text.len() + 8);
     for c in text.chars() {
@@ -43,7 +45,12 @@ pub fn inert_json(json: &str) -> Cow<'_, str> {
 pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
     static USERINFO: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@|(\w+://)[^/\s:]*:[^/\s]*@").expect("valid pattern"));
-    USERINFO.replace_all(text, "$1$2<redacted>@")
+    // Kubernetes names an OIDC user `https://ISSUER#NAME`, and the name may be an email address.
+    static ISSUER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^https://[\w.-]+(:\d+)?#").expect("valid pattern"));
+    USERINFO.replace_all(text, |found: &regex::Captures| match found.get(1).or(found.get(2)) {
+        Some(scheme) if !ISSUER.is_match(&found[0]) => format!("{}<redacted>@", scheme.as_str()),
+        _ => found[0].to_owned(),
+    })
 }
 
 /// A duration in its largest whole unit, as kubectl shows ages.
@@ -87,5 +94,7 @@ mod tests {
         assert_eq!(without_url_credentials("https://token@git.test"), "https://<redacted>@git.test");
         assert_eq!(without_url_credentials("postgres://u:p@db/x"), "postgres://<redacted>@db/x");
         assert_eq!(without_url_credentials("ssh://git@git.test/a"), "ssh://git@git.test/a");
+        assert_eq!(without_url_credentials("https://bot:p#ss@git.test"), "https://<redacted>@git.test");
+        assert_eq!(inert("https://dex.test:5556#kim@example.com"), "https://dex.test:5556#kim@example.com");
     }
 }

@@ -11,6 +11,7 @@ mod dumps;
 mod flux;
 mod help;
 mod input;
+mod leaks;
 mod limits;
 mod manual;
 mod migration;

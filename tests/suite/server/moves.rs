@@ -98,18 +98,10 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
 
     // A colleague has no journal and no checkout of it.
     let colleague = plane().home();
-    let id = colleague
-        .run("ops list -o json")
-        .json()
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|it| it["operation"].as_str().unwrap().contains(&fleet.id))
-        .unwrap()["name"]
-        .clone();
-    Console::open(&colleague, "overview").shows("unfinished :ops").shows(id.as_str().unwrap());
+    let id = fleet.marked_operation(&colleague);
+    Console::open(&colleague, "overview").shows("unfinished :ops").shows(&id);
     std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
-    let resume = fleet.fill(&format!("ops resume {} --confirm @shop --wait 0", id.as_str().unwrap()));
+    let resume = fleet.fill(&format!("ops resume {id} --confirm @shop --wait 0"));
     colleague.run(&resume).exits(4).says(r#"set spec.serviceAccountName to "green""#).says("under ./tenants");
     fleet.admin.patch(&fleet.kustomization("@shop/apps").unwrap(), json!({"spec": {"serviceAccountName": "green"}}));
     colleague.run(&resume).exits(4).says("waiting for Git");
@@ -142,8 +134,9 @@ fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
     assert_eq!(fleet.uids(), before);
 }
 
-/// A handover whose last commit, which removes the giver, is made and not pushed. The journal lacks the giver's variables.
-fn about_to_release() -> GitOps {
+/// A handover whose last commit, which removes the giver, is made and not pushed.
+/// The journal lacks the giver's variables.
+pub fn about_to_release() -> GitOps {
     let variables = "  postBuild: {substitute: {key: hunter2}}\n";
     let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));
     fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
@@ -355,8 +348,7 @@ fn tenures_own_tenants_move_without_git_and_the_controller_keeps_out() {
     home.run("namespace move handed --to green --confirm handed").exits(0);
     home.run("controller --once").omits("handed/");
     eventually("green has it", || can_act("green") && !can_act("blue"));
-    let id = home.run("ops list -o json").json()[0]["name"].clone();
-    home.run(&format!("ops undo {} --confirm handed", id.as_str().unwrap())).exits(0);
+    home.run(&format!("ops undo {} --confirm handed", home.last_operation().id)).exits(0);
     eventually("blue has it back", || can_act("blue") && !can_act("green"));
 }
 

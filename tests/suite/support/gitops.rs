@@ -31,8 +31,10 @@ pub struct GitOps {
 pub fn sync(key: &str, path: &str, extra: &str) -> String {
     let key = Key::parse(key, "@flux");
     format!(
-        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  interval: 10m\n  \
-         path: ./{path}\n  prune: true # keep it tidy\n  sourceRef: {{kind: GitRepository, name: fleet, namespace: @flux}}\n{extra}",
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n\
+         metadata:\n  name: {}\n  namespace: {}\nspec:\n  interval: 10m\n  \
+         path: ./{path}\n  prune: true # keep it tidy\n  \
+         sourceRef: {{kind: GitRepository, name: fleet, namespace: @flux}}\n{extra}",
         key.name, key.namespace
     )
 }
@@ -47,7 +49,8 @@ pub fn deployment(key: &str) -> String {
         json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "web:1"}]}});
     let key = Key::parse(key, "");
     format!(
-        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {}\n  namespace: {}\nspec:\n  selector: {{matchLabels: {{app: web}}}}\n  template: {template}\n",
+        "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {}\n  namespace: {}\n\
+         spec:\n  selector: {{matchLabels: {{app: web}}}}\n  template: {template}\n",
         key.name, key.namespace
     )
 }
@@ -55,11 +58,14 @@ pub fn deployment(key: &str) -> String {
 /// What `flux create tenant` writes, with the tenant's people bound too.
 pub fn tenancy(tenant: &str, namespace: &str) -> String {
     format!(
-        "# The {namespace} system.\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {namespace}\n  labels:\n    {TENANT}: {tenant} # the owner\n\
+        "# The {namespace} system.\napiVersion: v1\nkind: Namespace\n\
+         metadata:\n  name: {namespace}\n  labels:\n    {TENANT}: {tenant} # the owner\n\
          ---\napiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: {tenant}\n  namespace: {namespace}\n\
-         ---\napiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\nmetadata:\n  name: {tenant}-reconciler\n  namespace: {namespace}\n\
+         ---\napiVersion: rbac.authorization.k8s.io/v1\nkind: RoleBinding\n\
+         metadata:\n  name: {tenant}-reconciler\n  namespace: {namespace}\n\
          roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}\n\
-         subjects:\n  - kind: ServiceAccount\n    name: {tenant}\n    namespace: {namespace}\n  - kind: Group\n    name: {tenant}-team\n"
+         subjects:\n  - kind: ServiceAccount\n    name: {tenant}\n    namespace: {namespace}\n  - kind: Group\n    \
+         name: {tenant}-team\n"
     )
 }
 
@@ -130,6 +136,13 @@ impl GitOps {
         self.git("push -q -u origin HEAD:main");
     }
 
+    /// The id of its unfinished operation, as someone sees it who has only the cluster to go by.
+    pub fn marked_operation(&self, colleague: &Home) -> String {
+        let rows = colleague.run("ops list -o json").json();
+        let ours = rows.as_array().unwrap().iter().find(|it| it["operation"].as_str().unwrap().contains(&self.id));
+        ours.unwrap_or_else(|| panic!("none is marked: {rows}"))["name"].as_str().unwrap().into()
+    }
+
     fn keys(&self) -> Vec<Key> {
         RUNTIME
             .block_on(self.flux.kube.list(KUSTOMIZATION))
@@ -172,8 +185,13 @@ impl GitOps {
         std::thread::scope(|scope| {
             let _stop = Stop(&self.is_attended);
             scope.spawn(|| {
+                let mut pushed = None;
                 for round in (1..).take_while(|_| self.is_attended.load(Ordering::SeqCst)) {
-                    self.git("push -q origin HEAD:main");
+                    let history = Some(self.home.read("repo/.git/logs/HEAD"));
+                    if history != pushed {
+                        self.git("push -q origin HEAD:main");
+                        pushed = history;
+                    }
                     self.round(round % 2 == 0, round % 25 == 0);
                     std::thread::sleep(std::time::Duration::from_millis(60));
                 }

@@ -9,13 +9,14 @@ use super::amendment::{Amendment, manifest_of};
 use super::baseline::{Baseline, check_calm, with_applied};
 use super::files::Checkouts;
 use super::journey::{Journey, Leg};
-use super::transfer::{Side, Transfer};
+use super::side::Side;
+use super::transfer::Transfer;
 use super::{Repos, access};
 use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::engine::{Form, Live, Operation, Result, Row, Section, Tone, World};
+use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
 use crate::sources::{Key, Kind, Lean, ObjectRef, Scope, Source, Whole, from_value};
 use crate::text::{Str, some_of};
 use crate::{misuse, refuse};
@@ -137,6 +138,7 @@ impl Operation for HandOver {
             legs.push(Leg::Amend { title: format!("Give {account} its rights"), amendments: grants });
             legs.push(Leg::Rights { account, objects: transfer.objects.clone() });
         }
+        let claims = Claims { needs: homes(&transfer), ..Claims::default() };
         legs.push(Leg::Transfer(transfer.into()));
         let title =
             format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
@@ -148,6 +150,7 @@ impl Operation for HandOver {
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
+            claims,
         })
     }
 }
@@ -248,6 +251,13 @@ impl HandOver {
     }
 }
 
+/// The namespaces that are handed over, or hold an object that is, or one of the two Kustomizations.
+fn homes(transfer: &Transfer) -> Vec<ObjectRef> {
+    let all = transfer.objects.iter().cloned().chain([transfer.from.object(), transfer.to.object()]);
+    let names = all.map(|it| if Namespace::KIND.describes(&it) { it.key.name } else { it.key.namespace });
+    names.filter(|name| !name.is_empty()).unique().map(|name| Namespace::KIND.named(Key::global(&name))).collect()
+}
+
 fn account_of(kustomization: &Kustomization) -> Option<Subject> {
     let name: &Str = &kustomization.spec.service_account_name;
     (!name.is_empty()).then(|| Subject::service_account(&kustomization.metadata.namespace, name))
@@ -270,13 +280,16 @@ pub fn check_adoptable(giver: &Kustomization, taker: &Kustomization, objects: &[
         let home = if reference.kind == "Namespace" { &meta.name } else { &meta.namespace };
         if !target.is_empty() && !home.is_empty() && home != target {
             refuse!(
-                "{to} has targetNamespace {target}, so {reference} would be recreated there; no object can change its namespace. \
-                 Hand over to a Kustomization without one, or give the whole namespace away with `tenure namespace move {home}`"
+                "{to} has targetNamespace {target}, so {reference} would be recreated there; \
+                 no object can change its namespace. \
+                 Hand over to a Kustomization without one, \
+                 or give the whole namespace away with `tenure namespace move {home}`"
             );
         }
         if is_skipped(meta) || has_marker(meta, "ssa", "IfNotPresent") {
             refuse!(
-                "Flux skips {reference} because of its reconcile or ssa marker, so it would never be adopted; remove the marker first"
+                "Flux skips {reference} because of its reconcile or ssa marker, so it would never be adopted; \
+                 remove the marker first"
             );
         }
         if applier(meta).as_ref() != Some(&from) {
@@ -305,7 +318,9 @@ fn grants(live: &Live, giver: &Kustomization, taker: &Kustomization, objects: &[
         }
         for model in models {
             let mut manifest = manifest_of(model);
-            manifest["metadata"] = json!({"name": format!("{}-{}-{}", account.namespace, account.name, model.json["roleRef"]["name"].as_str().unwrap_or_default()), "namespace": lack.namespace});
+            let role = model.json["roleRef"]["name"].as_str().unwrap_or_default();
+            let name = format!("{}-{}-{role}", account.namespace, account.name);
+            manifest["metadata"] = json!({"name": name, "namespace": lack.namespace});
             manifest["subjects"] = json!([account]);
             // Beside a binding that itself moves, a new one would stay behind with the giver.
             let beside = Some(model.reference()).filter(|model| !references.contains(model));
