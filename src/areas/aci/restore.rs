@@ -37,7 +37,7 @@ impl Snapshot {
         folder(live).join(format!("{}-{id}.json", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")))
     }
 
-    /// A resumed run adds to the snapshot that it began.
+    /// A run that goes on from an interrupted one adds to its snapshot.
     pub fn of<'a>(live: &Live, id: &str, path: &Path, doomed: impl Iterator<Item = &'a Mo>) -> Result<Self> {
         let Self { objects, mut secrets, .. } = if path.exists() { Self::read(path)? } else { Self::default() };
         let mut all: Tree = objects.into_iter().collect();

@@ -66,10 +66,20 @@ impl Operation for Unprovision {
         Ok(Unprovisioning {
             declared: input.map(|it| (it.tenant().into(), it.mode())),
             forced: self.skip_app_profile_check,
-            snapshot: Snapshot::new_path(live, &id),
+            snapshot: interrupted(live, &id)?.map_or_else(|| Snapshot::new_path(live, &id), |earlier| earlier.snapshot),
             id,
         })
     }
+}
+
+/// The unprovisioning that was the last thing done to this cluster, if it did not finish. Only its snapshot has what
+/// is already gone.
+fn interrupted(live: &Live, id: &str) -> Result<Option<Unprovisioning>> {
+    let target = ApicObject::at(&vmm_domain(id)).reference();
+    let last =
+        live.engine().journal.entries()?.into_iter().find(|it| it.target == target && it.server == live.address());
+    let unfinished = last.filter(|it| it.operation == Unprovision::NAME && it.phase.is_open());
+    Ok(unfinished.and_then(|it| serde_json::from_value(it.job).ok()))
 }
 
 impl Job for Unprovisioning {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{EITHER, RESUMED};
+use super::EITHER;
 use crate::support::fabric::*;
 use crate::support::kills::*;
 use crate::support::*;
@@ -51,6 +51,6 @@ const UNPROVISION: &str = "apic unprovision -f c1.yaml --confirm c1";
 
 cases! {
     provision: PROVISION, EITHER, Shared::after(&[]);
-    unprovision: UNPROVISION, RESUMED, Shared::after(&[PROVISION]);
+    unprovision: UNPROVISION, EITHER, Shared::after(&[PROVISION]);
     restore: "apic restore --yes", EITHER, Shared::after(&[PROVISION, UNPROVISION]);
 }
