@@ -68,14 +68,20 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+const NAMED: usize = 5;
+
 /// The first few items, and how many more there are.
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     let mut items = items.into_iter();
-    let first: Vec<String> = items.by_ref().take(5).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
-    }
+    let first: Vec<_> = items.by_ref().take(NAMED).collect();
+    let total = first.len() + items.count();
+    first_of(first, total)
+}
+
+/// As [`some_of`], without going through items whose number is known.
+pub fn first_of(items: impl IntoIterator<Item = impl ToString>, total: usize) -> String {
+    let first = items.into_iter().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if total > NAMED { format!("{first} and {} more", total - NAMED) } else { first }
 }
 
 /// Whether two names differ by one keystroke at most, beside case and the choice of `-` or `_`.

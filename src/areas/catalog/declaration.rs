@@ -59,7 +59,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    fn applies_to(&self, viewer: Viewer) -> bool {
+    pub fn applies_to(&self, viewer: Viewer) -> bool {
         self.expression
             .audience
             .as_ref()

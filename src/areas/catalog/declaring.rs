@@ -18,7 +18,7 @@ use crate::engine::{
 };
 use crate::refuse;
 use crate::sources::{Key, Lean, Scope, Source, State, Write, contains};
-use crate::text::{Str, count, some_of};
+use crate::text::{Str, count, first_of};
 
 #[derive(Serialize, Deserialize)]
 pub struct Declaring {
@@ -144,18 +144,15 @@ impl Declaring {
         let old = market.brokers.get(&self.name).cloned().unwrap_or_default();
         let new = Broker { declaration: Some(Ok(declaration.clone())), ..old.clone() };
         let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)).collect_vec();
+        let audiences = namespaces.iter().into_group_map_by(|it| (old.audience(**it), new.audience(**it)));
         for (heading, tone, from, to) in
             [("Becomes visible", Tone::Good, &old, &new), ("Becomes hidden", Tone::Warn, &new, &old)]
         {
             let changed = old.offers.iter().filter_map(|offer| {
-                let viewers = namespaces
-                    .iter()
-                    .filter(|it| !from.shows(**it, offer) && to.shows(**it, offer))
-                    .map(|it| it.namespace)
-                    .collect_vec();
-                viewers
-                    .first()
-                    .map(|_| format!("{offer}, in {}: {}", count(viewers.len(), "namespace"), some_of(&viewers)))
+                let gaining = audiences.values().filter(|it| !from.shows(*it[0], offer) && to.shows(*it[0], offer));
+                let total: usize = gaining.clone().map(Vec::len).sum();
+                let names = gaining.map(|audience| audience.iter().map(|it| it.namespace)).kmerge();
+                (total > 0).then(|| format!("{offer}, in {}: {}", count(total, "namespace"), first_of(names, total)))
             });
             plan.note(tone, heading, changed);
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::declaration::{Declaration, Delivery, Viewer};
@@ -75,6 +76,12 @@ impl Broker {
         }
     }
 
+    /// Equal for viewers to whom the same entries apply, and who therefore see the same plans.
+    pub fn audience(&self, viewer: Viewer) -> Vec<bool> {
+        let declared = self.declaration.iter().flatten();
+        declared.flat_map(|it| it.rules.iter().map(|rule| rule.applies_to(viewer)).chain([it.serves(viewer)])).collect()
+    }
+
     pub fn why(&self, viewer: Viewer, offer: &Offer) -> String {
         match &self.declaration {
             _ if offer.removed => "hidden: it was removed from the broker's catalog".into(),
@@ -105,6 +112,8 @@ pub struct Market {
     /// The plans of namespaced brokers, by namespace, each with its broker's name.
     pub local: HashMap<Str, Vec<(Str, Offer)>>,
     tenants: HashMap<Str, Str>,
+    /// Each cluster broker's name and its plan's position, under every name of the plan's class.
+    by_class: HashMap<Str, Vec<(Str, usize)>>,
 }
 
 /// The admission policy reads these two labels, so aliases and Gardener projects do not count here.
@@ -157,15 +166,18 @@ impl Market {
                 let read: Vec<Offer> = from_value(&visibility.status["catalog"]).unwrap_or_default();
                 let known =
                     if read.is_empty() { copies().chain(std::mem::take(&mut broker.offers)).collect() } else { read };
-                broker.offers =
-                    itertools::Itertools::unique_by(known.into_iter(), |offer| offer.plan_id.clone()).collect();
+                broker.offers = known.into_iter().unique_by(|offer| offer.plan_id.clone()).collect();
             }
             broker.declaration = Some(declaration);
         }
-        market
-            .brokers
-            .values_mut()
-            .for_each(|broker| broker.offers.sort_by(|a, b| (&a.class, &a.plan).cmp(&(&b.class, &b.plan))));
+        for (name, broker) in &mut market.brokers {
+            broker.offers.sort_by(|a, b| (&a.class, &a.plan).cmp(&(&b.class, &b.plan)));
+            for (at, offer) in broker.offers.iter().enumerate() {
+                for class in [&offer.class, &offer.class_id, &offer.class_object].into_iter().unique() {
+                    market.by_class.entry(class.clone()).or_default().push((name.clone(), at));
+                }
+            }
+        }
         market
     }
 
@@ -218,11 +230,10 @@ impl Market {
                 .flatten()
                 .map(|(broker, offer)| (broker, offer))
                 .find(is_it),
-            false => self
-                .brokers
-                .iter()
-                .flat_map(|(name, broker)| broker.offers.iter().map(move |offer| (name, offer)))
-                .find(is_it),
+            false => {
+                let of_class = self.by_class.get(class).into_iter().flatten();
+                of_class.map(|(name, at)| (name, &self.brokers[name].offers[*at])).find(is_it)
+            }
         };
         Use { is_namespaced, named: (class, plan), found }
     }

@@ -176,10 +176,8 @@ pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding>
     let viewers = estate.namespaces.iter().map(|name| market.viewer(name)).collect_vec();
     let mut holdings = Vec::new();
     for (name, broker) in &market.brokers {
-        let served: Vec<&Viewer> = viewers
-            .iter()
-            .filter(|it| broker.declaration.iter().flatten().all(|declaration| declaration.serves(**it)))
-            .collect();
+        let is_served = |it: &&Viewer| broker.declaration.iter().flatten().all(|declaration| declaration.serves(**it));
+        let served = viewers.iter().filter(is_served).unique_by(|it| broker.audience(**it)).collect_vec();
         // One line per class, or a large catalog would bury the page.
         for (class, offers) in &broker
             .offers
