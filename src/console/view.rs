@@ -169,7 +169,11 @@ impl View {
             .map(|(_, value)| value)
             .chain(&query.namespace);
         let name = scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::inert(part)));
-        let Some(sheet) = self.prepared().map(|prepared| &prepared.sheet) else { return format!("{name} [loading]") };
+        let sheet = match &self.content {
+            None => return format!("{name} [loading]"),
+            Some(Err(_)) => return name,
+            Some(Ok(prepared)) => &prepared.sheet,
+        };
         let narrowed =
             if self.filter.is_empty() && !self.faults_only { String::new() } else { format!("{}/", self.shown.len()) };
         match sheet.rows.len() {
