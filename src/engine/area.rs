@@ -135,6 +135,11 @@ impl Registry {
         self.commands().filter_map(|command| command.marks).unique().collect()
     }
 
+    /// Those of them whose marks can claim other objects.
+    pub fn claiming_kinds(&self) -> Vec<&'static Kind> {
+        self.commands().filter(|command| command.claims).filter_map(|command| command.marks).unique().collect()
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &'static Table> {
         self.areas.iter().flat_map(|area| &area.tables).copied()
     }

@@ -96,8 +96,8 @@ fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>
     for namespace in generated.iter().map(|loss| label(loss, SUBSCRIPTION_NAMESPACE)).unique() {
         bereaved.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
     }
-    let goes_too = |uid: &Str| plan.losses.iter().any(|loss| loss.meta.uid == *uid);
-    let staying = bereaved.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !goes_too(&it.uid));
+    let lost: HashSet<_> = plan.losses.iter().map(|loss| &loss.meta.uid).collect();
+    let staying = bereaved.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !lost.contains(&it.uid));
     let staying: HashMap<_, _> = staying.map(|it| (it.uid.clone(), it.key())).collect();
     let taken = generated.into_iter().filter_map(|loss| Some((loss, staying.get(&label(loss, SUBSCRIPTION_UID))?)));
     let (named, cascaded): (Vec<_>, Vec<_>) = taken.partition(|(loss, _)| loss.cause.is_none());

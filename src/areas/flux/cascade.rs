@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
 use crate::engine::{Error, Live, Loss, Plan, Result, Section, Tone};
 use crate::shapes;
-use crate::sources::{Key, ObjectRef, Scope};
+use crate::sources::{Key, Lean, ObjectRef, Scope};
 
 shapes! {
     struct HelmRelease { spec: ReleaseSpec, status: ReleaseStatus }
@@ -58,9 +58,10 @@ fn uninstalled(live: &Live, object: &ObjectRef) -> Result<Vec<Loss>> {
 /// A deleted object that Git still declares comes back, empty.
 pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     let (mut recreated, mut orphaned) = (Vec::new(), Vec::new());
-    let is_deleted_here =
-        |loss: &&Loss| loss.cause.is_none() && plan.writes().any(|write| write.object.meta.uid == loss.meta.uid);
-    let goes = |key: &Key| plan.losses.iter().any(|it| it.is(KUSTOMIZE, "Kustomization") && it.object.key == *key);
+    let written: HashSet<_> = plan.writes().map(|write| &write.object.meta.uid).collect();
+    let lost: HashSet<_> = plan.losses.iter().filter(|loss| !loss.remote).map(|loss| &loss.object).collect();
+    let is_deleted_here = |loss: &&Loss| loss.cause.is_none() && written.contains(&loss.meta.uid);
+    let goes = |key: &Key| lost.contains(&Kustomization::KIND.named(key.clone()));
     for root in plan.losses.iter().filter(is_deleted_here) {
         if let Some(key) =
             applier(&root.meta).filter(|key| !goes(key) && !has_marker(&root.meta, "reconcile", "disabled"))
@@ -86,7 +87,7 @@ pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
         };
         let staying = all.iter().filter(|it| !it.is_remote() && !goes(&it.metadata.key()));
         let managed: HashSet<_> = staying.flat_map(|it| it.objects()).collect();
-        orphaned.retain(|it| !managed.contains(it) && !plan.losses.iter().any(|loss| loss.object == *it));
+        orphaned.retain(|it| !managed.contains(it) && !lost.contains(it));
     }
     Ok(vec![
         Section::new(Tone::Warn, "Flux will create it anew", recreated),

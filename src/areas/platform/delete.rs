@@ -151,13 +151,9 @@ impl Job for Deletion {
 
 /// The operations that would lose something they work on, however the deletion reaches it.
 fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
-    let (listed, unlisted): (Vec<_>, Vec<_>) =
-        live.registry().marked_kinds().iter().map(|kind| live.marks(kind)).partition_result();
-    // Marks are rare, and a cascade is costly to work out.
-    if listed.iter().all(Vec::is_empty) && unlisted.is_empty() {
-        return Ok(Vec::new());
-    }
-    let losses = Cascade::of(live, plan.writes().map(|write| &write.object))?.losses;
+    // Someone who may not list a kind still meets the marks on what they would delete.
+    let listed = live.registry().claiming_kinds().into_iter().filter_map(|kind| live.marks(kind).ok()).collect_vec();
+    let losses = &Cascade::of(live, plan.writes().map(|write| &write.object))?.losses;
     let lost = losses.iter().filter_map(|loss| Mark::on(loss.object.clone(), &loss.meta));
     let marks = lost.chain(listed.into_iter().flatten()).unique_by(|mark| mark.entry.id.clone());
     let obstacle = |mark: Mark| {

@@ -151,8 +151,13 @@ pub struct Cascade {
 }
 
 impl Cascade {
-    pub fn of<'a>(live: &Live, roots: impl IntoIterator<Item = &'a Whole>) -> Result<Self> {
-        let mut losses = roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect_vec();
+    pub fn of<'a>(live: &Live, roots: impl IntoIterator<Item = &'a Whole>) -> Result<Arc<Self>> {
+        let roots = roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect_vec();
+        let name = format!("cascade {:?}", roots.iter().map(|root| &root.object).format(" "));
+        live.once(name, || Self::from_roots(live, roots))
+    }
+
+    fn from_roots(live: &Live, mut losses: Vec<Loss>) -> Result<Self> {
         let mut gone: HashSet<Str> = losses.iter().map(|loss| loss.meta.uid.clone()).collect();
         let mut census = Census::default();
         let mut done = 0;

@@ -147,7 +147,7 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
     let deleted =
         plan.effects().filter(|write| write.action == Action::Delete || write.releases()).map(|write| &write.object);
     let cascade = Cascade::of(live, deleted)?;
-    plan.losses = cascade.losses.into_iter().chain(plan.apic_losses()).collect();
+    plan.losses = cascade.losses.iter().cloned().chain(plan.apic_losses()).collect();
     plan.note(
         Tone::Warn,
         "Could not be looked at, and may lose more",

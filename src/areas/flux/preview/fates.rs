@@ -36,16 +36,12 @@ impl Fate {
 impl Merge<'_> {
     pub fn verdicts(&self) -> Result<Vec<Verdict>> {
         let (mut verdicts, mut doomed): (Vec<Verdict>, Vec<(Key, Whole)>) = Default::default();
+        let inventories = self.inventories()?;
+        let listers =
+            inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
         for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
             let key = run.kustomization.metadata.key();
-            let listed = self
-                .now
-                .get(&key)
-                .map(Whole::read::<Kustomization>)
-                .transpose()?
-                .iter()
-                .flat_map(Kustomization::objects)
-                .collect_vec();
+            let listed = inventories.get(&key).map_or(&[][..], Vec::as_slice);
             let found: BTreeMap<_, _> = self
                 .live
                 .find_all(listed.iter().chain(run.rendered.keys()).unique())?
@@ -66,13 +62,13 @@ impl Merge<'_> {
                 verdicts.push((fate, key.clone(), object.clone(), why));
             }
             for live in listed.iter().filter(|it| !run.rendered.contains_key(it)).filter_map(|it| found.get(it)) {
-                let (fate, why) = self.dropped(run, live);
+                let (fate, why) = self.dropped(run, live, &listers[&live.reference()]);
                 doomed.extend((fate == Fate::Deleted).then(|| (key.clone(), live.clone())));
                 verdicts.push((fate, key.clone(), live.reference(), why));
             }
         }
         // A pruned Kustomization acts on the spec that it has now: a change in the same commit never reaches it.
-        let losses = Cascade::of(self.live, doomed.iter().map(|(_, object)| object))?.losses;
+        let losses = &Cascade::of(self.live, doomed.iter().map(|(_, object)| object))?.losses;
         let mut culprits: Vec<&Key> = doomed.iter().map(|(key, _)| key).collect();
         for loss in &losses[doomed.len()..] {
             let cause = loss.cause.unwrap_or_default();
@@ -95,8 +91,12 @@ impl Merge<'_> {
         Ok(verdicts.into_iter().sorted().unique_by(|(_, _, object, _)| object.clone()).collect())
     }
 
-    /// What becomes of an object that a run no longer renders.
-    fn dropped(&self, run: &Run, live: &Whole) -> (Fate, String) {
+    fn inventories(&self) -> Result<BTreeMap<&Key, Vec<ObjectRef>>> {
+        self.now.iter().map(|(key, it)| Ok((key, it.read::<Kustomization>()?.objects().collect()))).collect()
+    }
+
+    /// What becomes of an object that a run no longer renders, given the Kustomizations that list it.
+    fn dropped(&self, run: &Run, live: &Whole, listers: &[&Key]) -> (Fate, String) {
         let (key, object) = (run.kustomization.metadata.key(), live.reference());
         let taker = self
             .runs
@@ -104,10 +104,7 @@ impl Merge<'_> {
             .find(|other| other.kustomization.metadata.key() != key && other.rendered.contains_key(&object));
         // While another lists it too, whoever ran last owns it, and may have erased its marker.
         let is_contested = applier(&live.meta).is_some_and(|other| other != key);
-        let is_shared = is_contested
-            || self.now.iter().any(|(other, it)| {
-                *other != key && it.read::<Kustomization>().is_ok_and(|it| it.objects().contains(&object))
-            });
+        let is_shared = is_contested || listers.iter().any(|other| **other != key);
         let is_outdated =
             self.runs.iter().any(|other| other.kustomization.metadata.key() == key && other.spec != run.spec);
         match taker.map(|taker| taker.kustomization.metadata.key()) {
