@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tokio::runtime::Runtime;
 
 use super::Status;
-use super::grammar::Global;
+use super::flags::Global;
 use super::output::say;
 use crate::areas::aci::Input;
 use crate::engine::{Error, Result, Tone};

@@ -2,6 +2,7 @@
 
 mod apic;
 mod change;
+mod flags;
 mod grammar;
 mod open;
 mod output;
@@ -18,7 +19,7 @@ pub use grammar::command;
 use crate::engine::{Error, Result, Tone};
 use crate::settings::{Folders, Settings};
 use crate::{areas, console, controller, misuse};
-use grammar::{Global, Start};
+use flags::{Global, Start};
 use open::Session;
 
 /// The exit statuses that scripts can rely on.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::ArgMatches;
 use tokio::runtime::Runtime;
 
-use super::grammar::Global;
+use super::flags::Global;
 use super::output::{Format, Spinner, say};
 use crate::engine::{Engine, Journal, Registry, Result, Tone, World};
 use crate::sandbox::Demo;

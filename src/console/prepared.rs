@@ -79,3 +79,11 @@ impl Prepared {
         self.columns.titles[0] == "SECTION"
     }
 }
+
+/// The last to let go of a table is often a key's handler, and freeing a large one takes longer than a frame.
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        let bulk = (std::mem::take(&mut self.sheet.rows), std::mem::take(&mut self.texts));
+        rayon::spawn(|| drop(bulk));
+    }
+}

@@ -9,37 +9,12 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::audit::{Outcome, Record};
-use super::{Error, Finding, Intent, Live, Result, World, append, blank_record, write_key};
+use super::{
+    Error, Finding, Intent, Live, PART, Result, World, append, blank_record, is_as_desired, is_managed, reference_of,
+    replacement, write_key,
+};
 use crate::refuse;
-use crate::sources::{Action, Key, Kind, Meta, ObjectRef, Sender, Source, Whole, Write, contains, group_of};
-
-pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// Which part of the product an object belongs to, so that no part prunes another's.
-pub const PART: &str = "tenure.dev/part";
-
-pub fn is_managed(meta: &Meta) -> bool {
-    meta.labels.get(MANAGED_BY) == Some("tenure")
-}
-
-/// The skeleton of an object that the product manages, with `body` merged in.
-pub fn managed(api_version: &str, kind: &str, key: &Key, part: &str, body: Value) -> Value {
-    let labels = json!({MANAGED_BY: "tenure", PART: part});
-    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": key.name, "labels": labels}});
-    if !key.namespace.is_empty() {
-        object["metadata"]["namespace"] = json!(key.namespace);
-    }
-    json_patch::merge(&mut object, &body);
-    object
-}
-
-pub fn reference_of(object: &Value) -> ObjectRef {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    ObjectRef::new(
-        group_of(text("/apiVersion")),
-        text("/kind"),
-        Key::new(text("/metadata/namespace"), text("/metadata/name")),
-    )
-}
+use crate::sources::{Action, Key, Kind, ObjectRef, Sender, Source, Whole, Write, contains};
 
 pub enum Chore {
     Ensure(Value),
@@ -80,13 +55,6 @@ pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>
     let surplus = ours.filter(|it| !wanted.contains(&it.meta().key()) && !it.meta().is_terminating());
     let missing = desired.into_iter().filter(|object| is_in_place(object) != Some(true));
     missing.map(Chore::Ensure).chain(surplus.map(|object| Chore::Remove(object.reference()))).collect()
-}
-
-/// Whether the object has exactly the desired content. Its metadata may hold more.
-pub fn is_as_desired(live: &Value, desired: &Value) -> bool {
-    // The server adds defaults to most kinds. A policy's are spelled out, because any addition could disarm it.
-    let exact = desired["apiVersion"] == "admissionregistration.k8s.io/v1";
-    contains(live, desired) && (!exact || live["spec"] == desired["spec"])
 }
 
 impl Live {
@@ -216,12 +184,4 @@ impl Live {
             .map_err(Error::Failed)?;
         Ok(results)
     }
-}
-
-/// Others' labels, annotations and finalizers stay.
-pub fn replacement(live: Whole, desired: &Value) -> Write {
-    let mut replacement = desired.clone();
-    replacement["metadata"] = crate::sources::essence(&live.json)["metadata"].clone();
-    json_patch::merge(&mut replacement["metadata"], &desired["metadata"]);
-    Write::new(live, Action::Replace(replacement))
 }

@@ -229,10 +229,11 @@ fn rule_verdicts(live: &Live, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<
         Some(Err(error)) => vec![verdict(Ruling::Unknown, format!("cannot be judged: {error}"))],
         None => Vec::new(),
     };
+    let of_guard = verdicts.len();
     for write in plan.effects() {
         let target = write.target();
         // A guard that names the object has put the refusal better than a policy can.
-        let is_said = rule.guard.is_some() && verdicts.iter().any(|it| it.message.starts_with(&format!("{target}: ")));
+        let is_said = verdicts[..of_guard].iter().any(|it| it.message.starts_with(&format!("{target}: ")));
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
             Decision::Allow => None,
             Decision::Deny(..) if is_said => None,

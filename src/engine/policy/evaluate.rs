@@ -1,20 +1,15 @@
 //! Evaluates a policy as the API server's admission does.
 
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use cel::common::value::Val;
-use cel::extractors::This;
-use cel::objects::Opaque;
 use cel::{Context, Env, ExecutionError, Program, Value};
 use serde::Serialize;
 use serde_json::json;
 
+use super::authorizer::{Authorizer, Check};
 use super::{Clause, Policy};
-use crate::sources::{Access, Action, Identity, Key, Write};
-
-/// Answers `authorizer` checks, or says why it cannot.
-pub type Authorizer = Arc<dyn Fn(&Access) -> Result<bool, String> + Send + Sync>;
+use crate::sources::{Action, Identity, Key, Write};
 
 /// A request, apart from its objects.
 #[derive(Clone)]
@@ -86,9 +81,7 @@ impl Input<'_> {
     pub fn new(request: &Admission, authorizer: Option<Authorizer>) -> Input<'static> {
         let mut scope = ROOT.new_inner_scope();
         scope.add_variable_as_val("request", to_cel(&request.variable()));
-        let offline = || Arc::new(|_: &Access| Err("rights cannot be checked offline".into())) as Authorizer;
-        let check = Check { ask: authorizer.unwrap_or_else(offline), access: Access::default() };
-        scope.add_variable_from_value("authorizer", Value::Opaque(Arc::new(check)));
+        scope.add_variable_from_value("authorizer", Check::start(authorizer));
         Input(scope)
     }
 
@@ -225,63 +218,5 @@ impl Policy {
             }
         }
         Decision::Allow
-    }
-}
-
-/// The value that `authorizer.group(..).resource(..).check(..).allowed()` passes along.
-#[derive(Clone)]
-struct Check {
-    ask: Authorizer,
-    access: Access,
-}
-
-impl Check {
-    fn declare(root: &mut Context) -> Result<(), cel::DeclarationError> {
-        type Part = fn(&mut Access) -> &mut crate::text::Str;
-        let parts: [(&str, Part); 5] = [
-            ("group", |access| &mut access.group),
-            ("resource", |access| &mut access.resource),
-            ("namespace", |access| &mut access.namespace),
-            ("name", |access| &mut access.name),
-            ("check", |access| &mut access.verb),
-        ];
-        for (function, part) in parts {
-            root.add_function(function, move |This(this): This<Value>, text: Arc<String>| {
-                let mut check = Self::of(&this)?.clone();
-                *part(&mut check.access) = text.as_str().into();
-                Ok::<_, ExecutionError>(Value::Opaque(Arc::new(check)))
-            })?;
-        }
-        root.add_function("allowed", |This(this): This<Value>| {
-            let check = Self::of(&this)?;
-            (check.ask)(&check.access)
-                .map(Value::Bool)
-                .map_err(|cause| ExecutionError::function_error("allowed", cause))
-        })
-    }
-
-    fn of(value: &Value) -> Result<&Self, ExecutionError> {
-        let check = if let Value::Opaque(opaque) = value { opaque.downcast_ref() } else { None };
-        check.ok_or_else(|| ExecutionError::unsupported_target_type(value.clone()))
-    }
-}
-
-impl Opaque for Check {
-    fn runtime_type_name(&self) -> &str {
-        "kubernetes.authorization.ResourceCheck"
-    }
-}
-
-impl PartialEq for Check {
-    fn eq(&self, other: &Self) -> bool {
-        self.access == other.access
-    }
-}
-
-impl Eq for Check {}
-
-impl fmt::Debug for Check {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.access.fmt(f)
     }
 }

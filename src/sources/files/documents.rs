@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use crate::sources::input::{display_name, parse_yaml};
 use crate::sources::{BadInput, Kind, Object, group_of, read_text};
-use crate::text::Str;
+use crate::text::{Str, is_slip_for};
 
 const MAX_NESTED_LISTS: usize = 10;
 
@@ -125,7 +125,7 @@ fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind], depth: usiz
 fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Result<Option<Found>, String> {
     let mut named = kinds.iter().filter(|known| known.name == kind && known.group == group).peekable();
     if named.peek().is_none() {
-        return match kinds.iter().find(|known| is_slip_for(known, group, kind)) {
+        return match kinds.iter().find(|known| misspells(known, group, kind)) {
             Some(meant) => {
                 Err(format!("{} is unknown; is {} meant?", spelled(group, kind), spelled(meant.group, meant.name)))
             }
@@ -144,14 +144,12 @@ fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Resu
     }
 }
 
-/// Whether a kind differs from a known one by no more than case, a plural or one letter. Passed over, it would read as
-/// all clear.
-fn is_slip_for(known: &Kind, group: &str, kind: &str) -> bool {
-    let slips = |typed: &str, meant: &str| match typed.len().abs_diff(meant.len()) {
-        0..=3 => strsim::osa_distance(&typed.trim().to_lowercase(), &meant.to_lowercase()),
-        more => more,
-    };
-    slips(group, known.group) + slips(kind, known.name).min(slips(kind, known.plural) * 2) <= 1
+/// Whether it is a known kind's plural, or a keystroke from it. Passed over, it would read as all clear.
+fn misspells(known: &Kind, group: &str, kind: &str) -> bool {
+    match group == known.group {
+        true => is_slip_for(kind, known.name) || kind.eq_ignore_ascii_case(known.plural),
+        false => kind == known.name && is_slip_for(group, known.group),
+    }
 }
 
 fn spelled(group: &str, kind: &str) -> String {

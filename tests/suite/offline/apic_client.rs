@@ -108,7 +108,10 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn a_dn_splits_only_outside_brackets(rns in prop::collection::vec(r"[a-z]{1,4}(-\[[a-z/]{0,6}(\[[a-z/]{0,4}\])?\])?", 1..5), junk in ".*") {
+    fn a_dn_splits_only_outside_brackets(
+        rns in prop::collection::vec(r"[a-z]{1,4}(-\[[a-z/]{0,6}(\[[a-z/]{0,4}\])?\])?", 1..5),
+        junk in ".*",
+    ) {
         let mut dn = Dn::new(rns.join("/"));
         for rn in rns.iter().rev() {
             prop_assert_eq!(dn.rn(), rn);

@@ -162,7 +162,8 @@ fn legacy_names_and_tagged_objects_go_only_with_their_own_cluster() {
     };
     tagged("old1_svc_web", "old1");
     let before = fabric.tree();
-    let nested = json!({"aci_config": {"vmm_domain": {"nested_inside": {"type": "vmware", "name": "myvmware", "portgroup": "trunk"}}}});
+    let vmware = json!({"type": "vmware", "name": "myvmware", "portgroup": "trunk"});
+    let nested = json!({"aci_config": {"vmm_domain": {"nested_inside": vmware}}});
     fabric.provision("old", 1, merged(legacy(), nested));
     tagged("old_svc_web", "old");
     fabric.unprovision("old", "").exits(0);
@@ -247,7 +248,8 @@ fn namespaces_and_tenants_are_joined_to_their_epgs() {
     let namespace = |name: &str, epg: &str| {
         let annotation = json!({"tenant": "blue", "app-profile": "aci-containers-c1", "name": epg}).to_string();
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {
-            "name": name, "labels": {"toolkit.fluxcd.io/tenant": "green"}, "annotations": {"opflex.cisco.com/endpoint-group": annotation},
+            "name": name, "labels": {"toolkit.fluxcd.io/tenant": "green"},
+            "annotations": {"opflex.cisco.com/endpoint-group": annotation},
         }})
     };
     fabric
@@ -306,13 +308,21 @@ proptest! {
         pick in any::<prop::sample::Index>(),
     ) {
         let removed = ids.iter().nth(pick.index(ids.len())).unwrap();
-        let by_hand = ["fvBD", "vzBrCP", "fvAp"].map(|class| Mo::under(&Dn::tenant("t"), class, &[("name", &format!("aci-containers-{removed}-x"))]));
+        let by_hand = ["fvBD", "vzBrCP", "fvAp"]
+            .map(|class| Mo::under(&Dn::tenant("t"), class, &[("name", &format!("aci-containers-{removed}-x"))]));
         let build = |skipped: &str| -> Tree {
-            let inputs = ids.iter().enumerate().filter(|(_, id)| *id != skipped).map(|(n, id)| input(id, n, in_tenant("t")));
-            inputs.flat_map(|it| blueprint(&from_value(&it).unwrap(), (6, 0, 0), 4093, "")).chain(by_hand.clone()).collect()
+            let inputs =
+                ids.iter().enumerate().filter(|(_, id)| *id != skipped).map(|(n, id)| input(id, n, in_tenant("t")));
+            inputs
+                .flat_map(|it| blueprint(&from_value(&it).unwrap(), (6, 0, 0), 4093, ""))
+                .chain(by_hand.clone())
+                .collect()
         };
         let mut tree = build("");
-        Removal::of(&Ownership::of(Arc::new(tree.clone())), removed, true, true).roots.iter().for_each(|root| tree.remove(root));
+        Removal::of(&Ownership::of(Arc::new(tree.clone())), removed, true, true)
+            .roots
+            .iter()
+            .for_each(|root| tree.remove(root));
         prop_assert_eq!(tree, build(removed));
     }
 }

@@ -120,8 +120,13 @@ proptest! {
 
     #[test]
     fn an_edit_changes_its_field_and_keeps_comments_other_documents_and_line_ends(
-        labels in prop::sample::select(vec!["", "  labels:\n", "  labels: {}\n", "  labels: {a: b}\n", "  labels:\n    team: blue # mine\n", "  labels:\n    'team': \"blue\"\n"]),
-        subjects in prop::sample::select(vec!["", "subjects:\n", "subjects: []\n", "subjects: [x, y]\n", "subjects:\n- x\n", "subjects:\n  - y\n  - x\n"]),
+        labels in prop::sample::select(vec![
+            "", "  labels:\n", "  labels: {}\n", "  labels: {a: b}\n",
+            "  labels:\n    team: blue # mine\n", "  labels:\n    'team': \"blue\"\n",
+        ]),
+        subjects in prop::sample::select(vec![
+            "", "subjects:\n", "subjects: []\n", "subjects: [x, y]\n", "subjects:\n- x\n", "subjects:\n  - y\n  - x\n",
+        ]),
         value in prop::sample::select(vec!["green", "123", "true", "a: b", "no"]),
         (on_list, present, crlf) in any::<(bool, bool, bool)>(),
     ) {
@@ -136,8 +141,13 @@ proptest! {
         };
         let mut tree = Tree::read(&home.path("repo")).unwrap();
         prop_assert_eq!(tree.edit(path, 1, &edit), Ok(()));
-        let after = tree.edits.get(path).map_or(ends(&text), |bytes| String::from_utf8(bytes.clone().unwrap()).unwrap());
-        prop_assert!(after.starts_with(&ends(first)) && after.ends_with(&ends(last)) && after.contains("Second # second"), "{}", after);
+        let after =
+            tree.edits.get(path).map_or(ends(&text), |bytes| String::from_utf8(bytes.clone().unwrap()).unwrap());
+        prop_assert!(
+            after.starts_with(&ends(first)) && after.ends_with(&ends(last)) && after.contains("Second # second"),
+            "{}",
+            after
+        );
         prop_assert_eq!(after.contains("# mine"), text.contains("# mine"));
         prop_assert!(edit.holds_in(&serde_saphyr::from_multiple::<Value>(&after).unwrap()[1]), "{}", after);
     }

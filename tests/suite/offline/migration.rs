@@ -40,7 +40,8 @@ fn targets(objects: &[Value], flags: &str) -> Vec<(String, bool, String)> {
 
 #[test]
 fn each_rejected_seed_says_who_would_reject_it_and_why() {
-    let sick = json!({"status": {"conditions": [{"type": "GardenletReady", "status": "True"}, {"type": "BackupBucketsReady", "status": "True"}]}});
+    let only_two = ["GardenletReady", "BackupBucketsReady"].map(|name| json!({"type": name, "status": "True"}));
+    let sick = json!({"status": {"conditions": only_two}});
     let cases = [
         (json!({"spec": {"accessRestrictions": null}}), "refused: it does not offer eu-access-only"),
         (
@@ -175,7 +176,10 @@ fn converting_carries_options_over_and_minds_the_gardener_version() {
     let on = |name, seed, minor: u32| {
         merged(
             shoot(name, "eu", seed, legacy()),
-            json!({"metadata": {"annotations": {option: "false"}}, "status": {"gardener": {"version": format!("v1.{minor}.0")}}}),
+            json!({
+                "metadata": {"annotations": {option: "false"}},
+                "status": {"gardener": {"version": format!("v1.{minor}.0")}},
+            }),
         )
     };
     let lab = Lab::new(garden(vec![
@@ -264,14 +268,28 @@ proptest! {
         shoots in prop::collection::vec((0..4usize, 0..6usize), 1..20),
     ) {
         // The bits of a number are a set of two restrictions.
-        let set = |bits: usize| json!({"accessRestrictions": (0..2).filter(|bit| bits >> bit & 1 == 1).map(|bit| json!({"name": format!("r{bit}")})).collect::<Value>()});
-        let mut objects = vec![namespace("p", ""), gardener("CloudProfile", "aws", json!({"spec": {"regions": [merged(json!({"name": "eu"}), set(3))]}}))];
-        objects.extend(seeds.iter().enumerate().map(|(n, (offers, room))| merged(seed(&n.to_string(), set(*offers)), json!({"status": {"allocatable": {"shoots": room.to_string()}}}))));
-        objects.extend(shoots.iter().enumerate().map(|(n, (wants, on))| shoot(&format!("p/{n}"), "eu", &(on % seeds.len()).to_string(), set(*wants))));
+        let set = |bits: usize| {
+            let names = (0..2).filter(|bit| bits >> bit & 1 == 1).map(|bit| json!({"name": format!("r{bit}")}));
+            json!({"accessRestrictions": names.collect::<Value>()})
+        };
+        let mut objects = vec![
+            namespace("p", ""),
+            gardener("CloudProfile", "aws", json!({"spec": {"regions": [merged(json!({"name": "eu"}), set(3))]}})),
+        ];
+        objects.extend(seeds.iter().enumerate().map(|(n, (offers, room))| {
+            merged(seed(&n.to_string(), set(*offers)), json!({"status": {"allocatable": {"shoots": room.to_string()}}}))
+        }));
+        objects.extend(
+            shoots
+                .iter()
+                .enumerate()
+                .map(|(n, (wants, on))| shoot(&format!("p/{n}"), "eu", &(on % seeds.len()).to_string(), set(*wants))),
+        );
         let lab = Lab::new(objects);
         let job = lab.begin("shoot remediate", None).unwrap().entry().job.clone();
 
-        let mut usage: HashMap<usize, usize> = itertools::Itertools::counts(shoots.iter().map(|(_, on)| on % seeds.len()));
+        let mut usage: HashMap<usize, usize> =
+            itertools::Itertools::counts(shoots.iter().map(|(_, on)| on % seeds.len()));
         let number = |text: &Value| text.as_str().unwrap().parse::<usize>().unwrap();
         for hop in job["hops"].as_array().unwrap() {
             let (wants, to) = (shoots[number(&hop["shoot"]["name"])].0, number(&hop["to"]));

@@ -79,11 +79,18 @@ proptest! {
     #![proptest_config(seeded(8))]
 
     #[test]
-    fn check_reports_exactly_the_misplaced_shoots(choices in prop::collection::vec((0..3usize, 0..3usize, any::<bool>()), 60)) {
+    fn check_reports_exactly_the_misplaced_shoots(
+        choices in prop::collection::vec((0..3usize, 0..3usize, any::<bool>()), 60),
+    ) {
         let (mut shoots, mut wrong_seed, mut wrong_region) = (Vec::new(), Vec::new(), Vec::new());
         for (n, (form, seed, in_eu)) in choices.into_iter().enumerate() {
             let key = format!("p/s{n:02}");
-            shoots.push(shoot(&key, if in_eu { "eu" } else { "us" }, ["plain", "eu", "labelled"][seed], [json!({}), native(), legacy()][form].clone()));
+            shoots.push(shoot(
+                &key,
+                if in_eu { "eu" } else { "us" },
+                ["plain", "eu", "labelled"][seed],
+                [json!({}), native(), legacy()][form].clone(),
+            ));
             wrong_seed.extend((form > 0 && seed == 0).then(|| key.clone()));
             wrong_region.extend((form > 0 && !in_eu).then_some(key));
         }

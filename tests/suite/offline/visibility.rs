@@ -85,7 +85,10 @@ proptest! {
     ) {
         let catalog = offers(&["db", "queue"], &["small", "large"]);
         let cells = |it: &Declaration| {
-            viewers.iter().map(|viewer| catalog.iter().map(|offer| it.shows(*viewer, offer)).collect_vec()).collect_vec()
+            viewers
+                .iter()
+                .map(|viewer| catalog.iter().map(|offer| it.shows(*viewer, offer)).collect_vec())
+                .collect_vec()
         };
         for (viewer, plan) in toggles.into_iter().map(|(viewer, plan)| (viewer.index(viewers.len()), plan)) {
             let (mut expected, mut toggled) = (cells(&declaration), declaration.clone());
