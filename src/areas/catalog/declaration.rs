@@ -59,7 +59,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn applies_to(&self, viewer: Viewer) -> bool {
+    fn applies_to(&self, viewer: Viewer) -> bool {
         self.expression
             .audience
             .as_ref()
@@ -212,6 +212,11 @@ impl Declaration {
 
     pub fn serves(&self, viewer: Viewer) -> bool {
         self.is_open() || self.namespaces.contains(viewer.namespace) || self.tenants.contains(viewer.tenant)
+    }
+
+    /// Equal for viewers to whom the same entries apply, and who therefore see the same plans.
+    pub fn audience(&self, viewer: Viewer) -> Vec<bool> {
+        self.rules.iter().map(|rule| rule.applies_to(viewer)).chain([self.serves(viewer)]).collect()
     }
 
     pub fn rules_for<'a>(&'a self, viewer: Viewer<'a>) -> impl Iterator<Item = &'a Rule> {

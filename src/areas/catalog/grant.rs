@@ -118,12 +118,13 @@ fn check_nothing_else_changes(
     offers: &[Offer],
     toggled: &[(Viewer, &Offer)],
 ) -> Result<()> {
-    for viewer in source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)) {
-        let is_meant = |offer: &Offer| {
-            toggled.iter().any(|(meant, plan)| {
-                *plan == offer && (*meant == viewer || *meant == Viewer { namespace: "", ..viewer })
-            })
-        };
+    let meant_for = |viewer: Viewer| {
+        let whole_tenant = Viewer { namespace: "", ..viewer };
+        toggled.iter().positions(|(meant, _)| *meant == viewer || *meant == whole_tenant).collect_vec()
+    };
+    let viewers = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+    for viewer in viewers.unique_by(|it| (before.audience(*it), after.audience(*it), meant_for(*it))) {
+        let is_meant = |offer: &Offer| meant_for(viewer).into_iter().any(|at| toggled[at].1 == offer);
         if let Some(offer) =
             offers.iter().find(|it| before.shows(viewer, it) != after.shows(viewer, it) && !is_meant(it))
         {

@@ -76,10 +76,8 @@ impl Broker {
         }
     }
 
-    /// Equal for viewers to whom the same entries apply, and who therefore see the same plans.
     pub fn audience(&self, viewer: Viewer) -> Vec<bool> {
-        let declared = self.declaration.iter().flatten();
-        declared.flat_map(|it| it.rules.iter().map(|rule| rule.applies_to(viewer)).chain([it.serves(viewer)])).collect()
+        self.declaration.iter().flatten().flat_map(|it| it.audience(viewer)).collect()
     }
 
     pub fn why(&self, viewer: Viewer, offer: &Offer) -> String {

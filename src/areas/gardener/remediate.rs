@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::compliance::{Compliance, Judge, KINDS};
@@ -68,7 +69,8 @@ impl Operation for Remediate {
         let mut candidates: Vec<Candidate> =
             live.find_all(&misplaced)?.iter().map(|it| Candidate::of(&it.json)).try_collect().map_err(Error::Failed)?;
         // Those with the fewest ways out choose first. Room that a move frees comes only at its end, so it is not used.
-        candidates.sort_by_cached_key(|it| landscape.targets(it).iter().filter(|target| target.is_eligible()).count());
+        candidates
+            .par_sort_by_cached_key(|it| landscape.targets(it).iter().filter(|target| target.is_eligible()).count());
         for candidate in &candidates {
             let targets = landscape.targets(candidate);
             match targets.first().filter(|best| best.is_eligible()) {
