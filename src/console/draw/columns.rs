@@ -62,10 +62,27 @@ pub fn fitted(text: &str, width: usize) -> String {
         return format!("{text}{}", " ".repeat(width - text.width() + GUTTER));
     }
     let mut used = 0;
-    let fits = |c: &char| {
+    let mut fits = |c: &char| {
         used += c.width().unwrap_or(0);
         used < width
     };
-    let cut: String = text.chars().take_while(fits).collect();
-    format!("{cut}…{}", " ".repeat((width + GUTTER).saturating_sub(cut.width() + 1)))
+    // Of `Kind namespace/name`, the end tells rows apart.
+    let cut: String = match text.split(' ').collect_vec()[..] {
+        [_, key] if key.contains('/') => {
+            text.chars().rev().take_while(&mut fits).chain(['…']).collect_vec().into_iter().rev().collect()
+        }
+        _ => text.chars().take_while(fits).chain(['…']).collect(),
+    };
+    format!("{cut}{}", " ".repeat((width + GUTTER).saturating_sub(cut.width())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_keeps_the_start_of_a_text_and_the_name_of_an_object() {
+        assert_eq!(fitted("needs eu-access-only", 8), "needs e…  ");
+        assert_eq!(fitted("Shoot garden-pay/ledger", 8), "…/ledger  ");
+    }
 }
