@@ -81,7 +81,7 @@ fn keys() -> impl Iterator<Item = KeyCode> + Clone {
 }
 
 pub fn views(scale: usize, runtime: &Runtime) -> Result {
-    let mut console = Console::open(&landscape::api(scale), "audit", runtime)?;
+    let mut console = Console::open(&landscape::api(landscape::objects(scale)), "audit", runtime)?;
     for table in TABLES {
         format!(":{}", table.replace("--of ", "of="))
             .chars()
@@ -100,7 +100,7 @@ pub fn views(scale: usize, runtime: &Runtime) -> Result {
 
 /// The Shoots view while 500 shoots change each second.
 pub fn churn(length: Duration, runtime: &Runtime) -> Result {
-    let (api, garden) = (landscape::api(1), landscape::garden(1));
+    let (api, garden) = (landscape::api(landscape::objects(1)), landscape::garden(1));
     let mut console = Console::open(&api, "shoots", runtime)?;
     let mut changes = garden.iter().filter(|object| object["kind"] == "Shoot").cycle().enumerate();
     let mut keys = keys().cycle();

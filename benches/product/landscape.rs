@@ -11,10 +11,10 @@ pub fn objects(scale: usize) -> Vec<Value> {
     [teams(scale), big_tenant(scale), garden(scale), fleet(scale), catalog(scale)].into_iter().flatten().collect()
 }
 
-pub fn api(scale: usize) -> Api {
+pub fn api(objects: Vec<Value>) -> Api {
     let api = Api::new(&tenure::areas::registry(Default::default()));
     let kinds = [System::Flux, System::Clusternet, System::Gardener, System::Catalog].into_iter().flat_map(crds);
-    kinds.chain(objects(scale)).for_each(|object| drop(api.plant(object)));
+    kinds.chain(objects).for_each(|object| drop(api.plant(object)));
     api
 }
 

@@ -77,7 +77,7 @@ fn files(scale: usize, _: &Runtime) -> Result {
 /// The in-memory API answers over loopback, so its time is part of each figure.
 fn changes(scale: usize, runtime: &Runtime) -> Result {
     let tenure = Binary::new("")?;
-    tenure.write("kubeconfig", server::serve(&landscape::api(scale), 1, runtime)?)?;
+    tenure.write("kubeconfig", server::serve(&landscape::api(landscape::objects(scale)), 1, runtime)?)?;
     let spec = json!({"catalogRestrictions": {"tenants": ["big"], "servicePlan": ["spec.free==true"]}});
     let declaration = json!({
         "apiVersion": "tenure.dev/v1alpha1", "kind": "PlanVisibility", "metadata": {"name": "shared"}, "spec": spec,
@@ -114,10 +114,10 @@ fn changes(scale: usize, runtime: &Runtime) -> Result {
     others.iter().try_for_each(|command| tenure.time(command))
 }
 
-/// Two contexts, then twenty, each with the landscape at scale 1.
+/// Two contexts, then twenty, each with 10,000 shoots.
 fn contexts(scale: usize, runtime: &Runtime) -> Result {
     let tenure = Binary::new("--all-contexts")?;
-    tenure.write("kubeconfig", server::serve(&landscape::api(1), 2 * scale, runtime)?)?;
+    tenure.write("kubeconfig", server::serve(&landscape::api(landscape::garden(1)), 2 * scale, runtime)?)?;
     ["check", "get tenants", "get shoots"].iter().try_for_each(|command| tenure.time(command))
 }
 
