@@ -137,7 +137,7 @@ impl Registry {
 
     /// Those of them whose marks can claim other objects.
     pub fn claiming_kinds(&self) -> Vec<&'static Kind> {
-        self.commands().filter(|command| command.claims).filter_map(|command| command.marks).unique().collect()
+        self.commands().flat_map(|command| command.rivals).copied().unique().collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &'static Table> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::{Arg, ArgMatches, Command};
 use serde_json::Value;
 
-use super::{AnyJob, Error, Gap, Live, Operation, Prose, Registry, Result, Row, Venue, World};
+use super::{AnyJob, Error, Gap, Job, Live, Operation, Prose, Registry, Result, Row, Venue, World};
 use crate::sources::{Kind, Source};
 
 /// A command that changes nothing. Its items mean what [`Operation`]'s do.
@@ -77,7 +77,7 @@ pub struct CommandDef {
     pub example: &'static str,
     pub tables: &'static [&'static str],
     pub marks: Option<&'static Kind>,
-    pub claims: bool,
+    pub rivals: &'static [&'static Kind],
     pub venue: Venue,
     pub offer: fn(&[&Row]) -> Option<Form>,
     pub suggest: fn(&str, &Form, &World, &Source) -> Vec<String>,
@@ -92,7 +92,7 @@ impl CommandDef {
             example: O::EXAMPLE,
             tables: O::TABLES,
             marks: O::MARKS,
-            claims: O::CLAIMS,
+            rivals: <O::Job as Job>::RIVALS,
             venue: O::VENUE,
             offer: O::offer,
             suggest: O::suggest,
@@ -114,7 +114,7 @@ impl CommandDef {
             example,
             tables,
             marks: None,
-            claims: false,
+            rivals: &[],
             venue: Venue::Cluster,
             offer: I::offer,
             suggest: I::suggest,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Cell, Engine, Entry, Finding, Gap, Registry, Result, Rule, Survey, Tone, survey_by_policies};
+use super::{Cell, Engine, Entry, Finding, Gap, Mark, Registry, Result, Rule, Survey, Tone, survey_by_policies};
 use crate::settings::Settings;
 use crate::sources::apic::Fabric;
 use crate::sources::{Kind, Lean, Object, ObjectRef, Snapshot, Source, State};
@@ -120,15 +120,9 @@ impl World {
     /// This user's journal, and what is marked on objects in the store. Unfinished ones come first.
     pub fn operations(&self) -> Result<Vec<Entry>> {
         let mut entries = self.engine.journal.entries()?;
-        for (source, kind) in self.sources.iter().cartesian_product(self.registry().marked_kinds()) {
-            for object in source.collection(kind).objects.values() {
-                let mark = super::Mark::on(object.reference(), object.meta()).map(|mark| mark.entry);
-                entries.extend(mark.map(|mark| Entry {
-                    source: source.name.clone(),
-                    server: source.address.clone(),
-                    ..mark
-                }));
-            }
+        for source in &self.sources {
+            let here = |mark: Mark| Entry { source: source.name.clone(), server: source.address.clone(), ..mark.entry };
+            entries.extend(Mark::all_in(source, &self.registry().marked_kinds()).into_iter().map(here));
         }
         Ok(entries
             .into_iter()

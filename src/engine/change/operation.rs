@@ -17,8 +17,6 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
     const TABLES: &'static [&'static str] = &[];
     /// The kind of its target, if it has several stages and so leaves a mark there.
     const MARKS: Option<&'static Kind> = None;
-    /// Whether its marks carry [`Job::claims`], and so matter to other objects than the marked ones.
-    const CLAIMS: bool = false;
     const VENUE: Venue = Venue::Cluster;
     type Job: Job;
 

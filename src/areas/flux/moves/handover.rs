@@ -50,7 +50,6 @@ impl Operation for HandOver {
     const EXAMPLE: &'static str =
         "tenure kustomization handover shop -n blue --to green/apps --repo ~/fleet --confirm shop";
     const MARKS: Option<&'static Kind> = Some(Kustomization::KIND);
-    const CLAIMS: bool = true;
     type Job = Journey;
 
     fn offer(rows: &[&Row]) -> Option<Form> {

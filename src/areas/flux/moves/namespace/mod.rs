@@ -45,7 +45,6 @@ impl Operation for Move {
     const NAME: &'static str = "namespace move";
     const EXAMPLE: &'static str = "tenure namespace move shop --to green --repo ~/fleet --confirm shop";
     const MARKS: Option<&'static Kind> = Some(Namespace::KIND);
-    const CLAIMS: bool = true;
     type Job = Journey;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
