@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
 use indicatif::{ProgressBar, ProgressStyle};
-use itertools::Itertools;
 use serde_json::Value;
 
 use crate::engine::{Columns, Error, Gap, Prose, Result, Row, Tone, to_yaml, write_csv};
@@ -47,8 +46,7 @@ pub fn remark(prose: &Prose) {
 
 /// Kinds that are unseen for one reason, as all of an unreachable source's are, share a line.
 pub fn say_gaps(gaps: &[Gap]) {
-    for ((source, reason), alike) in &gaps.iter().chunk_by(|gap| (&gap.source, &gap.reason)) {
-        let kinds = crate::text::some_of(alike.map(|gap| gap.kind));
+    for (Gap { source, reason, .. }, kinds) in Gap::by_cause(gaps) {
         say(Tone::Warn, &format!("could not see: {source}: {kinds}: {reason}"));
     }
 }

@@ -141,13 +141,7 @@ pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Form
         (Err(fault), Some(format)) => {
             format.print_value(&json!({"intact": false, "line": fault.line, "fault": fault.fault}))?
         }
-        (Ok(intact), None) => {
-            let (records, head) = (count(intact.head.seq as usize, "record"), &intact.head);
-            print(
-                Prose::default()
-                    .line(Tone::Good, format!("{place}: intact, {records}; head {}:{}", head.seq, head.hash)),
-            )?;
-        }
+        (Ok(intact), None) => print(Prose::default().line(Tone::Good, format!("{place}: {intact}")))?,
         (Err(_), None) => {}
     }
     match &verdict {

@@ -10,7 +10,6 @@ use super::wizard::{Place, Start};
 use crate::engine::audit::Log;
 use crate::engine::{CommandDef, Form, Link, Prose, Result, Tone};
 use crate::misuse;
-use crate::text::count;
 
 impl App {
     /// What the text so far could become.
@@ -117,10 +116,7 @@ fn start(command: &CommandDef, arguments: &str) -> Result<Start> {
 
 fn verify(log: &Log) -> Prose {
     let (tone, verdict) = match log.verify() {
-        Ok(Ok(intact)) => {
-            let head = intact.head;
-            (Tone::Good, format!("intact, {}; head {}:{}", count(head.seq as usize, "record"), head.seq, head.hash))
-        }
+        Ok(Ok(intact)) => (Tone::Good, intact.to_string()),
         Ok(Err(fault)) => (Tone::Bad, format!("broken: {fault}")),
         Err(error) => (Tone::Bad, format!("cannot be read: {error}")),
     };

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Live, Plan, Policy, Prose, Reading, Result, Tone, Venue, World};
 use crate::sources::{Kind, Object, ObjectRef, Source};
-use crate::text::{Str, inert};
+use crate::text::{Str, inert, some_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -117,6 +117,13 @@ pub struct Gap {
 impl Gap {
     pub fn new(source: &Source, kind: &Kind, reason: &str) -> Self {
         Self { source: inert(&source.name).into(), kind: kind.name, reason: inert(reason).into(), loading: false }
+    }
+
+    /// One gap of each run that shares a source and a reason, and the run's kinds in words.
+    pub fn by_cause<'a>(gaps: impl IntoIterator<Item = &'a Self>) -> Vec<(&'a Self, String)> {
+        let gaps = gaps.into_iter().collect_vec();
+        let runs = gaps.chunk_by(|one, other| (&one.source, &one.reason) == (&other.source, &other.reason));
+        runs.map(|run| (run[0], some_of(run.iter().map(|gap| gap.kind)))).collect()
     }
 }
 

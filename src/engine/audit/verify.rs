@@ -1,16 +1,25 @@
 //! Checking the chain.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
 use super::Log;
 use super::log::{Head, Link};
+use crate::text::count;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Intact {
     pub head: Head,
     /// The last line was cut short by a crash, before anything was sent on its strength.
     pub torn_end: bool,
+}
+
+impl fmt::Display for Intact {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Head { seq, hash } = &self.head;
+        write!(f, "intact, {}; head {seq}:{hash}", count(*seq as usize, "record"))
+    }
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
