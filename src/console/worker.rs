@@ -57,6 +57,7 @@ fn work(
     mut requests: watch::Receiver<(u64, Link)>,
     publish: &watch::Sender<Update>,
 ) {
+    let (all_kinds, marked_kinds) = (engine.registry.kinds(), engine.registry.marked_kinds());
     let mut changes = engine.sources.store().changes();
     let (mut built_from, mut counted_from, mut header, mut watched_for) = (None, None, Vec::new(), None);
     loop {
@@ -89,7 +90,7 @@ fn work(
             update.table = Some(table.sheet(&world, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
-        let marks = Some(inputs(&engine.registry.marked_kinds()));
+        let marks = Some(inputs(&marked_kinds));
         if counted_from != marks {
             counted_from = marks;
             let unfinished = world.unfinished().len();
@@ -103,7 +104,7 @@ fn work(
         let pause = (3 * started.elapsed()).clamp(LEAST_PAUSE, LONGEST_PAUSE);
         let has_loaded = |it: &Source| kinds.iter().all(|kind| it.collection(kind).state != State::Loading);
         // The other kinds wait until a source's part of the table is built, so that they do not slow it.
-        engine.sources.watch(&engine.registry.kinds(), |name| world.source(name).is_some_and(has_loaded));
+        engine.sources.watch(&all_kinds, |name| world.source(name).is_some_and(has_loaded));
         let is_loading = !world.sources.iter().all(has_loaded);
         let store_or_files_changed = async {
             tokio::time::sleep(if is_loading { Duration::from_millis(5) } else { pause }).await;
