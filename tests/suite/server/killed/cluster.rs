@@ -31,7 +31,22 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn after(lines: &[&str]) -> Self {
+    fn unenforced() -> Self {
+        Self::after(UNINSTALL)
+    }
+
+    fn enforced() -> Self {
+        Self::after(INSTALL)
+    }
+
+    fn enrolled() -> Self {
+        let scene = Self::enforced();
+        run_through(&scene, ENROL).exits(0);
+        scene
+    }
+
+    /// The scene before may be another case's, so each must set enforcement one way or the other.
+    fn after(enforcement: &str) -> Self {
         static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[]));
         static SCENES: Mutex<usize> = Mutex::new(0);
         let mut turn = SCENES.lock();
@@ -41,12 +56,12 @@ impl Cluster {
             .create_all(["shop", "search"].map(|name| namespace(&format!("{prefix}{name}"), &format!("{prefix}blue"))));
         admin.create_all(["a", "b", "bystander"].map(|name| config_map(&format!("{prefix}shop/{name}"))));
         let scene = Self { home: proxy.home(), proxy, admin, prefix, _turn: turn };
-        lines.iter().for_each(|line| drop(run_through(&scene, line).exits(0)));
+        run_through(&scene, enforcement).exits(0);
         scene
     }
 
     fn with_stuck_deletions() -> Self {
-        let scene = Self::after(&[]);
+        let scene = Self::unenforced();
         for stuck in ["a", "b"].map(|name| config_map(&format!("{}shop/{name}", scene.prefix))) {
             scene.admin.patch(&stuck, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
             scene.admin.delete(&stuck);
@@ -88,27 +103,27 @@ const RELEASE: &str = "release configmap a b -n @shop --break-glass finalizer-ke
 
 cases! {
     #[ignore = "needs a control plane"]
-    delete: "delete configmap a b -n @shop --confirm 2-objects", RESUMED, Cluster::after(&[]);
+    delete: "delete configmap a b -n @shop --confirm 2-objects", RESUMED, Cluster::unenforced();
     #[ignore = "needs a control plane"]
     release: RELEASE, RESUMED, Cluster::with_stuck_deletions();
     #[ignore = "needs a control plane"]
-    enforce_install: INSTALL, EITHER, Cluster::after(&[UNINSTALL]);
+    enforce_install: INSTALL, EITHER, Cluster::unenforced();
     #[ignore = "needs a control plane"]
-    enforce_uninstall: UNINSTALL, EITHER, Cluster::after(&[INSTALL]);
+    enforce_uninstall: UNINSTALL, EITHER, Cluster::enforced();
     #[ignore = "needs a control plane"]
-    tenant_create: ENROL, EITHER, Cluster::after(&[INSTALL]);
+    tenant_create: ENROL, EITHER, Cluster::enforced();
     #[ignore = "needs a control plane"]
-    tenant_members: "tenant members @blue --user kim --remove --yes", EITHER, Cluster::after(&[INSTALL, ENROL]);
+    tenant_members: "tenant members @blue --user kim --remove --yes", EITHER, Cluster::enrolled();
     #[ignore = "needs a control plane"]
-    tenant_delete: "tenant delete @blue --confirm @blue", EITHER, Cluster::after(&[INSTALL, ENROL]);
+    tenant_delete: "tenant delete @blue --confirm @blue", EITHER, Cluster::enrolled();
     #[ignore = "needs a control plane"]
-    namespace_create: "namespace create @new --tenant @blue --yes", EITHER, Cluster::after(&[INSTALL, ENROL]);
+    namespace_create: "namespace create @new --tenant @blue --yes", EITHER, Cluster::enrolled();
 }
 
 #[test]
 #[ignore = "needs a control plane"]
 fn a_resumed_install_that_fails_does_not_claim_to_have_rolled_everything_back() {
-    let scene = Cluster::after(&[UNINSTALL]);
+    let scene = Cluster::unenforced();
     assert!(matches!(run_until(&scene, INSTALL, |_| Some(Moment::After)), Ending::Killed(_)));
     let left = scene.objects().len();
     scene.proxy.on(|seen| match seen.is_write && seen.url.contains("policybindings") {
