@@ -7,7 +7,7 @@ use super::jump::Destination;
 use super::layers::{Layer, Page};
 use super::view::label;
 use super::wizard::{Place, Start, Wizard};
-use crate::engine::{CommandDef, Link, Phase, Prose, Row, Table, Tone};
+use crate::engine::{CommandDef, Link, Phase, Prose, Row, Run, Table, Tone};
 use crate::text::count;
 
 const DELETE: &str = "delete";
@@ -94,8 +94,13 @@ impl App {
             Item::new(label, about, Deed::Wizard(Start::TakeUp { entry: entry.clone().into(), undo }))
         };
         let resume = entry.phase.is_open().then(|| item("ops resume", "Go on from where it stopped", false));
-        let undo =
-            (entry.phase != Phase::Undone).then(|| item("ops undo", "Plan the way back to where it began", true));
+        let undo = (entry.phase != Phase::Undone).then(|| match Run::bar_to_undo(self.world.registry(), &entry) {
+            None => item("ops undo", "Plan the way back to where it began", true),
+            Some(why) => {
+                let page = Prose::default().line(Tone::Plain, why.to_string()).clone();
+                Item::new("no undo", why.to_string(), Deed::Read(entry.title.clone(), page))
+            }
+        });
         resume.into_iter().chain(undo).collect()
     }
 

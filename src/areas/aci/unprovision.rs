@@ -134,7 +134,7 @@ impl Job for Unprovisioning {
         Ok(plan)
     }
 
-    fn undo(&self, _: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         refuse!("the way back is `tenure apic restore {}`", self.snapshot.display())
     }
 }

@@ -118,7 +118,7 @@ impl Job for Declaring {
         Ok(plan)
     }
 
-    fn undo(&self, _: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         let Some(spec) = self.before.clone() else {
             refuse!("there was no declaration before; `tenure delete planvisibility {}` removes it", self.name)
         };

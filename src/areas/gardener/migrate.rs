@@ -80,7 +80,7 @@ impl Job for Hop {
         plan_hops(live, std::slice::from_ref(self))
     }
 
-    fn undo(&self, _: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         if self.from.is_empty() {
             refuse!("a shoot cannot be unscheduled again");
         }

@@ -85,7 +85,7 @@ impl Job for Enrolment {
         Ok(plan)
     }
 
-    fn undo(&self, _: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         Ok(Self { tenant: self.tenant.clone(), before: self.after.clone(), after: self.before.clone() })
     }
 }

@@ -59,7 +59,7 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 
     /// The job that leads back to the start, from anywhere along the way.
-    fn undo(&self, _live: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         refuse!("{} cannot be undone", self.outline().title)
     }
 }
@@ -83,7 +83,7 @@ impl Outline {
 pub(in crate::engine) trait AnyJob: Send + Sync {
     fn outline(&self) -> Outline;
     fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
-    fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>>;
+    fn undo(&self) -> Result<Box<dyn AnyJob>>;
     fn waiver(&self) -> Option<&'static str>;
     fn rivals(&self) -> &'static [&'static Kind];
     fn claims(&self) -> Claims;
@@ -100,8 +100,8 @@ impl<J: Job> AnyJob for J {
         Job::plan(self, stage, live)
     }
 
-    fn undo(&self, live: &Live) -> Result<Box<dyn AnyJob>> {
-        Ok(Box::new(Job::undo(self, live)?))
+    fn undo(&self) -> Result<Box<dyn AnyJob>> {
+        Ok(Box::new(Job::undo(self)?))
     }
 
     fn waiver(&self) -> Option<&'static str> {

@@ -10,7 +10,7 @@ use super::judge::judge;
 use super::operation::AnyJob;
 use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Venue};
 use crate::engine::audit::{Head, Outcome, Record};
-use crate::engine::{CommandDef, Engine, Error, Form, Result};
+use crate::engine::{CommandDef, Engine, Error, Form, Registry, Result};
 use crate::sources::WriteKey;
 use crate::{misuse, refuse};
 
@@ -101,11 +101,16 @@ impl Run {
         if old.entry.phase == Phase::Undone {
             misuse!("{} is already undone", old.entry.title);
         }
-        let job = old.job.undo(&old.live).map_err(|error| old.refused(None, error))?;
+        let job = old.job.undo().map_err(|error| old.refused(None, error))?;
         let command = format!("tenure ops undo {}", old.entry.id);
         let mut run = Self::new(&old.live, &old.entry.operation, command, job, old.intent)?;
         (run.entry.undoes, run.undone) = (Some(old.entry.id.clone()), Some(old.entry));
         Ok(run)
+    }
+
+    /// Why an operation has no way back, as far as that is known without asking its cluster.
+    pub fn bar_to_undo(registry: &Registry, entry: &Entry) -> Option<Error> {
+        job_of(registry, entry)?.undo().err()
     }
 
     fn restore(engine: &Arc<Engine>, mut entry: Entry, intent: Intent) -> Result<Self> {
@@ -129,8 +134,7 @@ impl Run {
             return Err(unreachable.unwrap_or(Error::Refused(elsewhere)));
         };
         (entry.source, entry.server) = (live.name().clone(), live.address().clone());
-        let restored = engine.registry.command(&entry.operation).and_then(|command| command.restore(entry.job.clone()));
-        let Some(job) = restored.filter(|job| is_described_by(&**job, &entry)) else {
+        let Some(job) = job_of(&engine.registry, &entry) else {
             refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
         let mut run =
@@ -230,10 +234,13 @@ impl Run {
     }
 }
 
-/// An entry may come from a mark that anyone wrote.
-fn is_described_by(job: &dyn AnyJob, entry: &Entry) -> bool {
+/// An entry may come from a mark that anyone wrote, so its job must be the one that it describes.
+fn job_of(registry: &Registry, entry: &Entry) -> Option<Box<dyn AnyJob>> {
+    let job = registry.command(&entry.operation)?.restore(entry.job.clone())?;
     let Outline { target, stages, .. } = job.outline();
-    target == entry.target && entry.stage <= stages.len() && (entry.heir.is_none() || entry.heir == job.heir())
+    let is_described =
+        target == entry.target && entry.stage <= stages.len() && (entry.heir.is_none() || entry.heir == job.heir());
+    is_described.then_some(job)
 }
 
 pub(in crate::engine) fn write_key(live: &Live) -> Result<&WriteKey> {

@@ -86,3 +86,12 @@ fn an_apic_can_be_asked_but_takes_no_operation_that_is_for_a_cluster() {
     console.shows("context demo-eu").command("doctor @demo-apic").press("enter").shows("reachable").press("enter");
     console.command("enforce install @demo-apic").press("enter").shows("demo-apic cannot take this");
 }
+
+#[test]
+fn an_operation_with_no_undo_names_its_way_back_instead() {
+    let home = Home::new();
+    let mut console = Console::demo_with_apic(&home, "apic");
+    console.shows("context demo-eu").command("apic unprovision lab").press("enter").finish("lab").press("enter");
+    console.command("ops").shows("✓ done").press("m").shows("no undo").hides("ops undo");
+    console.press("enter").shows("the way back is `tenure apic restore");
+}

@@ -180,7 +180,7 @@ impl Job for Journey {
         Ok(plan)
     }
 
-    fn undo(&self, _: &Live) -> Result<Self> {
+    fn undo(&self) -> Result<Self> {
         let undone = |title: &str| title.strip_prefix("Undo: ").map_or(format!("Undo: {title}"), String::from);
         let reverse = |leg: &Leg| match leg {
             Leg::Amend { title, amendments } => Some(Leg::Amend {
