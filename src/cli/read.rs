@@ -34,8 +34,7 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
     if sheet.rows.is_empty() && sheet.gaps.is_empty() {
         say(Tone::Plain, &sheet.emptiness());
     }
-    let is_broken = name == "audit" && sheet.rows.iter().any(crate::areas::platform::is_broken_chain);
-    Ok(Status::of(is_broken, !sheet.gaps.is_empty()))
+    Ok(Status::of(sheet.rows.iter().any(|row| row.fails), !sheet.gaps.is_empty()))
 }
 
 pub fn check(session: &Session) -> Result<Status> {

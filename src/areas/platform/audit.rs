@@ -51,8 +51,9 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
         let chain = Log { path: path.clone() }.verify().map_err(|error| BadInput::new(path.display(), error))?;
         damage.extend(chain.err().map(|fault| {
             // A colleague's log is often copied without its head.
-            let is_unproved = fault.lacks_head && path != *own;
-            damaged(&path, if is_unproved { end_unproved() } else { chain_broken() }, &fault.to_string())
+            let fails = !fault.lacks_head || path == *own;
+            let (tone, word) = if fails { (Tone::Bad, "chain broken") } else { (Tone::Unknown, "end unproved") };
+            Row { fails, ..damaged(&path, Cell::status(tone, word), &fault.to_string()) }
         }));
         if path == *own && !path.exists() {
             continue;
@@ -70,19 +71,6 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     rows.sort_by(|(one, a), (other, b)| (other, &a.uid).cmp(&(one, &b.uid)));
     rows.dedup_by(|(_, one), (_, other)| one.uid == other.uid);
     Ok(damage.into_iter().chain(rows.into_iter().map(|(_, row)| row)).collect())
-}
-
-fn chain_broken() -> Cell {
-    Cell::status(Tone::Bad, "chain broken")
-}
-
-fn end_unproved() -> Cell {
-    Cell::status(Tone::Unknown, "end unproved")
-}
-
-/// Whether a row of this table says that a log was tampered with.
-pub fn is_broken_chain(row: &Row) -> bool {
-    row.cells.contains(&chain_broken())
 }
 
 fn damaged(log: &Path, state: Cell, place: &str) -> Row {

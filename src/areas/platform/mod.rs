@@ -10,7 +10,6 @@ mod release;
 mod rules;
 mod search;
 
-pub use audit::is_broken_chain;
 pub use operations::find_operation;
 
 use crate::engine::{Area, CommandDef, POLICY_KINDS, SecretFields};

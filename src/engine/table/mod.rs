@@ -160,6 +160,8 @@ pub struct Row {
     pub object: ObjectRef,
     pub uid: Str,
     pub terminating: bool,
+    /// What it reports makes `get` exit 1.
+    pub fails: bool,
     /// Whose it is, where commands act on the owner and not on the object.
     pub owner: Option<Str>,
     /// Its level in a tree, shown by indenting the first cell.
