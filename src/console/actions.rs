@@ -12,7 +12,6 @@ use super::layers::{Layer, Page};
 use super::menu::Deed;
 use super::view::label;
 use crate::engine::{Prose, Tone, replace_file, write_csv};
-use crate::sources::State;
 
 impl App {
     pub(super) fn act(&mut self, action: Action) {
@@ -78,12 +77,10 @@ impl App {
             Action::Owner => self.jump_by(Self::owner_of),
             Action::Tenant => self.jump_by(Self::tenant_of),
             Action::Previous => self.previous.clone().into_iter().for_each(|link| self.switch_to(link)),
-            Action::LogIn => {
-                match self.world.sources.iter().find(|source| matches!(source.connection, State::LoginNeeded(_))) {
-                    Some(source) => self.request = Some(Request::LogIn(source.name.to_string())),
-                    None => self.tell(Tone::Muted, "No source needs a login"),
-                }
-            }
+            Action::LogIn => match self.world.sources.iter().find(|source| source.needs_login()) {
+                Some(source) => self.request = Some(Request::LogIn(source.name.to_string())),
+                None => self.tell(Tone::Muted, "No source needs a login"),
+            },
         }
     }
 

@@ -112,11 +112,14 @@ pub struct Gap {
     pub reason: String,
     #[serde(skip)]
     pub loading: bool,
+    #[serde(skip)]
+    pub needs_login: bool,
 }
 
 impl Gap {
     pub fn new(source: &Source, kind: &Kind, reason: &str) -> Self {
-        Self { source: inert(&source.name).into(), kind: kind.name, reason: inert(reason).into(), loading: false }
+        let (reason, needs_login) = (inert(reason).into(), source.needs_login());
+        Self { source: inert(&source.name).into(), kind: kind.name, reason, loading: false, needs_login }
     }
 
     /// One gap of each run that shares a source and a reason, and the run's kinds in words.

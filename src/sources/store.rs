@@ -163,6 +163,11 @@ impl Source {
         self.kinds.iter().map(|(kind, collection)| (*kind, collection))
     }
 
+    pub fn needs_login(&self) -> bool {
+        let mut states = std::iter::once(&self.connection).chain(self.kinds.values().map(|held| &held.state));
+        states.any(|state| matches!(state, State::LoginNeeded(_)))
+    }
+
     /// Whether an object's absence from the store means that it does not exist.
     pub fn knows_all(&self, kind: &Kind) -> bool {
         let collection = self.collection(kind);
