@@ -18,7 +18,7 @@ pub static TABLE: Table = Table {
     about: "Who did what, where and why, newest first",
     key: Some('9'),
     columns: &["TIME", "OUTCOME", "USER", "TARGET", "BREAK GLASS", "REASON", "COMMAND", "DETAIL", "ID"],
-    spare: &["ID", "DETAIL", "COMMAND", "REASON", "USER"],
+    spare: &["ID", "DETAIL", "COMMAND", "REASON", "BREAK GLASS", "USER"],
     terms: &[
         Term { name: "break-glass", help: "Only break-glass records: of this rule, or of any" },
         Term { name: "user", help: "Only this person's" },
