@@ -79,6 +79,11 @@ impl Theme {
         if self.border == Color::Reset { self.tone(Tone::Muted) } else { Style::new().fg(self.border) }
     }
 
+    /// Reversed, a bar's full part would look like its empty one.
+    pub fn selected_bar(&self) -> Style {
+        if self.selection == Color::Reset { Style::new() } else { self.selected() }
+    }
+
     /// Laid over a row's own colours.
     pub fn selected(&self) -> Style {
         if self.selection == Color::Reset {

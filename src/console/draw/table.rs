@@ -13,7 +13,7 @@ use crate::console::gaps;
 use crate::console::prepared::Prepared;
 use crate::console::theme::Theme;
 use crate::console::view::View;
-use crate::engine::{Cell, Datum, Prose, Tone};
+use crate::engine::{Cell, Datum, Prose, Share, Tone};
 use crate::text::{count, inert};
 
 /// Two borders and the column titles.
@@ -126,9 +126,7 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
         for (column, width) in visible() {
             match row.cells.get(column).map(|cell| &cell.datum) {
                 Some(Datum::Bar(share)) => {
-                    let parts = [("█", Tone::Good), ("▒", Tone::Bad), ("░", Tone::Unknown)]
-                        .into_iter()
-                        .zip(share.widths(width.min(Cell::BAR_WIDTH)));
+                    let parts = Share::PARTS.into_iter().zip(share.widths(width.min(Cell::BAR_WIDTH)));
                     line.extend(parts.map(|((sign, tone), cells)| Span::styled(sign.repeat(cells), theme.tone(tone))));
                     line.push_span(fitted("", width.saturating_sub(Cell::BAR_WIDTH)));
                 }
@@ -136,10 +134,10 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
             }
         }
         frame.render_widget(line, place);
-        if is_current {
-            frame
-                .buffer_mut()
-                .set_style(Rect { x: place.x + 1, width: place.width.saturating_sub(1), ..place }, theme.selected());
+        for position in place.positions().skip(1).filter(|_| is_current) {
+            let cell = &mut frame.buffer_mut()[position];
+            let is_bar = Share::PARTS.iter().any(|(sign, _)| cell.symbol() == *sign);
+            cell.set_style(if is_bar { theme.selected_bar() } else { theme.selected() });
         }
     }
 }

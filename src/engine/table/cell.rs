@@ -15,6 +15,9 @@ pub struct Share {
 }
 
 impl Share {
+    /// How a bar draws the good, bad and unknown parts.
+    pub const PARTS: [(&str, Tone); 3] = [("█", Tone::Good), ("▒", Tone::Bad), ("░", Tone::Unknown)];
+
     pub fn total(&self) -> usize {
         self.good + self.bad + self.unknown
     }
@@ -102,10 +105,10 @@ impl Cell {
             Datum::Flag(set) => if *set { "✓ yes" } else { "no" }.into(),
             Datum::Count(count) => compact_str::format_compact!("{count}"),
             Datum::Since(time) => age(now.duration_since(time.0)).into(),
-            Datum::Bar(share) => ["█", "▒", "░"]
+            Datum::Bar(share) => Share::PARTS
                 .iter()
                 .zip(share.widths(Self::BAR_WIDTH))
-                .map(|(sign, width)| sign.repeat(width))
+                .map(|((sign, _), width)| sign.repeat(width))
                 .collect(),
         }
     }
