@@ -46,7 +46,7 @@ impl Operation for Apply {
         }
         Declaration::parse_typed(&spec).map_err(|cause| bad(&cause))?;
         if !live.serves(ServiceInstance::KIND)? {
-            misuse!("{} has no Service Catalog", live.cluster().name);
+            misuse!("{} has no Service Catalog", live.name());
         }
 
         let world = load(live)?;

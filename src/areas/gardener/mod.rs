@@ -63,7 +63,7 @@ pub fn area(settings: &Settings) -> Area {
 
 fn require_garden(live: &Live) -> Result<()> {
     if !live.serves(Shoot::KIND)? {
-        misuse!("{} is not a garden: it serves no shoots", live.cluster().name);
+        misuse!("{} is not a garden: it serves no shoots", live.name());
     }
     Ok(())
 }

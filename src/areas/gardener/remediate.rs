@@ -87,7 +87,7 @@ impl Operation for Remediate {
                 }
             }
         }
-        Ok(Remediation { context: live.cluster().name.clone(), hops, batch: self.batch, unfixable })
+        Ok(Remediation { context: live.name().clone(), hops, batch: self.batch, unfixable })
     }
 }
 

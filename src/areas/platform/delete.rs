@@ -52,7 +52,7 @@ impl Selection {
         let resource = match &discovered.spelled(&self.kind)[..] {
             [resource] => resource.clone(),
             [] if discovered.broken.is_empty() => {
-                misuse!("{} serves no kind called {}", live.cluster().name, self.kind)
+                misuse!("{} serves no kind called {}", live.name(), self.kind)
             }
             [] => return Err(discovered.broken[0].1.clone().into()),
             // kubectl would take the first, and delete Flux's HelmRelease when Clusternet's was meant.

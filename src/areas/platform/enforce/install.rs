@@ -51,7 +51,7 @@ impl Operation for Install {
     type Job = Enforcing;
 
     fn begin(self, live: &Live) -> Result<Enforcing> {
-        Ok(Enforcing { context: live.cluster().name.clone(), mode: if self.warn { Mode::Warn } else { Mode::Deny } })
+        Ok(Enforcing { context: live.name().clone(), mode: if self.warn { Mode::Warn } else { Mode::Deny } })
     }
 }
 
@@ -62,7 +62,7 @@ impl Operation for Uninstall {
     type Job = Enforcing;
 
     fn begin(self, live: &Live) -> Result<Enforcing> {
-        Ok(Enforcing { context: live.cluster().name.clone(), mode: Mode::Off })
+        Ok(Enforcing { context: live.name().clone(), mode: Mode::Off })
     }
 }
 

@@ -29,7 +29,7 @@ fn require_policy_support(live: &Live) -> Result<()> {
         minor => refuse!(
             "{} runs Kubernetes 1.{minor}, and admission policies need 1.{OLDEST_MINOR}; \
              tenure's own guards still apply, but kubectl is not held to them",
-            live.cluster().name
+            live.name()
         ),
     }
 }
