@@ -50,3 +50,15 @@ fn the_delete_wizard_from_refusal_through_break_glass() {
         .snapshot("break-glass");
     console.press("tab enter").shows("Done").hides("unfinished").snapshot("delete-done");
 }
+
+#[test]
+fn a_selected_row_is_reversed_but_for_its_bar() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "overview");
+    console.shows("3 errors").filter("restricted.shoots").shows("4 fine");
+    let cells = &console.terminal.backend().buffer().content;
+    let is_reversed = |sign| {
+        cells.iter().any(|cell| cell.symbol() == sign && cell.modifier.contains(ratatui::style::Modifier::REVERSED))
+    };
+    assert_eq!(["R", "█", "▒"].map(is_reversed), [true, false, false]);
+}

@@ -215,8 +215,8 @@ impl Case {
     /// Each process dies at its first write, in turn before and after it, and the next takes over. So one scene
     /// serves for every kill, and the cost grows with the number of writes and not with its square.
     fn kill_at_each_write(&self, scene: &dyn Scene, recovery: Recovery) -> usize {
-        let consent = ["--yes", "--confirm", "--break-glass"].iter().filter_map(|it| self.line.find(it)).min().unwrap();
-        let resume = || format!("ops resume {} {}", scene.home().last_operation().id, &self.line[consent..]);
+        let consent = ["--yes", "--confirm", "--break-glass"].iter().filter_map(|it| self.line.find(it)).min();
+        let resume = || format!("ops resume {} {}", scene.home().last_operation().id, &self.line[consent.unwrap()..]);
         let (mut line, mut moment) = (self.line.to_owned(), Moment::Before);
         for kills in 0..200 {
             // Every rerun ends with an Event of its own, so it would never get past one.

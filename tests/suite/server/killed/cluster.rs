@@ -60,6 +60,17 @@ impl Cluster {
         scene
     }
 
+    /// A binding's role cannot be changed, so the controller deletes this one and then creates it.
+    fn with_a_wrong_role() -> Self {
+        let scene = Self::enrolled();
+        run_through(&scene, "controller --once").exits(0);
+        let key = "@shop/tenure:tenant:@blue:admin".replace('@', &scene.prefix);
+        let binding = scene.admin.find(&object("rbac.authorization.k8s.io/v1 RoleBinding", &key, json!({}))).unwrap();
+        scene.admin.delete(&binding);
+        scene.admin.create(merged(tenure::sources::essence(&binding), json!({"roleRef": {"name": "view"}})));
+        scene
+    }
+
     fn with_stuck_deletions() -> Self {
         let scene = Self::unenforced();
         for stuck in ["a", "b"].map(|name| config_map(&format!("{}shop/{name}", scene.prefix))) {
@@ -118,6 +129,8 @@ cases! {
     tenant_delete: "tenant delete @blue --confirm @blue", EITHER, Cluster::enrolled();
     #[ignore = "needs a control plane"]
     namespace_create: "namespace create @new --tenant @blue --yes", EITHER, Cluster::enrolled();
+    #[ignore = "needs a control plane"]
+    controller: "controller --once", &[Recovery::Rerun], Cluster::with_a_wrong_role();
 }
 
 #[test]
