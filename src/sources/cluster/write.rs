@@ -115,7 +115,7 @@ impl Write {
     }
 
     /// Whether the object, as it now is, shows this change.
-    fn is_shown_by(&self, live: Option<&Whole>) -> bool {
+    fn is_shown_by(&self, live: Option<&Whole>, was_accepted: bool) -> bool {
         let Some(live) = live else {
             // Releasing its last finalizer lets an object go.
             return self.action == Action::Delete || self.object.meta.is_terminating();
@@ -124,8 +124,13 @@ impl Write {
         match &self.action {
             Action::Create => contains(&live.json, &essence(&self.object.json)),
             Action::Replace(desired) => {
-                same && live.meta.resource_version != self.object.meta.resource_version
-                    && contains(&live.json, &self.written(desired))
+                let [before, desired, now] = [&self.object.json, desired, &live.json].map(|it| self.written(it));
+                // The old object contains a replacement that only drops fields. But the server may fill some in again.
+                let has_landed = match was_accepted {
+                    true => live.meta.resource_version != self.object.meta.resource_version,
+                    false => now != before && !keeps_dropped(&before, &desired, &now),
+                };
+                same && has_landed && contains(&now, &desired)
             }
             Action::Patch(patch) => same && contains(&live.json, patch),
             Action::Delete => !same || live.meta.is_terminating(),
@@ -166,6 +171,13 @@ pub fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
+fn keeps_dropped(before: &Value, desired: &Value, now: &Value) -> bool {
+    match before {
+        Value::Object(fields) => fields.iter().any(|(name, before)| keeps_dropped(before, &desired[name], &now[name])),
+        _ => desired.is_null() && !now.is_null(),
+    }
+}
+
 fn agree_under(patch: &Value, one: &Value, other: &Value) -> bool {
     match patch {
         Value::Object(fields) => fields.iter().all(|(name, patch)| agree_under(patch, &one[name], &other[name])),
@@ -191,7 +203,7 @@ impl Cluster {
             }
             // After a timeout or a 5xx the outcome is unknown, and after a 200 the server may have dropped the change.
             let live = self.get(resource, &key).await?;
-            if write.is_shown_by(live.as_ref()) {
+            if write.is_shown_by(live.as_ref(), sent.is_ok()) {
                 return Ok(());
             }
             match (sent, live) {

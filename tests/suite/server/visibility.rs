@@ -188,3 +188,28 @@ fn grants_reach_managed_brokers_and_the_delivery_can_be_changed() {
     eventually("admission has taken over", || admits("shop") && !admits("crm"));
     assert_eq!(admin.find(&by_hand), Some(by_hand));
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn neither_a_dropped_list_nor_a_renamed_class_leaves_a_plan_open() {
+    let plane = Plane::start(&[System::Catalog]);
+    let (admin, home, queue) = (plane.admin(), plane.home(), offers(&["queue"], &["small"]));
+    admin.create_all([namespace("in", "blue"), namespace("out", "")]);
+    let stock = admin.create_all(stocked(broker("shared", json!({})), &queue));
+    let narrow = visibility("shared", json!({"tenants": ["blue"]}));
+    let is_stored = || admin.find(&narrow).unwrap()["spec"] == narrow["spec"];
+    apply(&home, &visibility("shared", json!({"tenants": ["blue"], "namespaces": ["out"]})), "").exits(0);
+    apply(&home, &narrow, "").exits(0);
+    assert!(is_stored());
+    home.run("visibility grant shared --plan small -n out --yes").exits(0);
+    home.run(&format!("ops undo {} --yes", home.last_operation().id)).exits(0);
+    assert!(is_stored());
+    eventually("the plan is hidden", || !admin.admits(&instance("out/new", &queue[0])));
+
+    admin.patch(&stock[1], json!({"spec": {"externalName": "topic"}}));
+    let renamed = tenure::areas::catalog::Offer { class: "topic".into(), ..queue[0].clone() };
+    eventually("the new name is refused", || !admin.admits(&instance("out/new", &renamed)));
+    sync(&home);
+    eventually("the new name is judged", || admin.admits(&instance("in/new", &renamed)));
+    assert!(!admin.admits(&instance("out/new", &renamed)));
+}
