@@ -37,7 +37,7 @@ impl Operation for Apply {
 
     fn begin(self, live: &Live) -> Result<Declaring> {
         let bad = |cause: &str| Error::from(BadInput::new(self.file.display(), cause));
-        let Manifest { name, mut spec, broker } = Manifest::read(&self.file)?;
+        let Manifest { name, mut spec, is_silent, broker } = Manifest::read(&self.file)?;
         for (field, given) in [("delivery", json!(self.delivery)), ("credentials", json!(self.credentials))]
             .into_iter()
             .filter(|(_, it)| !it.is_null())
@@ -57,6 +57,12 @@ impl Operation for Apply {
         };
         Declaration::parse_with(&spec, is_served).map_err(|cause| bad(&cause))?;
         let before = source.get::<PlanVisibility>(&Key::global(&name)).map(|it| it.spec.clone());
+        if is_silent && before.as_ref().is_some_and(|before| *before != spec) {
+            return Err(bad(&format!(
+                "has no catalogRestrictions, so it would replace PlanVisibility {name} and open the broker to all; \
+                 add that PlanVisibility to the file, or write catalogRestrictions: {{}}"
+            )));
+        }
         Ok(Declaring { verb: "Declare who gets the plans of".into(), name, before, spec, broker })
     }
 }

@@ -6,13 +6,13 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::declaration::{Credentials, Declaration, Delivery};
-use super::expression::CLASS_OF_PLAN;
+use super::expression::{CLASS_OF_PLAN, CLASS_PROPERTIES, Expression, PLAN_PROPERTIES};
 use super::offers::Market;
 use super::sync::PART_NAME;
 use super::*;
 use crate::areas::tenancy::Namespace;
 use crate::engine::{Chore, World, differences, is_managed, managed, reference_of};
-use crate::sources::{Key, Lean, Object, Source};
+use crate::sources::{Key, Lean, Meta, Object, Source};
 use crate::text::{Str, count, some_of};
 
 /// Two rules that no class can meet. They are added to a broker's own, and so can be taken out again.
@@ -20,7 +20,14 @@ const NOTHING: [&str; 2] = ["spec.externalID==tenure-nothing", "spec.externalID!
 /// On a copied Secret: which version of the original it holds.
 const COPY_OF: &str = "tenure.dev/copy-of";
 
+/// The fields of a broker's spec that the server does not fill in.
+pub const OPTIONAL_FIELDS: [&str; 4] = ["authInfo", "caBundle", "insecureSkipTLSVerify", "relistDuration"];
+
 pub type Faults = HashMap<Str, (&'static str, String)>;
+
+fn is_copy(secret: &Meta) -> bool {
+    is_managed(secret) && secret.annotations.get(COPY_OF).is_some()
+}
 
 fn own_rules(spec: &Value, field: &str) -> Vec<String> {
     let rules = spec["catalogRestrictions"][field].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -32,6 +39,20 @@ pub fn class_rules(spec: &Value, closed: bool) -> Vec<String> {
         .into_iter()
         .chain(NOTHING.map(String::from).into_iter().filter(|_| closed))
         .collect()
+}
+
+/// What a broker's own restrictions let through. Its copies carry them too.
+pub fn within_own_rules(spec: &Value, mut offers: Vec<Offer>) -> Vec<Offer> {
+    for (field, properties) in [("serviceClass", CLASS_PROPERTIES), ("servicePlan", PLAN_PROPERTIES)] {
+        for rule in own_rules(spec, field).iter().filter_map(|text| Expression::parse(text, properties).ok()) {
+            offers.retain(|offer| rule.admits(|property| offer.property(field == "serviceClass", property)));
+        }
+    }
+    offers
+}
+
+fn is_closed(spec: &Value) -> bool {
+    spec["catalogRestrictions"]["serviceClass"] == json!(class_rules(spec, true))
 }
 
 pub fn read_secret(world: &World, source: &Source, key: &Key) -> Result<Value, String> {
@@ -95,7 +116,7 @@ fn wanted(source: &Source, market: &Market, name: &str, spec: &Value, declaratio
         let key = Key::new(namespace, name);
         let mut copy = managed(API_VERSION, "ServiceBroker", &key, PART_NAME, json!({"spec": own}));
         // A copy may hold more than is desired, so what the source has dropped is spelled out as null.
-        for field in ["authInfo", "caBundle", "insecureSkipTLSVerify", "relistDuration"] {
+        for field in OPTIONAL_FIELDS {
             if spec[field].is_null() && source.get::<ServiceBroker>(&key).is_some_and(|it| !it.spec[field].is_null()) {
                 copy["spec"][field] = Value::Null;
             }
@@ -105,17 +126,39 @@ fn wanted(source: &Source, market: &Market, name: &str, spec: &Value, declaratio
     served.map(|meta| broker(&meta.name)).collect()
 }
 
+/// Whether a copy is missing or differs, or the source broker or a surplus copy still offers plans.
 pub fn is_behind(source: &Source, market: &Market, name: &str, declaration: &Declaration) -> bool {
-    let wanted = source
-        .get::<ClusterServiceBroker>(&Key::global(name))
-        .map(|it| wanted(source, market, name, &it.spec, declaration));
-    differences(source, ServiceBroker::KIND, "", wanted.unwrap_or_default())
-        .iter()
-        .any(|chore| matches!(chore, Chore::Ensure(_)))
+    let Some(origin) = source.get::<ClusterServiceBroker>(&Key::global(name)) else { return false };
+    let is_open_surplus = |copy: &ServiceBroker| {
+        let namespace = &copy.metadata.namespace;
+        copy.metadata.name == name
+            && is_managed(&copy.metadata)
+            && source.get::<Namespace>(&Key::global(namespace)).is_some()
+            && !declaration.serves(market.viewer(namespace))
+            && !is_closed(&copy.spec)
+    };
+    let wanted = wanted(source, market, name, &origin.spec, declaration);
+    !is_closed(&origin.spec)
+        || source.all().any(is_open_surplus)
+        || differences(source, ServiceBroker::KIND, "", wanted).iter().any(|chore| matches!(chore, Chore::Ensure(_)))
+}
+
+/// For each Secret that a managed broker logs in with, the original that it stands for.
+fn secrets_in_use(source: &Source) -> HashMap<Key, Key> {
+    let mut originals = HashMap::new();
+    for copy in source.all::<ServiceBroker>().filter(|it| is_managed(&it.metadata)) {
+        let origin = source.get::<ClusterServiceBroker>(&Key::global(&copy.metadata.name));
+        let original = origin.and_then(|it| secret_of(&it.spec, ""));
+        if let Some(((_, local), (_, original))) = secret_of(&copy.spec, &copy.metadata.namespace).zip(original) {
+            originals.entry(local).or_insert(original);
+        }
+    }
+    originals
 }
 
 pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, Faults) {
     let (mut chores, mut faults, mut brokers, mut frozen) = (Vec::new(), Faults::new(), Vec::new(), HashSet::new());
+    let mut originals = secrets_in_use(source);
     for (name, declaration) in
         market.brokers.iter().filter_map(|(name, broker)| Some((name, broker.declaration.as_ref()?)))
     {
@@ -146,7 +189,8 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
         }
         if by_brokers {
             let mut wanted = wanted(source, market, name, &origin.spec, declaration);
-            let skipped = credentials(world, source, &origin.spec, declaration, &mut wanted, &mut chores);
+            let skipped =
+                credentials(world, source, &origin.spec, declaration, &mut originals, &mut wanted, &mut chores);
             faults.extend(skipped.map(|cause| (name.clone(), ("NamespacesSkipped", cause))));
             brokers.extend(wanted);
         }
@@ -171,8 +215,7 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
     let specs =
         specs.chain(brokers.iter().map(|it| (&it["spec"], it["metadata"]["namespace"].as_str().unwrap_or_default())));
     let in_use: HashSet<Key> = specs.filter_map(|(spec, home)| secret_of(spec, home)).map(|(_, key)| key).collect();
-    let copies =
-        source.all::<Secret>().filter(|it| is_managed(&it.metadata) && it.metadata.annotations.get(COPY_OF).is_some());
+    let copies = source.all::<Secret>().filter(|it| is_copy(&it.metadata));
     chores.extend(copies.filter(|it| !in_use.contains(&it.metadata.key())).map(|it| Chore::Remove(it.reference())));
     chores.extend(differences(source, ServiceBroker::KIND, PART_NAME, brokers));
     (chores, faults)
@@ -185,6 +228,7 @@ fn credentials(
     source: &Source,
     spec: &Value,
     declaration: &Declaration,
+    originals: &mut HashMap<Key, Key>,
     wanted: &mut Vec<Value>,
     chores: &mut Vec<Chore>,
 ) -> Option<String> {
@@ -200,12 +244,22 @@ fn credentials(
         let existing = source.get::<ServiceBroker>(&key);
         let local = original.as_ref().map(|it| Key::new(&key.namespace, &it.name));
         let held = local.as_ref().and_then(|key| source.get::<Secret>(key)).map(|it| &it.metadata);
+        let is_anothers = local
+            .clone()
+            .zip(original.as_ref())
+            .is_some_and(|(local, original)| originals.entry(local).or_insert_with(|| original.clone()) != original);
         let problem = match (&local, declaration.credentials) {
             _ if existing.is_some_and(|it| !is_managed(&it.metadata)) => {
                 Some("it has a hand-made broker of this name".into())
             }
             (None, _) => None,
             _ if !source.knows_all(Secret::KIND) => Some("Secrets may not be listed".into()),
+            (Some(local), Some(Credentials::Copy)) if is_anothers => {
+                Some(format!("another broker logs in there with a Secret {}; rename one of the two", local.name))
+            }
+            (Some(local), Some(Credentials::PerNamespace)) if held.is_some_and(is_copy) => {
+                Some(format!("its Secret {} is tenure's copy; delete it, and create the namespace's own", local.name))
+            }
             (Some(local), Some(Credentials::Copy))
                 if held.is_none_or(|it| is_managed(it) && it.annotations.get(COPY_OF) != version.as_deref()) =>
             {

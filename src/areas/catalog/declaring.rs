@@ -6,8 +6,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::brokers::{class_rules, obstacle};
+use super::brokers::{OPTIONAL_FIELDS, class_rules, obstacle};
 use super::declaration::{Credentials, Declaration, Delivery};
+use super::expression::Group;
 use super::offers::{Broker, Market};
 use super::rules::{VISIBILITY, new_classes_objects};
 use super::sync::chores;
@@ -109,8 +110,13 @@ impl Job for Declaring {
             if by_brokers {
                 broker["spec"]["catalogRestrictions"]["serviceClass"] = json!(class_rules(&broker["spec"], true));
             }
+            let drops_a_field = |existing: &Value| {
+                OPTIONAL_FIELDS
+                    .iter()
+                    .any(|field| broker["spec"][field].is_null() && !existing["spec"][field].is_null())
+            };
             match live.find(&reference_of(&broker))? {
-                Some(existing) if contains(&existing.json, &broker) => {}
+                Some(existing) if contains(&existing.json, &broker) && !drops_a_field(&existing.json) => {}
                 Some(existing) => plan.write(replacement(existing, &broker)),
                 None => plan.write(live.creation(broker)?),
             }
@@ -170,6 +176,8 @@ impl Declaring {
         let absent = declaration.namespaces.iter().filter(|name| source.get::<Namespace>(&Key::global(name)).is_none());
         plan.note(Tone::Warn, "Listed, and not there: whoever creates one gets its plans", absent);
         let is_there = |group, name: &str| namespaces.iter().any(|viewer| viewer.name_as(group) == name);
+        let empty = declaration.tenants.iter().filter(|name| !is_there(Group::Tenant, name));
+        plan.note(Tone::Warn, "Listed tenants that have no namespace", empty);
         let unmatched = declaration.narrowed().filter(|(group, name)| !is_there(*group, name)).unique();
         plan.note(
             Tone::Warn,

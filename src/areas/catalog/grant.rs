@@ -96,6 +96,11 @@ impl Cells {
                 Err(_) => misuse!("broker {} has no plan {plan}; it has {}", self.broker, some_of(&broker.offers)),
             };
             after.toggle(viewer, offer, visible, &broker.offers).map_err(Error::Refused)?;
+            // Entries that name one of a tenant's namespaces may still say otherwise.
+            let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+            for member in namespaces.filter(|it| group == Group::Tenant && it.tenant == name) {
+                after.toggle(member, offer, visible, &broker.offers).map_err(Error::Refused)?;
+            }
             toggled.push((viewer, offer));
         }
         check_nothing_else_changes(source, &market, [&before, &after], &broker.offers, &toggled)?;

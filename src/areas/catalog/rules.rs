@@ -40,8 +40,8 @@ fn references() -> Blanks {
     Blanks::default().code("REFERENCES", of("object")).code("OLD_REFERENCES", of("oldObject"))
 }
 
-/// The companion policy, which holds the classes that were judged at the last sync, by broker.
-pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<&Str>>, warn_only: bool) -> [Value; 2] {
+/// The companion policy, which holds the classes that were judged at the last sync, by broker, as `OBJECT/NAME`.
+pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<String>>, warn_only: bool) -> [Value; 2] {
     let blanks = references().code("JUDGED", format!("dyn({})", json!(judged)));
     let policy = Policy::new(
         VISIBILITY,

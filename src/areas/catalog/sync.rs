@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::broker_api::fetch_catalog;
-use super::brokers::obstacle;
+use super::brokers::{obstacle, within_own_rules};
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::Group;
 use super::offers::Market;
@@ -128,7 +128,7 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
     let (mut chores, mut faults) = super::brokers::chores(world, source, &market);
     let main_binding = source.get::<ValidatingAdmissionPolicyBinding>(&Key::global(&format!("tenure-{VISIBILITY}")));
     let warns_only = main_binding.is_some_and(|it| it.spec["validationActions"][0] != "Deny");
-    let mut judged: BTreeMap<&Str, Vec<&Str>> = BTreeMap::new();
+    let mut judged: BTreeMap<&Str, Vec<String>> = BTreeMap::new();
     for visibility in source.all::<PlanVisibility>() {
         let (name, old) = (&visibility.metadata.name, &visibility.status);
         let (broker, mut status) =
@@ -138,11 +138,16 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
         let mut catalog_fault = None;
         match broker.declaration.as_ref().map(Result::as_ref) {
             Some(Ok(declaration)) if declaration.delivery == Delivery::Brokers => {
-                let read = spec.map(|spec| read_catalog(world, source, spec));
+                let read = spec.map(|spec| read_catalog(world, source, spec).map(|all| within_own_rules(spec, all)));
                 status["catalog"] =
                     read.clone().and_then(Result::ok).map_or(old["catalog"].clone(), |offers| json!(offers));
-                // Until the source broker can be filtered to nothing, admission stands in.
-                if spec.is_some_and(|spec| obstacle(source, &market, name, spec, declaration).is_some()) {
+                // Until the source broker is filtered to nothing and its plans are gone, admission stands in.
+                let is_on_offer = |plan: &ClusterServicePlan| {
+                    plan.spec.service_broker_name == name && !plan.status.removed_from_broker_catalog
+                };
+                if source.all().any(is_on_offer)
+                    || spec.is_some_and(|spec| obstacle(source, &market, name, spec, declaration).is_some())
+                {
                     status["lookup"] = lookup(Some(declaration), &broker.offers);
                 }
                 catalog_fault = Some(read.and_then(Result::err).map(|cause| ("CatalogUnread", cause)));
@@ -164,11 +169,10 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
             }
         }
         if let Some(classes) = status["lookup"]["objects"].as_object() {
-            let known = broker
-                .offers
-                .iter()
-                .map(|offer| &offer.class_object)
-                .filter(|class| classes.contains_key(class.as_str()));
+            let is_known = |it: &&Offer| {
+                classes.contains_key(&*it.class_object) && status["lookup"]["names"].get(&*it.class).is_some()
+            };
+            let known = broker.offers.iter().filter(is_known).map(|it| format!("{}/{}", it.class_object, it.class));
             judged.insert(name, known.sorted().dedup().collect());
         }
         let ready = condition(old, 0, "Ready", fault.or(faults.remove(name)));

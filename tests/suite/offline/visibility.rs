@@ -212,3 +212,89 @@ fn findings_name_hidden_and_removed_plans_and_missing_secrets() {
     lab.user.create(broker_secret("default"));
     console.hides("broker-secret-missing");
 }
+
+fn declare(lab: &Lab, object: Value, flags: &str) -> Result<String, String> {
+    let file = lab.home.write("declared.json", object.to_string());
+    lab.run(&format!("visibility apply -f {} {flags}", file.display()))
+}
+
+fn market(more: impl IntoIterator<Item = Value>) -> Lab {
+    let homes = [crd(), namespace("shop", "blue"), namespace("crm", "green")];
+    Lab::new(homes.into_iter().chain(stocked(broker("shared", json!({})), &two_plans())).chain(more).collect())
+}
+
+fn admitted(lab: &Lab, namespace: &str) -> Vec<bool> {
+    two_plans().iter().map(|offer| lab.user.admits(&instance(&format!("{namespace}/new"), offer))).collect()
+}
+
+fn findings(lab: &Lab) -> String {
+    let engine = lab.engine();
+    let world = engine.world(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds())));
+    world.report().findings.iter().map(|it| format!("{}: {}", it.rule, it.message)).join("\n")
+}
+
+#[test]
+fn a_tenants_cell_reaches_its_namespaces_that_entries_name() {
+    let lab = market([]);
+    declare(&lab, visibility("shared", json!({"namespaces": ["crm"], "tenants": ["blue"]})), "").unwrap();
+    lab.run("visibility revoke shared --plan plan-A --tenant green").unwrap();
+    lab.run("visibility revoke shared --plan plan-B -n shop").unwrap();
+    assert_eq!([admitted(&lab, "crm"), admitted(&lab, "shop")], [[false, true], [true, false]]);
+    lab.run("visibility grant shared --plan plan-B --tenant blue").unwrap();
+    assert_eq!([admitted(&lab, "crm"), admitted(&lab, "shop")], [[false, true], [true, true]]);
+}
+
+#[test]
+fn a_plain_broker_does_not_open_a_declared_one() {
+    let (lab, declared) = (market([]), visibility("shared", json!({"tenants": ["blue", "bleu"]})));
+    assert!(declare(&lab, declared, "").unwrap().contains("have no namespace\n  bleu"));
+    let refusal = declare(&lab, broker("shared", json!({"relistBehavior": "Manual"})), "").unwrap_err();
+    assert!(refusal.contains("open the broker to all"), "{refusal}");
+    assert_eq!(admitted(&lab, "crm"), [false, false]);
+    declare(&lab, broker("shared", json!({"catalogRestrictions": {}, "insecureSkipTLSVerify": true})), "").unwrap();
+    assert_eq!(admitted(&lab, "crm"), [true, true]);
+    declare(&lab, broker("shared", json!({})), "").unwrap();
+    assert!(lab.user.find(&broker("shared", json!({}))).unwrap()["spec"]["insecureSkipTLSVerify"].is_null());
+}
+
+#[test]
+fn delivery_by_brokers_leaves_nothing_open_unreported() {
+    let (lab, declared) = (market([]), visibility("shared", json!({"tenants": ["blue"]})));
+    let source = broker("shared", json!({}));
+    lab.user.patch(&source, json!({"spec": {"catalogRestrictions": {"servicePlan": ["spec.externalName==plan-A"]}}}));
+    declare(&lab, declared.clone(), "").unwrap();
+    declare(&lab, declared.clone(), "--delivery Brokers").unwrap();
+    // No catalog controller has taken the cluster-wide plans away yet.
+    assert_eq!(admitted(&lab, "crm"), [false, false]);
+    let catalog = lab.user.find(&declared).unwrap()["status"]["catalog"].to_string();
+    assert!(catalog.contains("plan-A") && !catalog.contains("plan-B"), "{catalog}");
+
+    let slips = [
+        (namespace("shop", ""), json!({"metadata": {"labels": {TENANT: "green"}}})),
+        (source, json!({"spec": {"catalogRestrictions": {"serviceClass": null}}})),
+    ];
+    for (object, slip) in slips {
+        assert_eq!(findings(&lab), "");
+        lab.user.patch(&object, slip);
+        assert!(findings(&lab).contains("is not synced"));
+        declare(&lab, declared.clone(), "--delivery Brokers").unwrap();
+    }
+}
+
+#[test]
+fn a_copied_secret_is_neither_another_brokers_nor_a_namespaces_own() {
+    let elsewhere = json!({"authInfo": {"bearer": {"secretRef": {"namespace": "crm"}}}});
+    let other = merged(broker_secret("crm"), json!({"data": {"token": "b3RoZXI="}}));
+    let brokers = [broker("one", locked()), broker("another", merged(locked(), elsewhere))];
+    let lab = market(brokers.into_iter().chain([broker_secret("default"), other]));
+    let deliver = |name, credentials| {
+        let flags = format!("--delivery Brokers --credentials {credentials}");
+        declare(&lab, visibility(name, json!({"tenants": ["blue"]})), &flags).unwrap()
+    };
+    deliver("one", "Copy");
+    deliver("another", "Copy");
+    assert_eq!(lab.user.find(&broker_secret("shop")).unwrap()["data"], broker_secret("shop")["data"]);
+    assert!(findings(&lab).contains("shop: another broker logs in there with a Secret login"));
+    deliver("one", "PerNamespace");
+    assert!(findings(&lab).contains("shop: its Secret login is tenure's copy"));
+}

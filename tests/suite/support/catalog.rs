@@ -110,7 +110,10 @@ impl User {
     #[track_caller]
     pub fn admits(&self, object: &Value) -> bool {
         let (code, reply) = self.send("POST", &format!("{}?dryRun=All", self.collection(object)), object);
-        assert!(code == 201 || (code == 403 && reply.to_string().contains("request: plan-visibility: ")), "{reply}");
-        code == 201
+        assert!(
+            code / 100 == 2 || (code == 403 && reply.to_string().contains("request: plan-visibility: ")),
+            "{reply}"
+        );
+        code != 403
     }
 }
