@@ -1,4 +1,4 @@
-//! What stands in the way of provisioning a cluster into a fabric.
+//! What stands in the way of provisioning a cluster into a fabric, or restoring one.
 
 use std::ops::RangeInclusive;
 
@@ -7,8 +7,12 @@ use itertools::Itertools;
 
 use super::input::overlap;
 use super::names::{LONGEST_NAME, LONGEST_PORT_GROUP, is_marked, overlong_port_group};
+use super::removal::topmost;
 use super::{Input, Owner, Ownership};
 use crate::sources::apic::{Dn, Mo};
+
+/// What a cluster's objects lie in, and a person can remove.
+const HOMES: [&str; 3] = ["uni/tn-", "uni/infra/attentp-", "uni/vmmp-VMware/dom-"];
 
 pub fn vlan_of(encap: &str) -> Option<u16> {
     encap.strip_prefix("vlan-")?.parse().ok()
@@ -58,8 +62,7 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
         wanted.iter().any(|mo| mo.class == "aaaUserCert" && tree.get(&mo.dn).is_some_and(|it| it.fulfils(mo)));
     let taken = wanted.iter().filter(is_taken).filter(|mo| !(mo.class == "aaaUser" && has_same_certificate));
     all.extend(
-        super::removal::topmost(taken)
-            .map(|mo| format!("{} exists and is not this cluster's: {}", mo.dn, fabric.describe(&mo.dn))),
+        topmost(taken).map(|mo| format!("{} exists and is not this cluster's: {}", mo.dn, fabric.describe(&mo.dn))),
     );
     for certificate in wanted.iter().filter(|mo| mo.class == "aaaUserCert" && tree.has(&mo.dn) && !has_same_certificate)
     {
@@ -70,24 +73,58 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
         ));
     }
 
-    let in_vrf = |bridge: &Dn| {
-        tree.get(&bridge.child("rsctx")).and_then(|it| tree.target_of(it)).is_some_and(|vrf| vrf.dn == input.vrf())
-    };
-    let subnets = input.net_config.node_subnet.0.iter().chain(&input.net_config.pod_subnet.0).collect_vec();
-    let is_wanted = |mo: &Mo| wanted.iter().any(|it| it.dn == mo.dn);
-    for other in tree.of_class("fvSubnet").filter(|mo| !is_own(&mo.dn) && in_vrf(&mo.dn.parent()) && !is_wanted(mo)) {
-        let clashing = subnets.iter().filter(|own| other.get("ip").parse::<IpNet>().is_ok_and(|it| overlap(own, &it)));
-        all.extend(
-            clashing.map(|own| format!("{own} overlaps {} ({}) in the same VRF", other.dn, fabric.describe(&other.dn))),
-        );
+    // A bridge domain gives its VRF by name alone.
+    let by_name = Mo::under(&Dn::tenant(input.tenant()), "fvRsCtx", &[("tnFvCtxName", &input.aci_config.vrf.name)]);
+    let reached = tree.target_of(&by_name).map(|vrf| vrf.dn.clone());
+    if tree.has(&input.vrf()) && reached != Some(input.vrf()) {
+        let instead = reached.map_or("no VRF".into(), |dn| dn.to_string());
+        all.push(format!("bridge domains in tenant {} would reach {instead}, not {}", input.tenant(), input.vrf()));
     }
+    // The cluster's controller makes the service subnet.
+    let service = input.net_config.node_svc_subnet.iter().flat_map(|it| &it.0).map(|subnet| (*subnet, input.vrf()));
+    all.extend(overlaps(id, wanted, service.collect(), fabric));
+    all.extend(shared_vlans(id, wanted, fabric));
+    all
+}
 
-    let neighbours = tree
-        .children(&input.aep())
-        .filter_map(|link| fabric.cluster_of(&link.dn))
-        .filter(|other| *other != id)
-        .collect_vec();
+/// What stands in the way of putting a cluster's objects back.
+pub fn objections_to_return(id: &str, missing: &[Mo], fabric: &Ownership) -> Vec<String> {
+    let is_removable = |dn: &Dn| HOMES.iter().any(|home| dn.as_str().starts_with(home));
+    let is_gone = |dn: &Dn| !fabric.tree.has(dn) && !missing.iter().any(|mo| dn.is_within(&mo.dn));
+    let homes = topmost(missing.iter()).map(|mo| mo.dn.parent()).unique().filter(|dn| is_removable(dn) && is_gone(dn));
+    let gone = homes.map(|dn| format!("{dn} must exist first"));
+    gone.chain(overlaps(id, missing, Vec::new(), fabric)).chain(shared_vlans(id, missing, fabric)).collect()
+}
+
+/// `more` are subnets that no wanted object holds, each with its VRF.
+fn overlaps(id: &str, wanted: &[Mo], more: Vec<(IpNet, Dn)>, fabric: &Ownership) -> Vec<String> {
+    let tree = &fabric.tree;
+    let planned = |dn: &Dn| wanted.iter().find(|mo| mo.dn == *dn);
+    let placed = |subnet: &Mo| {
+        let link = subnet.dn.parent().child("rsctx");
+        let vrf = tree.target_of(planned(&link).or(tree.get(&link))?)?;
+        Some((subnet.get("ip").parse::<IpNet>().ok()?, vrf.dn.clone()))
+    };
+    let own = wanted.iter().filter(|mo| mo.class == "fvSubnet").filter_map(placed).chain(more).collect_vec();
+    let mut all = Vec::new();
+    for other in
+        tree.of_class("fvSubnet").filter(|mo| fabric.cluster_of(&mo.dn) != Some(id) && planned(&mo.dn).is_none())
+    {
+        let Some((taken, vrf)) = placed(other) else { continue };
+        let clashing = own.iter().filter(|(subnet, own_vrf)| *own_vrf == vrf && overlap(subnet, &taken));
+        let owner = || fabric.describe(&other.dn);
+        all.extend(clashing.map(|(subnet, _)| format!("{subnet} overlaps {} ({}) in the same VRF", other.dn, owner())));
+    }
+    all
+}
+
+fn shared_vlans(id: &str, wanted: &[Mo], fabric: &Ownership) -> Vec<String> {
+    let tree = &fabric.tree;
+    let aeps = wanted.iter().filter(|mo| mo.class == "infraRsDomP").map(|link| link.dn.parent()).unique();
+    let links = aeps.flat_map(|aep| tree.children(&aep));
+    let neighbours = links.filter_map(|link| fabric.cluster_of(&link.dn)).filter(|other| *other != id).collect_vec();
     let is_pooled = |mo: &&Mo| mo.class == "fvnsEncapBlk" && mo.dn.as_str().starts_with("uni/infra/vlanns-");
+    let mut all = Vec::new();
     for block in tree.iter().filter(is_pooled) {
         let Some((other, taken)) = fabric.cluster_of(&block.dn).filter(|it| neighbours.contains(it)).zip(vlans(block))
         else {

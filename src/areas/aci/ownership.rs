@@ -146,11 +146,7 @@ impl Ownership {
             () if !is_marked(mo) => Owner::Foreign,
             // A user may be named anything, and be a running cluster's, so its name alone proves nothing.
             () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => {
-                if self.needs_every_user() {
-                    Owner::Shared
-                } else {
-                    Owner::Unclaimed
-                }
+                if self.nameless_users() <= self.userless_clusters().len() { Owner::Shared } else { Owner::Unclaimed }
             }
             () if let Some(id) = named_for(mo).or(pointing_at(mo)) => cluster(id),
             () if let Some(owner) = self.by_ties(mo) => owner,
@@ -160,12 +156,20 @@ impl Ownership {
         }
     }
 
-    /// Whether the clusters that have no user of their own name account for all the users that name no cluster.
-    fn needs_every_user(&self) -> bool {
-        let users = || self.tree.of_class("aaaUser");
-        let nameless = users().filter(|user| is_marked(user) && self.domain(user.name()).is_none());
+    /// The marked users that are named after no cluster.
+    fn nameless_users(&self) -> usize {
+        self.tree.of_class("aaaUser").filter(|user| is_marked(user) && self.domain(user.name()).is_none()).count()
+    }
+
+    /// The clusters that have no user of their own name.
+    fn userless_clusters(&self) -> Vec<&str> {
         let clusters = self.tree.of_class("vmmDomP").filter(|it| is_marked(it)).filter_map(named_for);
-        nameless.count() <= clusters.filter(|id| users().all(|user| user.name() != *id)).count()
+        clusters.filter(|id| !self.tree.has(&Dn::new(format!("uni/userext/user-{id}")))).collect()
+    }
+
+    /// The clusters that may log in as another's user, since there are too few other users for them.
+    pub fn possible_borrowers(&self) -> Vec<&str> {
+        Some(self.userless_clusters()).filter(|all| all.len() > self.nameless_users()).unwrap_or_default()
     }
 
     /// For names that say nothing of their cluster.
@@ -179,25 +183,30 @@ impl Ownership {
             "fvAp" if mo.name() == LEGACY_PROFILE => attached(&mo.dn),
             "fvAEPg" => attached(&mo.dn),
             "infraRsFuncToEpg" => attached(&Dn::new(mo.get("tDn"))),
-            // A trunk port group is the cluster's whose pool has all the VLANs that the group has beside the infra one.
-            "vmmUsrCustomAggr" => {
-                let is_carried = |block: &Mo| self.tree.has(&mo.dn.child(block.dn.rn()));
-                let pools = self
-                    .tree
-                    .of_class("fvnsVlanInstP")
-                    .filter(|pool| is_marked(pool) && pool.name().ends_with("-pool"));
-                let blocks =
-                    |pool: &Mo| self.tree.children(&pool.dn).filter(|it| it.class == "fvnsEncapBlk").collect_vec();
-                let carried = pools.filter(|pool| {
-                    Some(blocks(pool)).is_some_and(|it| !it.is_empty() && it.into_iter().all(is_carried))
-                });
-                of_all(carried.filter_map(named_for).collect())
-            }
+            "vmmUsrCustomAggr" => self.of_trunk(mo),
             class if roles(class).iter().any(|role| legacy_name(role) == mo.name()) => {
                 attached(&legacy_profile(&mo.dn)?)
             }
             _ => None,
         }
+    }
+
+    /// A port group with a name of its own is the cluster's whose whole pool it carries. Clusters on different AEPs
+    /// can have the same VLANs, so it must carry no other's.
+    fn of_trunk(&self, trunk: &Mo) -> Option<Owner> {
+        if self.domain(trunk.name()).is_some() {
+            return Some(Owner::Cluster(trunk.name().into()));
+        }
+        let blocks = |of: &Mo| self.tree.children(&of.dn).filter(|it| it.class == "fvnsEncapBlk").collect_vec();
+        let is_carried = |pool: &&Mo| {
+            !blocks(pool).is_empty() && blocks(pool).iter().all(|block| self.tree.has(&trunk.dn.child(block.dn.rn())))
+        };
+        let pools = self.tree.of_class("fvnsVlanInstP").filter(|it| is_marked(it) && it.name().ends_with("-pool"));
+        let mut clusters: BTreeSet<_> = pools.filter(is_carried).filter_map(named_for).collect();
+        clusters.first()?;
+        let is_on_it = |nodes: &&Mo| blocks(trunk).iter().any(|block| block.get("from") == nodes.get("encap"));
+        clusters.extend(self.tree.of_class("infraRsFuncToEpg").filter(is_on_it).filter_map(pointing_at));
+        of_all(clusters)
     }
 
     pub fn owner(&self, dn: &Dn) -> &Owner {

@@ -61,6 +61,11 @@ impl Removal {
             Some(format!("it holds {}, which is not the cluster's", tree.below(&unit.dn).find(is_other)?.dn.rn()))
         };
         keep(&mut units, &holds_other);
+        let borrowers = fabric.possible_borrowers();
+        keep(&mut units, &|unit| {
+            (unit.class == "aaaUser" && !borrowers.is_empty())
+                .then(|| format!("it may be the login of {}, with no user of that name", some_of(&borrowers)))
+        });
         // The APIC lets a contract or bridge domain go from under its users, and their traffic stops.
         let relations = tree.iter().filter(|mo| !mo.is_implicit() && !goes_anyway(&mo.dn));
         let relations = relations

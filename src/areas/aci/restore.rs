@@ -7,8 +7,10 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::clashes::objections_to_return;
 use super::identity::unused_password;
 use super::names::vmm_domain;
+use super::rules::ownership;
 use crate::engine::{Job, Live, Operation, Outline, Plan, Result, Step, Tone, Venue};
 use crate::misuse;
 use crate::sources::apic::{ApicObject, Edit, Mo, Tree};
@@ -114,6 +116,7 @@ impl Job for Restoration {
         let changed = present.iter().filter(|mo| tree.get(&mo.dn).is_some_and(|it| !it.fulfils(mo)));
         plan.objections
             .extend(changed.map(|mo| format!("{} has been made anew, and differs from the snapshot", mo.dn)));
+        plan.objections.extend(objections_to_return(&self.cluster, &missing, &*ownership(live)?));
         plan.note(Tone::Warn, "Secrets that are not restored; a user gets a random password", &secrets);
         let with_password = |mo: Mo| if mo.class == "aaaUser" { mo.with("pwd", &unused_password()) } else { mo };
         // What is injected can be posted only once its VMM domain is there.

@@ -115,7 +115,9 @@ fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     let housed =
         fabric.objects_of(id).filter(|mo| mo.class == "fvAp").flat_map(|profile| fabric.tree.below(&profile.dn));
     let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
-    let epgs: HashSet<&Dn> = epgs.map(|mo| &mo.dn).collect();
+    let is_to_domain = |it: &&Mo| fabric.domain(id).is_some_and(|domain| domain.dn.as_str() == it.get("tDn"));
+    let attached = fabric.tree.of_class("fvRsDomAtt").filter(is_to_domain).map(|it| it.dn.parent());
+    let epgs: HashSet<Dn> = epgs.map(|mo| mo.dn.clone()).chain(attached).collect();
     let endpoints = fabric.tree.of_class("fvCEp").map(|mo| mo.dn.parent()).filter(|epg| epgs.contains(epg));
     let mut signs =
         endpoints.dedup_with_count().map(|(n, epg)| format!("{epg} has {}", count(n, "endpoint"))).collect_vec();

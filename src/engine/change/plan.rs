@@ -171,9 +171,8 @@ impl Plan {
 
     /// The named objects among those. The steps show every part of them.
     pub(super) fn apic_losses(&self) -> impl Iterator<Item = Loss> {
-        let named = self
-            .lost_in_apic()
-            .filter(|mo| !mo.is_implicit() && !mo.name().is_empty() && (mo.dn.depth() <= 2 || mo.class == "fvAEPg"));
+        let is_major = |mo: &Mo| mo.dn.depth() <= 2 || ["fvAEPg", "vmmUsrCustomAggr"].contains(&&*mo.class);
+        let named = self.lost_in_apic().filter(move |mo| !mo.is_implicit() && !mo.name().is_empty() && is_major(mo));
         named.map(|mo| Loss::remote(ObjectRef::new("", &mo.class, Key::global(mo.dn.as_str())), ""))
     }
 

@@ -2,6 +2,7 @@
 
 mod apic_client;
 mod apic_clusters;
+mod apic_neighbours;
 mod architecture;
 mod audit;
 mod checkouts;
