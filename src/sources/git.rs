@@ -71,7 +71,22 @@ impl Checkout {
 
     /// Files that are changed, staged or untracked.
     pub fn uncommitted(&self) -> Result<Vec<String>, BadInput> {
-        Ok(self.git(&["status", "--porcelain"])?.lines().filter_map(|line| line.get(3..)).map(String::from).collect())
+        let status = self.git(&["status", "--porcelain", "--untracked-files=normal"])?;
+        Ok(status.lines().filter_map(|line| line.get(3..)).map(String::from).collect())
+    }
+
+    /// The files that are tracked. A submodule is one entry.
+    pub fn tracked(&self) -> Result<Vec<PathBuf>, BadInput> {
+        self.list(&["--cached"])
+    }
+
+    /// The files that `git add` would add.
+    pub fn untracked(&self) -> Result<Vec<PathBuf>, BadInput> {
+        self.list(&["--others", "--exclude-standard"])
+    }
+
+    fn list(&self, choice: &[&str]) -> Result<Vec<PathBuf>, BadInput> {
+        Ok(self.git(&[&["ls-files", "-z"], choice].concat())?.split_terminator('\0').map(PathBuf::from).collect())
     }
 
     pub fn remote_urls(&self) -> Vec<String> {
@@ -105,6 +120,11 @@ impl Commit {
             checkout.run(command.env("GIT_INDEX_FILE", scratch.path().join("index")).args(arguments), input)
         };
         apart(&["read-tree", &self.base], b"")?;
+        // A file stays executable if it is edited, or moved unchanged.
+        let listing = apart(&["ls-tree", "-r", "-z", &self.base], b"")?;
+        let executables = listing.split('\0').filter_map(|entry| entry.strip_prefix("100755 blob ")?.split_once('\t'));
+        let executables: Vec<_> =
+            executables.filter(|(_, old)| self.files.iter().any(|(path, _)| path == Path::new(old))).collect();
         let mut entries = String::new();
         for (path, content) in &self.files {
             let path = path.to_string_lossy();
@@ -112,7 +132,7 @@ impl Commit {
                 .as_ref()
                 .map(|content| apart(&["hash-object", "-w", "--stdin", &format!("--path={path}")], content));
             entries += &match blob.transpose()? {
-                Some(blob) if apart(&["ls-tree", &self.base, "--", &path], b"")?.starts_with("100755") => {
+                Some(blob) if executables.iter().any(|(old_blob, old)| *old == path || *old_blob == blob) => {
                     format!("100755 {blob}\t{path}\0")
                 }
                 Some(blob) => format!("100644 {blob}\t{path}\0"),

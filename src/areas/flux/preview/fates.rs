@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::merge::{Merge, Run};
-use crate::areas::flux::{HELM, Kustomization, applier, has_marker, is_prunable_by, release_identity};
+use super::recreation::{may_be_recreated, recreation};
+use crate::areas::flux::{Kustomization, applier, is_prunable_by};
 use crate::engine::{Cascade, Cell, Result, Tone};
 use crate::sources::{Key, ObjectRef, Whole};
 
@@ -34,9 +34,9 @@ impl Fate {
 }
 
 impl Merge<'_> {
-    pub fn verdicts(&self) -> Result<Vec<Verdict>> {
+    pub fn verdicts(&mut self) -> Result<Vec<Verdict>> {
         let (mut verdicts, mut doomed): (Vec<Verdict>, Vec<(Key, Whole)>) = Default::default();
-        let inventories = self.inventories()?;
+        let (inventories, mut doubts) = (self.inventories()?, Vec::new());
         let listers =
             inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
         for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
@@ -59,6 +59,10 @@ impl Merge<'_> {
                         }
                     },
                 };
+                if fate != Fate::Deleted && found.get(object).is_some_and(|live| may_be_recreated(run, live, content)) {
+                    doubts
+                        .push(format!("{object} changes while force is on, and is recreated if a field is immutable"));
+                }
                 verdicts.push((fate, key.clone(), object.clone(), why));
             }
             for live in listed.iter().filter(|it| !run.rendered.contains_key(it)).filter_map(|it| found.get(it)) {
@@ -88,6 +92,7 @@ impl Merge<'_> {
             .sorted()
             .collect();
         verdicts.retain(|(fate, _, object, _)| *fate != Fate::Orphaned || adopted.binary_search(object).is_err());
+        self.doubts.extend(doubts);
         Ok(verdicts.into_iter().sorted().unique_by(|(_, _, object, _)| object.clone()).collect())
     }
 
@@ -123,25 +128,4 @@ impl Merge<'_> {
             None => (Fate::Deleted, "no longer rendered".into()),
         }
     }
-}
-
-/// Why an object that stays in the inventory is destroyed all the same.
-fn recreation(run: &Run, live: &Whole, rendered: &Value) -> Option<&'static str> {
-    let is_forced = run.kustomization.spec.force || has_marker(&live.meta, "force", "enabled");
-    let immutable = [
-        "/spec/selector/matchLabels",
-        "/spec/volumeClaimTemplates",
-        "/spec/serviceName",
-        "/spec/storageClassName",
-        "/roleRef",
-    ];
-    let changes = |pointer: &&str| {
-        rendered.pointer(pointer).zip(live.json.pointer(pointer)).is_some_and(|(new, old)| {
-            !crate::sources::contains(old, new) || (pointer.ends_with("matchLabels") && old != new)
-        })
-    };
-    if live.resource.group == HELM && release_identity(&live.json) != release_identity(rendered) {
-        return Some("uninstalled and installed anew: its release name, target or storage namespace, or chart changes");
-    }
-    (is_forced && immutable.iter().any(changes)).then_some("recreated: an immutable field changes while force is on")
 }

@@ -2,6 +2,7 @@
 
 mod fates;
 mod merge;
+mod recreation;
 mod sources;
 
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use super::repo::Tree;
 use super::{KUSTOMIZE, Kustomization};
 use crate::engine::{Answer, Gap, Inquiry, Live, Result, Row, Tone, World};
 use crate::sources::{Checkout, Lean, Scope, Source};
-use crate::text::count;
+use crate::text::{count, some_of};
 use crate::{cells, misuse};
 use fates::Fate;
 use merge::Merge;
@@ -51,7 +52,7 @@ impl Inquiry for Preview {
         let live = Live::new(&world.engine, &source.name)?;
         let tree = Tree::read(&Checkout::open(&self.repo).map_or(self.repo.clone(), |checkout| checkout.root))?;
         let all = live.list_whole(KUSTOMIZE, "Kustomization", &Scope::default())?;
-        let merge = Merge::of(&live, &tree, self.sources(&live, &tree, &all)?, all)?;
+        let mut merge = Merge::of(&live, &tree, self.sources(&live, &tree, &all)?, all)?;
         let verdicts = merge.verdicts()?;
 
         let mut answer =
@@ -67,6 +68,16 @@ impl Inquiry for Preview {
             if answer.failed { Tone::Bad } else { Tone::Plain },
             format!("{}: {}", count(merge.now.len(), "Kustomization"), tally.format(", ")),
         );
+        let suspended = merge.runs.iter().filter(|run| run.kustomization.spec.suspend);
+        let untracked = Checkout { root: tree.root.clone() }.untracked().unwrap_or_default();
+        for (caveat, names) in [
+            ("Left out while suspended", some_of(suspended.map(|run| run.kustomization.metadata.key()).unique())),
+            ("Counted as committed, though not yet added to Git", some_of(untracked.iter().map(|it| it.display()))),
+        ] {
+            if !names.is_empty() {
+                answer.remarks.line(Tone::Warn, format!("{caveat}: {names}"));
+            }
+        }
         for (fate, by, object, why) in verdicts {
             let cells = cells![fate.cell(), &object.kind, &object.key.namespace, &object.key.name, by.to_string(), why];
             answer.rows.push(Row { source: source.name.clone(), object, ..Row::default() }.cells(cells));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Preview;
-use crate::areas::flux::repo::{Tree, clean, repository_id};
+use crate::areas::flux::repo::{Tree, clean, line_of, repository_id};
 use crate::areas::flux::{GitRepository, Kustomization, SOURCE};
 use crate::engine::{Error, Live, Result};
 use crate::sources::{Checkout, Key, Lean, ObjectRef, Scope, Whole};
@@ -21,18 +21,17 @@ impl Preview {
         let remotes = remotes.map(|url| repository_id(&url)).collect_vec();
         let users: Vec<Kustomization> = all.iter().map(Whole::read).try_collect()?;
         let repositories = live.list_whole(SOURCE, "GitRepository", &Scope::default())?;
-        let line_of = |source: &ObjectRef| match repositories
-            .iter()
-            .find(|it| it.reference() == *source)
-            .map(|it| &it.json["spec"])
-        {
-            Some(spec) => (repository_id(spec["url"].as_str().unwrap_or_default()), spec["ref"].to_string()),
+        let line = |source: &ObjectRef| match repositories.iter().find(|it| it.reference() == *source) {
+            Some(repository) => line_of(&repository.json["spec"]),
             None => (String::new(), source.to_string()),
         };
-        let mut lines = users.iter().into_group_map_by(|it| line_of(&it.source())).into_iter().collect_vec();
+        let mut lines = users.iter().into_group_map_by(|it| line(&it.source())).into_iter().collect_vec();
         let by_remote = lines.iter().any(|((url, _), _)| remotes.contains(url));
         lines.retain(|((url, _), _)| !by_remote || remotes.contains(url));
-        if !by_remote || lines.len() > 1 {
+        // Content does not tell branches apart: the one that has lost all its objects is the one to look at.
+        if by_remote && lines.len() > 1 {
+            lines.retain(|(_, users)| users.iter().any(|it| tree.exists(&clean(&*it.spec.path))));
+        } else if !by_remote {
             let declares_its_own = |it: &&Kustomization| {
                 tree.declarations(it)
                     .unwrap_or_default()

@@ -10,6 +10,10 @@ use crate::engine::reference_of;
 use crate::sources::{ObjectRef, parse_yaml};
 
 const LIST_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The YAML that source-controller leaves out by default.
+const FOR_TOOLS: &str = "\
+    .github .circleci .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml \
+    codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
 const DEEPEST: usize = 32;
 
 /// One hop from a Kustomization's path towards a file.
@@ -100,8 +104,8 @@ impl Tree {
     pub(super) fn discover(&self, folder: &Path) -> Vec<PathBuf> {
         let entry = |file: PathBuf| {
             let inside = file.ancestors().take_while(|it| *it != folder).filter(|it| self.list_in(it).is_some()).last();
-            let is_hidden = file.strip_prefix(folder).ok()?.iter().any(|part| part.to_string_lossy().starts_with('.'));
-            inside.or(is_yaml(&file).then_some(&file)).filter(|_| !is_hidden).map(Path::to_owned)
+            let is_for_tools = file.iter().any(|part| FOR_TOOLS.split_whitespace().any(|name| part == name));
+            inside.or(is_yaml(&file).then_some(&file)).filter(|_| !is_for_tools).map(Path::to_owned)
         };
         itertools::Itertools::dedup(self.under(folder).into_iter().filter_map(entry)).collect()
     }

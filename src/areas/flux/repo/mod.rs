@@ -8,17 +8,18 @@ mod relocate;
 mod render;
 mod sharing;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 pub use edit::{Edit, value_at};
 pub use layout::Declaration;
 pub use render::{Rendered, has_kustomize};
 
-use crate::sources::{BadInput, BadYaml, parse_yaml, read_typed};
+use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 
 /// Why a checkout cannot be read, rendered or edited as asked.
 pub type Outcome<T> = Result<T, String>;
@@ -34,17 +35,24 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Leaves out what source-controller leaves out of its artifact.
+    /// Leaves out what Git would not commit, and what source-controller leaves out of its artifact, such as links.
     pub fn read(root: &Path) -> Result<Self, BadInput> {
+        let checkout = Checkout { root: root.into() };
+        let in_git: Option<HashSet<PathBuf>> = match root.join(".git").exists() {
+            true => Some(checkout.tracked()?.into_iter().chain(checkout.untracked()?).collect()),
+            false => None,
+        };
+        let is_in_git = |file: &&Path| in_git.as_ref().is_none_or(|all| file.ancestors().any(|it| all.contains(it)));
         let mut walk = ignore::WalkBuilder::new(root);
-        walk.hidden(false)
-            .ignore(false)
+        walk.standard_filters(false)
             .add_custom_ignore_filename(".sourceignore")
             .filter_entry(|entry| entry.file_name() != ".git");
         let mut files = BTreeSet::new();
-        for entry in walk.follow_links(true).build() {
-            let path = entry.map_err(|error| BadInput::new(root.display(), error))?.into_path();
-            files.extend(path.strip_prefix(root).ok().filter(|_| path.is_file()).map(Path::to_owned));
+        for entry in walk.build() {
+            let entry = entry.map_err(|error| BadInput::new(root.display(), error))?;
+            let file =
+                entry.path().strip_prefix(root).ok().filter(|_| entry.file_type().is_some_and(|it| it.is_file()));
+            files.extend(file.filter(is_in_git).map(Path::to_owned));
         }
         Ok(Self { root: root.into(), files: files.into(), edits: BTreeMap::new(), account: Vec::new() })
     }
@@ -130,4 +138,16 @@ pub fn repository_id(url: &str) -> String {
     let (authority, path) = rest.split_once('/').unwrap_or((&rest, ""));
     let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
     format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git")).to_lowercase()
+}
+
+/// One spelling for a source's repository and the ref that it follows.
+pub fn line_of(spec: &Value) -> (String, String) {
+    let field = |name: &str| spec["ref"][name].as_str().filter(|it| !it.is_empty());
+    // In source-controller's order of precedence.
+    let pinned = ["commit", "digest", "name", "semver"].into_iter().find_map(field).map(String::from);
+    let named = || match field("tag") {
+        Some(tag) => format!("refs/tags/{tag}"),
+        None => format!("refs/heads/{}", field("branch").unwrap_or("master")),
+    };
+    (repository_id(spec["url"].as_str().unwrap_or_default()), pinned.unwrap_or_else(named))
 }
