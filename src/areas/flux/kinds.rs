@@ -13,6 +13,9 @@ pub const SOURCE: &str = "source.toolkit.fluxcd.io";
 pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 
+/// The kinds that Flux applies as a service account.
+pub const RECONCILED: [(&str, &str); 2] = [(KUSTOMIZE, "Kustomization"), (HELM, "HelmRelease")];
+
 /// The kinds that are searched for orphans.
 pub const APPLIED_KINDS: &[&Kind] = &[
     Kustomization::KIND,

@@ -1,6 +1,7 @@
 //! Tests against a real API server. `tests/run` finds or installs one, and includes them.
 
 mod break_glass;
+mod bystanders;
 mod controller;
 mod delete;
 mod differential;

@@ -14,6 +14,8 @@ use tenure::sources::{Checkout, Key};
 use super::objects::*;
 use super::{Home, Output, Plane, RUNTIME, User, eventually};
 
+pub const URL: &str = "https://git.example.com/@fleet.git";
+
 pub fn plane() -> &'static Plane {
     static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[System::Flux, System::Capsule]));
     &PLANE
@@ -72,11 +74,7 @@ pub fn tenancy(tenant: &str, namespace: &str) -> String {
 impl GitOps {
     pub fn new(files: &[(&str, String)]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let gitops = Self::on(
-            plane(),
-            &format!("t{}-", COUNT.fetch_add(1, Ordering::SeqCst)),
-            "https://git.example.com/@fleet.git",
-        );
+        let gitops = Self::on(plane(), &format!("t{}-", COUNT.fetch_add(1, Ordering::SeqCst)), URL);
         gitops.write(files);
         gitops.bootstrap("clusters");
         gitops

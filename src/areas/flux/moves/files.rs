@@ -1,11 +1,13 @@
 //! Making amendments in checkouts. An edit is kept only if rendering shows that it does what it should and no more.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::amendment::Amendment;
+use super::variables::as_declared;
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::repo::{Declaration, Edit, Outcome, Rendered, Tree, clean, has_kustomize, repository_id};
 use crate::engine::{Live, Plan, Result, Step, Tone};
@@ -13,8 +15,11 @@ use crate::refuse;
 use crate::sources::{Checkout, Commit, ObjectRef, Whole, from_value};
 use crate::text::some_of;
 
+#[derive(Clone)]
 pub struct Checkouts {
-    trees: Vec<Tree>,
+    pub(super) trees: Vec<Tree>,
+    /// For each checkout that was edited, a Kustomization that applies it.
+    pub(super) appliers: BTreeMap<usize, Kustomization>,
     /// Edited files outside their Kustomization's own path.
     shared: Vec<PathBuf>,
     /// What is shared with other clusters is patched in this one's overlay, not edited.
@@ -27,17 +32,17 @@ pub struct Place<'a> {
     pub folder: PathBuf,
 }
 
-fn render(tree: &Tree, manifest: &Value) -> Outcome<Rendered> {
+pub fn render(tree: &Tree, manifest: &Value) -> Outcome<Rendered> {
     Ok(tree.render(manifest)?.unwrap_or_default())
 }
 
 /// Rendering gives cluster-scoped objects the overlay's namespace too.
-fn is_same(rendered: &ObjectRef, object: &ObjectRef) -> bool {
+pub fn is_same(rendered: &ObjectRef, object: &ObjectRef) -> bool {
     (&rendered.group, &rendered.kind, &rendered.key.name) == (&object.group, &object.kind, &object.key.name)
         && (object.key.namespace.is_empty() || rendered.key.namespace == object.key.namespace)
 }
 
-fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
+pub fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
     let differing =
         expected.keys().chain(actual.keys()).unique().filter(|object| expected.get(object) != actual.get(object));
     let describe = |object: &ObjectRef| match (expected.contains_key(object), actual.contains_key(object)) {
@@ -52,7 +57,7 @@ impl Checkouts {
     pub fn open(roots: &[PathBuf]) -> Result<Self> {
         // A colleague who resumes has no such folder, and is shown the edits instead.
         let trees = roots.iter().filter(|root| root.is_dir()).map(|root| Tree::read(root)).try_collect()?;
-        Ok(Self { trees, shared: Vec::new(), this_cluster_only: false })
+        Ok(Self { trees, appliers: BTreeMap::new(), shared: Vec::new(), this_cluster_only: false })
     }
 
     /// The checkout of a Kustomization's source: by its remote, or else by what it declares.
@@ -97,11 +102,18 @@ impl Checkouts {
             }
             (Amendment::Change { edit, .. }, Some(found)) => tree.edit(&found.file, found.index, edit)?,
             (Amendment::Change { .. }, None) => return Err("no file declares it".into()),
-            (Amendment::Presence { present: false, .. }, Some(found)) => _ = tree.undeclare(found)?,
+            (Amendment::Presence { present: false, .. }, Some(found)) => {
+                tree.undeclare(found)?;
+                tree.keep_folder(&root)?;
+            }
             (Amendment::Presence { manifest, present: true, beside, .. }, None) => {
                 let own_file = root
                     .join(format!("{}-{}.yaml", object.kind, object.key.name).to_lowercase().replace([':', '/'], "-"));
-                let neighbour = beside.as_ref().and_then(find).filter(|it| !is_off_limits(it));
+                let model = beside.as_ref().and_then(find);
+                let applied = live.find_all(beside).map_err(|error| error.to_string())?.pop().map(|it| it.json);
+                let declared = model.map_or(&Value::Null, |it| &it.content);
+                let manifest = &as_declared(live, manifest, &applied.unwrap_or_default(), declared)?;
+                let neighbour = model.filter(|it| !is_off_limits(it));
                 tree.declare(neighbour.map_or(&own_file, |it| &it.file), manifest, &live.registry().redact(manifest))?;
                 if neighbour.is_none() {
                     tree.enlist(&own_file, &root, &root)?;
@@ -134,6 +146,7 @@ impl Checkouts {
                 .cloned(),
         );
         self.trees[index] = tree;
+        self.appliers.insert(index, kustomization);
         Ok(())
     }
 
@@ -166,6 +179,7 @@ impl Checkouts {
     /// Moves the objects' declarations within one checkout. They must render exactly as before, and all else too.
     pub fn relocate(
         &mut self,
+        live: &Live,
         index: usize,
         from: &Place,
         to: &Place,
@@ -219,8 +233,20 @@ impl Checkouts {
                 differences(&staying, &render(&new, from.manifest)?)?;
             }
         }
-        self.trees[index] = new;
+        let mut after = self.clone();
+        after.trees[index] = new;
+        let parties = [source.metadata.key(), target.metadata.key()];
+        after.appliers.insert(index, source);
+        after.spare_bystanders(self, live, &parties, &[])?;
+        *self = after;
         Ok(())
+    }
+
+    /// These objects, as a Kustomization renders them from its checkout.
+    pub fn rendered(&self, live: &Live, manifest: &Value, objects: &[ObjectRef]) -> Outcome<Rendered> {
+        let mut rendered = render(&self.trees[self.of(live, &from_value(manifest)?)?], manifest)?;
+        rendered.retain(|it, _| objects.iter().any(|object| is_same(it, object)));
+        Ok(rendered)
     }
 
     /// The folder of `from`'s that holds an object, and its sibling for `to`, where folders are named for tenants.

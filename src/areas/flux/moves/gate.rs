@@ -49,6 +49,15 @@ impl Transfer {
         [&self.from, &self.to].iter().find_map(|side| lag(live, &side.object().key).transpose()).transpose()
     }
 
+    /// What the giver has come to apply since the move began, and would leave with nothing to manage it.
+    fn abandoned(&self, live: &Live, giver: &Whole) -> Result<Option<String>> {
+        let known: HashSet<_> = self.objects.iter().collect();
+        let later: Vec<_> = giver.read::<Kustomization>()?.objects().filter(|it| !known.contains(it)).collect();
+        let left = live.find_all(&later)?.into_iter().filter(|it| applier(&it.meta) == Some(giver.meta.key()));
+        let (left, to) = (some_of(left.map(|it| it.reference())), self.to.object());
+        Ok((!left.is_empty()).then(|| format!("{} also applies {left}; move that to {to} in Git", giver.reference())))
+    }
+
     /// Read again just before the step that could destroy. What passes by itself is awaited, and the rest refused.
     pub(super) fn release_pending(&self, live: &Live) -> Result<Option<String>> {
         let Some(giver) = live.find(&self.from.object())? else { return Ok(None) };
@@ -61,6 +70,9 @@ impl Transfer {
             }
             if let Some(loss) = Cascade::of(live, [&giver])?.losses.get(1) {
                 refuse!("removing {} would delete {}", giver.reference(), loss.object);
+            }
+            if let Some(why) = self.abandoned(live, &giver)? {
+                return Ok(Some(why));
             }
         }
         self.unsettled(live)

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::amendment::{Amendment, manifest_of};
 use super::baseline::{Baseline, check_calm, with_applied};
-use super::files::Checkouts;
 use super::journey::{Journey, Leg};
 use super::side::Side;
 use super::transfer::Transfer;
@@ -104,7 +103,7 @@ impl Operation for HandOver {
         check_adoptable(&giver, &taker, &objects, transfer.from.transient)?;
         let untouched = with_applied(live, objects.clone())?;
         check_calm(live, &[&untouched[..], std::slice::from_ref(&whole)].concat(), &[&giver, &taker])?;
-        let by_hand = transfer.move_files(live, &mut Checkouts::open(&repos)?, &whole.json, &taker_json)?.err();
+        let by_hand = transfer.rehearse(live, &repos, &whole.json, &taker_json)?;
         let grants = grants(live, &giver, &taker, &objects)?;
 
         let dependents = live.list_whole(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
@@ -118,6 +117,9 @@ impl Operation for HandOver {
             transfer.from.transient
                 && it.json["spec"]["dependsOn"].as_array().is_some_and(|all| all.iter().any(|on| named(on) == key))
         };
+        if existing.iter().any(|taker| depends(&taker)) {
+            refuse!("{to} depends on {key}, and would stop once that is suspended; take it out of its dependsOn first");
+        }
         let impact = vec![
             Section::new(Tone::Plain, format!("Relabelled for {to}"), &transfer.objects),
             Section::new(Tone::Good, "Access gained", grants.iter().map(access::grant_line)),

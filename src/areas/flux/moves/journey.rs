@@ -12,11 +12,11 @@ use super::baseline::Baseline;
 use super::files::{Checkouts, Place};
 use super::stage::{Stage, writes};
 use super::transfer::{Phase, Transfer};
-use crate::areas::flux::Kustomization;
+use crate::areas::flux::{Kustomization, RECONCILED};
 use crate::areas::tenancy::Namespace;
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{Claims, Job, Live, Outline, Plan, Result, Section, Tone};
-use crate::sources::{Kind, Lean, ObjectRef};
+use crate::sources::{Kind, Lean, ObjectRef, Scope};
 use crate::text::some_of;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,7 +51,9 @@ impl Refiling {
         let place = |folder: &PathBuf| Place { manifest: &parent.json, folder: folder.clone() };
         let index = checkouts.of(live, &parent.read()?);
         Ok(index
-            .and_then(|index| checkouts.relocate(index, &place(&self.from), &place(&self.to), &self.objects, true))
+            .and_then(|index| {
+                checkouts.relocate(live, index, &place(&self.from), &place(&self.to), &self.objects, true)
+            })
             .err())
     }
 }
@@ -144,14 +146,15 @@ impl Job for Journey {
         let message = format!("{title}\n\nStage {} of {}: {}.\n", stage + 1, parts.len(), self.title);
         let mut plan = match part {
             Part::Amend(amendments) => {
-                let mut stage = Stage::new(live, &self.repos)?;
+                let mut stage = Stage::new(live, &self.repos, self.is_undo)?;
                 stage.amend(amendments)?;
+                stage.plan.objections.extend(accounts_in_use(live, amendments)?);
                 stage.finish(&message)?
             }
             Part::Rights(account, objects) => rights(live, account, objects)?,
             Part::Transfer(transfer, phase) => transfer.plan(*phase, live, &self.repos, &message, self.is_undo)?,
             Part::Refile(refiling) => {
-                let mut stage = Stage::new(live, &self.repos)?;
+                let mut stage = Stage::new(live, &self.repos, self.is_undo)?;
                 let staying = refiling.make(live, &mut stage.checkouts)?;
                 stage.plan.note(Tone::Warn, "The files stay where they are", staying);
                 stage.finish(&message)?
@@ -163,11 +166,9 @@ impl Job for Journey {
             let later = parts[1..]
                 .iter()
                 .filter_map(|(_, part)| if let Part::Amend(amendments) = part { Some(*amendments) } else { None });
-            plan.foreseen.extend(
-                writes(live, &later.flatten().collect_vec())?
-                    .into_iter()
-                    .unique_by(|write| (write.target(), write.verb())),
-            );
+            let later = later.flatten().collect_vec();
+            Stage::new(live, &self.repos, self.is_undo)?.rehearse(&later)?;
+            plan.foreseen.extend(writes(live, &later)?.into_iter().unique_by(|write| (write.target(), write.verb())));
             plan.grave = true;
             let kept = Section::new(Tone::Good, "Kept, with the same UID", [self.baseline.summary().join(", ")]);
             let stages = Section::new(
@@ -210,4 +211,18 @@ fn rights(live: &Live, account: &Subject, objects: &[ObjectRef]) -> Result<Plan>
         plan.wait(until, Duration::from_secs(10), pending);
     }
     Ok(plan)
+}
+
+/// Whoever took up an account since the move began would fail once it is gone.
+fn accounts_in_use(live: &Live, amendments: &[Amendment]) -> Result<Vec<String>> {
+    let removed = amendments.iter().filter(|it| matches!(it, Amendment::Presence { present: false, .. }));
+    let mut objections = Vec::new();
+    for account in removed.map(Amendment::object).filter(|it| it.kind == "ServiceAccount") {
+        for (group, kind) in RECONCILED {
+            let all = live.list_whole(group, kind, &Scope::within(&account.key.namespace))?;
+            let users = all.iter().filter(|it| it.json["spec"]["serviceAccountName"] == *account.key.name);
+            objections.extend(users.map(|it| format!("{} still runs as {account}; switch it first", it.reference())));
+        }
+    }
+    Ok(objections)
 }

@@ -5,6 +5,7 @@
 mod access;
 mod amendment;
 mod baseline;
+mod bystanders;
 mod capsule;
 mod files;
 mod gate;
@@ -15,6 +16,7 @@ mod namespace;
 mod side;
 mod stage;
 mod transfer;
+mod variables;
 
 use std::path::PathBuf;
 

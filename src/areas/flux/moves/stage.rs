@@ -11,6 +11,7 @@ use super::amendment::Amendment;
 use super::files::Checkouts;
 use crate::areas::flux::Kustomization;
 use crate::engine::{Live, Plan, Result, Tone};
+use crate::refuse;
 use crate::sources::{Action, ObjectRef, Whole, Write};
 use crate::text::some_of;
 
@@ -64,21 +65,23 @@ pub struct Stage<'a> {
     pub checkouts: Checkouts,
     instructions: Vec<String>,
     awaited: Vec<Amendment>,
+    is_undo: bool,
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(live: &'a Live, repos: &[PathBuf]) -> Result<Self> {
+    pub fn new(live: &'a Live, repos: &[PathBuf], is_undo: bool) -> Result<Self> {
         Ok(Self {
             live,
             plan: Plan::default(),
             checkouts: Checkouts::open(repos)?,
             instructions: Vec::new(),
             awaited: Vec::new(),
+            is_undo,
         })
     }
 
     pub fn amend(&mut self, amendments: &[Amendment]) -> Result<()> {
-        let (mut in_cluster, mut in_git) = (Vec::new(), Vec::new());
+        let (before, mut in_cluster, mut in_git) = (self.checkouts.clone(), Vec::new(), Vec::new());
         for amendment in amendments {
             let Some(declarer) = amendment.declarer(self.live)? else {
                 in_cluster.push(amendment);
@@ -93,10 +96,31 @@ impl<'a> Stage<'a> {
                 in_git.push(amendment);
             }
         }
+        self.spare_bystanders(&before, amendments)?;
         writes(self.live, &in_cluster)?.into_iter().for_each(|write| self.plan.write(write));
         self.plan.foreseen.extend(writes(self.live, &in_git)?);
         self.awaited.extend(in_git.into_iter().cloned());
         Ok(())
+    }
+
+    /// Tries later stages' edits as far as they can be made now, for what they would do to others.
+    pub fn rehearse(mut self, amendments: &[&Amendment]) -> Result<()> {
+        let before = self.checkouts.clone();
+        for amendment in amendments.iter().filter(|_| !before.trees.is_empty()) {
+            if let Some(declarer) = amendment.declarer(self.live)? {
+                let _ = self.checkouts.amend(self.live, &declarer, amendment);
+            }
+        }
+        self.spare_bystanders(&before, amendments.iter().copied())
+    }
+
+    /// An undo is not held to this: it puts back what was there, for the others too.
+    fn spare_bystanders<'b>(&self, before: &Checkouts, made: impl IntoIterator<Item = &'b Amendment>) -> Result<()> {
+        let objects = made.into_iter().map(Amendment::object).collect_vec();
+        match (!self.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, &[], &objects)) {
+            Some(Err(why)) => refuse!("{why}. Give it files of its own first"),
+            _ => Ok(()),
+        }
     }
 
     /// Awaits what an edit made in the checkouts directly will bring about.

@@ -13,8 +13,9 @@ use super::files::{Checkouts, Place};
 use super::gate::reinstatement_pending;
 use super::side::{SUSPENDED_BY, Side};
 use super::stage::{PATIENCE, Stage};
+use super::variables::check_inputs;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::Outcome;
+use crate::areas::flux::repo::{Outcome, line_of};
 use crate::engine::{Live, Plan, Result};
 use crate::refuse;
 use crate::sources::{Lean, ObjectRef, Whole, from_value};
@@ -63,7 +64,7 @@ impl Transfer {
     }
 
     pub fn plan(&self, phase: Phase, live: &Live, repos: &[PathBuf], message: &str, is_undo: bool) -> Result<Plan> {
-        let mut stage = Stage::new(live, repos)?;
+        let mut stage = Stage::new(live, repos, is_undo)?;
         stage.checkouts.this_cluster_only = true;
         let removal = self.from.presence(self.from.manifest.clone(), false, &self.to);
         match phase {
@@ -214,14 +215,17 @@ impl Transfer {
         Ok(manifest)
     }
 
+    /// Refuses before the start what the taker would not render the same. Says why, if that cannot be told.
+    pub fn rehearse(&self, live: &Live, repos: &[PathBuf], giver: &Value, taker: &Value) -> Result<Option<String>> {
+        let mut checkouts = Checkouts::open(repos)?;
+        if let Ok(objects) = checkouts.rendered(live, giver, &self.objects) {
+            check_inputs(live, &objects, [giver, taker])?;
+        }
+        Ok(self.move_files(live, &mut checkouts, giver, taker)?.err())
+    }
+
     /// The inner error says why the files must be moved by hand.
-    pub fn move_files(
-        &self,
-        live: &Live,
-        checkouts: &mut Checkouts,
-        giver: &Value,
-        taker: &Value,
-    ) -> Result<Outcome<()>> {
+    fn move_files(&self, live: &Live, checkouts: &mut Checkouts, giver: &Value, taker: &Value) -> Result<Outcome<()>> {
         let read = |manifest| from_value::<Kustomization>(manifest).map_err(crate::engine::Error::Failed);
         let (from, to) = (read(giver)?, read(taker)?);
         if !have_one_source(live, &from, &to)? {
@@ -236,7 +240,7 @@ impl Transfer {
             Place { manifest: giver, folder: self.from.folder.clone() },
             Place { manifest: taker, folder: self.to.folder.clone() },
         );
-        match checkouts.relocate(index, &from, &to, &self.objects, self.from.transient) {
+        match checkouts.relocate(live, index, &from, &to, &self.objects, self.from.transient) {
             Ok(()) => Ok(Ok(())),
             Err(why) => refuse!("the files cannot move unchanged: {why}. Settle that in Git first"),
         }
@@ -245,10 +249,7 @@ impl Transfer {
 
 /// Whether both render the same branch of the same repository.
 pub fn have_one_source(live: &Live, one: &Kustomization, other: &Kustomization) -> Result<bool> {
-    let line = |it: &Kustomization| {
-        Result::<_>::Ok(
-            live.find(&it.source())?.map(|source| ["url", "ref"].map(|field| source.json["spec"][field].clone())),
-        )
-    };
+    let line =
+        |it: &Kustomization| Result::<_>::Ok(live.find(&it.source())?.map(|source| line_of(&source.json["spec"])));
     Ok(one.source() == other.source() || line(one)?.zip(line(other)?).is_some_and(|(one, other)| one == other))
 }

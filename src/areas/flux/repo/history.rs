@@ -25,12 +25,13 @@ impl Tree {
         let before = format!("{commit}^");
         let changed = |from: &str, to: &str| self.git(&["diff", "--name-only", "--no-renames", "-z", from, to]);
         let (touched, since) = (changed(&before, commit)?, changed(commit, "HEAD")?);
+        let added = self.git(&["diff", "--name-only", "--no-renames", "--diff-filter=A", "-z", &before, commit])?;
         for path in touched.split_terminator('\0') {
             if since.split('\0').any(|it| it == path) {
                 return Err(format!("{path} has changed since"));
             }
-            let content = self.checkout().file_at(&before, path).map_err(|error| error.to_string())?;
-            self.put(Path::new(path), Some(content))?;
+            let content = added.split('\0').all(|it| it != path).then(|| self.checkout().file_at(&before, path));
+            self.put(Path::new(path), content.transpose().map_err(|error| error.to_string())?)?;
             self.account.extend([format!(" {path}"), format!("+as it was before commit {commit}")]);
         }
         Ok(())

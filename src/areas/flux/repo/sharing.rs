@@ -1,5 +1,6 @@
 //! One repository often serves several clusters, and a move protects only the one that it runs on.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -23,6 +24,22 @@ impl Tree {
         };
         let mut lists = lists.filter_map(|list| Some((list.parent()?.to_owned(), self.list(&list).ok()?)));
         lists.any(|(folder, list)| !is_on_route(&folder) && includes_it(&folder, &list))
+    }
+
+    /// Whether one of the files lies in a folder, or in one that its lists include.
+    pub fn reaches(&self, folder: &Path, files: &[&PathBuf]) -> bool {
+        let (mut waiting, mut seen) = (vec![folder.to_owned()], HashSet::new());
+        while let Some(path) = waiting.pop() {
+            if files.iter().any(|file| file.starts_with(&path)) {
+                return true;
+            }
+            match self.list_in(&path).map(|list| self.list(&list).unwrap_or_default()) {
+                _ if self.is_file(&path) || !seen.insert(path.clone()) => {}
+                Some(list) => waiting.extend(entries(&list).map(|entry| clean(path.join(entry)))),
+                None => waiting.extend(self.discover(&path)),
+            }
+        }
+        false
     }
 
     /// Keeps a strategic-merge patch of one object in the overlay's own list, or takes it out.

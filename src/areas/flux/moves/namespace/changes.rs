@@ -11,7 +11,7 @@ use crate::areas::flux::moves::amendment::{Amendment, managing};
 use crate::areas::flux::moves::baseline::{check_calm, pod_template, with_applied};
 use crate::areas::flux::moves::impact;
 use crate::areas::flux::moves::journey::Leg;
-use crate::areas::flux::{HELM, KUSTOMIZE, Kustomization, SOURCE, applier};
+use crate::areas::flux::{KUSTOMIZE, Kustomization, RECONCILED, SOURCE, applier};
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{CAPSULE_LABEL, People, renamed};
 use crate::engine::{Live, Result, Section, Tone};
@@ -28,7 +28,6 @@ const WORKLOADS: [(&str, &str); 6] = [
     ("", "Service"),
     ("", "PersistentVolumeClaim"),
 ];
-const RECONCILED: [(&str, &str); 2] = [(KUSTOMIZE, "Kustomization"), (HELM, "HelmRelease")];
 /// The kinds that follow the tenant label. On a workload it may have reached a selector, which cannot change.
 const PLUMBING: [(&str, &str); 4] =
     [("", "ServiceAccount"), (rbac::GROUP, "Role"), (rbac::GROUP, "RoleBinding"), (SOURCE, "GitRepository")];

@@ -65,7 +65,7 @@ impl Move {
                     check_calm(live, &[], &[taker])?;
                     let transfer =
                         Transfer { from: Side::of(live, &parent, false)?, to: Side::of(live, &whole, false)?, objects };
-                    let _ = transfer.move_files(live, &mut Checkouts::open(repos)?, &parent.json, &whole.json)?;
+                    transfer.rehearse(live, repos, &parent.json, &whole.json)?;
                     notes.push(Section::new(
                         Tone::Plain,
                         format!("Handed from Kustomization {} to {}", giver.metadata.key(), taker.metadata.key()),

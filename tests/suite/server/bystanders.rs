@@ -1,0 +1,163 @@
+//! What a move must not do to others who share its files, nor put into Git.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::moves::*;
+use crate::support::gitops::*;
+use crate::support::objects::*;
+use crate::support::*;
+
+fn handover(rest: &str) -> String {
+    format!("kustomization handover giver -n @flux --to @flux/taker --repo repo --confirm giver {rest}")
+}
+
+/// Two Kustomizations with a Deployment each.
+fn pair(giver: &str, taker: &str, files: &[(&str, String)]) -> GitOps {
+    let own = [
+        ("clusters/all.yaml", sync("giver", "giver", giver) + &sync("taker", "taker", taker)),
+        ("giver/web/web.yaml", deployment("@flux/web")),
+        ("taker/api.yaml", deployment("@flux/api")),
+    ];
+    let fleet = GitOps::new(&[&own, files].concat());
+    fleet.git(&format!("remote add hosted {}", fleet.fill(URL)));
+    fleet
+}
+
+#[track_caller]
+fn assert_refused(fleet: &GitOps, line: &str, words: &str) {
+    let (head, before) = (fleet.git("rev-parse HEAD"), fleet.uids());
+    fleet.attended(|| fleet.run(line)).exits(3).says(&fleet.fill(words));
+    assert_eq!((fleet.git("rev-parse HEAD"), fleet.uids()), (head, before));
+}
+
+/// A Kustomization that is declared in no file of the checkout.
+fn add_by_hand(fleet: &GitOps, key: &str, path: &str, extra: &str) {
+    fleet.admin.create(yaml(&fleet.fill(&sync(key, path, extra))));
+    fleet.settle();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn files_that_another_kustomization_here_renders_are_not_moved() {
+    let fleet = pair("", "", &[("clusters/prod.yaml", tenancy("blue", "@prod"))]);
+    add_by_hand(&fleet, "prod", "giver", "  targetNamespace: @prod\n");
+    let words = "Kustomization @flux/prod renders the same files, and there Deployment @prod/web would no longer";
+    assert_refused(&fleet, &handover("--only Deployment/web"), words);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_base_of_two_namespaces_is_not_edited_for_one() {
+    let overlay = |name: &str| list(&["../base"]) + &format!("namespace: {name}\n");
+    let fleet = GitOps::new(&[
+        ("clusters/all.yaml", sync("one", "one", "") + &sync("two", "two", "")),
+        ("base/kustomization.yaml", list(&["rbac.yaml"])),
+        ("base/rbac.yaml", tenancy("blue", "any")),
+        ("one/kustomization.yaml", overlay("@one")),
+        ("two/kustomization.yaml", overlay("@two")),
+    ]);
+    let line = "namespace move @one --to green --group green-team --repo repo --confirm @one";
+    assert_refused(&fleet, line, "Kustomization @flux/two renders the same files");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_rename_commits_variables_and_not_what_they_stood_for() {
+    let giver = sync("giver", "giver", "  postBuild:\n    substitute:\n      PASSWORD: ${PASSWORD}\n");
+    let fleet = GitOps::new(&[
+        ("clusters/parent.yaml", sync("parent", "parent", "  postBuild: {substitute: {PASSWORD: hunter2}}\n")),
+        ("parent/giver.yaml", giver),
+        ("giver/web.yaml", deployment("@flux/web")),
+    ]);
+    fleet.attended(|| fleet.run(&handover(""))).exits(0);
+    assert_eq!(fleet.kustomization("taker").unwrap()["spec"]["postBuild"]["substitute"]["PASSWORD"], "hunter2");
+    assert!(!fleet.git("log -p -- parent").contains("hunter2"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_taker_that_would_fill_in_or_wait_otherwise_is_refused() {
+    let from_cluster = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: settings, optional: true}]}\n";
+    let variable = ("giver/web/web.yaml", deployment("@flux/web").replace("web:1", "'web:${TAG}'"));
+    assert_refused(&pair(from_cluster, "", &[variable]), &handover(""), "align their spec.postBuild");
+    assert_refused(&pair("", "  dependsOn: [{name: giver}]\n", &[]), &handover(""), "out of its dependsOn");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_moved_folder_takes_its_modes_along_and_nothing_that_git_ignores() {
+    let extras = [(".gitignore", "*.dec.yaml\n"), (".sourceignore", "!/giver/**\n"), ("giver/web/seal.sh", "true\n")];
+    let fleet = pair("", "", &extras.map(|(path, text)| (path, text.into())));
+    std::fs::set_permissions(fleet.home.path("repo/giver/web/seal.sh"), PermissionsExt::from_mode(0o755)).unwrap();
+    fleet.write(&[("giver/web/kustomization.yaml", list(&["web.yaml"])), ("giver/web/db.dec.yaml", "a: b".into())]);
+    fleet.push();
+    fleet.settle();
+    fleet.attended(|| fleet.run(&handover(""))).exits(0);
+    assert!(fleet.git("ls-tree HEAD taker/web/seal.sh").starts_with("100755"));
+    assert!(!fleet.git("log --stat").contains("db.dec.yaml"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_last_file_of_a_parent_can_go_and_come_back() {
+    let parents = sync("parent", "parent", "") + &sync("taker", "taker", "");
+    let fleet = pair("", "", &[("clusters/all.yaml", parents), ("parent/giver.yaml", sync("giver", "giver", ""))]);
+    let before = fleet.uids();
+    fleet.attended(|| fleet.run(&handover(""))).exits(0);
+    assert_eq!(fleet.kustomization("giver"), None);
+    fleet.attended(|| fleet.run(&format!("ops undo {} --confirm giver", fleet.home.last_operation().id))).exits(0);
+    assert_eq!((fleet.applier("@flux/web"), fleet.uids()), (json!("giver"), before));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn what_a_colleague_adds_in_mid_move_is_not_left_broken() {
+    let fleet = pair("", "", &[]);
+    fleet.run(&handover("--wait 0")).exits(4);
+    fleet.write(&[("giver/worker.yaml", deployment("@flux/worker"))]);
+    fleet.push();
+    fleet.settle();
+    let resume = |flags: &str| fleet.attended(|| fleet.run(&format!("ops resume --confirm giver {flags}")));
+    eventually("the release waits", || resume("--wait 2s").err.contains("also applies Deployment"));
+    fleet.git("mv giver/worker.yaml taker/");
+    fleet.push();
+    resume("").exits(0);
+    assert_eq!(fleet.applier("@flux/worker"), "taker");
+
+    let fleet = one_parent();
+    fleet.run(&format!("{MOVE} --wait 0")).exits(4);
+    add_by_hand(&fleet, "@shop/late", "apps/late", "  serviceAccountName: blue\n  suspend: true\n");
+    fleet.attended(|| fleet.run("ops resume --confirm @shop")).exits(4).says("late still runs as ServiceAccount");
+    assert!(fleet.get("v1 ServiceAccount", "@shop/blue").is_some());
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
+    let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = object("v1 PersistentVolumeClaim", "@flux/data", claim).to_string();
+    let quota = object("v1 ResourceQuota", "@flux/all", json!({"spec": {"scopes": ["Terminating"]}})).to_string();
+    let files = [("giver/.hidden/claim.yaml", claim.clone()), ("giver/quota.yaml", quota.clone())];
+    let fleet = pair("  force: true\n", "", &files);
+    let preview = || {
+        let output = fleet.run("kustomization preview --repo repo");
+        fleet.git("stash -q --include-untracked");
+        output
+    };
+    fleet.write(&[(".gitignore", "quota.yaml\n".into())]);
+    preview().exits(0).says("PersistentVolumeClaim").says("not yet added to Git: .gitignore");
+    fleet.write(&[(files[0].0, claim.replace("Once", "Many"))]);
+    preview().exits(1).says("an immutable field changes");
+    fleet.write(&[(files[1].0, quota.replace("Terminating", "NotTerminating"))]);
+    preview().exits(4).says("is recreated if a field is immutable");
+    fleet.git("mv giver/web/web.yaml web.yaml");
+    std::os::unix::fs::symlink("../../web.yaml", fleet.home.path("repo/giver/web/web.yaml")).unwrap();
+    preview().exits(1).says("no longer rendered");
+
+    // The same branch, spelled another way.
+    let spec = json!({"spec": {"url": fleet.fill(URL), "ref": {"name": "refs/heads/master"}}});
+    fleet.admin.create(object("source.toolkit.fluxcd.io/v1 GitRepository", &fleet.fill("@flux/twin"), spec));
+    fleet.admin.patch(&fleet.kustomization("taker").unwrap(), json!({"spec": {"sourceRef": {"name": "twin"}}}));
+    fleet.write(&[("taker/api.yaml", deployment("@flux/other"))]);
+    preview().exits(1).says("no longer rendered");
+}
