@@ -29,21 +29,28 @@ fn load(live: &Live) -> Result<Arc<World>> {
 }
 
 /// Each broker that a loss disables: itself, or one whose Secret it is.
-fn disabled(live: &Live, loss: &Loss) -> Result<Vec<Key>> {
+fn disabled(live: &Live, plan: &Plan, loss: &Loss) -> Result<Vec<Key>> {
     if loss.is(CATALOG, "ClusterServiceBroker") || loss.is(CATALOG, "ServiceBroker") {
         return Ok(vec![loss.object.key.clone()]);
     }
-    if !loss.is("", "Secret") {
+    // For someone who may not list Secrets, a namespace's are not among the losses.
+    let hides_secrets = loss.is("", "Namespace") && plan.unseen.iter().any(|it| it == Secret::KIND.plural);
+    let takes =
+        |secret: Key| if hides_secrets { secret.namespace == loss.meta.name } else { secret == loss.object.key };
+    if !loss.is("", "Secret") && !hides_secrets {
         return Ok(Vec::new());
     }
     let (cluster, local) = (
         live.list::<ClusterServiceBroker>(&Scope::default())?,
-        live.list::<ServiceBroker>(&Scope::within(&loss.object.key.namespace))?,
+        match hides_secrets {
+            true => Vec::new(),
+            false => live.list::<ServiceBroker>(&Scope::within(&loss.object.key.namespace))?,
+        },
     );
     let brokers =
         cluster.iter().map(|it| (&it.metadata, &it.spec)).chain(local.iter().map(|it| (&it.metadata, &it.spec)));
     Ok(brokers
-        .filter(|(meta, spec)| secret_of(spec, &meta.namespace).is_some_and(|(_, key)| key == loss.object.key))
+        .filter(|(meta, spec)| secret_of(spec, &meta.namespace).is_some_and(|(_, key)| takes(key)))
         .map(|(meta, _)| meta.key())
         .collect())
 }
@@ -59,7 +66,7 @@ fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
         swept.first().map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), some_of(&swept))),
     );
     for loss in &plan.losses {
-        for broker in disabled(live, loss)? {
+        for broker in disabled(live, plan, loss)? {
             let world = load(live)?;
             let source = &world.sources[0];
             let market = Market::of(live.settings(), source);
@@ -95,7 +102,7 @@ pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
         sections.push(Section::new(
             Tone::Warn,
             "Brokers that log in with it: delete them first",
-            disabled(live, loss).unwrap_or_default(),
+            disabled(live, plan, loss).unwrap_or_default(),
         ));
     }
 

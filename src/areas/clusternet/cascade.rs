@@ -88,7 +88,7 @@ fn subscriptions_bereft(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
 
 fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
-    for loss in plan.losses.iter().filter(|loss| loss.is(APPS, "Subscription")) {
+    for loss in plan.losses.iter().filter(|loss| loss.is(APPS, "Subscription") && !loss.released) {
         let Some(subscription) = live.get::<Subscription>(&loss.object.key)? else { continue };
         let bound = subscription.bound_clusters().map(|key| ManagedCluster::KIND.named(key)).collect_vec();
         let clusters = live.find_all(&bound)?.into_iter().map(|cluster| cluster.meta.key().to_string()).collect_vec();

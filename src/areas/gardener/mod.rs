@@ -69,7 +69,7 @@ fn require_garden(live: &Live) -> Result<()> {
 }
 
 fn find_shoot(live: &Live, name: &str, namespace: Option<&str>) -> Result<Whole> {
-    live.require(&Shoot::KIND.named(Key::parse(name, namespace.unwrap_or(&live.cluster().default_namespace))))
+    live.require(&Shoot::KIND.named(live.key(name, namespace)?))
 }
 
 fn shoot_form(rows: &[&Row]) -> Option<Form> {

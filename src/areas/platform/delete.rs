@@ -44,8 +44,14 @@ impl Selection {
     }
 
     pub fn resolve(mut self, live: &Live) -> Result<Vec<Pinned>> {
-        if let Some((kind, name)) = self.kind.clone().split_once('/') {
-            self.names.insert(0, name.into());
+        // As for kubectl, KIND/NAME is followed by more of the same.
+        if let Some((kind, first)) = self.kind.clone().split_once('/') {
+            let bare = |name: &String| match name.split_once('/') {
+                Some((other, _)) if other != kind => misuse!("{name} is not {kind}/NAME; give one kind at a time"),
+                Some((_, name)) => Ok(name.to_owned()),
+                None => Ok(name.clone()),
+            };
+            self.names = std::iter::once(Ok(first.into())).chain(self.names.iter().map(bare)).collect::<Result<_>>()?;
             self.kind = kind.into();
         }
         let discovered = live.discovered()?;
@@ -63,9 +69,8 @@ impl Selection {
         if self.names.is_empty() {
             misuse!("name the {} to delete", resource.kind);
         }
-        let default = self.namespace.as_deref().unwrap_or(&live.cluster().default_namespace);
         let pin = |name: &String| {
-            let key = if resource.namespaced { Key::parse(name, default) } else { Key::global(name) };
+            let key = if resource.namespaced { live.key(name, self.namespace.as_deref())? } else { Key::global(name) };
             let whole = live.require(&resource.named(key))?;
             if !self.uid.is_empty() && !self.uid.iter().any(|uid| whole.meta.uid == uid) {
                 refuse!("{} was recreated since it was selected", whole.reference());
@@ -153,7 +158,7 @@ impl Job for Deletion {
 fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     // Someone who may not list a kind still meets the marks on what they would delete.
     let listed = live.registry().claiming_kinds().into_iter().filter_map(|kind| live.marks(kind).ok()).collect_vec();
-    let losses = &Cascade::of(live, plan.writes().map(|write| &write.object))?.losses;
+    let losses = &Cascade::of_writes(live, plan.writes())?.losses;
     let lost = losses.iter().filter_map(|loss| Mark::on(loss.object.clone(), &loss.meta));
     let marks = lost.chain(listed.into_iter().flatten()).unique_by(|mark| mark.entry.id.clone());
     let obstacle = |mark: Mark| {

@@ -8,11 +8,13 @@ use itertools::Itertools;
 use super::Live;
 use crate::engine::Result;
 use crate::refuse;
-use crate::sources::{Meta, ObjectRef, Resource, Scope, Whole};
+use crate::sources::{Action, Key, Meta, ObjectRef, Owner, Resource, Scope, Whole, Write, group_of};
 use crate::text::Str;
 
 /// Past this many namespaces, one list per kind across the cluster is quicker.
 const SCANNED_SINGLY: usize = 6;
+/// Even where a controller made them, they hold what cannot be made again.
+const HOLDING_DATA: [&str; 3] = ["Secret", "ConfigMap", "PersistentVolumeClaim"];
 
 #[derive(Clone, Default)]
 pub struct Loss {
@@ -26,6 +28,8 @@ pub struct Loss {
     pub cause: Option<usize>,
     /// Controllers make and remove it all the time, so a plan does not pin it.
     pub transient: bool,
+    /// It goes by losing a finalizer, and so without its controller's clean-up.
+    pub released: bool,
 }
 
 impl Loss {
@@ -88,7 +92,8 @@ impl Census {
             }
             self.unseen.push(group.clone());
         }
-        let holds_objects = |it: &&Arc<Resource>| it.supports("list") && it.supports("delete") && it.kind != "Event";
+        let is_event = |it: &Resource| it.kind == "Event" && ["", "events.k8s.io"].contains(&&*it.group);
+        let holds_objects = |it: &&Arc<Resource>| it.supports("list") && it.supports("delete") && !is_event(it);
         let resources = discovered.resources.iter().filter(holds_objects);
         let resources = resources.filter(|resource| resource.namespaced || namespace.is_empty()).collect_vec();
         let scope = if namespace.is_empty() { Scope::default().cached() } else { Scope::within(namespace) };
@@ -119,28 +124,40 @@ impl Census {
     }
 
     /// What Kubernetes itself removes with a loss.
-    fn dependents(&self, loss: &Loss, gone: &HashSet<Str>) -> Vec<Loss> {
+    fn dependents(&self, live: &Live, loss: &Loss, gone: &HashSet<Str>) -> Result<Vec<Loss>> {
         let pick = |indexes: Option<&Vec<usize>>| {
             indexes.into_iter().flatten().map(|index| &self.objects[*index]).collect_vec()
         };
         let lose = |(resource, meta): &(Arc<Resource>, Meta)| Loss {
-            transient: !meta.owner_references.is_empty() || ["Endpoints", "Lease"].contains(&&*resource.kind),
+            transient: (!meta.owner_references.is_empty() && !HOLDING_DATA.contains(&&*resource.kind))
+                || ["Endpoints", "Lease"].contains(&&*resource.kind),
             ..Loss::of(resource.named(meta.key()), meta, "")
         };
         // The garbage collector spares an object while one of its owners remains.
-        let orphaned = |meta: &Meta| {
-            meta.owner_references.iter().all(|it| gone.contains(&it.uid) || !self.by_uid.contains_key(&it.uid))
+        let remains = |owner: &Owner, home: &str| {
+            !gone.contains(&owner.uid) && (self.by_uid.contains_key(&owner.uid) || is_seen_to_exist(live, owner, home))
         };
         let mut dependents = pick(self.by_owner.get(&loss.meta.uid));
-        dependents.retain(|(_, meta)| orphaned(meta));
+        dependents.retain(|(_, meta)| !meta.owner_references.iter().any(|owner| remains(owner, &meta.namespace)));
+        let name = &loss.object.key.name;
         if loss.is("", "Namespace") {
-            dependents.extend(pick(self.by_namespace.get(&loss.object.key.name)));
+            dependents.extend(pick(self.by_namespace.get(name)));
         }
         if loss.is("apiextensions.k8s.io", "CustomResourceDefinition") {
-            dependents.extend(self.objects.iter().filter(|(resource, _)| resource.qualified() == loss.object.key.name));
+            let group = name.split_once('.').map_or("", |(_, group)| group);
+            if self.unseen.iter().any(|unseen| unseen == name || unseen == group) {
+                refuse!("cannot tell what goes with {}: its objects cannot be listed", loss.object);
+            }
+            dependents.extend(self.objects.iter().filter(|(resource, _)| resource.qualified() == *name));
         }
-        dependents.into_iter().map(lose).collect()
+        Ok(dependents.into_iter().map(lose).collect())
     }
+}
+
+fn is_seen_to_exist(live: &Live, owner: &Owner, home: &str) -> bool {
+    let Ok(Some(resource)) = live.resource(group_of(&owner.api_version), &owner.kind) else { return false };
+    let key = Key::new(if resource.namespaced { home } else { "" }, &owner.name);
+    matches!(live.find(&resource.named(key)), Ok(Some(found)) if found.meta.uid == owner.uid)
 }
 
 pub struct Cascade {
@@ -148,18 +165,31 @@ pub struct Cascade {
     pub losses: Vec<Loss>,
     /// Resources that could not be looked at, and may hold more.
     pub unseen: Vec<String>,
+    /// What the clean-up of a released object would have taken.
+    pub abandoned: Vec<ObjectRef>,
 }
 
 impl Cascade {
     pub fn of<'a>(live: &Live, roots: impl IntoIterator<Item = &'a Whole>) -> Result<Arc<Self>> {
-        let roots = roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect_vec();
-        let name = format!("cascade {:?}", roots.iter().map(|root| &root.object).format(" "));
+        Self::once(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
+    }
+
+    /// Of the writes that delete or release an object.
+    pub fn of_writes<'a>(live: &Live, writes: impl IntoIterator<Item = &'a Write>) -> Result<Arc<Self>> {
+        let removals = writes.into_iter().filter(|write| write.action == Action::Delete || write.releases());
+        let root =
+            |it: &Write| Loss { released: it.action != Action::Delete, ..Loss::of(it.target(), &it.object.meta, "") };
+        Self::once(live, removals.map(root).collect())
+    }
+
+    fn once(live: &Live, roots: Vec<Loss>) -> Result<Arc<Self>> {
+        let name = format!("cascade {:?}", roots.iter().map(|root| (&root.object, root.released)).format(" "));
         live.once(name, || Self::from_roots(live, roots))
     }
 
     fn from_roots(live: &Live, mut losses: Vec<Loss>) -> Result<Self> {
         let mut gone: HashSet<Str> = losses.iter().map(|loss| loss.meta.uid.clone()).collect();
-        let mut census = Census::default();
+        let (mut census, mut skipped) = (Census::default(), Vec::new());
         let mut done = 0;
         while done < losses.len() {
             let generation = std::mem::replace(&mut done, losses.len())..losses.len();
@@ -172,12 +202,17 @@ impl Cascade {
                 for area in &live.registry().areas {
                     next.extend((area.cascade)(live, &losses[cause])?);
                 }
-                next.extend(census.dependents(&losses[cause], &gone));
+                if losses[cause].released {
+                    skipped.append(&mut next);
+                }
+                next.extend(census.dependents(live, &losses[cause], &gone)?);
                 next.retain(|loss| loss.remote || gone.insert(loss.meta.uid.clone()));
                 losses.extend(next.into_iter().map(|loss| Loss { cause: Some(cause), ..loss }));
             }
         }
-        Ok(Self { losses, unseen: census.unseen.into_iter().sorted().dedup().collect() })
+        let abandoned =
+            skipped.into_iter().filter(|it| it.remote || !gone.contains(&it.meta.uid)).map(|it| it.object).collect();
+        Ok(Self { losses, abandoned, unseen: census.unseen.into_iter().sorted().dedup().collect() })
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cascade, Live, Plan, Step, Venue};
 use crate::engine::{Admission, Decision, Error, Input, REASON_EXTRA, Result, Rule, Tone, waiver_group};
 use crate::refuse;
-use crate::sources::{Access, Action, Identity, Key, ObjectRef, Scope, Sender, Write};
+use crate::sources::{Access, Identity, Key, ObjectRef, Scope, Sender, Write};
 use crate::text::{Str, count, inert, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -144,10 +144,10 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
     }
     let user = Identity::clone(&*live.identity()?);
 
-    let deleted =
-        plan.effects().filter(|write| write.action == Action::Delete || write.releases()).map(|write| &write.object);
-    let cascade = Cascade::of(live, deleted)?;
+    let cascade = Cascade::of_writes(live, plan.effects())?;
     plan.losses = cascade.losses.iter().cloned().chain(plan.apic_losses()).collect();
+    plan.unseen = cascade.unseen.clone();
+    plan.note(Tone::Warn, "Left behind, as far as its removal waits on this finalizer", &cascade.abandoned);
     plan.note(
         Tone::Warn,
         "Could not be looked at, and may lose more",
@@ -284,8 +284,8 @@ fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>, rehea
                 Verdict::new("dry-run", Ruling::Refused, format!("{subresource} of {}: {error}", write.target()))
             }
         });
-        verdicts.dedup();
     }
+    verdicts.dedup();
     if verdicts.is_empty() && !tried.is_empty() {
         verdicts.push(Verdict::new(
             "dry-run",

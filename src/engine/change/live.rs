@@ -185,6 +185,16 @@ impl Live {
         Ok(replies.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?)
     }
 
+    /// What `NAME` or `NAMESPACE/NAME` means, beside a `--namespace`.
+    pub fn key(&self, name: &str, namespace: Option<&str>) -> Result<Key> {
+        match (Key::parse(name, namespace.unwrap_or(&self.cluster().default_namespace)), namespace) {
+            (key, Some(other)) if key.namespace != other => {
+                misuse!("{name} is not in namespace {other}; give only one")
+            }
+            (key, _) => Ok(key),
+        }
+    }
+
     /// An object that the user named.
     pub fn require(&self, object: &ObjectRef) -> Result<Whole> {
         self.find(object)?.map_or_else(|| misuse!("{object} does not exist in {}", self.cluster().name), Ok)

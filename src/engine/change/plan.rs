@@ -25,6 +25,8 @@ pub struct Plan {
     pub sections: Vec<Section>,
     /// Everything that goes with the deleted objects, those included. Judging fills it in.
     pub losses: Vec<Loss>,
+    /// The resources that could not be looked at for more losses. Judging fills it in too.
+    pub unseen: Vec<String>,
     /// Needs the target's name typed, though it deletes nothing.
     pub grave: bool,
     /// It deletes only what the product itself keeps in place, as the controller would.

@@ -249,3 +249,43 @@ fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_or_a_policy() {
     }
     home.run("delete validatingadmissionpolicybinding needed --confirm needed").exits(0);
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_name_never_overrules_the_namespace_flag() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create_all(["cm", "named"].map(|name| namespace(name, "")));
+    admin.create_all(["cm/b", "named/a", "named/b"].map(config_map));
+    home.run("delete cm/a cm/b -n named --dry-run").exits(0).says("named/a, named/b").omits("cm/b");
+    home.run("delete cm/a secret/b -n named --dry-run").exits(2).says("one kind at a time");
+    home.run("delete cm cm/b -n named --dry-run").exits(2).says("cm/b is not in namespace named");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_owner_elsewhere_spares_an_object_and_a_new_secret_voids_the_plan() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    let [far, near] = [namespace("spared", ""), config_map("spared/near")].map(|it| admin.create(it));
+    let owners = [&far, &near].map(|it| owned_by(it)["metadata"]["ownerReferences"][0].clone());
+    admin.create(merged(config_map("spared/shared"), json!({"metadata": {"ownerReferences": owners}})));
+    home.run("delete cm near -n spared --dry-run").exits(0).omits("spared/shared");
+
+    let mut console = Console::open(&home, "namespaces");
+    console.filter("^spared").shows("[1/").press("ctrl-d").shows("Type spared:");
+    admin.create(merged(object("v1 Secret", "spared/issued", json!({})), owned_by(&near)));
+    console.confirm("spared").shows("has changed since it was shown");
+    assert!(admin.is_intact(&far));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_release_leaves_behind_what_the_finalizer_would_have_taken() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create(namespace("stuck", ""));
+    let listed = admin.create(merged(namespace("abandoned", "someone"), applied_by("stuck/all")));
+    let held = json!({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}});
+    admin.delete(&admin.create(merged(kustomization("stuck/all", json!({}), &["_abandoned__Namespace"]), held)));
+    let plan = home.run("release kustomization stuck/all --break-glass finalizer-kept --reason gone --confirm all");
+    plan.exits(0).says("DELETED: 1 object").says("waits on this finalizer\n  Namespace abandoned");
+    assert!(admin.is_intact(&listed));
+}

@@ -78,7 +78,7 @@ impl Operation for HandOver {
     }
 
     fn begin(self, live: &Live) -> Result<Journey> {
-        let key = Key::parse(&self.name, self.namespace.as_deref().unwrap_or(&live.cluster().default_namespace));
+        let key = live.key(&self.name, self.namespace.as_deref())?;
         let whole = live.require(&Kustomization::KIND.named(key.clone()))?;
         let (giver, to): (Kustomization, _) = (whole.read()?, Key::parse(&self.to, &key.namespace));
         if to == key {
