@@ -1,14 +1,18 @@
 //! The job that every change of a tenant's members is.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::members::{PART_NAME, desired};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
-use crate::engine::{Chore, Claims, Job, Live, Outline, Plan, Result, Step, Tone, differences, reference_of};
+use crate::engine::{
+    Chore, Claims, Job, Live, Outline, Plan, Result, Step, Tone, differences, is_managed, reference_of,
+};
 use crate::refuse;
-use crate::sources::{Access, Kind, Lean, ObjectRef, Scope};
+use crate::sources::{Access, Kind, Lean, Object, ObjectRef, Scope};
 use crate::text::{Str, some_of};
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +47,9 @@ impl Job for Enrolment {
             refuse!("the members of {} have changed meanwhile, to {}", self.tenant, some_of(&now));
         }
         let joining = self.after.iter().filter(|member| !self.before.contains(member)).collect_vec();
+        if let Some(member) = joining.iter().find(|it| is_the_clusters_own(it)) {
+            refuse!("{member} is too wide to be a member: it is, or holds, one of the cluster's own controllers");
+        }
         if !joining.is_empty() && !live.enforces(live.registry().rule(ownership::ID)?)? {
             refuse!(
                 "the API server does not deny under {}, so members could create any namespace; \
@@ -76,7 +83,10 @@ impl Job for Enrolment {
 
         let names = || namespaces.iter().map(|it| ObjectRef::new("", "Namespace", it.metadata.key()));
         plan.note(Tone::Good, "Access gained", joining);
-        plan.note(Tone::Warn, "Access lost", self.before.iter().filter(|member| !self.after.contains(member)));
+        let leaving = self.before.iter().filter(|member| !self.after.contains(member)).collect_vec();
+        plan.note(Tone::Warn, "Access lost", &leaving);
+        let homes: HashSet<_> = namespaces.iter().map(|it| &it.metadata.name).collect();
+        plan.note(Tone::Bad, "Access kept, by bindings that are not tenure's", other_grants(live, &leaving, &homes));
         plan.note(
             Tone::Plain,
             if self.after.is_empty() { "Kept, with their label and contents" } else { "Where members are admins" },
@@ -88,4 +98,28 @@ impl Job for Enrolment {
     fn undo(&self) -> Result<Self> {
         Ok(Self { tenant: self.tenant.clone(), before: self.after.clone(), after: self.before.clone() })
     }
+}
+
+/// Members are kept out of unlabelled namespaces, so as a member it would be locked out of its work.
+fn is_the_clusters_own(subject: &Subject) -> bool {
+    let too_wide = [
+        "system:authenticated",
+        "system:unauthenticated",
+        "system:serviceaccounts",
+        "system:serviceaccounts:kube-system",
+    ];
+    let user = subject.identity().username;
+    (subject.kind == "Group" && too_wide.contains(&&*subject.name))
+        || ["system:kube-", "system:serviceaccount:kube-system:"].iter().any(|start| user.starts_with(start))
+}
+
+fn other_grants(live: &Live, subjects: &[&Subject], namespaces: &HashSet<&Str>) -> Vec<String> {
+    let bindings = match subjects.first().map(|_| live.list::<RoleBinding>(&Scope::default().cached())) {
+        Some(Err(error)) => return vec![format!("cannot be told: {error}")],
+        Some(Ok(bindings)) => bindings,
+        None => Vec::new(),
+    };
+    let others = bindings.iter().filter(|it| namespaces.contains(&it.metadata.namespace) && !is_managed(&it.metadata));
+    let grants = others.flat_map(|it| it.subjects.iter().map(move |who| (who.bound_in(&it.metadata.namespace), it)));
+    grants.filter(|(who, _)| subjects.contains(&who)).map(|(who, it)| format!("{who}: {}", it.reference())).collect()
 }

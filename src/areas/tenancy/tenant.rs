@@ -35,16 +35,6 @@ impl Members {
             }
             _ => misuse!("--service-account {text}: write it as NAMESPACE:NAME"),
         };
-        // Members are kept out of unlabelled namespaces, so these would lock out Kubernetes' own controllers.
-        let too_wide = [
-            "system:authenticated",
-            "system:unauthenticated",
-            "system:serviceaccounts",
-            "system:serviceaccounts:kube-system",
-        ];
-        if let Some(group) = self.group.iter().find(|group| too_wide.contains(&group.as_str())) {
-            refuse!("group {group} is too wide to be a tenant: it holds the cluster's own controllers or everyone");
-        }
         let named =
             self.group.iter().map(|it| Ok(Subject::group(it))).chain(self.user.iter().map(|it| Ok(Subject::user(it))));
         named.chain(self.service_account.iter().map(account)).collect()

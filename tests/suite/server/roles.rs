@@ -53,6 +53,32 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
     home.run("enforce install --warn --dry-run").exits(0).says("ights over").omits("till/tenure:tenant:");
     assert!(!plane.user("green").can("delete", "admissionregistration.k8s.io", "validatingadmissionpolicies", ""));
 
+    // An operator may not list Secrets, nor the objects of a kind that tenure does not read.
+    admin.create_all([namespace("brokers", ""), broker_secret("brokers")]);
+    let login = json!({"authInfo": {"bearer": {"secretRef": {"namespace": "brokers"}}}});
+    let used = offers(&["queue"], &["small"]);
+    admin.create_all(stocked(broker("locked", merged(locked(), login)), &used));
+    admin.create(instance("roles/orders", &used[0]));
+    operator("delete namespace brokers --confirm brokers").exits(3).says("broker-in-use").says("roles/orders");
+    let crds = json!([{"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["get", "delete"]}]);
+    admin.grant("crds", "blue-team", crds);
+    eventually("blue may delete CRDs", || {
+        plane.user("blue").can("delete", "apiextensions.k8s.io", "customresourcedefinitions", "")
+    });
+    let blind = home.run("--context blue delete crd serviceinstances.servicecatalog.k8s.io --dry-run");
+    blind.exits(3).says("its objects cannot be listed");
+    viewer("enforce status").exits(4).says("tenure-namespace-ownership is unproved");
+
+    operator("tenant members mall --service-account kube-system:namespace-controller --yes").exits(3).says("too wide");
+    operator("tenant members mall --user kim --yes").exits(0);
+    let grant =
+        json!({"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "User", "name": "kim"}]});
+    admin.create(object("rbac.authorization.k8s.io/v1 RoleBinding", "till/by-hand", grant));
+    eventually("the binding is named", || {
+        operator("tenant members mall --user kim --remove --dry-run").out.contains("kim: RoleBinding till/by-hand")
+    });
+    home.run("enforce uninstall --dry-run").exits(0).says("edit or delete none\n  mall");
+
     let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm \
                  --reason paged";
     operator(glass).exits(3).says("green may not impersonate");

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{applicable, objects};
+use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
     Chore, ENFORCEMENT, FILLED_IN, INEFFECTIVE, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Policy, Proof,
     Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, prove, reference_of,
@@ -103,6 +104,12 @@ impl Job for Enforcing {
                     Tone::Warn,
                     "Afterwards",
                     ["kubectl is no longer held to any rule. Tenants and their bindings stay."],
+                );
+                let bindings = live.list::<ClusterRoleBinding>(&Scope::default())?;
+                plan.note(
+                    Tone::Bad,
+                    "These tenants can then create a namespace of any name and labels, and edit or delete none",
+                    bindings.iter().filter_map(|it| Membership::of(it)).map(|it| it.tenant),
                 );
             }
             Mode::Off => {}

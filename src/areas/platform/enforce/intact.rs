@@ -39,7 +39,12 @@ fn was_installed(source: &Source) -> bool {
 }
 
 fn survey(world: &World, source: &Source, survey: &mut Survey) {
-    if !POLICY_KINDS.iter().all(|kind| source.knows_all(kind)) {
+    if let Some(lacking) = POLICY_KINDS.iter().find(|kind| !source.knows_all(kind)) {
+        // A dump does not say whether the other half of each pair is gone, or was not asked for.
+        let held = POLICY_KINDS.iter().flat_map(|kind| source.collection(kind).objects.values());
+        for half in held.filter(|it| it.meta().labels.get(PART) == Some(ENFORCEMENT)) {
+            survey.doubt(&**half, lacking, format!("no {} can be found", lacking.name));
+        }
         return;
     }
     let registry = world.registry();

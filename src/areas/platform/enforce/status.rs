@@ -3,10 +3,10 @@
 use super::{applicable, objects, policies, require_policy_support};
 use crate::cells;
 use crate::engine::{
-    Answer, Cell, FILLED_IN, Inquiry, Live, POLICY_KINDS, Proof, Result, Row, Rule, Standing, Tone, World,
-    is_as_desired, prove, reference_of,
+    Answer, Cell, Error, FILLED_IN, Gap, Inquiry, Live, POLICY_KINDS, Proof, Result, Row, Rule, Standing, Tone,
+    ValidatingAdmissionPolicy, World, is_as_desired, prove, reference_of,
 };
-use crate::sources::{Kind, Source, State};
+use crate::sources::{Kind, Lean, Source, State};
 
 fn cell(standing: Standing) -> Cell {
     match standing {
@@ -45,20 +45,24 @@ impl Inquiry for Status {
     const TABLES: &'static [&'static str] = &["rules"];
 
     fn answer(self, world: &World, source: &Source) -> Result<Answer> {
-        let rows = status(&Live::new(&world.engine, &source.name)?)?;
+        let (rows, gaps) = status(&Live::new(&world.engine, &source.name)?)?;
         let failed = rows.iter().any(|row| row.tone() == Tone::Bad);
-        Ok(Answer { columns: &["NAME", "KIND", "STATE", "DETAIL"], rows, failed, ..Answer::default() })
+        Ok(Answer { columns: &["NAME", "KIND", "STATE", "DETAIL"], rows, gaps, failed, ..Answer::default() })
     }
 }
 
-fn status(live: &Live) -> Result<Vec<Row>> {
+fn status(live: &Live) -> Result<(Vec<Row>, Vec<Gap>)> {
     require_policy_support(live)?;
     let source = live.stored_policies()?;
     let row = |name: &str, kind: &str, state: Cell, detail: String| {
         Row::named(&source.name, name).cells(cells![name, kind, state, detail])
     };
     let applicable = applicable(live)?;
-    let mut rows = Vec::new();
+    let (mut rows, mut gaps) = (Vec::new(), Vec::new());
+    let mut unproved = |name: &str, why: String| {
+        gaps.push(Gap::new(&source, ValidatingAdmissionPolicy::KIND, &format!("{name} is unproved: {why}")));
+        (Cell::status(Tone::Unknown, "unproved"), why)
+    };
     for policy in policies(live.registry()) {
         let standing = policy.standing(&source);
         let (state, detail) = match standing {
@@ -81,7 +85,7 @@ fn status(live: &Live) -> Result<Vec<Row>> {
                 Proof::Untried => {
                     (Cell::status(Tone::Unknown, "unproved"), "the cluster holds nothing to try it on yet".into())
                 }
-                Proof::Unproved(why) => (Cell::status(Tone::Unknown, "unproved"), why),
+                Proof::Unproved(why) => unproved(policy.name(), why),
             },
         };
         rows.push(row(policy.name(), "Policy", state, detail));
@@ -91,14 +95,16 @@ fn status(live: &Live) -> Result<Vec<Row>> {
         .filter(|object| !applicable.iter().any(|policy| object["metadata"]["name"] == policy.name()))
     {
         let object = reference_of(desired);
-        let state = match live.find(&object)? {
-            None => cell(Standing::Missing),
-            Some(found) if is_as_desired(&found.json, desired) || found.meta.annotations.get(FILLED_IN).is_some() => {
-                Cell::status(Tone::Good, "in place")
+        let (state, detail) = match live.find(&object) {
+            Ok(None) => (cell(Standing::Missing), String::new()),
+            Ok(Some(it)) if is_as_desired(&it.json, desired) || it.meta.annotations.get(FILLED_IN).is_some() => {
+                (Cell::status(Tone::Good, "in place"), String::new())
             }
-            Some(_) => cell(Standing::Edited),
+            Ok(Some(_)) => (cell(Standing::Edited), String::new()),
+            Err(Error::Refused(why)) => unproved(&object.key.name, why),
+            Err(error) => return Err(error),
         };
-        rows.push(row(&object.key.name, &object.kind, state, String::new()));
+        rows.push(row(&object.key.name, &object.kind, state, detail));
     }
-    Ok(rows)
+    Ok((rows, gaps))
 }
