@@ -60,6 +60,10 @@ impl Change {
             Change::Convert => {
                 for name in &legacy {
                     let options = LEGACY_OPTIONS.iter().filter(|_| labels_of(name).contains(&EU_LABEL));
+                    // Gardener reads the native form, so an option that is set there stands.
+                    let mut native = whole.json["spec"]["accessRestrictions"].as_array().into_iter().flatten();
+                    let set = native.find(|it| it["name"] == *name).map_or(&Value::Null, |it| &it["options"]);
+                    let options = options.filter(|key| set[**key].is_null());
                     add(name, options.filter_map(|key| Some((*key, shoot.metadata.annotations.get(key)?))).collect());
                 }
                 let labels = legacy.iter().flat_map(|name| labels_of(name)).collect_vec();

@@ -11,6 +11,7 @@ use super::hop::{Hop, immobility, plan_hops};
 use super::placement::{Candidate, Landscape};
 use super::{Shoot, require_garden};
 use crate::engine::{Error, Job, Live, Operation, Outline, Plan, Result, Tone};
+use crate::misuse;
 use crate::sources::{Key, Lean, Object, Scope};
 use crate::text::{Str, count};
 
@@ -45,6 +46,9 @@ impl Operation for Remediate {
         // Usage counts every project's shoots, whatever `--namespace` says.
         let world = live.world(KINDS, &Scope::default().cached())?;
         let source = &world.sources[0];
+        if let Some(name) = self.namespace.as_ref().filter(|name| source.within::<Shoot>(name).next().is_none()) {
+            misuse!("namespace {name} has no shoots");
+        }
         let (judge, mut landscape) = (Judge::new(&world, source), Landscape::of(source, live.settings()));
         let (mut misplaced, mut hops, mut unfixable) = (Vec::new(), Vec::new(), Vec::new());
         for shoot in
@@ -93,7 +97,10 @@ impl Operation for Remediate {
 
 impl Job for Remediation {
     fn outline(&self) -> Outline {
-        let title = format!("Migrate {} to compliant seeds", count(self.hops.len(), "shoot"));
+        let left =
+            self.unfixable.first().map(|_| format!(", leaving {} that no migration fixes", self.unfixable.len()));
+        let title =
+            format!("Migrate {} to compliant seeds{}", count(self.hops.len(), "shoot"), left.unwrap_or_default());
         let stages = self
             .hops
             .chunks(self.batch.get())

@@ -187,6 +187,10 @@ fn converting_carries_options_over_and_minds_the_gardener_version() {
         on("p/frozen", "eu", 120),
         on("p/new", "eu", 140),
         on("p/wrong", "plain", 140),
+        merged(
+            on("p/both", "eu", 140),
+            json!({"spec": {"accessRestrictions": [{"name": EU, "options": {option: "true"}}]}}),
+        ),
     ]));
     assert!(lab.run("shoot convert --all").unwrap().contains("p/wrong: ✗ seed"));
     let selectors = ["synced", "frozen", "new"].map(|name| {
@@ -195,6 +199,8 @@ fn converting_carries_options_over_and_minds_the_gardener_version() {
     });
     assert_eq!(selectors, [legacy()["seedSelector"].clone(), Value::Null, json!({"matchLabels": {}})]);
     assert!(find(&lab, "wrong")["spec"]["accessRestrictions"].is_null());
+    assert_eq!(find(&lab, "both")["spec"]["accessRestrictions"][0]["options"][option], "true");
+    lab.refuses("shoot remediate -n typo", "has no shoots");
 }
 
 #[test]
