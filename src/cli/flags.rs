@@ -99,6 +99,9 @@ impl Global {
         })?;
         match () {
             () if all.demo && !all.from.is_empty() => misuse!("give --demo or --from, not both"),
+            () if !all.from.is_empty() && (all.all_contexts || !all.context.is_empty()) => {
+                misuse!("--from is read instead of any context; give one or the other")
+            }
             () if all.demo && !all.apic.is_empty() => misuse!("give --demo or --apic, not both"),
             () if all.all_contexts && !all.context.is_empty() => misuse!("give --context or --all-contexts, not both"),
             () if all.as_user.is_none() && !all.as_group.is_empty() => misuse!("--as-group needs --as"),

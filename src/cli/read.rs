@@ -24,7 +24,8 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
     let given = |id: &str| matches.get_one::<String>(id).map(Into::into);
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
     let world = session.load(&(table.reads)(&session.engine.registry));
-    let sheet = table.sheet(&world, &Query { namespace: given("namespace"), terms })?;
+    let query = Query { namespace: given("namespace"), terms };
+    let sheet = table.sheet(&world, &query)?;
     session.format.print_rows(
         table.columns,
         &sheet.rows,
@@ -33,6 +34,12 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
     say_gaps(&sheet.gaps);
     if sheet.rows.is_empty() && sheet.gaps.is_empty() {
         say(Tone::Plain, &sheet.emptiness());
+        // A mistyped name must not pass for a clean bill of health.
+        let namespace = query.namespace.iter().map(|name| format!("namespace {name}"));
+        let scope = namespace.chain(query.terms.iter().map(|(term, value)| format!("{term} {value}"))).join(", ");
+        if !scope.is_empty() {
+            say(Tone::Warn, &format!("Only this was looked at: {scope}."));
+        }
     }
     Ok(Status::of(sheet.rows.iter().any(|row| row.fails), !sheet.gaps.is_empty()))
 }
@@ -52,6 +59,15 @@ pub fn check(session: &Session) -> Result<Status> {
         )?;
     }
     say_gaps(&report.gaps);
+    // Files do not say what was left out of them, so the reader has to.
+    if let Some(files) = session.engine.sources.files().and_then(|name| world.source(name)) {
+        let held = files.kinds().filter(|(_, held)| !held.objects.is_empty()).sorted_by_key(|(kind, _)| kind.name);
+        let held = held.map(|(kind, held)| format!("{} {}", held.objects.len(), kind.plural)).join(", ");
+        say(
+            Tone::Plain,
+            &format!("Judged only on what the files hold: {}", if held.is_empty() { "nothing" } else { &held }),
+        );
+    }
     let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let judged: usize =
         world.sources.iter().flat_map(|source| source.kinds()).map(|(_, held)| held.objects.len()).sum();

@@ -59,6 +59,11 @@ impl Sources {
         Self { poll, ..self }
     }
 
+    /// The name of the source that was read from files, if there is one.
+    pub fn files(&self) -> Option<&'static str> {
+        self.files.as_ref().map(|_| files::NAME)
+    }
+
     pub fn apic(&self) -> Option<&Arc<Apic>> {
         self.poll.as_ref().map(|poll| &poll.apic)
     }

@@ -45,9 +45,16 @@ impl<'de> Deserialize<'de> for AsJson {
     }
 }
 
-pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Vec<Found>, BadInput> {
+/// An object of a kind that nothing reads is `None`.
+pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Vec<Option<Found>>, BadInput> {
     let bad = |cause: String| BadInput::new(display_name(path), cause);
     let text = read_text(path)?;
+    // That is what a failed `kubectl get > file` can leave; it must not read as all clear.
+    if text.is_empty() {
+        return Err(
+            bad("is empty, as a failed dump is; in a folder, a file with only a comment is passed over".into()),
+        );
+    }
     // JSON is YAML too, but its own parser is ten times as fast. That one does not know the `---` between documents.
     let opening = text.trim_start().strip_prefix('{').map(str::trim_start);
     let looks_like_json = opening.is_some_and(|rest| rest.starts_with('"')) && !text.contains("\n---");
@@ -57,7 +64,6 @@ pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Ve
         let documents: Vec<AsJson> = parse_yaml(&text).map_err(|error| bad(error.to_string()))?;
         documents.into_iter().map(|document| document.0).collect()
     };
-    // An empty dump is what a failed `kubectl get > file` leaves; it must not read as all clear.
     if named && streams.is_empty() {
         return Err(bad("is empty".into()));
     }
@@ -89,7 +95,12 @@ pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Ve
     Ok(found)
 }
 
-fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind], depth: usize) -> Result<Vec<Found>, String> {
+fn unpack(
+    envelope: &Envelope,
+    json: Bytes,
+    kinds: &[&'static Kind],
+    depth: usize,
+) -> Result<Vec<Option<Found>>, String> {
     let (Some(api_version), Some(kind)) = (&envelope.api_version, &envelope.kind) else {
         return Err("not a Kubernetes object: it needs apiVersion and kind".into());
     };
@@ -98,7 +109,10 @@ fn unpack(envelope: &Envelope, json: Bytes, kinds: &[&'static Kind], depth: usiz
         if kind == "List" {
             return Err("the List has no items".into());
         }
-        return decode(group_of(api_version), kind, json, kinds).map(Vec::from_iter);
+        if kind == "Status" && api_version == "v1" {
+            return Err("is the API server's answer to a request that failed".into());
+        }
+        return Ok(vec![decode(group_of(api_version), kind, json, kinds)?]);
     };
     let metadata: Value = envelope.metadata.and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default();
     // What the other pages hold must not read as all clear.

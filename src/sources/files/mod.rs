@@ -22,14 +22,18 @@ impl Files {
     pub fn read(paths: &[PathBuf], kinds: &[&'static Kind]) -> Result<(Self, Source), BadInput> {
         let files = expand(paths)?;
         let contents: Vec<_> = files.par_iter().map(|(path, named)| read_file(path, *named, kinds)).collect();
+        let address = paths.iter().map(|path| display_name(path)).join(", ");
+        if contents.iter().all(|found| found.as_ref().is_ok_and(Vec::is_empty)) {
+            return Err(BadInput::new(address, "holds no object, which is also what kubectl prints when it fails"));
+        }
         let mut by_kind: HashMap<&Kind, Vec<(Found, &Path)>> = HashMap::new();
         for ((path, _), found) in files.iter().zip(contents) {
-            found?.into_iter().for_each(|it| by_kind.entry(it.object.kind()).or_default().push((it, path)));
+            found?.into_iter().flatten().for_each(|it| by_kind.entry(it.object.kind()).or_default().push((it, path)));
         }
         let by_kind = kinds.iter().map(|kind| (*kind, by_kind.remove(kind).unwrap_or_default())).collect_vec();
         let collected: Vec<_> = by_kind.into_par_iter().map(|(kind, found)| (kind, collect(found))).collect();
 
-        let mut source = Source::new(NAME, &paths.iter().map(|path| display_name(path)).join(", "));
+        let mut source = Source::new(NAME, &address);
         source.connection = State::Live;
         let mut texts = Vec::new();
         for (kind, collected) in collected {

@@ -54,3 +54,26 @@ fn lists_nest_up_to_a_limit() {
     check(nested(10)).exits(1);
     check(nested(100_000)).exits(2).says("deeper than the limit of 10");
 }
+
+#[test]
+fn what_a_failed_kubectl_leaves_is_never_an_all_clear() {
+    let empty = json!({"apiVersion": "v1", "kind": "List", "items": []}).to_string();
+    check(empty.clone()).exits(2).says("holds no object");
+    check(json!({"apiVersion": "v1", "kind": "Status", "code": 403}).to_string()).exits(2).says("request that failed");
+    check(joined(&misplaced()[..2], "\n") + &empty).exits(0).says("the files hold: 1 cloudprofiles, 1 seeds\n");
+
+    let home = Home::new();
+    home.write("dump/seeds.json", misplaced()[0].to_string());
+    home.write("dump/shoots.yaml", "");
+    home.run("check --from dump").exits(2).says("shoots.yaml: is empty");
+    home.write("dump/shoots.yaml", "# none");
+    home.run("get findings --from dump -n typo").exits(0).says("Only this was looked at: namespace typo");
+    home.run("check --from dump --all-contexts").exits(2).says("instead of any context");
+}
+
+#[test]
+fn a_policy_in_a_dump_without_bindings_is_a_gap() {
+    let ours = json!({"metadata": {"labels": {"tenure.dev/part": "enforcement"}}});
+    let policy = object("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy", "tenure-plan-visibility", ours);
+    check(policy.to_string()).exits(4).says("no ValidatingAdmissionPolicyBinding can be found");
+}
