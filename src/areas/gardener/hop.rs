@@ -141,7 +141,8 @@ pub fn immobility(live: &Live, shoot: &Shoot) -> Result<Option<String>> {
 pub fn plan_hops(live: &Live, hops: &[Hop]) -> Result<Plan> {
     // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
     let world = live.world(&KINDS[1..], &Scope::default())?;
-    let (source, mut plan, mut cautions) = (&world.sources[0], Plan::default(), Vec::new());
+    let (source, mut plan, mut cautions) =
+        (&world.sources[0], Plan { unrepeatable: true, ..Plan::default() }, Vec::new());
     for hop in hops {
         let whole = hop.find(live)?;
         let candidate = Candidate::of(&whole.json).map_err(Error::Failed)?;

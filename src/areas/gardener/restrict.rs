@@ -9,7 +9,7 @@ use super::forms::{Change, LEGACY_OPTIONS};
 use super::hop::{Hop, plan_hops};
 use super::migrate::{Which, likely_seeds};
 use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form};
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World};
+use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World, to_yaml};
 use crate::sources::{Key, Kind, Lean, Object, ObjectRef, Scope, Source, Whole, Write};
 use crate::text::{Str, count};
 use crate::{misuse, refuse};
@@ -216,6 +216,7 @@ impl Job for Restricting {
                         &mut whole.json,
                         &json!({"spec": {"seedName": hop.to}, "status": {"seedName": hop.to}}),
                     );
+                    plan.note(Tone::Plain, "Then, on the new seed, this is set", to_yaml(&patch).lines());
                     plan.foreseen.push(Write::patch(whole, patch));
                 }
                 _ if crate::sources::contains(&whole.json, &patch) => {}

@@ -22,7 +22,7 @@ pub static TABLE: Table = Table {
     terms: &[
         Term { name: "break-glass", help: "Only break-glass records: of this rule, or of any" },
         Term { name: "user", help: "Only this person's" },
-        Term { name: "target", help: "Only where the target or command holds this text" },
+        Term { name: "target", help: "Only where the target, command or a step holds this text" },
         Term { name: "since", help: "From this time: 2h, 7d, 2027-01-31 or an RFC 3339 time" },
         Term { name: "until", help: "Up to this time" },
         Term { name: "merge", help: "Colleagues' log files to merge in, separated by commas" },
@@ -41,7 +41,9 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
         span.contains(&record.time)
             && query.admits("user", &record.user)
             && query.term("break-glass").is_none_or(waives)
-            && query.term("target").is_none_or(|text| record.target.contains(text) || record.command.contains(text))
+            && query.term("target").is_none_or(|text| {
+                [&record.target, &record.command].into_iter().chain(&record.steps).any(|it| it.contains(text))
+            })
     };
 
     let own = &world.engine.audit.path;

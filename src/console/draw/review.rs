@@ -34,7 +34,7 @@ pub fn draw(
         frame.render_widget(plea.wrap(Wrap { trim: true }), area);
         return vec!["esc back"];
     }
-    page.drawn = Some(page.focus);
+    page.note_frame();
 
     let refused = page.judged.is_refused();
     let tone = if refused || page.judged.name_to_type().is_some() { Tone::Bad } else { Tone::Heading };

@@ -7,6 +7,9 @@ use crate::console::keys::{Action, REVIEW, ReviewKey};
 use crate::console::layers::Scroll;
 use crate::engine::{Consent, Judged, Prose, Registry, Ruling, Run, Tone};
 
+/// More keys than a person types between two frames.
+const BURST: usize = 100;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Focus {
     Cancel,
@@ -38,6 +41,7 @@ pub struct Confirmation {
     /// What a drawn frame last showed the focus on. Input that was queued behind no frame cannot confirm,
     /// and neither can any while the page does not fit the terminal.
     pub drawn: Option<Focus>,
+    keys_since_frame: usize,
 }
 
 impl Confirmation {
@@ -56,6 +60,7 @@ impl Confirmation {
             glass: judged.waivable(registry.rules()).map(|rule| rule.id),
             lack: None,
             drawn: None,
+            keys_since_frame: 0,
             run,
             judged,
         }
@@ -70,6 +75,14 @@ impl Confirmation {
             None if is_blind => Some("close this; :doctor says what you may see and do here".into()),
             None => blocking().next().map(|_| "put right what the verdicts name, then plan it again".into()),
         }
+    }
+
+    /// A long paste arrives in pieces with frames between them, so one piece must not leave the focus on Confirm.
+    pub fn note_frame(&mut self) {
+        if std::mem::take(&mut self.keys_since_frame) > BURST && self.focus == Focus::Confirm {
+            self.focus = Focus::Cancel;
+        }
+        self.drawn = Some(self.focus);
     }
 
     fn stops(&self) -> Vec<Focus> {
@@ -95,7 +108,7 @@ impl Confirmation {
         let at = stops.iter().position(|stop| *stop == self.focus).unwrap_or(0);
         // Any other input takes back what was drawn, until it is drawn again.
         let drawn = self.drawn.take();
-        self.lack = None;
+        (self.lack, self.keys_since_frame) = (None, self.keys_since_frame + 1);
         match (REVIEW.action(key), self.focus) {
             (Some(ReviewKey::Back), _) => return Choice::Back,
             (Some(ReviewKey::Press), Focus::Cancel) => return Choice::Cancel,

@@ -156,9 +156,11 @@ impl Wizard {
             },
             Step::Running(running) => {
                 let Some((run, reached)) = running.catch_up() else { return };
+                let is_detaching = running.is_detaching();
                 // Newest first, so that a closing proof is not below the fold.
                 self.history = running.account().line(Tone::Plain, "").append(&self.history).clone();
                 match reached {
+                    Ok(Reached::NextStage) if is_detaching => _ = self.stop(),
                     Ok(Reached::NextStage) => self.plan(|| Ok(run)),
                     Ok(Reached::End) => self.end(Tone::Good, &format!("Done: {}", run.outline().title)),
                     Ok(Reached::Waiting(what)) => {

@@ -146,7 +146,7 @@ impl Census {
         if loss.is("apiextensions.k8s.io", "CustomResourceDefinition") {
             let group = name.split_once('.').map_or("", |(_, group)| group);
             if self.unseen.iter().any(|unseen| unseen == name || unseen == group) {
-                refuse!("cannot tell what goes with {}: its objects cannot be listed", loss.object);
+                refuse!("{}: its objects cannot be listed; check your rights, and its conversion webhook", loss.object);
             }
             dependents.extend(self.objects.iter().filter(|(resource, _)| resource.qualified() == *name));
         }

@@ -44,6 +44,7 @@ pub enum Reached {
 impl Run {
     pub fn execute(&mut self, Confirmed(shown): Confirmed, attendance: &Attendance) -> Result<Reached> {
         let judged = self.revalidate(shown).map_err(|error| self.refused(None, error))?;
+        self.has_consent |= judged.needs_consent();
         // A resumed run records even an empty stage, because the killed one left only its intent.
         let is_resumed = self.claim.is_some() && !self.has_recorded;
         if (judged.plan.is_blank() || (judged.plan.steps.is_empty() && self.entry.stages == 1))
@@ -155,7 +156,10 @@ impl Run {
         self.has_recorded = true;
         self.claim()?;
         self.entry.phase = Phase::Unfinished;
-        self.entry.steps_done.clear();
+        // What must not be repeated is remembered until its stage is over.
+        if !judged.plan.unrepeatable {
+            self.entry.steps_done.clear();
+        }
         self.save().map_err(|error| unsent(error.to_string()))?;
         if let Some(mut undone) = self.undone.take() {
             undone.phase = Phase::Undone;

@@ -33,6 +33,8 @@ pub struct Plan {
     pub routine: bool,
     /// If a step fails, those before it are taken back.
     pub all_or_nothing: bool,
+    /// A write that was read back once is not made again, though someone has since reversed it.
+    pub unrepeatable: bool,
     /// The cluster that it takes out of an APIC.
     pub removes: Option<Str>,
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::journal::FORMAT;
 use super::judge::judge;
 use super::operation::AnyJob;
-use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Venue};
+use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Step, Venue};
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{CommandDef, Engine, Error, Form, Registry, Result};
 use crate::sources::WriteKey;
@@ -25,6 +25,8 @@ pub struct Run {
     /// Whether this process has sent any change.
     pub(super) has_changed: bool,
     pub(super) has_recorded: bool,
+    /// Whether someone has consented to a stage in this process. One that only waits asks nobody.
+    pub(super) has_consent: bool,
 }
 
 impl Run {
@@ -83,6 +85,7 @@ impl Run {
             undone: None,
             has_changed: false,
             has_recorded: false,
+            has_consent: false,
         })
     }
 
@@ -137,8 +140,17 @@ impl Run {
         let Some(job) = job_of(&engine.registry, &entry) else {
             refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
-        let mut run =
-            Self { intent, live, entry, job, claim: None, undone: None, has_changed: false, has_recorded: false };
+        let mut run = Self {
+            intent,
+            live,
+            entry,
+            job,
+            claim: None,
+            undone: None,
+            has_changed: false,
+            has_recorded: false,
+            has_consent: false,
+        };
         run.claim()?;
         run.catch_up()?;
         Ok(run)
@@ -180,12 +192,18 @@ impl Run {
         }
         self.check_mark(&live)?;
         self.check_claims(&live)?;
-        let plan = self.job.plan(self.entry.stage, &live)?;
+        let mut plan = self.job.plan(self.entry.stage, &live)?;
+        let changes = plan.steps.iter().filter(|step| plan.unrepeatable && step.write().is_some()).map(Step::summary);
+        let reversed = changes.filter(|change| self.entry.steps_done.contains(change));
+        let reversed: Vec<_> = reversed
+            .map(|change| format!("{change} was done, and has been reversed since; `tenure ops undo` closes this"))
+            .collect();
+        plan.objections.extend(reversed);
         let Outline { name, approved_once, .. } = self.outline();
         let intent =
             Intent { waiver: self.intent.waiver.clone().or(self.job.waiver().map(Into::into)), ..self.intent.clone() };
         Ok(Judged {
-            covered: approved_once && self.has_recorded,
+            covered: approved_once && self.has_consent,
             ..judge(&live, plan, &intent, self.entry.stage, name)?
         })
     }
@@ -227,7 +245,7 @@ impl Run {
             target: outline.target.to_string(),
             stage: outline.stages.get(self.entry.stage).cloned().unwrap_or_default(),
             break_glass: judged.and_then(Judged::waived).map(Into::into),
-            steps: judged.iter().flat_map(|judged| &judged.plan.steps).map(super::Step::summary).collect(),
+            steps: judged.iter().flat_map(|judged| &judged.plan.steps).map(Step::summary).collect(),
             verdicts: judged.map(|judged| judged.verdicts.clone()).unwrap_or_default(),
             ..blank_record(&self.live, &self.intent)
         }

@@ -306,3 +306,44 @@ proptest! {
         prop_assert_eq!(job["hops"].as_array().unwrap().len() + job["unfixable"].as_array().unwrap().len(), misplaced);
     }
 }
+
+#[test]
+fn a_stage_that_only_waits_approves_no_later_one() {
+    let lab = Lab::new(garden(vec![shoot("p/a", "eu", "eu", json!({}))]));
+    let mut run = lab.begin("shoot restrict p/a --to eu", None).unwrap();
+    let attendance = tenure::engine::Attendance { report: &|_| {}, patience: None, detach: &Default::default() };
+    let waiting = run.judge().unwrap();
+    assert!(run.review(&waiting).to_string().contains("- name: eu-access-only"));
+    run.execute(run.confirm(waiting, None).unwrap(), &attendance).unwrap();
+    assert!(run.confirm(run.judge().unwrap(), None).is_err_and(|it| it.to_string().contains("needs --yes")));
+}
+
+#[test]
+fn esc_stops_a_remediation_though_its_stage_ends_first() {
+    let lab = Lab::new(garden(["a", "b"].map(|name| shoot(&format!("p/{name}"), "eu", "plain", native())).into()));
+    let mut console = lab.console(&lab.home, "shoots");
+    console.shows("Shoots [2]").command("shoot remediate --batch 1").press("enter").confirm("").shows("not started");
+    // No frame is drawn meanwhile, so the console has yet to hear that the stage is over.
+    lab.user.set_status(&find(&lab, "a"), json!({"seedName": "eu"}));
+    eventually("the stage is over", || lab.home.outcomes().contains(&"done".into()));
+    console.press("esc").shows("Stopped between stages");
+    assert_eq!(find(&lab, "b")["spec"]["seedName"], "plain");
+    lab.home.run("audit list --target p/a").says("done");
+}
+
+#[test]
+fn a_migration_that_was_reversed_is_not_made_again_by_resuming_it() {
+    let lab = Lab::new(garden(vec![shoot("p/a", "eu", "plain", json!({}))]));
+    let at_once = |run| Lab::drive(run, Some(Duration::ZERO)).unwrap_err();
+    at_once(lab.begin("shoot migrate p/a --to eu", None).unwrap());
+    let id = lab.home.last_operation().id;
+    let first = || lab.engine().journal.entries().unwrap().into_iter().find(|it| it.id == id).unwrap();
+    let resume = || at_once(Run::resume(&lab.engine(), first(), Intent::default()).unwrap());
+    assert!(resume().contains("not started"));
+    lab.user.set_status(&find(&lab, "a"), json!({"seedName": "eu"}));
+    RUNTIME.spawn(lab.user.0.clone().keep_running(vec![gardenlet::SHOOT], gardenlet::pass));
+    lab.run("shoot migrate p/a --to plain").unwrap();
+    assert!(resume().contains("has been reversed since"));
+    Lab::drive(Run::undo(&lab.engine(), first(), Intent::default()).unwrap(), None).unwrap();
+    assert_eq!(find(&lab, "a")["spec"]["seedName"], "plain");
+}
