@@ -84,14 +84,16 @@ impl App {
                 }
                 (Some((term, value)), _) if takes(term) => link = link.with(term, value),
                 (Some(_), _) => labels.push(*argument),
-                (_, Some(context)) => filter = format!("^{}$ {filter}", regex::escape(context)),
+                (_, Some(context)) => match self.world.source(context) {
+                    Some(source) => link = link.in_source(source),
+                    None => misuse!("No source called {context} is open"),
+                },
                 _ if takes("name") => link = link.with("name", argument),
                 _ if takes(argument) => link = link.with(argument, "any"),
                 _ => link = link.within(argument),
             }
         }
         match (labels.is_empty(), filter.is_empty()) {
-            (true, _) if filter.contains("$ -") => misuse!("@CONTEXT does not go with a -l or -f filter"),
             (true, _) => {}
             (false, true) => filter = format!("-l {}", labels.join(" ")),
             (false, false) => misuse!("{} is taken as a label, which goes with no other filter", labels[0]),

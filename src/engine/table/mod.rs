@@ -126,6 +126,10 @@ impl Table {
     pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
         let kinds = (self.reads)(world.registry());
         let mut rows = (self.rows)(world, query)?;
+        if let Some(source) = query.term(Link::SOURCE.name) {
+            // A row can be of no source, or of several.
+            rows.retain(|row| ["", source].contains(&&*row.source) || row.source.split(',').contains(&source));
+        }
         let mut gaps = world.gaps(&kinds);
         if let Some(namespace) = &query.namespace {
             if self.columns.contains(&"NAMESPACE") {

@@ -95,3 +95,20 @@ fn an_operation_with_no_undo_names_its_way_back_instead() {
     console.command("ops").shows("✓ done").press("m").shows("no undo").hides("ops undo");
     console.press("enter").shows("the way back is `tenure apic restore");
 }
+
+#[test]
+fn a_paste_that_arrives_in_pieces_does_not_confirm() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "shoots");
+    console.shows("Shoots [9]").command("shoot migrate ledger -n garden-pay @demo-garden").press("enter");
+    console.shows("[ Confirm ]").queue("tab").types(&"z".repeat(1023)).press("enter").shows("Shoots [9]");
+    assert_eq!(home.outcomes(), [""; 0]);
+}
+
+#[test]
+fn a_context_narrows_a_view_to_its_rows() {
+    let home = Home::new();
+    let mut console = Console::demo(&home, "findings");
+    console.shows("Findings [10]").command("findings @demo-us").shows("Findings [2]").shows("in demo-us");
+    console.command("findings @demo").shows("No source called demo is open");
+}
