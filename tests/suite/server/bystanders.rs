@@ -43,6 +43,9 @@ fn files_that_another_kustomization_here_renders_are_not_moved() {
     add_by_hand(&fleet, "prod", "giver", "  targetNamespace: @prod\n");
     let words = "Kustomization @flux/prod renders the same files, and there Deployment @prod/web would no longer";
     assert_refused(&fleet, &handover("--only Deployment/web"), words);
+    // Flux may get files that the checkout lacks.
+    fleet.admin.patch(&fleet.kustomization("prod").unwrap(), json!({"spec": {"components": ["../included"]}}));
+    assert_refused(&fleet, &handover("--only Deployment/web"), words);
 }
 
 #[test]
@@ -64,9 +67,13 @@ fn a_base_of_two_namespaces_is_not_edited_for_one() {
 #[ignore = "needs a control plane"]
 fn a_rename_commits_variables_and_not_what_they_stood_for() {
     let giver = sync("giver", "giver", "  postBuild:\n    substitute:\n      PASSWORD: ${PASSWORD}\n");
+    let added = [("/spec/postBuild/substitute/AGAIN", "${PASSWORD}"), ("/spec/postBuild/substitute/CLUSTER", "prod")];
+    let patch = json!(added.map(|(path, value)| json!({"op": "add", "path": path, "value": value})));
+    let patches = json!([{"target": {"name": "giver"}, "patch": patch.to_string()}]);
     let fleet = GitOps::new(&[
         ("clusters/parent.yaml", sync("parent", "parent", "  postBuild: {substitute: {PASSWORD: hunter2}}\n")),
         ("parent/giver.yaml", giver),
+        ("parent/kustomization.yaml", list(&["giver.yaml"]) + &format!("patches: {patches}\n")),
         ("giver/web.yaml", deployment("@flux/web")),
     ]);
     fleet.attended(|| fleet.run(&handover(""))).exits(0);
@@ -80,6 +87,12 @@ fn a_taker_that_would_fill_in_or_wait_otherwise_is_refused() {
     let from_cluster = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: settings, optional: true}]}\n";
     let variable = ("giver/web/web.yaml", deployment("@flux/web").replace("web:1", "'web:${TAG}'"));
     assert_refused(&pair(from_cluster, "", &[variable]), &handover(""), "align their spec.postBuild");
+    let [prod, dev] = ["prod", "dev"].map(|value| format!("  postBuild: {{substitute: {{ENV: {value}}}}}\n"));
+    let shouting = deployment("@flux/web").replace("web:1", "'web:${ENV^^}'");
+    assert_refused(&pair(&prod, &dev, &[("giver/web/web.yaml", shouting.clone())]), &handover(""), "fill in ENV");
+    let exempt =
+        shouting.replacen("\nspec:", "\n  labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}\nspec:", 1);
+    pair(&prod, &dev, &[("giver/web/web.yaml", exempt)]).run(&handover("--dry-run")).exits(0);
     assert_refused(&pair("", "  dependsOn: [{name: giver}]\n", &[]), &handover(""), "out of its dependsOn");
 }
 
@@ -136,8 +149,20 @@ fn what_a_colleague_adds_in_mid_move_is_not_left_broken() {
 fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
     let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
     let claim = object("v1 PersistentVolumeClaim", "@flux/data", claim).to_string();
-    let quota = object("v1 ResourceQuota", "@flux/all", json!({"spec": {"scopes": ["Terminating"]}})).to_string();
-    let files = [("giver/.hidden/claim.yaml", claim.clone()), ("giver/quota.yaml", quota.clone())];
+    let quota =
+        object("v1 ResourceQuota", "@flux/all", json!({"spec": {"scopes": ["Terminating"], "hard": {"pods": 10}}}))
+            .to_string();
+    let secret = json!({"immutable": true, "stringData": {"key": "value"}});
+    let secret = object("v1 Secret", "@flux/fixed", secret).to_string();
+    let container = json!({"name": "job", "image": "job", "args": ["once"], "resources": {"limits": {"cpu": 0.5}}});
+    let job = json!({"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}});
+    let job = object("batch/v1 Job", "@flux/job", job).to_string();
+    let files = [
+        ("giver/.hidden/claim.yaml", claim.clone()),
+        ("giver/quota.yaml", quota.clone()),
+        ("giver/job.yaml", job.clone()),
+        ("giver/secret.yaml", secret),
+    ];
     let fleet = pair("  force: true\n", "", &files);
     let preview = || {
         let output = fleet.run("kustomization preview --repo repo");
@@ -147,6 +172,8 @@ fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
     fleet.write(&[(".gitignore", "quota.yaml\n".into())]);
     preview().exits(0).says("PersistentVolumeClaim").says("not yet added to Git: .gitignore");
     fleet.write(&[(files[0].0, claim.replace("Once", "Many"))]);
+    preview().exits(1).says("an immutable field changes");
+    fleet.write(&[(files[2].0, job.replace(r#""args":["once"],"#, ""))]);
     preview().exits(1).says("an immutable field changes");
     fleet.write(&[(files[1].0, quota.replace("Terminating", "NotTerminating"))]);
     preview().exits(4).says("is recreated if a field is immutable");

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use super::files::{Checkouts, differences, is_same, render};
 use super::transfer::have_one_source;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::{Outcome, Tree, clean};
+use crate::areas::flux::repo::{Outcome, Rendered, Tree, clean};
 use crate::engine::{Live, Result};
-use crate::sources::{Key, Object, ObjectRef, Scope, Whole};
+use crate::sources::{Key, Object, ObjectRef, Scope, Whole, from_value};
 
 impl Checkouts {
     /// Fails if the edits since `before` change what any Kustomization but the `parties` renders, beside `objects`.
@@ -19,18 +19,32 @@ impl Checkouts {
             let edited = new.edits.iter().filter(|(path, content)| old.edits.get(*path) != Some(content));
             let readers = readers(live, applier, old, &edited.map(|(path, _)| path).collect_vec(), parties);
             for other in readers.map_err(|error| error.to_string())? {
-                let [was, is] = [old, new].map(|tree| {
-                    let mut rendered = render(tree, &other.json)?;
+                let others = |mut rendered: Rendered| {
                     rendered.retain(|it, _| !objects.iter().any(|object| is_same(it, object)));
-                    Ok(rendered)
-                });
-                // One that cannot be rendered now applies nothing either way.
-                let Ok(was) = was else { continue };
-                is.and_then(|is| differences(&was, &is))
+                    rendered
+                };
+                let compare = |was, is: Outcome<Rendered>| differences(&others(was), &others(is?));
+                // Flux may have files that the checkout lacks, so one that cannot be rendered here still counts.
+                let outcome =
+                    render(old, &other.json).map(|was| compare(was, render(new, &other.json))).or_else(|_| {
+                        let lean = from_value(&other.json)?;
+                        old.as_written(&lean).map(|was| compare(was, new.as_written(&lean)))
+                    });
+                outcome
+                    .flatten()
                     .map_err(|why| format!("{} renders the same files, and there {why}", other.reference()))?;
             }
         }
         Ok(())
+    }
+
+    /// Whether another Kustomization reaches the file in which the declarer has the object. It needs no rendering.
+    pub fn is_read_by_others(&self, live: &Live, declarer: &Whole, object: &ObjectRef) -> Result<bool> {
+        let applier: Kustomization = declarer.read()?;
+        let Ok(tree) = self.of(live, &applier).map(|index| &self.trees[index]) else { return Ok(false) };
+        let declarations = tree.declarations(&applier).unwrap_or_default();
+        let files = declarations.iter().filter(|it| it.is_of(object)).map(|it| &it.file).collect_vec();
+        Ok(!readers(live, &applier, tree, &files, &[applier.metadata.key()])?.is_empty())
     }
 }
 

@@ -53,6 +53,14 @@ pub fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
     Some(some_of(differing.map(describe))).filter(|text| !text.is_empty()).map_or(Ok(()), Err)
 }
 
+/// An object as a Kustomization renders it before any variable is filled in. Null if it does not.
+fn unfilled(tree: &Tree, manifest: &Value, object: Option<&ObjectRef>) -> Outcome<Value> {
+    let mut manifest = manifest.clone();
+    manifest["spec"]["postBuild"] = Value::Null;
+    let mut rendered = render(tree, &manifest)?.into_iter();
+    Ok(rendered.find(|(it, _)| object.is_some_and(|object| is_same(it, object))).unwrap_or_default().1)
+}
+
 impl Checkouts {
     pub fn open(roots: &[PathBuf]) -> Result<Self> {
         // A colleague who resumes has no such folder, and is shown the edits instead.
@@ -109,11 +117,10 @@ impl Checkouts {
             (Amendment::Presence { manifest, present: true, beside, .. }, None) => {
                 let own_file = root
                     .join(format!("{}-{}.yaml", object.kind, object.key.name).to_lowercase().replace([':', '/'], "-"));
-                let model = beside.as_ref().and_then(find);
                 let applied = live.find_all(beside).map_err(|error| error.to_string())?.pop().map(|it| it.json);
-                let declared = model.map_or(&Value::Null, |it| &it.content);
-                let manifest = &as_declared(live, manifest, &applied.unwrap_or_default(), declared)?;
-                let neighbour = model.filter(|it| !is_off_limits(it));
+                let declared = unfilled(&tree, &declarer.json, beside.as_ref())?;
+                let manifest = &as_declared(live, manifest, &applied.unwrap_or_default(), &declared)?;
+                let neighbour = beside.as_ref().and_then(find).filter(|it| !is_off_limits(it));
                 tree.declare(neighbour.map_or(&own_file, |it| &it.file), manifest, &live.registry().redact(manifest))?;
                 if neighbour.is_none() {
                     tree.enlist(&own_file, &root, &root)?;

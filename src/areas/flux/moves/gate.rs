@@ -55,7 +55,8 @@ impl Transfer {
         let later: Vec<_> = giver.read::<Kustomization>()?.objects().filter(|it| !known.contains(it)).collect();
         let left = live.find_all(&later)?.into_iter().filter(|it| applier(&it.meta) == Some(giver.meta.key()));
         let (left, to) = (some_of(left.map(|it| it.reference())), self.to.object());
-        Ok((!left.is_empty()).then(|| format!("{} also applies {left}; move that to {to} in Git", giver.reference())))
+        Ok((!left.is_empty())
+            .then(|| format!("{} also applies {left}; move that to {to}, or delete it", giver.reference())))
     }
 
     /// Read again just before the step that could destroy. What passes by itself is awaited, and the rest refused.

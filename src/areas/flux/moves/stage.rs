@@ -12,7 +12,7 @@ use super::files::Checkouts;
 use crate::areas::flux::Kustomization;
 use crate::engine::{Live, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Action, ObjectRef, Whole, Write};
+use crate::sources::{Action, Key, ObjectRef, Whole, Write};
 use crate::text::some_of;
 
 /// Long enough for a Flux that already has the commit. A person who must still push resumes later.
@@ -82,11 +82,13 @@ impl<'a> Stage<'a> {
 
     pub fn amend(&mut self, amendments: &[Amendment]) -> Result<()> {
         let (before, mut in_cluster, mut in_git) = (self.checkouts.clone(), Vec::new(), Vec::new());
+        let mut declarers = Vec::new();
         for amendment in amendments {
             let Some(declarer) = amendment.declarer(self.live)? else {
                 in_cluster.push(amendment);
                 continue;
             };
+            declarers.push(declarer.meta.key());
             // The checkout is edited even if the cluster already agrees: it may hold a commit that was never pushed.
             let edited = self.checkouts.amend(self.live, &declarer, amendment);
             if !amendment.is_shown(self.live, true)? {
@@ -96,7 +98,9 @@ impl<'a> Stage<'a> {
                 in_git.push(amendment);
             }
         }
-        self.spare_bystanders(&before, amendments)?;
+        // Each edit was held to its own declarer's rendering, so a lone one needs no second look.
+        let lone = Vec::from_iter(declarers.into_iter().all_equal_value().ok());
+        self.spare_bystanders(&before, &lone, amendments)?;
         writes(self.live, &in_cluster)?.into_iter().for_each(|write| self.plan.write(write));
         self.plan.foreseen.extend(writes(self.live, &in_git)?);
         self.awaited.extend(in_git.into_iter().cloned());
@@ -107,17 +111,24 @@ impl<'a> Stage<'a> {
     pub fn rehearse(mut self, amendments: &[&Amendment]) -> Result<()> {
         let before = self.checkouts.clone();
         for amendment in amendments.iter().filter(|_| !before.trees.is_empty()) {
-            if let Some(declarer) = amendment.declarer(self.live)? {
+            if let Some(declarer) = amendment.declarer(self.live)?
+                && before.is_read_by_others(self.live, &declarer, &amendment.object())?
+            {
                 let _ = self.checkouts.amend(self.live, &declarer, amendment);
             }
         }
-        self.spare_bystanders(&before, amendments.iter().copied())
+        self.spare_bystanders(&before, &[], amendments.iter().copied())
     }
 
     /// An undo is not held to this: it puts back what was there, for the others too.
-    fn spare_bystanders<'b>(&self, before: &Checkouts, made: impl IntoIterator<Item = &'b Amendment>) -> Result<()> {
+    fn spare_bystanders<'b>(
+        &self,
+        before: &Checkouts,
+        but: &[Key],
+        made: impl IntoIterator<Item = &'b Amendment>,
+    ) -> Result<()> {
         let objects = made.into_iter().map(Amendment::object).collect_vec();
-        match (!self.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, &[], &objects)) {
+        match (!self.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, but, &objects)) {
             Some(Err(why)) => refuse!("{why}. Give it files of its own first"),
             _ => Ok(()),
         }

@@ -1,12 +1,17 @@
 //! What Flux fills in or decrypts as it applies. The checkout does not show it, and Git must never get it.
 
+use std::cell::LazyCell;
+use std::sync::LazyLock;
+
 use json_patch::PatchOperation;
+use regex::Regex;
 use serde_json::Value;
 
+use crate::areas::flux::has_marker;
 use crate::areas::flux::repo::{Outcome, Rendered};
 use crate::engine::{Live, Result, reference_of};
 use crate::refuse;
-use crate::sources::{Key, ObjectRef};
+use crate::sources::{Key, ObjectRef, meta_of};
 
 /// A manifest that was modelled on a live object, with the variables of that object's declaration put back.
 pub fn as_declared(live: &Live, manifest: &Value, applied: &Value, declared: &Value) -> Outcome<Value> {
@@ -40,16 +45,22 @@ pub fn check_inputs(live: &Live, objects: &Rendered, [giver, taker]: [&Value; 2]
     {
         refuse!("{object} is encrypted, and {to} has no spec.decryption");
     }
-    if let Some((object, _)) = objects.iter().find(|(_, content)| content.to_string().contains("${"))
-        && !have_same_variables(live, [giver, taker])?
-    {
-        refuse!("{object} holds a ${{variable}}, and {to} has other ones than the giver; align their spec.postBuild");
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{#?(\w+)").expect("valid pattern"));
+    let is_exempt = |content: &Value| meta_of(content).is_ok_and(|meta| has_marker(&meta, "substitute", "disabled"));
+    let have_same_inputs = LazyCell::new(|| have_same_inputs(live, [giver, taker]));
+    for (object, content) in objects.iter().filter(|(_, content)| !is_exempt(content)) {
+        for variable in VARIABLE.captures_iter(&content.to_string()) {
+            let [one, other] = [giver, taker].map(|side| &side["spec"]["postBuild"]["substitute"][&variable[1]]);
+            if one != other || !Result::clone(&have_same_inputs)? {
+                refuse!("{to} would fill in {} in {object} otherwise; align their spec.postBuild", &variable[1]);
+            }
+        }
     }
     Ok(())
 }
 
-/// Those in `substitute` are left out: rendering fills them in, and so compares them.
-fn have_same_variables(live: &Live, sides: [&Value; 2]) -> Result<bool> {
+/// Whether both substitute or neither does, and from the same ConfigMaps and Secrets or equal ones.
+fn have_same_inputs(live: &Live, sides: [&Value; 2]) -> Result<bool> {
     let [giver, taker] = sides.map(|side| {
         let (post_build, home) = (&side["spec"]["postBuild"], reference_of(side).key.namespace);
         let input = |it: &Value| {
