@@ -57,10 +57,13 @@ impl Operation for Apply {
         };
         Declaration::parse_with(&spec, is_served).map_err(|cause| bad(&cause))?;
         let before = source.get::<PlanVisibility>(&Key::global(&name)).map(|it| it.spec.clone());
-        if is_silent && before.as_ref().is_some_and(|before| *before != spec) {
+        let would_open = |before: &Declaration| {
+            !before.is_open() || (!before.rules.is_empty() && spec["catalogRestrictions"] == json!({}))
+        };
+        if is_silent && before.iter().any(|it| Declaration::parse(it).as_ref().map_or(true, would_open)) {
             return Err(bad(&format!(
-                "has no catalogRestrictions, so it would replace PlanVisibility {name} and open the broker to all; \
-                 add that PlanVisibility to the file, or write catalogRestrictions: {{}}"
+                "does not say whom it serves, so it would replace PlanVisibility {name} and open the broker to all; \
+                 add a PlanVisibility to the file"
             )));
         }
         Ok(Declaring { verb: "Declare who gets the plans of".into(), name, before, spec, broker })

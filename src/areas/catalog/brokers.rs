@@ -239,7 +239,7 @@ fn credentials(
         .map(|it| format!("{}@{}", it.metadata.uid, it.metadata.resource_version));
     let content = std::cell::LazyCell::new(|| original.as_ref().map(|key| read_secret(world, source, key)));
     let mut skipped = Vec::new();
-    wanted.retain(|broker| {
+    wanted.retain_mut(|broker| {
         let key = reference_of(broker).key;
         let existing = source.get::<ServiceBroker>(&key);
         let local = original.as_ref().map(|it| Key::new(&key.namespace, &it.name));
@@ -274,6 +274,9 @@ fn credentials(
             }
             (Some(local), _) => held.is_none().then(|| format!("it has no Secret {}", local.name)),
         };
+        if let Some(existing) = existing.filter(|_| is_anothers && problem.is_some()) {
+            broker["spec"]["authInfo"] = existing.spec["authInfo"].clone();
+        }
         skipped.extend(problem.as_ref().map(|problem| format!("{}: {problem}", key.namespace)));
         // A broker that is already there is not taken away over its Secret.
         problem.is_none() || existing.is_some_and(|it| is_managed(&it.metadata))

@@ -27,7 +27,7 @@ pub struct Manifest {
     pub name: Str,
     /// The PlanVisibility's.
     pub spec: Value,
-    /// The file is a broker that says nothing of who gets what.
+    /// The file is a broker that does not say whom it serves.
     pub is_silent: bool,
     /// A stock broker.
     pub broker: Option<Value>,
@@ -66,7 +66,11 @@ impl Manifest {
                 "must hold one PlanVisibility, one ClusterServiceBroker, or one of each with the same name".into()
             );
         };
-        let is_silent = declared.is_none() && broker.iter().all(|it| it["spec"].get("catalogRestrictions").is_none());
+        let is_silent = declared.is_none()
+            && broker.iter().all(|it| {
+                let given = &it["spec"]["catalogRestrictions"];
+                *given != json!({}) && ["namespaces", "tenants"].iter().all(|list| given.get(list).is_none())
+            });
         let spec = declared.map(|it| it["spec"].clone()).or_else(|| broker.as_mut().map(split)).unwrap_or_default();
         broker.iter().try_for_each(|broker| check_stock(&broker["spec"]))?;
         Ok(Self { name, spec, is_silent, broker })

@@ -248,8 +248,10 @@ fn a_tenants_cell_reaches_its_namespaces_that_entries_name() {
 fn a_plain_broker_does_not_open_a_declared_one() {
     let (lab, declared) = (market([]), visibility("shared", json!({"tenants": ["blue", "bleu"]})));
     assert!(declare(&lab, declared, "").unwrap().contains("have no namespace\n  bleu"));
-    let refusal = declare(&lab, broker("shared", json!({"relistBehavior": "Manual"})), "").unwrap_err();
-    assert!(refusal.contains("open the broker to all"), "{refusal}");
+    for stock in [json!({"relistBehavior": "Manual"}), json!({"catalogRestrictions": {"servicePlan": ["name!=a"]}})] {
+        let refusal = declare(&lab, broker("shared", stock), "").unwrap_err();
+        assert!(refusal.contains("open the broker to all"), "{refusal}");
+    }
     assert_eq!(admitted(&lab, "crm"), [false, false]);
     declare(&lab, broker("shared", json!({"catalogRestrictions": {}, "insecureSkipTLSVerify": true})), "").unwrap();
     assert_eq!(admitted(&lab, "crm"), [true, true]);
@@ -295,6 +297,17 @@ fn a_copied_secret_is_neither_another_brokers_nor_a_namespaces_own() {
     deliver("another", "Copy");
     assert_eq!(lab.user.find(&broker_secret("shop")).unwrap()["data"], broker_secret("shop")["data"]);
     assert!(findings(&lab).contains("shop: another broker logs in there with a Secret login"));
+    let rename = |name| {
+        lab.user.patch(
+            &broker("another", json!({})),
+            json!({"spec": {"authInfo": {"bearer": {"secretRef": {"name": name}}}}}),
+        );
+        deliver("another", "Copy");
+    };
+    lab.user.create(object("v1 Secret", "crm/own", json!({"data": {"token": "b3RoZXI="}})));
+    ["own", "login"].into_iter().for_each(rename);
+    let copy = lab.user.find(&service("ServiceBroker", "shop/another", json!({}))).unwrap();
+    assert_eq!(copy["spec"]["authInfo"]["bearer"]["secretRef"]["name"], "own");
     deliver("one", "PerNamespace");
     assert!(findings(&lab).contains("shop: its Secret login is tenure's copy"));
 }
