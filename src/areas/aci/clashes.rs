@@ -105,11 +105,12 @@ fn overlaps(id: &str, wanted: &[Mo], more: Vec<(IpNet, Dn)>, fabric: &Ownership)
         let vrf = tree.target_of(planned(&link).or(tree.get(&link))?)?;
         Some((subnet.get("ip").parse::<IpNet>().ok()?, vrf.dn.clone()))
     };
+    // The controller's service bridge domain need not be tagged.
+    let service = format!("BD-{id}_bd_kubernetes-service");
+    let is_own = |subnet: &Mo| fabric.cluster_of(&subnet.dn) == Some(id) || subnet.dn.parent().rn() == service;
     let own = wanted.iter().filter(|mo| mo.class == "fvSubnet").filter_map(placed).chain(more).collect_vec();
     let mut all = Vec::new();
-    for other in
-        tree.of_class("fvSubnet").filter(|mo| fabric.cluster_of(&mo.dn) != Some(id) && planned(&mo.dn).is_none())
-    {
+    for other in tree.of_class("fvSubnet").filter(|mo| !is_own(mo) && planned(&mo.dn).is_none()) {
         let Some((taken, vrf)) = placed(other) else { continue };
         let clashing = own.iter().filter(|(subnet, own_vrf)| *own_vrf == vrf && overlap(subnet, &taken));
         let owner = || fabric.describe(&other.dn);

@@ -169,7 +169,10 @@ impl Ownership {
 
     /// The clusters that may log in as another's user, since there are too few other users for them.
     pub fn possible_borrowers(&self) -> Vec<&str> {
-        Some(self.userless_clusters()).filter(|all| all.len() > self.nameless_users()).unwrap_or_default()
+        let mut clusters = self.userless_clusters();
+        // A domain can outlast its cluster, where something foreign uses it.
+        clusters.retain(|id| self.objects_of(id).any(|mo| mo.class == "fvAEPg"));
+        if clusters.len() > self.nameless_users() { clusters } else { Vec::new() }
     }
 
     /// For names that say nothing of their cluster.

@@ -51,6 +51,11 @@ fn a_restore_is_refused_where_its_place_is_taken_or_gone() {
 fn subnets_are_judged_in_the_vrf_that_they_land_in() {
     let fabric = Fabric::new();
     fabric.provision("aa", 1, in_tenant("team"));
+    let own_service = "uni/tn-common/BD-aa_bd_kubernetes-service";
+    fabric.make("uni/tn-common", "fvBD", &[("name", "aa_bd_kubernetes-service")]);
+    fabric.make(own_service, "fvRsCtx", &[("tnFvCtxName", "kube")]);
+    fabric.make(own_service, "fvSubnet", &[("ip", "172.16.2.1/24")]);
+    fabric.provision("aa", 1, in_tenant("team")).says("Nothing to do");
     let service = json!({"net_config": {"node_svc_subnet": "10.1.0.1/24"}});
     fabric.try_provision("bb", 2, service).exits(3).says("10.1.0.1/24 overlaps");
     fabric.make("uni/tn-team", "fvCtx", &[("name", "kube")]);
