@@ -76,17 +76,12 @@ impl Run {
             claims: job.claims(),
             job: job.to_json(),
         };
-        Ok(Self {
-            intent,
-            live: live.clone(),
-            entry,
-            job,
-            claim: None,
-            undone: None,
-            has_changed: false,
-            has_recorded: false,
-            has_consent: false,
-        })
+        Ok(Self::of(live.clone(), entry, job, intent))
+    }
+
+    fn of(live: Live, entry: Entry, job: Box<dyn AnyJob>, intent: Intent) -> Self {
+        let (claim, undone, has_changed, has_recorded, has_consent) = Default::default();
+        Self { intent, live, entry, job, claim, undone, has_changed, has_recorded, has_consent }
     }
 
     /// Takes up an unfinished operation where it stopped.
@@ -140,17 +135,7 @@ impl Run {
         let Some(job) = job_of(&engine.registry, &entry) else {
             refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
-        let mut run = Self {
-            intent,
-            live,
-            entry,
-            job,
-            claim: None,
-            undone: None,
-            has_changed: false,
-            has_recorded: false,
-            has_consent: false,
-        };
+        let mut run = Self::of(live, entry, job, intent);
         run.claim()?;
         run.catch_up()?;
         Ok(run)
