@@ -40,7 +40,31 @@ fn sorted(rows: &[Row], order: Option<Order>) -> Arc<[usize]> {
         Some(None) => Datum::Text(row.source.clone()),
         None => Datum::Status(row.tone(), Default::default()),
     };
-    let mut keyed: Vec<_> = rows.iter().map(key).enumerate().collect();
+    let mut keyed: Vec<_> = rows.iter().map(key).map(|datum| (opening(&datum), datum)).enumerate().collect();
     keyed.sort_by(|(_, a), (_, b)| if reversed { b.cmp(a) } else { a.cmp(b) });
     keyed.into_iter().map(|(at, _)| at).collect()
+}
+
+/// Orders as the datum does, and settles most comparisons of texts without reading them.
+fn opening(datum: &Datum) -> u128 {
+    match datum {
+        Datum::Nothing => 0,
+        Datum::Text(text) => {
+            u128::from_be_bytes(std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0)))
+        }
+        _ => u128::MAX,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_opening_never_contradicts_the_order_of_data() {
+        let texts = ["a", "a\0", "ab", "b", "sixteen-bytes-ok", "sixteen-bytes-ok-1", "sixteen-bytes-ok-2", "é"];
+        let data =
+            [vec![Datum::Nothing], texts.map(|it| Datum::Text(it.into())).into(), vec![Datum::Count(0)]].concat();
+        assert!(data.is_sorted() && data.iter().map(opening).is_sorted());
+    }
 }
