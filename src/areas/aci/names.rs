@@ -79,8 +79,11 @@ impl TenantTag {
     /// A tag that cannot be understood counts as the answer that deletes least.
     pub fn on(fabric: &Tree, tenant: &Dn, system_id: &str) -> Option<Self> {
         let tag = fabric.get(&tenant.child(&format!("annotationKey-{TAG_PREFIX}{system_id}")))?;
-        let cautious = Self { system_id: system_id.into(), mode: Mode::PreExisting, created: Some(false) };
-        Some(serde_json::from_str(tag.get("value")).unwrap_or(cautious))
+        Some(serde_json::from_str(tag.get("value")).unwrap_or_else(|_| Self::pre_existing(system_id)))
+    }
+
+    pub fn pre_existing(system_id: &str) -> Self {
+        Self { system_id: system_id.into(), mode: Mode::PreExisting, created: Some(false) }
     }
 
     pub fn object(&self, tenant: &Dn) -> Mo {

@@ -14,6 +14,8 @@ pub struct Removal {
     pub roots: Vec<Dn>,
     /// With the reason.
     pub kept: BTreeMap<Dn, String>,
+    /// The tag that keeps a later run from taking a tenant that was there before.
+    pub reminder: Option<Mo>,
 }
 
 impl Removal {
@@ -96,13 +98,18 @@ impl Removal {
         // While any of the cluster stays in a tenant, so does the record of where that tenant came from.
         let stays_in = |tenant: &Dn| kept.keys().any(|dn| dn != tenant && dn.is_within(tenant));
         units.retain(|unit| TenantTag::owner_of(unit).is_none() || !stays_in(&unit.dn.parent()));
+        // acc-provision's own record of that goes with the cluster's domain.
+        let is_borrowed = !may_take_tenant || fabric.mode(id) == Mode::PreExisting;
+        let reminder = (is_borrowed && stays_in(&tenant) && TenantTag::on(tree, &tenant, id).is_none())
+            .then(|| TenantTag::pre_existing(id).object(&tenant));
         for home in fabric.tenants_of(id).into_iter().map(Dn::tenant).filter(|home| !goes_anyway(home)) {
             let unclaimed =
                 tree.children(&home).filter(|mo| is_marked(mo) && *fabric.owner(&mo.dn) == Owner::Unclaimed);
             kept.extend(unclaimed.map(|mo| (mo.dn.clone(), "a leftover that cannot be tied to one cluster".into())));
         }
         units.extend(tree.get(&tenant).filter(|_| takes_tenant));
-        Self { roots: units.into_iter().sorted_by_key(|mo| turn(mo)).map(|mo| mo.dn.clone()).collect(), kept }
+        let roots = units.into_iter().sorted_by_key(|mo| turn(mo)).map(|mo| mo.dn.clone()).collect();
+        Self { roots, kept, reminder }
     }
 }
 

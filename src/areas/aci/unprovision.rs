@@ -95,7 +95,7 @@ impl Job for Unprovisioning {
     fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
         let (id, fabric) = (&self.id, ownership(live)?);
         let may_take_tenant = self.declared.as_ref().is_none_or(|(_, mode)| *mode == Mode::Dedicated);
-        let Removal { roots, mut kept } = Removal::of(&fabric, id, may_take_tenant, self.forced);
+        let Removal { roots, mut kept, reminder } = Removal::of(&fabric, id, may_take_tenant, self.forced);
         let homes = fabric.tenants_of(id);
         let shared = homes.iter().filter(|home| *home != id);
         kept.extend(shared.map(|home| (Dn::tenant(home), "a named tenant is never deleted".into())));
@@ -124,6 +124,7 @@ impl Job for Unprovisioning {
         plan.note(Tone::Plain, "The way back", [format!("tenure apic restore {}", self.snapshot.display())]);
         plan.note(Tone::Warn, "Secrets that the snapshot leaves out", &snapshot.secrets);
         plan.steps.push(Step::Save(self.snapshot.clone(), snapshot.to_text()));
+        plan.steps.extend(Edit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().map(Step::Apic));
         plan.steps.extend(roots.iter().map(|root| Step::Apic(Edit::delete(&fabric.tree, root))));
 
         let (id, forced) = (id.clone(), self.forced);

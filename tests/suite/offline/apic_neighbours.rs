@@ -26,7 +26,7 @@ fn a_port_group_does_not_go_with_a_neighbour_that_has_the_same_vlans() {
         let same_vlans = json!({"net_config": {"kubeapi_vlan": 102, "service_vlan": 103}});
         fabric.provision("bb", 2, merged(aci(json!({"aep": "other"})), same_vlans));
         // As if aa used a pool of the network team's.
-        fabric.simulator.state.lock().tree.remove(&tenure::sources::apic::Dn::new("uni/infra/vlanns-[aa-pool]-static"));
+        fabric.remove("uni/infra/vlanns-[aa-pool]-static");
         fabric.unprovision("bb", "").exits(0);
         assert!(fabric.has(&trunk), "{name}");
         fabric.unprovision("aa", "").exits(0);
@@ -40,7 +40,7 @@ fn a_restore_is_refused_where_its_place_is_taken_or_gone() {
     fabric.provision("aa", 1, in_tenant("team"));
     fabric.unprovision("aa", "").exits(0);
     fabric.provision("cc", 1, in_tenant("other"));
-    fabric.simulator.state.lock().tree.remove(&tenure::sources::apic::Dn::tenant("team"));
+    fabric.remove("uni/tn-team");
     let before = fabric.tree();
     let refusal = fabric.run("apic restore --yes").exits(3).says("uni/tn-team must exist first");
     refusal.says("10.1.0.1/24 overlaps uni/tn-other").says("VLAN 102 is cluster cc's");
@@ -71,4 +71,21 @@ fn an_endpoint_in_anyones_epg_on_the_clusters_domain_is_a_sign_of_life() {
     fabric.make("uni/tn-team/ap-x/epg-e", "fvRsDomAtt", &[("tDn", "uni/vmmp-Kubernetes/dom-aa")]);
     fabric.make("uni/tn-team/ap-x/epg-e", "fvCEp", &[("name", "00:11:22:33:44:55")]);
     fabric.unprovision("aa", "").exits(3).says("ap-x/epg-e has 1 endpoint");
+}
+
+#[test]
+fn a_tenant_that_only_acc_provisions_input_shows_to_be_older_outlasts_a_second_run() {
+    let fabric = Fabric::new();
+    fabric.provision("aa", 1, in_tenant("aa"));
+    let (tag, user) = ("uni/tn-aa/annotationKey-tenure-cluster-aa", "uni/tn-aa/ap-theirs");
+    fabric.remove(tag);
+    let input = [("accProvisionInput", "aci_config: {tenant: {name: aa}}")];
+    fabric.make("comp/prov-Kubernetes/ctrlr-[aa]-aa/injcont/info", "vmmInjectedClusterDetails", &input);
+    fabric.make("uni/tn-aa", "fvAp", &[("name", "theirs")]);
+    fabric.make(user, "fvAEPg", &[("name", "e")]);
+    fabric.make(&format!("{user}/epg-e"), "fvRsBd", &[("tnFvBDName", "aci-containers-aa-pod-bd")]);
+    fabric.run("apic unprovision aa --confirm aa").exits(0).says("stays and uses it");
+    fabric.remove(user);
+    fabric.run("apic unprovision aa --confirm aa").exits(0).says("it was there before");
+    assert!(fabric.has("uni/tn-aa") && !fabric.has(tag) && fabric.mentioning("aci-containers-aa").is_empty());
 }

@@ -100,6 +100,10 @@ impl Fabric {
         merge(&mut self.simulator.state.lock().tree, Mo::under(&Dn::new(parent), class, attributes));
     }
 
+    pub fn remove(&self, dn: &str) {
+        self.simulator.state.lock().tree.remove(&Dn::new(dn));
+    }
+
     pub fn tree(&self) -> Tree {
         self.simulator.state.lock().tree.clone()
     }
