@@ -34,6 +34,7 @@ shapes! {
     struct Kustomization { metadata: Meta, spec: KustomizationSpec, status: KustomizationStatus }
     struct KustomizationSpec {
         path: Str,
+        components: Box<[Str]>,
         prune: bool,
         suspend: bool,
         force: bool,

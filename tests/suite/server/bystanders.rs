@@ -50,6 +50,25 @@ fn files_that_another_kustomization_here_renders_are_not_moved() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_folder_with_another_kustomizations_component_or_generator_file_is_not_moved() {
+    let generator = "configMapGenerator: [{name: conf, namespace: @flux, files: [conf=../giver/web/app.conf]}]\n";
+    for (in_list, in_spec) in [(generator, ""), ("", "  components: [../giver/web/extra]\n")] {
+        let component = "kind: Component\napiVersion: kustomize.config.k8s.io/v1alpha1\ncommonAnnotations: {a: b}\n";
+        let files = [
+            ("giver/web/kustomization.yaml", list(&["web.yaml"])),
+            ("giver/web/app.conf", "a = b\n".into()),
+            ("giver/web/extra/kustomization.yaml", component.into()),
+            ("other/kustomization.yaml", list(&["job.yaml"]) + in_list),
+            ("other/job.yaml", deployment("@flux/job")),
+        ];
+        let fleet = pair("", "", &files);
+        add_by_hand(&fleet, "other", "other", in_spec);
+        assert_refused(&fleet, &handover(""), "Kustomization @flux/other renders the same files");
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_base_of_two_namespaces_is_not_edited_for_one() {
     let overlay = |name: &str| list(&["../base"]) + &format!("namespace: {name}\n");
     let fleet = GitOps::new(&[

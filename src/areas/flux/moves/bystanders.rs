@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::files::{Checkouts, differences, is_same, render};
 use super::transfer::have_one_source;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::{Outcome, Rendered, Tree, clean};
+use crate::areas::flux::repo::{Outcome, Rendered, Tree};
 use crate::engine::{Live, Result};
 use crate::sources::{Key, Object, ObjectRef, Scope, Whole, from_value};
 
@@ -52,7 +52,7 @@ impl Checkouts {
 fn readers(live: &Live, applier: &Kustomization, tree: &Tree, files: &[&PathBuf], but: &[Key]) -> Result<Vec<Whole>> {
     let mut readers = Vec::new();
     for it in live.list::<Kustomization>(&Scope::default())?.iter().filter(|it| !but.contains(&it.metadata.key())) {
-        if tree.reaches(&clean(&*it.spec.path), files) && have_one_source(live, it, applier)? {
+        if tree.reaches(it, files) && have_one_source(live, it, applier)? {
             readers.push(it.reference());
         }
     }

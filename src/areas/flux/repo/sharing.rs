@@ -11,6 +11,18 @@ use super::{Declaration, Edit, Outcome, Tree, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization};
 use crate::sources::from_value;
 
+/// Every text in a list, since patches, generators and plugins all name files. A generator's may read `KEY=PATH`.
+fn possible_paths(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) if !text.starts_with('/') => {
+            [text.as_str()].into_iter().chain(text.split_once('=').map(|it| it.1)).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(possible_paths).collect(),
+        Value::Object(fields) => fields.values().flat_map(possible_paths).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Tree {
     /// Whether a list off the declaration's own route includes it too.
     pub fn is_shared(&self, declaration: &Declaration) -> bool {
@@ -26,16 +38,19 @@ impl Tree {
         lists.any(|(folder, list)| !is_on_route(&folder) && includes_it(&folder, &list))
     }
 
-    /// Whether one of the files lies in a folder, or in one that its lists include.
-    pub fn reaches(&self, folder: &Path, files: &[&PathBuf]) -> bool {
-        let (mut waiting, mut seen) = (vec![folder.to_owned()], HashSet::new());
+    /// Whether one of the files lies in a Kustomization's path or components, or in what their lists name.
+    pub fn reaches(&self, kustomization: &Kustomization, files: &[&PathBuf]) -> bool {
+        let root = clean(&*kustomization.spec.path);
+        let mut waiting: Vec<_> = kustomization.spec.components.iter().map(|it| clean(root.join(it))).collect();
+        waiting.push(root);
+        let mut seen = HashSet::new();
         while let Some(path) = waiting.pop() {
             if files.iter().any(|file| file.starts_with(&path)) {
                 return true;
             }
             match self.list_in(&path).map(|list| self.list(&list).unwrap_or_default()) {
                 _ if self.is_file(&path) || !seen.insert(path.clone()) => {}
-                Some(list) => waiting.extend(entries(&list).map(|entry| clean(path.join(entry)))),
+                Some(list) => waiting.extend(possible_paths(&list).iter().map(|it| clean(path.join(it)))),
                 None => waiting.extend(self.discover(&path)),
             }
         }
