@@ -136,6 +136,9 @@ impl Run {
             refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
         let mut run = Self::of(live, entry, job, intent);
+        if !run.intent.rehearsal {
+            write_key(&run.live).map_err(|error| run.refused(None, error))?;
+        }
         run.claim()?;
         run.catch_up()?;
         Ok(run)

@@ -57,6 +57,7 @@ fn a_move_and_a_handover_that_meet_wait_for_each_other() {
 
     fleet.run(&format!("{MOVE} --wait 0")).exits(4);
     fleet.run(rename).exits(3).says("has an unfinished operation");
+    fleet.run("ops resume --readonly").exits(3).says("is read-only");
     // Each move would turn the giver's prune back on while the other still counts on its being off.
     let second = "namespace move @search --to green --repo repo --confirm @search";
     fleet.run(second).exits(3).says(&fleet.fill("Kustomization @flux/blue has an unfinished operation"));
