@@ -53,16 +53,17 @@ fn main() -> Result {
     let runtime = Runtime::new()?;
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word.starts_with(char::is_alphabetic)).collect();
     let is_wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    // It reads this process's memory, so it comes before the parts that leave a large heap.
+    if is_wanted("churn") {
+        let seconds = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(600);
+        println!("\n{seconds} s of churn, in five periods");
+        console::churn(Duration::from_secs(seconds), &runtime)?;
+    }
     for (name, part) in PARTS.into_iter().filter(|(name, _)| is_wanted(name)) {
         for scale in [1, 10] {
             println!("\n{name}, scale {scale}");
             part(scale, &runtime)?;
         }
-    }
-    if is_wanted("churn") {
-        let seconds = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(600);
-        println!("\n{seconds} s of churn, in five periods");
-        console::churn(Duration::from_secs(seconds), &runtime)?;
     }
     Ok(())
 }
