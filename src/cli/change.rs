@@ -78,12 +78,12 @@ pub fn begin(session: &Session, command: &CommandDef, matches: &ArgMatches) -> R
     let run = Run::begin(&session.engine, &source, command, &form, flags.intent());
     drop(spinner);
     run.and_then(|run| drive(session, run, &flags)).map_err(|error| match error {
-        Error::Failed(cause) => Error::Failed(format!("{source}: {cause}")),
+        Error::Failed(_) => error.in_source(&source),
         other => other,
     })
 }
 
-/// With several sources, the request must make sense in exactly one, and all the others must have said so.
+/// With several sources, all but one must have said that they lack what the request names.
 fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<String> {
     let names = session.engine.venues(command.venue);
     if names.is_empty() {
@@ -96,18 +96,17 @@ fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<S
         return Ok(only.clone());
     }
     let rehearsal = Intent { rehearsal: true, ..Intent::default() };
-    let (possible, mut misuses): (Vec<_>, Vec<_>) =
-        names.iter().partition_map(|name| match Run::begin(&session.engine, name, command, form, rehearsal.clone()) {
-            Err(Error::Usage(cause)) => itertools::Either::Right(cause),
-            _ => itertools::Either::Left(name),
-        });
-    match possible[..] {
-        [only] => Ok(only.clone()),
-        [] => {
-            misuses.dedup();
-            Err(Error::Usage(misuses.join("; ")))
+    let begin = |name: &String| Run::begin(&session.engine, name, command, form, rehearsal.clone()).err();
+    let tried = names.iter().map(|name| (name, begin(name))).collect_vec();
+    let possible = tried.iter().filter(|(_, error)| !matches!(error, Some(Error::Absent(_)))).collect_vec();
+    let telling = if possible.is_empty() { tried.iter().collect() } else { possible.clone() };
+    let misuses: Option<Vec<_>> = telling.iter().map(|(_, error)| error.as_ref().filter(|it| it.is_usage())).collect();
+    match (misuses, &possible[..]) {
+        (Some(misuses), _) => misuse!("{}", misuses.iter().map(ToString::to_string).dedup().join("; ")),
+        (None, [(only, _)]) => Ok(only.to_string()),
+        (None, several) => {
+            misuse!("a change goes to one cluster; choose with --context: {}", several.iter().map(|it| it.0).join(", "))
         }
-        _ => misuse!("a change goes to one cluster; choose with --context: {}", possible.iter().join(", ")),
     }
 }
 
@@ -117,19 +116,13 @@ pub fn take_up(session: &Session, undo: bool, matches: &ArgMatches) -> Result<St
     // The journal needs no cluster. Only a colleague's operation has to be looked for there.
     let own = find_operation(&session.engine.world(Vec::new()), id);
     let entry = own.or_else(|_| find_operation(&session.load(&session.engine.registry.marked_kinds()), id))?;
+    // The command line that takes up an operation does not say which cluster it is in.
     let source = entry.source.clone();
     let run = (if undo { Run::undo } else { Run::resume })(&session.engine, entry, flags.intent());
-    let run = run.map_err(|error| in_source(&source, error))?;
+    let run = run.map_err(|error| error.in_source(&source))?;
     // The cluster may have another name here than where the operation began.
     let source = run.entry().source.clone();
-    drive(session, run, &flags).map_err(|error| in_source(&source, error))
-}
-
-/// The command line that takes up an operation does not say which cluster it is in.
-fn in_source(source: &str, mut error: Error) -> Error {
-    let (Error::Usage(cause) | Error::Refused(cause) | Error::Failed(cause)) = &mut error;
-    *cause = format!("{source}: {cause}");
-    error
+    drive(session, run, &flags).map_err(|error| error.in_source(&source))
 }
 
 fn drive(session: &Session, mut run: Run, flags: &ChangeFlags) -> Result<Status> {

@@ -54,7 +54,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> std::io::Result<Sta
     let runtime = Runtime::new()?;
     let status = dispatch(&matches, &runtime).unwrap_or_else(|error| {
         let (word, status) = match error {
-            Error::Usage(_) => ("error", Status::BadUsage),
+            Error::Usage(_) | Error::Absent(_) => ("error", Status::BadUsage),
             Error::Refused(_) => ("nothing was changed", Status::Refused),
             Error::Failed(_) => ("incomplete", Status::Incomplete),
         };

@@ -10,9 +10,10 @@ use super::Status;
 use super::open::Session;
 use super::output::{Format, Spinner, emit, print, remark, say, say_gaps};
 use crate::engine::audit::Log;
-use crate::engine::{Answer, CommandDef, Error, Prose, Query, Registry, Result, Severity, Table, Tone};
+use crate::engine::{Answer, CommandDef, Error, Prose, Query, Registry, Result, Severity, Table, Tone, Venue};
 use crate::misuse;
 use crate::settings::Folders;
+use crate::sources::Source;
 use crate::text::count;
 
 fn table(registry: &Registry, name: &str) -> Result<&'static Table> {
@@ -89,17 +90,27 @@ pub fn check(session: &Session) -> Result<Status> {
 pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
     let (form, world) = (command.form(matches), session.load(&command.reads(&session.engine.registry)));
     let spinner = Spinner::start(command.name);
-    let (answers, mut errors): (Vec<Answer>, Vec<Error>) =
-        world.sources.iter().map(|it| command.answer(&form, &world, it)).partition_result();
+    let is_one_of_several = session.engine.venues(Venue::Cluster).len() > 1;
+    let ask = |source: &Source| match command.answer(&form, &world, source) {
+        Ok(mut answer) if is_one_of_several && !answer.remarks.0.is_empty() => {
+            answer.remarks =
+                Prose::default().line(Tone::Heading, format!("In {}:", source.name)).append(&answer.remarks).clone();
+            Ok(answer)
+        }
+        Err(error) if is_one_of_several && !error.is_usage() => Err(error.in_source(&source.name)),
+        other => other,
+    };
+    let (answers, mut errors): (Vec<Answer>, Vec<Error>) = world.sources.iter().map(ask).partition_result();
     drop(spinner);
     // Nothing was asked to change, so a refusal here means that something could not be seen.
-    errors.sort_by_key(|error| matches!(error, Error::Usage(_)));
+    errors.sort_by_key(Error::is_usage);
     let Some(first) = answers.first() else {
         return Err(match errors.into_iter().next() {
             Some(Error::Refused(cause)) => Error::Failed(cause),
             other => other.unwrap_or(Error::Usage("there is no source".into())),
         });
     };
+    errors.retain(|error| !error.is_usage());
     match (&first.document, answers.len()) {
         (Some(document), 1) => emit(|out| out.write_all(document.as_bytes()))?,
         (Some(_), _) => {
@@ -108,10 +119,9 @@ pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) ->
         (None, sources) => session.format.print_rows(
             first.columns,
             &answers.iter().flat_map(|it| it.rows.clone()).collect_vec(),
-            sources,
+            sources + errors.len(),
         )?,
     }
-    errors.retain(|error| !matches!(error, Error::Usage(_)));
     errors.iter().for_each(|error| say(Tone::Warn, &format!("could not see: {error}")));
     for answer in &answers {
         remark(&answer.remarks);

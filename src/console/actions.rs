@@ -17,6 +17,9 @@ impl App {
     pub(super) fn act(&mut self, action: Action) {
         let view = &mut self.view;
         match action {
+            Action::Menu | Action::Delete if std::mem::take(&mut view.has_lost_target) => {
+                self.tell(Tone::Warn, "A row that you had selected is gone; check the selection, and press again")
+            }
             Action::Move(motion) => view.go(motion),
             Action::Open => self.open_row(),
             Action::Back if !view.filter.is_empty() => self.set_filter(""),

@@ -54,6 +54,9 @@ impl App {
         let delete = self.world.registry().command(DELETE);
         match delete.and_then(|command| self.offer(command, &self.view.targets())) {
             Some((_, item)) => self.perform(item.deed),
+            None if !self.view.targets().iter().any(|row| row.is_object()) => {
+                self.decline("This row is not an object; m lists what can be done with it")
+            }
             None => self.decline("Delete needs objects of one kind, in one source"),
         }
     }

@@ -27,6 +27,8 @@ pub struct View {
     pub seeking: Option<(String, ObjectRef)>,
     /// The row that the user went to. Until they move, the cursor stays on top.
     chosen: Option<RowId>,
+    /// The chosen row or a marked one has gone, so the next key would act on what the user did not pick.
+    pub has_lost_target: bool,
 }
 
 impl View {
@@ -45,6 +47,7 @@ impl View {
             marks: HashSet::new(),
             seeking: None,
             chosen: None,
+            has_lost_target: false,
         }
     }
 
@@ -53,13 +56,17 @@ impl View {
     }
 
     pub fn receive(&mut self, content: Result<Arc<Prepared>>, world: &World) {
+        let (marked, chosen) = (self.marks.len(), self.chosen);
         if let Ok(prepared) = &content
-            && !self.marks.is_empty()
+            && marked > 0
         {
             self.marks = prepared.ids.iter().copied().filter(|id| self.marks.contains(id)).collect();
         }
+        let was_seeking = self.seeking.is_some();
         self.content = Some(content);
         self.arrange(world);
+        let has_slipped = marked == 0 && !was_seeking && chosen.is_some() && chosen != self.chosen;
+        self.has_lost_target |= has_slipped || self.marks.len() < marked;
     }
 
     pub fn arrange(&mut self, world: &World) {
@@ -93,7 +100,7 @@ impl View {
 
     /// After the user changed the filter or the order: the top row is what they are after.
     pub fn rearrange(&mut self, world: &World) {
-        (self.cursor, self.chosen) = (0, None);
+        (self.cursor, self.chosen, self.has_lost_target) = (0, None, false);
         self.arrange(world);
     }
 
@@ -103,7 +110,7 @@ impl View {
 
     pub fn go(&mut self, motion: Motion) {
         self.cursor = motion.apply(self.cursor, self.shown.len().saturating_sub(1), self.page);
-        (self.chosen, self.seeking) = (self.id_at(self.cursor), None);
+        (self.chosen, self.seeking, self.has_lost_target) = (self.id_at(self.cursor), None, false);
     }
 
     pub fn current(&self) -> Option<&Row> {

@@ -127,7 +127,12 @@ impl Registry {
 
     /// The kinds that `check` reads.
     pub fn judged_kinds(&self) -> Vec<&'static Kind> {
-        self.rules().flat_map(Rule::reads).unique().collect()
+        self.rules().flat_map(|rule| rule.reads(self)).unique().collect()
+    }
+
+    /// The kinds that say which tenants there are, and whose each namespace is.
+    pub fn tenant_kinds(&self) -> Vec<&'static Kind> {
+        self.areas.iter().filter_map(|area| area.claims).flat_map(|claims| claims.kinds).copied().unique().collect()
     }
 
     /// The kinds that carry the marks of unfinished operations.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Live, Plan, Policy, Prose, Reading, Result, Tone, Venue, World};
+use super::{Live, Plan, Policy, Prose, Reading, Registry, Result, Tone, Venue, World};
 use crate::sources::{Kind, Object, ObjectRef, Source};
 use crate::text::{Str, inert, some_of};
 
@@ -54,6 +54,8 @@ pub struct Rule {
     pub subject: Option<&'static Kind>,
     /// Findings that need joins or history.
     pub survey: Option<Reading<Surveyor>>,
+    /// Its survey asks whose a namespace is, and so also reads what every area declares tenants in.
+    pub knows_tenants: bool,
     /// Verdicts that need cascades or joins.
     pub guard: Option<Guard>,
     /// Where the plans run that it judges.
@@ -62,10 +64,11 @@ pub struct Rule {
 
 impl Rule {
     /// The kinds that its findings depend on.
-    pub fn reads(&self) -> Vec<&'static Kind> {
+    pub fn reads(&self, registry: &Registry) -> Vec<&'static Kind> {
         let params = self.policies.iter().filter_map(Policy::param_kind).filter(|_| self.subject.is_some());
         let surveyed = self.survey.iter().flat_map(|survey| survey.kinds.iter().copied());
-        self.subject.into_iter().chain(params).chain(surveyed).unique().collect()
+        let tenants = if self.knows_tenants { registry.tenant_kinds() } else { Vec::new() };
+        self.subject.into_iter().chain(params).chain(surveyed).chain(tenants).unique().collect()
     }
 
     pub fn explain(&self) -> Prose {

@@ -54,6 +54,13 @@ impl World {
         self.sources.iter().find(|source| source.name == name)
     }
 
+    /// Without the other clusters. The APIC is read beside a cluster, and all clusters beside the APIC.
+    pub fn narrowed_to(&self, name: &str) -> Self {
+        let is_apic = |name: &str| self.engine.sources.apic().is_some_and(|apic| apic.name == name);
+        let kept = self.sources.iter().filter(|it| it.name == name || is_apic(&it.name) || is_apic(name));
+        self.engine.world(kept.cloned().collect())
+    }
+
     pub fn object(&self, source: &str, object: &ObjectRef) -> Option<&dyn Object> {
         let (_, held) = self.source(source)?.kinds().find(|(kind, _)| kind.describes(object))?;
         held.objects.get(&object.key).map(|object| &**object)
@@ -61,14 +68,14 @@ impl World {
 
     fn survey(&self, rule: &Rule, source: &Source) -> Arc<Survey> {
         // Some findings come with age alone, so a survey lasts a minute at most.
-        let reads = rule.reads();
+        let reads = rule.reads(self.registry());
         // Rules hold a cluster against the fabric, which is another source.
         let fabrics =
             self.sources.iter().filter(|_| reads.contains(&Fabric::KIND)).flat_map(|it| it.revisions(&[Fabric::KIND]));
         let revisions = source.revisions(&reads).into_iter().chain(fabrics).chain([this_minute()]).collect();
         source.derive(rule.id, revisions, |_| {
             let mut survey = Survey::new(rule, source);
-            survey_by_policies(rule, source, &mut survey);
+            survey_by_policies(self, rule, source, &mut survey);
             if let Some(own) = rule.survey {
                 (own.answer)(self, source, &mut survey);
             }
@@ -79,7 +86,7 @@ impl World {
     /// The rules whose findings can be had from these kinds alone.
     fn rules_over<'a>(&'a self, kinds: &'a [&Kind]) -> impl Iterator<Item = &'a Rule> {
         self.registry().rules().filter(|rule| {
-            let reads = rule.reads();
+            let reads = rule.reads(self.registry());
             !reads.is_empty() && reads.iter().all(|kind| kinds.contains(kind))
         })
     }

@@ -10,8 +10,8 @@ use super::expression::Group;
 use super::manifest::Manifest;
 use super::offers::Market;
 use super::{PlanVisibility, ServiceInstance};
+use crate::absent;
 use crate::engine::{Error, Live, Operation, Result};
-use crate::misuse;
 use crate::sources::{BadInput, Key, Kind, Lean};
 
 /// Declare who gets which plan of a broker, and deliver it
@@ -46,7 +46,7 @@ impl Operation for Apply {
         }
         Declaration::parse_typed(&spec).map_err(|cause| bad(&cause))?;
         if !live.serves(ServiceInstance::KIND)? {
-            misuse!("{} has no Service Catalog", live.name());
+            absent!("{} has no Service Catalog", live.name());
         }
 
         let world = load(live)?;

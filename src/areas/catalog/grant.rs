@@ -11,7 +11,7 @@ use crate::areas::tenancy::{Namespace, check_name};
 use crate::engine::{Error, Form, Live, Operation, Result, World};
 use crate::sources::{Key, Source};
 use crate::text::{Str, some_of};
-use crate::{misuse, refuse};
+use crate::{absent, misuse, refuse};
 
 #[derive(clap::Args)]
 pub struct Cells {
@@ -74,7 +74,7 @@ impl Cells {
         let world = load(live)?;
         let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
         let Some(broker) = market.brokers.get(&self.broker) else {
-            misuse!("{} has no ClusterServiceBroker {}", source.name, self.broker)
+            absent!("{} has no ClusterServiceBroker {}", source.name, self.broker)
         };
         let before = broker
             .declaration

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{APPLIED_KINDS, GitRepository, Kustomization, OciRepository, applier};
-use crate::areas::tenancy::{Namespace, Owners, index_kinds};
+use crate::areas::tenancy::{Namespace, Owners};
 use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
 use crate::sources::{Key, Kind, Lean, Source};
 use crate::{cells, misuse};
@@ -57,7 +57,7 @@ pub static INVENTORY: Table = Table {
 };
 
 fn reads(registry: &Registry) -> Vec<&'static Kind> {
-    APPLIED_KINDS.iter().copied().chain(index_kinds(registry)).unique().collect()
+    APPLIED_KINDS.iter().copied().chain(registry.tenant_kinds()).unique().collect()
 }
 
 fn readiness(kustomization: &Kustomization) -> Cell {

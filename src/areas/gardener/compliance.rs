@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::restrictions::{REGION, SEED};
 use super::{CloudProfile, NamespacedCloudProfile, Seed, Shoot};
-use crate::areas::tenancy::{Owners, index_kinds};
+use crate::areas::tenancy::Owners;
 use crate::cells;
 use crate::engine::{Cell, Link, Query, Result, Row, Share, Surveys, Table, Tone, World};
 use crate::settings::Settings;
@@ -72,7 +72,7 @@ pub static TABLE: Table = Table {
     spare: &["UNKNOWN"],
     terms: &[],
     shows: &[],
-    reads: |registry| KINDS.iter().copied().chain(index_kinds(registry)).collect(),
+    reads: |registry| KINDS.iter().copied().chain(registry.tenant_kinds()).collect(),
     rows: tally,
     empty: "No shoot has an access restriction.",
 };

@@ -20,9 +20,9 @@ pub use kinds::*;
 
 use serde_json::json;
 
+use crate::absent;
 use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, Form, Live, Reading, Result, Row, World};
-use crate::misuse;
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Source, Whole};
 
@@ -63,7 +63,7 @@ pub fn area(settings: &Settings) -> Area {
 
 fn require_garden(live: &Live) -> Result<()> {
     if !live.serves(Shoot::KIND)? {
-        misuse!("{} is not a garden: it serves no shoots", live.name());
+        absent!("{} is not a garden: it serves no shoots", live.name());
     }
     Ok(())
 }

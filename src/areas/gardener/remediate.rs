@@ -10,8 +10,8 @@ use super::compliance::{Compliance, Judge, KINDS};
 use super::hop::{Hop, immobility, plan_hops};
 use super::placement::{Candidate, Landscape};
 use super::{Shoot, require_garden};
+use crate::absent;
 use crate::engine::{Error, Job, Live, Operation, Outline, Plan, Result, Tone};
-use crate::misuse;
 use crate::sources::{Key, Lean, Object, Scope};
 use crate::text::{Str, count};
 
@@ -47,7 +47,7 @@ impl Operation for Remediate {
         let world = live.world(KINDS, &Scope::default().cached())?;
         let source = &world.sources[0];
         if let Some(name) = self.namespace.as_ref().filter(|name| source.within::<Shoot>(name).next().is_none()) {
-            misuse!("namespace {name} has no shoots");
+            absent!("namespace {name} has no shoots");
         }
         let (judge, mut landscape) = (Judge::new(&world, source), Landscape::of(source, live.settings()));
         let (mut misplaced, mut hops, mut unfixable) = (Vec::new(), Vec::new(), Vec::new());

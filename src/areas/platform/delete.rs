@@ -5,12 +5,13 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
     Cascade, ENFORCEMENT, Form, Job, Live, Mark, Operation, Outline, PART, POLICY_KINDS, Plan, Result, Row, Tone,
 };
-use crate::sources::{Action, Key, ObjectRef, Whole, Write, qualified};
+use crate::sources::{Action, Key, Lean, ObjectRef, Whole, Write, qualified};
 use crate::text::{Str, count, some_of};
-use crate::{misuse, refuse};
+use crate::{absent, misuse, refuse};
 
 /// Delete objects, after showing all that goes with them
 #[derive(clap::Args)]
@@ -58,7 +59,7 @@ impl Selection {
         let resource = match &discovered.spelled(&self.kind)[..] {
             [resource] => resource.clone(),
             [] if discovered.broken.is_empty() => {
-                misuse!("{} serves no kind called {}", live.name(), self.kind)
+                absent!("{} serves no kind called {}", live.name(), self.kind)
             }
             [] => return Err(discovered.broken[0].1.clone().into()),
             // kubectl would take the first, and delete Flux's HelmRelease when Clusternet's was meant.
@@ -139,6 +140,8 @@ impl Job for Deletion {
         let enforcing =
             plan.writes().map(|write| &write.object).filter_map(|it| enforcement_lost(live, it)).collect_vec();
         plan.note(Tone::Bad, "Enforcement is turned off, until `tenure enforce install` is run again", enforcing);
+        let dissolved = plan.writes().filter_map(|write| tenant_dissolved(&write.object)).collect_vec();
+        plan.note(Tone::Bad, "This is all of a tenant's members, whose bindings in its namespaces stay", dissolved);
         let targets = self.targets.clone();
         let until = if targets.len() == 1 { "it is gone" } else { "they are gone" };
         plan.wait(until, Duration::from_secs(30), move |live| {
@@ -176,4 +179,10 @@ fn enforcement_lost(live: &Live, whole: &Whole) -> Option<String> {
     let policy = whole.json["spec"]["policyName"].as_str().unwrap_or(&whole.meta.name);
     let rule = live.registry().rules().find(|rule| rule.policies.iter().any(|it| it.name() == policy));
     Some(rule.map_or(object.to_string(), |rule| format!("{object} enforces {}: {}", rule.id, rule.summary)))
+}
+
+fn tenant_dissolved(whole: &Whole) -> Option<String> {
+    let binding = ClusterRoleBinding::KIND.describes(&whole.reference()).then(|| whole.read().ok())??;
+    let Membership { tenant, members } = Membership::of(&binding)?;
+    Some(format!("{}; use `tenure tenant members {tenant} --remove`, or `tenant delete`", some_of(members)))
 }

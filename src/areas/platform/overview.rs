@@ -25,8 +25,9 @@ pub static TABLE: Table = Table {
     empty: "",
 };
 
-fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
-    let report = world.report();
+fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+    let mut report = world.report();
+    report.findings.retain(|finding| query.admits(Link::SOURCE.name, &finding.source));
     let areas = &world.registry().areas;
     let mut rows = world.sources.iter().map(|source| source_row(world, source)).collect_vec();
     for entry in world.unfinished() {
@@ -53,12 +54,13 @@ fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
 fn source_row(world: &World, source: &Source) -> Row {
     let judged = world.registry().judged_kinds();
     let user = source.identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
+    let access = if world.settings().is_readonly(&source.name) { ", read-only" } else { "" };
     let state = connection_cell(source, Timestamp::now());
     let mut row = Row::named(&source.name, &source.name).cells(cells![
         "Sources",
         &source.name,
         state,
-        format!("{}{user}", source.address)
+        format!("{}{user}{access}", source.address)
     ]);
     if let Some(shortfall) = source.connection.shortfall() {
         match source.connection {
@@ -86,7 +88,7 @@ fn source_row(world: &World, source: &Source) -> Row {
 }
 
 fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
-    let kinds = area.rules.iter().flat_map(|rule| rule.reads()).unique().collect_vec();
+    let kinds = area.rules.iter().flat_map(|rule| rule.reads(world.registry())).unique().collect_vec();
     let states = || {
         world.sources.iter().flat_map(|source| {
             area.kinds

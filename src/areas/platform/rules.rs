@@ -87,7 +87,7 @@ fn break_glass(rule: &Rule) -> Option<&'static str> {
 }
 
 fn finding_count(world: &World, source: &Source, rule: &Rule) -> Cell {
-    let kinds = rule.reads();
+    let kinds = rule.reads(world.registry());
     let found = world.surveys(source, &kinds).findings().filter(|finding| finding.rule == rule.id).count();
     match found {
         _ if kinds.is_empty() => Cell::default(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{CAPSULE, CapsuleTenant, Namespace, Owners, index_kinds};
+use super::{CAPSULE, CapsuleTenant, Namespace, Owners};
 use crate::engine::{Live, Loss, Plan, Result, Rule};
 use crate::settings::Settings;
 use crate::sources::{Key, Lean, Scope};
@@ -65,7 +65,7 @@ fn reaches_other_tenants(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     if abroad.is_empty() {
         return Ok(Vec::new());
     }
-    let world = live.world(&index_kinds(live.registry()), &Scope::default())?;
+    let world = live.world(&live.registry().tenant_kinds(), &Scope::default())?;
     let owners = Owners::of(&world, &world.sources[0]);
     let speaks_for = |root: &Loss, tenant: &Str| {
         owners.of_namespace(home(root)).contains(tenant)

@@ -7,20 +7,9 @@ use itertools::Itertools;
 
 use super::members::Membership;
 use super::{CapsuleTenant, ClusterRoleBinding, Namespace};
-use crate::engine::{Cell, Claim, Estate, Registry, World};
-use crate::sources::{Kind, Object, Source};
+use crate::engine::{Cell, Claim, Estate, World};
+use crate::sources::{Object, Source};
 use crate::text::Str;
-
-/// The kinds that the index is built from.
-pub fn index_kinds(registry: &Registry) -> Vec<&'static Kind> {
-    registry
-        .areas
-        .iter()
-        .filter_map(|area| area.claims)
-        .flat_map(|claims| claims.kinds.iter().copied())
-        .unique()
-        .collect()
-}
 
 /// One source's part of a tenant.
 #[derive(Default)]
@@ -37,7 +26,7 @@ pub struct Owners {
 
 impl Owners {
     pub fn of(world: &World, source: &Source) -> Arc<Self> {
-        let kinds = index_kinds(world.registry());
+        let kinds = world.registry().tenant_kinds();
         source.derive("owners", source.revisions(&kinds), |_| {
             let complete = kinds.iter().all(|kind| source.collection(kind).state.shortfall().is_none());
             let mut owners = Self { tenants: BTreeMap::new(), by_namespace: HashMap::new(), complete };

@@ -1,12 +1,11 @@
 //! What a change of tenants, made by hand, tends to leave behind.
 
-use super::{CapsuleTenant, ClusterRoleBinding, Membership, Namespace, People, RoleBinding};
+use super::{CapsuleTenant, Membership, Namespace, People, RoleBinding};
 use crate::engine::{Mark, Reading, Rule, Severity, Survey, World};
 use crate::sources::{Key, Lean, Source};
 use crate::text::some_of;
 
 pub fn foreign_access() -> Rule {
-    let kinds = &[RoleBinding::KIND, Namespace::KIND, CapsuleTenant::KIND, ClusterRoleBinding::KIND];
     Rule {
         id: "former-tenant-access",
         severity: Severity::Warning,
@@ -14,7 +13,8 @@ pub fn foreign_access() -> Rule {
         explanation: "Changing a namespace's label changes nobody's rights. A binding that is left behind lets the \
                       former tenant read its secrets, and with cluster-admin even delete it.",
         remedy: "Remove the binding, in Git if Flux applies it, and rotate the namespace's secrets.",
-        survey: Some(Reading { kinds, answer: foreign_bindings }),
+        survey: Some(Reading { kinds: &[RoleBinding::KIND], answer: foreign_bindings }),
+        knows_tenants: true,
         ..Rule::default()
     }
 }

@@ -15,7 +15,7 @@ mod tables;
 mod tenant;
 
 pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
-pub use index::{Owners, Tenant, index_kinds};
+pub use index::{Owners, Tenant};
 pub use kinds::*;
 pub use members::{Membership, tenant_bindings};
 pub use namespace::check_name;

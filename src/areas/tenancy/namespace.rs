@@ -9,7 +9,7 @@ use super::{Membership, Namespace, Owners, tenant_bindings};
 use crate::engine::{Chore, Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World};
 use crate::sources::{Access, Key, Lean, Scope, Source};
 use crate::text::Str;
-use crate::{misuse, refuse};
+use crate::{absent, misuse, refuse};
 
 /// A tenant's name becomes a label value, a selector and an account's name, so it is held to a namespace's rules.
 pub fn check_name(noun: &str, name: &str) -> Result<()> {
@@ -85,7 +85,7 @@ impl Job for Create {
                 .list::<Namespace>(&Scope::default().labelled(format!("{label}={}", self.tenant)))?
                 .is_empty() =>
             {
-                misuse!("there is no tenant {0}; `tenure tenant create {0}` makes one", self.tenant)
+                absent!("there is no tenant {0}; `tenure tenant create {0}` makes one", self.tenant)
             }
             None => plan.note(
                 Tone::Warn,

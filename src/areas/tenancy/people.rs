@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::members::TENANT;
 use super::rbac::Subject;
-use super::{Owners, RoleBinding, index_kinds};
+use super::{Owners, RoleBinding};
 use crate::engine::{Registry, World};
 use crate::sources::{Kind, Lean, Meta, Source};
 use crate::text::Str;
@@ -36,7 +36,7 @@ pub struct People {
 
 impl People {
     pub fn kinds(registry: &Registry) -> Vec<&'static Kind> {
-        index_kinds(registry).into_iter().chain([RoleBinding::KIND]).collect()
+        registry.tenant_kinds().into_iter().chain([RoleBinding::KIND]).collect()
     }
 
     pub fn of(world: &World, source: &Source) -> Self {

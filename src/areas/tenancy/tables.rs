@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::access::ACCESS;
-use super::index::{Owners, Tenant, index_kinds};
+use super::index::{Owners, Tenant};
 use crate::engine::{Cell, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
 use crate::sources::{Kind, Source};
 use crate::text::{Str, count};
@@ -44,7 +44,7 @@ pub static TENANT: Table = Table {
 fn reads(registry: &Registry) -> Vec<&'static Kind> {
     let held =
         registry.areas.iter().filter_map(|area| area.holdings).flat_map(|holdings| holdings.kinds.iter().copied());
-    index_kinds(registry).into_iter().chain(held).unique().collect()
+    registry.tenant_kinds().into_iter().chain(held).unique().collect()
 }
 
 fn holdings(world: &World, source: &Source, tenant: &Tenant, surveys: &crate::engine::Surveys) -> Vec<Holding> {
@@ -107,8 +107,9 @@ fn page(world: &World, query: &Query) -> Result<Vec<Row>> {
         for claim in &tenant.claims {
             let mut row = Row::named(&source.name, &claim.tenant);
             row.object = claim.object.clone().unwrap_or(row.object);
+            // A member is no object: deleting the one that declares it would take the whole tenant.
             let member = |(who, role): &(String, String)| Holding {
-                row: row.clone(),
+                row: Row { owner: Some(claim.tenant.clone()), ..Row::named(&source.name, &row.object.key.name) },
                 noun: ACCESS,
                 state: role.as_str().into(),
                 detail: who.clone(),

@@ -10,7 +10,7 @@ use super::{Membership, RoleBinding, check_name};
 use crate::engine::{Error, Form, Live, Operation, Result, Row};
 use crate::sources::ObjectRef;
 use crate::text::{Str, some_of};
-use crate::{misuse, refuse};
+use crate::{absent, misuse, refuse};
 
 #[derive(clap::Args)]
 pub struct Members {
@@ -72,7 +72,7 @@ pub fn tenant_form(rows: &[&Row], field: &str) -> Option<Form> {
 
 fn existing(live: &Live, tenant: &str) -> Result<Membership> {
     Membership::find(live, tenant)?
-        .map_or_else(|| misuse!("tenant {tenant} has no members here; `tenure tenant create` gives it some"), Ok)
+        .map_or_else(|| absent!("tenant {tenant} has no members here; `tenure tenant create` gives it some"), Ok)
 }
 
 impl Operation for Create {
@@ -105,7 +105,9 @@ impl Operation for Change {
     type Job = Enrolment;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
-        tenant_form(rows, "name")
+        let is_member_of = |tenant: &&Str| rows[0].object.key == Membership::object(tenant).key;
+        let tenant = rows.iter().map(|row| row.owner.as_ref()).all_equal_value().ok().flatten().filter(is_member_of);
+        tenant.map(|name| Form::default().with("name", name)).or_else(|| tenant_form(rows, "name"))
     }
 
     fn begin(self, live: &Live) -> Result<Enrolment> {
@@ -146,7 +148,7 @@ impl Operation for Dissolve {
 
     fn begin(self, live: &Live) -> Result<Enrolment> {
         let before = match existing(live, &self.name) {
-            Err(Error::Usage(_)) if has_remains(live, &self.name)? => Vec::new(),
+            Err(Error::Absent(_)) if has_remains(live, &self.name)? => Vec::new(),
             found => found?.members,
         };
         Ok(Enrolment { tenant: self.name, before, after: Vec::new() })

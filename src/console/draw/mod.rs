@@ -79,7 +79,7 @@ impl App {
         let has_pane = !self.wide && !self.view.shown.is_empty();
         let side = if has_pane && area.width >= SIDE_BY_SIDE { area.width * 3 / 10 } else { 0 };
         let [mut list, mut pane] = Layout::horizontal([Constraint::Fill(1), Constraint::Length(side)]).areas(area);
-        let banner = table::banner(&self.view, self.world.sources.len()).wrapped(list.width.saturating_sub(4).into());
+        let banner = table::banner(&self.view).wrapped(list.width.saturating_sub(4).into());
         if has_pane && side == 0 {
             let height = self.pane_height(area.height, table::full_height(&self.view, &banner));
             [list, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);

@@ -13,7 +13,7 @@ use crate::console::gaps;
 use crate::console::prepared::Prepared;
 use crate::console::theme::Theme;
 use crate::console::view::View;
-use crate::engine::{Cell, Datum, Prose, Share, Tone};
+use crate::engine::{Cell, Datum, Link, Prose, Share, Tone};
 use crate::text::{count, inert};
 
 /// Two borders and the column titles.
@@ -26,7 +26,8 @@ pub fn full_height(view: &View, banner: &Prose) -> usize {
 
 pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner: &Prose, theme: &Theme) {
     let mut block = panel(&format!("{trail}{}", view.title()), Tone::Heading, theme).padding(Padding::ZERO);
-    if let Some(source) = view.prepared().and_then(|prepared| prepared.only_source.as_ref()) {
+    let only_source = view.prepared().and_then(|prepared| prepared.only_source.as_deref());
+    if let Some(source) = view.link.query.term(Link::SOURCE.name).or(only_source) {
         block = block.title_bottom(Span::styled(format!(" in {} ", inert(source)), theme.tone(Tone::Plain).not_dim()));
     }
     let marks = match (view.marks.len(), view.hidden_marks()) {
@@ -42,7 +43,7 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
         block = block.title(Span::styled(format!(" {badge} "), theme.tone(Tone::Warn).not_dim()));
     }
     let inner = block.inner(area);
-    let most = if view.shown.is_empty() { inner.height } else { (inner.height / 4).max(1) };
+    let most = if view.shown.is_empty() { inner.height } else { (inner.height / 3).max(2) };
     let [top, rows] =
         Layout::vertical([Constraint::Length(most.min(banner.0.len() as u16)), Constraint::Fill(1)]).areas(inner);
     frame.render_widget(paragraph(&banner.0, theme), top.inner(Margin::new(1, 0)));
@@ -57,14 +58,14 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
 }
 
 /// Loading, forbidden, unreachable, not installed and empty each read differently.
-pub fn banner(view: &View, sources: usize) -> Prose {
+pub fn banner(view: &View) -> Prose {
     let mut prose = Prose::default();
     let sheet = match &view.content {
         None => return prose.line(Tone::Busy, "◐ loading").clone(),
         Some(Err(error)) => return prose.line(Tone::Bad, format!("✗ {error}")).clone(),
         Some(Ok(prepared)) => &prepared.sheet,
     };
-    let blind = sheet.gaps.iter().map(|gap| &gap.source).unique().count();
+    let (sources, blind) = (sheet.sources, sheet.gaps.iter().map(|gap| &gap.source).unique().count());
     if blind > 0 && sources > 1 {
         prose.line(Tone::Warn, format!("! Complete for {} of {}", sources - blind, count(sources, "source")));
     }

@@ -135,9 +135,10 @@ impl Census {
         };
         // The garbage collector spares an object while one of its owners remains.
         let remains = |owner: &Owner, home: &str| {
-            !gone.contains(&owner.uid) && (self.by_uid.contains_key(&owner.uid) || is_seen_to_exist(live, owner, home))
+            let counted = self.by_uid.get(&owner.uid).map(|index| !self.objects[*index].1.is_terminating());
+            !gone.contains(&owner.uid) && counted.unwrap_or_else(|| is_seen_to_stay(live, owner, home))
         };
-        let mut dependents = pick(self.by_owner.get(&loss.meta.uid));
+        let mut dependents = pick(self.by_owner.get(&loss.meta.uid).filter(|_| loss.released || !loss.meta.orphans()));
         dependents.retain(|(_, meta)| !meta.owner_references.iter().any(|owner| remains(owner, &meta.namespace)));
         let name = &loss.object.key.name;
         if loss.is("", "Namespace") {
@@ -154,16 +155,16 @@ impl Census {
     }
 }
 
-fn is_seen_to_exist(live: &Live, owner: &Owner, home: &str) -> bool {
+fn is_seen_to_stay(live: &Live, owner: &Owner, home: &str) -> bool {
     let Ok(Some(resource)) = live.resource(group_of(&owner.api_version), &owner.kind) else { return false };
     let key = Key::new(if resource.namespaced { home } else { "" }, &owner.name);
-    matches!(live.find(&resource.named(key)), Ok(Some(found)) if found.meta.uid == owner.uid)
+    matches!(live.find(&resource.named(key)), Ok(Some(found)) if found.meta.uid == owner.uid && !found.meta.is_terminating())
 }
 
 pub struct Cascade {
     /// The roots first. A loss always comes after its cause.
     pub losses: Vec<Loss>,
-    /// Resources that could not be looked at, and may hold more.
+    /// Resources that could not be looked at, and may hold more. Those that hold data come first.
     pub unseen: Vec<String>,
     /// What the clean-up of a released object would have taken.
     pub abandoned: Vec<ObjectRef>,
@@ -212,7 +213,9 @@ impl Cascade {
         }
         let abandoned =
             skipped.into_iter().filter(|it| it.remote || !gone.contains(&it.meta.uid)).map(|it| it.object).collect();
-        Ok(Self { losses, abandoned, unseen: census.unseen.into_iter().sorted().dedup().collect() })
+        let is_plain = |name: &String| !HOLDING_DATA.iter().any(|kind| *name == format!("{}s", kind.to_lowercase()));
+        let unseen = census.unseen.into_iter().sorted().dedup().sorted_by_key(is_plain).collect();
+        Ok(Self { losses, abandoned, unseen })
     }
 }
 

@@ -18,7 +18,7 @@ use crate::sources::{
     Resource, Scope, Source, State, Whole, Write, group_of,
 };
 use crate::text::Str;
-use crate::{misuse, refuse};
+use crate::{absent, misuse, refuse};
 
 /// How many requests are in flight at once.
 const PARALLEL: usize = 8;
@@ -197,7 +197,7 @@ impl Live {
 
     /// An object that the user named.
     pub fn require(&self, object: &ObjectRef) -> Result<Whole> {
-        self.find(object)?.map_or_else(|| misuse!("{object} does not exist in {}", self.cluster().name), Ok)
+        self.find(object)?.map_or_else(|| absent!("{object} does not exist in {}", self.cluster().name), Ok)
     }
 
     pub fn get<T: Lean>(&self, key: &Key) -> Result<Option<T>> {

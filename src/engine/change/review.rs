@@ -6,7 +6,7 @@ use similar::TextDiff;
 use super::{Judged, Loss, Ruling, Run, Section, Step, loss_tree};
 use crate::engine::{Prose, Registry, Tone};
 use crate::sources::{Action, Write, essence};
-use crate::text::{count, inert};
+use crate::text::{count, inert, some_of};
 
 impl Run {
     pub fn review(&self, judged: &Judged) -> Prose {
@@ -25,7 +25,9 @@ impl Run {
         }
         let losses = &judged.plan.losses;
         if !losses.is_empty() {
-            prose.heading(Tone::Bad, format!("Would be DELETED: {}", count(losses.len(), "object")));
+            let unseen = &judged.plan.unseen;
+            let more = unseen.first().map(|_| format!(", and perhaps unseen {}", some_of(unseen))).unwrap_or_default();
+            prose.heading(Tone::Bad, format!("Would be DELETED: {}{more}", count(losses.len(), "object")));
             for line in loss_tree(losses) {
                 prose.line(Tone::Plain, format!("  {line}"));
             }

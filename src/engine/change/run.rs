@@ -122,13 +122,12 @@ impl Run {
             live.cluster_id().map_err(|error| unreachable = Some(error)).is_ok_and(|id| id == entry.cluster)
         };
         let Some(live) = named.into_iter().chain(others).find(is_its_cluster) else {
-            let elsewhere = format!(
-                "{} ran on another {}: {} ({})",
-                entry.title,
-                if venue == Venue::Apic { "APIC, which --apic must name" } else { "cluster" },
-                entry.source,
-                entry.server
-            );
+            let (place, way) = match venue {
+                Venue::Apic => ("APIC", "--apic must name it"),
+                Venue::Cluster => ("cluster", "choose a --context for it, with the same right to read kube-system"),
+            };
+            let elsewhere =
+                format!("{} ran on another {place}, {} ({}); {way}", entry.title, entry.source, entry.server);
             return Err(unreachable.unwrap_or(Error::Refused(elsewhere)));
         };
         (entry.source, entry.server) = (live.name().clone(), live.address().clone());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::reach::Reach;
 use super::{Admission, Decision, Input, Policy};
-use crate::engine::{Rule, Survey};
+use crate::engine::{Rule, Survey, World};
 use crate::sources::{Identity, Key, Kind, Object, Source};
 
 type Held = Option<Arc<dyn Object>>;
@@ -86,9 +86,10 @@ impl<'a> Judge<'a> {
     }
 }
 
-pub fn survey_by_policies(rule: &Rule, source: &Source, survey: &mut Survey) {
+pub fn survey_by_policies(world: &World, rule: &Rule, source: &Source, survey: &mut Survey) {
     let Some(kind) = rule.subject else { return };
-    let verdicts = source.derive(rule.id, source.revisions(&rule.reads()), |before: Option<&Verdicts>| {
+    let revisions = source.revisions(&rule.reads(world.registry()));
+    let verdicts = source.derive(rule.id, revisions, |before: Option<&Verdicts>| {
         let address = |object: &Arc<dyn Object>| Arc::as_ptr(object).addr();
         let before = before.iter().flat_map(|before| &before.0);
         let known: HashMap<_, _> = before.map(|(object, verdict)| (address(object), verdict)).collect();

@@ -101,6 +101,8 @@ pub struct Sheet {
     pub table: &'static Table,
     pub rows: Vec<Row>,
     pub gaps: Vec<Gap>,
+    /// How many sources were looked at.
+    pub sources: usize,
     /// No source has the table's subject.
     not_installed: Option<&'static Kind>,
 }
@@ -125,6 +127,7 @@ impl Table {
 
     pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
         let kinds = (self.reads)(world.registry());
+        let world = &query.term(Link::SOURCE.name).map_or_else(|| world.clone(), |name| world.narrowed_to(name));
         let mut rows = (self.rows)(world, query)?;
         if let Some(source) = query.term(Link::SOURCE.name) {
             // A row can be of no source, or of several.
@@ -152,6 +155,7 @@ impl Table {
             table: self,
             rows,
             gaps,
+            sources: world.sources.len(),
             not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(kind))),
         })
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::objects::Objects;
 use super::{Api, Refusal};
-use crate::engine::{Admission, Decision, Input, ValidatingAdmissionPolicyBinding, reference_of};
+use crate::engine::{Admission, Decision, Input, ValidatingAdmissionPolicyBinding};
 use crate::sources::{Key, Lean, ObjectRef};
 
 impl Api {
@@ -40,8 +40,11 @@ impl Api {
             let home = objects.get(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace)));
             let shared = Input::new(request, Some(Arc::new(move |_| Ok(own)))).in_namespace(home);
             let param = |key: Option<&Key>| {
-                let all = policy.param_kind().into_iter().flat_map(|kind| objects.all(kind.group, kind.name));
-                Ok(all.filter(|param| key.is_none_or(|key| reference_of(param).key == *key)).collect())
+                Ok(match (policy.param_kind(), key) {
+                    (Some(kind), Some(key)) => Vec::from_iter(objects.get(&kind.named(key.clone()))),
+                    (Some(kind), None) => objects.all(kind.group, kind.name).collect(),
+                    (None, _) => Vec::new(),
+                })
             };
             if let Decision::Deny(_, message) =
                 policy.decide(&shared.with_objects(new, old), &request.key.namespace, param)

@@ -33,7 +33,7 @@ impl Choice {
     }
 }
 
-/// The chosen clusters, and warnings about names that are defined twice or seem misspelt.
+/// The chosen clusters, and warnings about what is there twice or seems misspelt.
 pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
     let paths = paths(choice);
     if paths.is_empty() {
@@ -71,7 +71,12 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
     for (set, name) in unmatched.cartesian_product(writable).filter(|(set, name)| is_slip_for(set, name)) {
         warnings.push(format!("{name} is not read-only: the settings name {set}, and there is no such context"));
     }
-    Ok((names.iter().unique().map(open).try_collect()?, warnings))
+    let clusters: Vec<Cluster> = names.iter().unique().map(open).try_collect()?;
+    for server in clusters.iter().map(|it| &it.server).filter(|server| !server.is_empty()).duplicates() {
+        let twins = clusters.iter().filter(|it| it.server == server).map(|it| &it.name);
+        warnings.push(format!("{} are one server, which totals count once for each", some_of(twins)));
+    }
+    Ok((clusters, warnings))
 }
 
 fn paths(choice: &Choice) -> Vec<PathBuf> {

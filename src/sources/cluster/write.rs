@@ -241,7 +241,13 @@ impl Cluster {
             Action::Delete => {
                 // When a delete has a body, the server ignores the options in its URL.
                 let dry_run = if dry { json!(["All"]) } else { json!([]) };
-                (Method::DELETE, json!({"preconditions": guard, "propagationPolicy": "Background", "dryRun": dry_run}))
+                // Any other policy would take off the finalizer by which an object has chosen its own.
+                let policy = match () {
+                    () if meta.orphans() => "Orphan",
+                    () if meta.finalizers.iter().any(|it| it == "foregroundDeletion") => "Foreground",
+                    () => "Background",
+                };
+                (Method::DELETE, json!({"preconditions": guard, "propagationPolicy": policy, "dryRun": dry_run}))
             }
         };
         let slash = if write.subresource.is_empty() { "" } else { "/" };

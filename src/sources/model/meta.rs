@@ -90,6 +90,11 @@ impl Meta {
         Key::new(&self.namespace, &self.name)
     }
 
+    /// Whether the garbage collector leaves what it owns when it goes.
+    pub fn orphans(&self) -> bool {
+        self.finalizers.iter().any(|it| it == "orphan")
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
     }

@@ -29,6 +29,27 @@ fn cursor_and_marks_follow_objects_and_not_positions() {
 }
 
 #[test]
+fn a_key_meant_for_a_row_that_has_gone_does_not_reach_the_next() {
+    let home = Home::new();
+    let (mut console, user) = sandbox(&home, namespaces(&["m1", "m2"]), "namespaces");
+    assert!(console.shows("Namespaces [3]").press("j").current().contains("m1"));
+    user.delete(&namespace("m1", ""));
+    console.shows("Namespaces [2]").press("ctrl-d").shows("is gone; check the selection").hides("Delete Namespace");
+    console.press("ctrl-d").shows("Delete Namespace m2");
+}
+
+#[test]
+fn a_members_row_leads_to_the_members_and_deletes_nothing() {
+    let (home, lab) = (Home::new(), Lab::new(namespaces(&["m1"])));
+    let mut console = lab.console(&home, "tenants");
+    console.command("enforce install").press("enter").finish("").press("esc");
+    console.command("tenant create blue --user kim --user lee").press("enter").finish("").press("esc");
+    console.command("tenant blue").filter("kim member !lee").shows("[1/").press("ctrl-d").shows("is not an object");
+    console.press("m").hides("delete").press("esc").choose("tenant members").shows("blue").press("esc");
+    console.command("delete clusterrolebinding tenure:tenant:blue").press("enter").shows("User kim, User lee; use");
+}
+
+#[test]
 fn a_target_recreated_behind_the_dialog_is_refused() {
     let home = Home::new();
     let (mut console, user) = sandbox(&home, namespaces(&["shop"]), "namespaces");

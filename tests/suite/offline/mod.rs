@@ -20,6 +20,7 @@ mod orientation;
 mod parsers;
 mod screens;
 mod settings;
+mod several;
 mod shoots;
 mod typed_files;
 mod visibility;

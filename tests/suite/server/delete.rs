@@ -97,6 +97,30 @@ fn the_cascade_is_what_the_garbage_collector_then_takes() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn the_garbage_collectors_finalizers_and_dying_owners_count_as_they_do_for_it() {
+    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
+    admin.create(namespace("policies", ""));
+    let holding = |name: &str, finalizer: &str| {
+        admin.create(merged(config_map(&format!("policies/{name}")), json!({"metadata": {"finalizers": [finalizer]}})))
+    };
+    let dying = holding("dying", "example.com/hold");
+    admin.delete(&dying);
+    for (finalizer, is_kept) in [("orphan", true), ("foregroundDeletion", false)] {
+        let name = finalizer.to_lowercase();
+        let root = holding(&name, finalizer);
+        let child = admin.create(merged(config_map(&format!("policies/of-{name}")), owned_by(&root)));
+        let plan = home.run(&format!("delete cm {name} -n policies --confirm {name} -o json")).exits(0).json();
+        assert_eq!(plan["deleted"].as_array().unwrap().len(), if is_kept { 1 } else { 2 });
+        eventually("the child is as planned", || admin.find(&child).is_some() == is_kept);
+    }
+    let both = [&admin.create(config_map("policies/root")), &dying];
+    let both = both.map(|it| owned_by(it)["metadata"]["ownerReferences"][0].clone());
+    admin.create(merged(config_map("policies/half"), json!({"metadata": {"ownerReferences": both}})));
+    home.run("delete cm root -n policies --dry-run").exits(0).says("ConfigMap policies/half");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_kustomization_takes_only_what_flux_would_prune() {
     let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
     admin.create(namespace("pruned", ""));
@@ -171,7 +195,8 @@ fn ambiguous_kinds_absent_objects_and_missing_rights_are_told_apart() {
     admin.create_all([namespace("rights", ""), config_map("rights/map")]);
     home.run("--context oncall delete cm map -n rights --confirm map")
         .exits(3)
-        .says("oncall may not delete configmaps map in rights");
+        .says("oncall may not delete configmaps map in rights")
+        .says("1 object, and perhaps unseen persistentvolumeclaims, secrets");
     home.run("--context oncall delete ns rights --confirm rights")
         .exits(3)
         .says("cannot tell what namespace rights holds");

@@ -36,6 +36,20 @@ fn changes_appear_live_and_a_tenants_page_joins_two_clusters() {
     console.shows("fresh");
     two.admin().delete(&made);
     console.hides("fresh");
+
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"});
+    let grant = json!({"roleRef": role, "subjects": [{"kind": "ServiceAccount", "name": "a", "namespace": "other"}]});
+    let stray = object("rbac.authorization.k8s.io/v1 RoleBinding", "garden-x/stray", grant);
+    two.admin().create_all([namespace("other", "other"), stray]);
+    assert_eq!(home.run("--context two check -o json").findings("former-tenant-access"), ["garden-x/stray"]);
+
+    // Its being wrong for one cluster does not make a command right for the other.
+    let hold = |finalizers: Value| merged(config_map("default/twin"), json!({"metadata": {"finalizers": finalizers}}));
+    for (plane, held) in [(one, json!(["a.io/a"])), (&two, json!(["a.io/a", "a.io/b"]))] {
+        plane.admin().delete(&plane.admin().create(hold(held)));
+    }
+    home.run("--context admin --context two release cm twin --dry-run").exits(2).says("--context: admin, two");
+    home.run("--context admin --context oncall get seeds").says("admin, oncall are one server");
 }
 
 #[test]

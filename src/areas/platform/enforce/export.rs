@@ -3,7 +3,7 @@
 use super::controller::controller_objects;
 use super::roles::{break_glass_roles, people_roles};
 use super::{objects, objects_where};
-use crate::engine::{Answer, Error, Inquiry, Live, Result, World, to_yaml};
+use crate::engine::{Answer, Inquiry, Live, Result, World, to_yaml};
 use crate::sources::{Source, State};
 
 /// Print the policies and their RBAC as YAML, for GitOps
@@ -35,7 +35,7 @@ impl Inquiry for Export {
         let registry = world.registry();
         let mut objects = match Live::new(&world.engine, &source.name) {
             Ok(live) => objects(&live, self.warn)?,
-            Err(error @ Error::Usage(_)) => return Err(error),
+            Err(error) if error.is_usage() => return Err(error),
             Err(_) => objects_where(
                 registry,
                 &|kind| Ok(kind.group.is_empty() || source.collection(kind).state == State::Live),
