@@ -10,6 +10,7 @@ use crate::{kind, shapes};
 pub const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
 pub const HELM: &str = "helm.toolkit.fluxcd.io";
 pub const SOURCE: &str = "source.toolkit.fluxcd.io";
+pub const FLUX_MANAGER: &str = "kustomize-controller";
 pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 

@@ -191,6 +191,14 @@ impl Cluster {
         self.send(write, None, sender, true).await
     }
 
+    /// The dry run of a server-side apply by which `manager` takes over all the fields that it sets.
+    pub async fn dry_apply(&self, object: &Whole, manager: &str) -> Result<(), ApiError> {
+        let url = format!("{}?fieldManager={manager}&force=true&dryRun=All", object.resource.path(&object.meta.key()));
+        let (headers, body) = (vec![("content-type", "application/apply-patch+yaml")], Some(&object.json));
+        let call = Call { method: Method::PATCH, url, headers, body, acting_as: None, deadline: LONG_DEADLINE };
+        self.fetch::<serde::de::IgnoredAny>(&call).await.map(drop)
+    }
+
     /// Makes the change at most once, and succeeds only when the object is read back with it.
     pub async fn write(&self, _: &WriteKey, write: &Write, sender: &Sender) -> Result<(), ApiError> {
         let (resource, key) = (&write.object.resource, write.object.meta.key());

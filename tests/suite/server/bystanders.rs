@@ -12,7 +12,7 @@ fn handover(rest: &str) -> String {
 }
 
 /// Two Kustomizations with a Deployment each.
-fn pair(giver: &str, taker: &str, files: &[(&str, String)]) -> GitOps {
+pub fn pair(giver: &str, taker: &str, files: &[(&str, String)]) -> GitOps {
     let own = [
         ("clusters/all.yaml", sync("giver", "giver", giver) + &sync("taker", "taker", taker)),
         ("giver/web/web.yaml", deployment("@flux/web")),
@@ -165,45 +165,52 @@ fn what_a_colleague_adds_in_mid_move_is_not_left_broken() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
-    let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
-    let claim = object("v1 PersistentVolumeClaim", "@flux/data", claim).to_string();
-    let quota =
-        object("v1 ResourceQuota", "@flux/all", json!({"spec": {"scopes": ["Terminating"], "hard": {"pods": 10}}}))
-            .to_string();
-    let secret = json!({"immutable": true, "stringData": {"key": "value"}});
-    let secret = object("v1 Secret", "@flux/fixed", secret).to_string();
-    let container = json!({"name": "job", "image": "job", "args": ["once"], "resources": {"limits": {"cpu": 0.5}}});
-    let job = json!({"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}});
-    let job = object("batch/v1 Job", "@flux/job", job).to_string();
-    let files = [
-        ("giver/.hidden/claim.yaml", claim.clone()),
-        ("giver/quota.yaml", quota.clone()),
-        ("giver/job.yaml", job.clone()),
-        ("giver/secret.yaml", secret),
-    ];
-    let fleet = pair("  force: true\n", "", &files);
-    let preview = || {
-        let output = fleet.run("kustomization preview --repo repo");
-        fleet.git("stash -q --include-untracked");
-        output
-    };
-    fleet.write(&[(".gitignore", "quota.yaml\n".into())]);
-    preview().exits(0).says("PersistentVolumeClaim").says("not yet added to Git: .gitignore");
-    fleet.write(&[(files[0].0, claim.replace("Once", "Many"))]);
-    preview().exits(1).says("an immutable field changes");
-    fleet.write(&[(files[2].0, job.replace(r#""args":["once"],"#, ""))]);
-    preview().exits(1).says("an immutable field changes");
-    fleet.write(&[(files[1].0, quota.replace("Terminating", "NotTerminating"))]);
-    preview().exits(4).says("is recreated if a field is immutable");
-    fleet.git("mv giver/web/web.yaml web.yaml");
-    std::os::unix::fs::symlink("../../web.yaml", fleet.home.path("repo/giver/web/web.yaml")).unwrap();
-    preview().exits(1).says("no longer rendered");
+fn a_base_that_another_overlay_includes_keeps_its_objects() {
+    let fleet = GitOps::new(&[
+        ("clusters/all.yaml", sync("giver", "staging", "") + &sync("taker", "taker", "")),
+        ("base/kustomization.yaml", list(&["web.yaml", "db.yaml"])),
+        ("base/web.yaml", deployment("@flux/web")),
+        ("base/db.yaml", deployment("@flux/db")),
+        ("staging/kustomization.yaml", list(&["../base"])),
+        ("production/kustomization.yaml", list(&["../base"])),
+        ("taker/kustomization.yaml", list(&["api.yaml"])),
+        ("taker/api.yaml", deployment("@flux/api")),
+    ]);
+    let words = "production/kustomization.yaml includes Deployment @flux/web too";
+    assert_refused(&fleet, &handover("--only Deployment/web"), words);
+}
 
-    // The same branch, spelled another way.
-    let spec = json!({"spec": {"url": fleet.fill(URL), "ref": {"name": "refs/heads/master"}}});
-    fleet.admin.create(object("source.toolkit.fluxcd.io/v1 GitRepository", &fleet.fill("@flux/twin"), spec));
-    fleet.admin.patch(&fleet.kustomization("taker").unwrap(), json!({"spec": {"sourceRef": {"name": "twin"}}}));
-    fleet.write(&[("taker/api.yaml", deployment("@flux/other"))]);
-    preview().exits(1).says("no longer rendered");
+#[test]
+#[ignore = "needs a control plane"]
+fn no_file_is_moved_to_where_the_source_would_leave_it_out() {
+    let fleet = pair("", "", &[]);
+    let source = fleet.get("source.toolkit.fluxcd.io/v1 GitRepository", "@flux/fleet").unwrap();
+    let unset = json!({"ignore": null, "sparseCheckout": null});
+    let rules = "/taker/*\n!/taker/api.yaml\n";
+    for (spec, words) in [
+        (json!({"ignore": rules}), "the source's ignore would keep taker/web.yaml from Flux"),
+        (json!({"sparseCheckout": ["clusters", "./giver"]}), "the source's sparseCheckout would keep"),
+    ] {
+        fleet.admin.patch(&source, json!({"spec": spec}));
+        assert_refused(&fleet, &handover(""), words);
+        fleet.admin.patch(&source, json!({"spec": unset}));
+    }
+    fleet.write(&[(".sourceignore", rules.into())]);
+    fleet.push();
+    assert_refused(&fleet, &handover(""), ".sourceignore would keep");
+    fleet.admin.patch(&source, json!({"spec": {"ignore": "!/taker/"}}));
+    fleet.run(&handover("--dry-run")).exits(0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_rename_that_the_parent_would_patch_twice_does_not_start() {
+    let added = json!([{"op": "add", "path": "/spec/images/-", "value": {"name": "web", "newTag": "2"}}]);
+    let patches = json!([{"target": {"kind": "Kustomization"}, "patch": added.to_string()}]);
+    let fleet = GitOps::new(&[
+        ("clusters/giver.yaml", sync("giver", "giver", "  images: []\n")),
+        ("clusters/kustomization.yaml", list(&["giver.yaml"]) + &format!("patches: {patches}\n")),
+        ("giver/web.yaml", deployment("@flux/web")),
+    ]);
+    assert_refused(&fleet, &handover(""), "a patch or overlay would change its spec.images");
 }

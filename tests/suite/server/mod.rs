@@ -7,6 +7,7 @@ mod delete;
 mod differential;
 mod enforce;
 mod faults;
+mod forced;
 mod intermediates;
 mod killed;
 mod moves;

@@ -4,12 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::areas::flux::repo::{Edit, value_at};
-use crate::areas::flux::{Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
+use crate::areas::flux::{FLUX_MANAGER, Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{Live, Registry, Result, reference_of, to_yaml};
 use crate::sources::{Key, Lean, ObjectRef, Whole};
-
-const FLUX_MANAGER: &str = "kustomize-controller";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -125,7 +125,7 @@ impl Baseline {
         plan.failure =
             (!faults.is_empty()).then(|| format!("the move is made, but not proved harmless: {}", some_of(&faults)));
 
-        // An undo can find the cluster as it should be only because the move's own commits have yet to arrive.
+        // The cluster may be as it should be only because the last commits have yet to arrive.
         let checkouts =
             unpushed.iter().map(|root| Checkout { root: root.clone() }).filter(Checkout::is_ahead).collect_vec();
         if !checkouts.is_empty() {

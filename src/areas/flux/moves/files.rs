@@ -61,6 +61,12 @@ fn unfilled(tree: &Tree, manifest: &Value, object: Option<&ObjectRef>) -> Outcom
     Ok(rendered.find(|(it, _)| object.is_some_and(|object| is_same(it, object))).unwrap_or_default().1)
 }
 
+/// Null if the source does not exist.
+fn source_spec(live: &Live, kustomization: &Kustomization) -> Outcome<Value> {
+    let source = live.find(&kustomization.source()).map_err(|error| error.to_string())?;
+    Ok(source.map(|it| it.json["spec"].clone()).unwrap_or_default())
+}
+
 impl Checkouts {
     pub fn open(roots: &[PathBuf]) -> Result<Self> {
         // A colleague who resumes has no such folder, and is shown the edits instead.
@@ -70,8 +76,7 @@ impl Checkouts {
 
     /// The checkout of a Kustomization's source: by its remote, or else by what it declares.
     pub fn of(&self, live: &Live, kustomization: &Kustomization) -> Outcome<usize> {
-        let source = live.find(&kustomization.source()).ok().flatten();
-        let url = source.and_then(|source| source.json["spec"]["url"].as_str().map(repository_id));
+        let url = source_spec(live, kustomization).unwrap_or_default()["url"].as_str().map(repository_id);
         let applied = kustomization.objects().collect_vec();
         let mut scores = Vec::new();
         for tree in &self.trees {
@@ -124,6 +129,13 @@ impl Checkouts {
                 tree.declare(neighbour.map_or(&own_file, |it| &it.file), manifest, &live.registry().redact(manifest))?;
                 if neighbour.is_none() {
                     tree.enlist(&own_file, &root, &root)?;
+                }
+                tree.check_shipped(&self.trees[index], &source_spec(live, &kustomization)?)?;
+                // A patch that appends would otherwise add to the copy what it has already added to the model.
+                let made = unfilled(&tree, &declarer.json, Some(&object))?;
+                let mut fields = made["spec"].as_object().into_iter().flatten();
+                if let Some((field, _)) = fields.find(|(field, value)| manifest["spec"][field] != **value) {
+                    return Err(format!("a patch or overlay would change its spec.{field}"));
                 }
             }
             (Amendment::Presence { .. }, _) => {}
@@ -229,6 +241,8 @@ impl Checkouts {
                 file.display()
             ));
         }
+        old.spare_other_overlays(&new, &source)?;
+        new.check_shipped(old, &source_spec(live, &target)?)?;
         let mut staying = render(old, from.manifest)?;
         if is_same_parent {
             differences(&staying, &render(&new, from.manifest)?)?;

@@ -39,7 +39,11 @@ impl Transfer {
                 .get("Ready")
                 .filter(|it| it.status == "False")
                 .map(|it| format!(" ({}: {})", to, it.reason));
-            return Ok(Some(format!("not yet {to}'s alone: {}{}", some_of(waiting), failure.unwrap_or_default())));
+            // A generator's old ConfigMap is never adopted.
+            let is_partly_done = self.objects.iter().any(|it| taken.contains(it));
+            let hint = is_partly_done.then(|| " (delete any that Git no longer declares)".into());
+            let remark = failure.or(hint).unwrap_or_default();
+            return Ok(Some(format!("not yet {to}'s alone: {}{remark}", some_of(waiting))));
         }
         Ok(None)
     }

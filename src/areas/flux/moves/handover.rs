@@ -107,18 +107,19 @@ impl Operation for HandOver {
         let grants = grants(live, &giver, &taker, &objects)?;
 
         let dependents = live.list_whole(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
-        let depends = |it: &&Whole| {
+        let names_giver = |it: &Whole, field: &str| {
             let named = |on: &Value| {
                 Key::new(
                     on["namespace"].as_str().unwrap_or(&it.meta.namespace),
                     on["name"].as_str().unwrap_or_default(),
                 )
             };
-            transfer.from.transient
-                && it.json["spec"]["dependsOn"].as_array().is_some_and(|all| all.iter().any(|on| named(on) == key))
+            let is_giver = |on: &Value| named(on) == key && on.get("kind").is_none_or(|it| it == "Kustomization");
+            transfer.from.transient && it.json["spec"][field].as_array().is_some_and(|all| all.iter().any(is_giver))
         };
+        let depends = |it: &&Whole| names_giver(it, "dependsOn") || names_giver(it, "healthChecks");
         if existing.iter().any(|taker| depends(&taker)) {
-            refuse!("{to} depends on {key}, and would stop once that is suspended; take it out of its dependsOn first");
+            refuse!("{to} waits for {key}, which goes; take it out of its dependsOn or healthChecks first");
         }
         let impact = vec![
             Section::new(Tone::Plain, format!("Relabelled for {to}"), &transfer.objects),
@@ -130,7 +131,7 @@ impl Operation for HandOver {
             ),
             Section::new(
                 Tone::Warn,
-                format!("Will wait for {key} until their dependsOn names {to}"),
+                format!("Will wait for {key} until their dependsOn or healthChecks name {to}"),
                 dependents.iter().filter(depends).map(Whole::reference),
             ),
             Section::new(Tone::Unknown, "Not checked: that the taker renders them unchanged", by_hand),

@@ -159,7 +159,11 @@ impl Job for Journey {
                 stage.plan.note(Tone::Warn, "The files stay where they are", staying);
                 stage.finish(&message)?
             }
-            Part::Proof => self.baseline.proof(live, if self.is_undo { &self.repos } else { &[] })?,
+            Part::Proof => {
+                // No stage has waited for these commits, as they change nothing that the cluster shows.
+                let has_unseen_commits = self.is_undo || self.legs.iter().any(|leg| matches!(leg, Leg::Refile(_)));
+                self.baseline.proof(live, if has_unseen_commits { &self.repos } else { &[] })?
+            }
         };
         if stage == 0 {
             // Every area judges the later stages now, so that a move that cannot finish does not start.

@@ -172,9 +172,7 @@ impl Transfer {
             }
             None if !self.to.transient => refuse!("{} no longer exists", self.to.object()),
             None => {
-                // Born harmless: until the release it can neither prune nor take anything along.
-                let mut manifest = self.taker_manifest(giver.as_ref())?;
-                json_patch::merge(&mut manifest, &json!({"spec": {"prune": false, "deletionPolicy": "Orphan"}}));
+                let manifest = harmless(self.taker_manifest(giver.as_ref())?);
                 stage.amend(&[self.to.presence(manifest.clone(), true, &self.from)])?;
                 manifest
             }
@@ -221,6 +219,15 @@ impl Transfer {
         if let Ok(objects) = checkouts.rendered(live, giver, &self.objects) {
             check_inputs(live, &objects, [giver, taker])?;
         }
+        checkouts.this_cluster_only = true;
+        let birth = self.to.presence(harmless(taker.clone()), true, &self.from);
+        if self.to.transient
+            && let Some(parent) = birth.declarer(live)?
+            && checkouts.of(live, &parent.read()?).is_ok()
+            && let Err(why) = checkouts.clone().amend(live, &parent, &birth)
+        {
+            refuse!("{} cannot be declared beside the giver: {why}. Settle that in Git first", self.to.object());
+        }
         Ok(self.move_files(live, &mut checkouts, giver, taker)?.err())
     }
 
@@ -245,6 +252,12 @@ impl Transfer {
             Err(why) => refuse!("the files cannot move unchanged: {why}. Settle that in Git first"),
         }
     }
+}
+
+/// Until the release, a new taker can neither prune nor take anything along.
+fn harmless(mut manifest: Value) -> Value {
+    json_patch::merge(&mut manifest, &json!({"spec": {"prune": false, "deletionPolicy": "Orphan"}}));
+    manifest
 }
 
 /// Whether both render the same branch of the same repository.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::merge::{Merge, Run};
-use super::recreation::{may_be_recreated, recreation};
-use crate::areas::flux::{Kustomization, applier, is_prunable_by};
+use super::recreation::Recreation;
+use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by};
 use crate::engine::{Cascade, Cell, Result, Tone};
 use crate::sources::{Key, ObjectRef, Whole};
 
@@ -49,20 +49,19 @@ impl Merge<'_> {
                 .map(|it| (it.reference(), it))
                 .collect();
             for (object, content) in &run.rendered {
-                let (fate, why) = match found.get(object) {
-                    None => (Fate::Created, String::new()),
-                    Some(live) => match recreation(run, live, content) {
-                        Some(why) => (Fate::Deleted, why.into()),
-                        None if applier(&live.meta).as_ref() == Some(&key) => (Fate::Kept, String::new()),
-                        None => {
-                            (Fate::Adopted, applier(&live.meta).map(|from| format!("from {from}")).unwrap_or_default())
-                        }
-                    },
+                let Some(live) = found.get(object) else {
+                    verdicts.push((Fate::Created, key.clone(), object.clone(), String::new()));
+                    continue;
                 };
-                if fate != Fate::Deleted && found.get(object).is_some_and(|live| may_be_recreated(run, live, content)) {
-                    doubts
-                        .push(format!("{object} changes while force is on, and is recreated if a field is immutable"));
+                let recreation = self.recreation(run, live, content)?;
+                if let Recreation::Unknown(why) = &recreation {
+                    doubts.push(format!("{object} may be recreated, as force is on, and {why}"));
                 }
+                let (fate, why) = match (recreation, applier(&live.meta)) {
+                    (Recreation::Certain(why), _) => (Fate::Deleted, why.into()),
+                    (_, Some(own)) if own == key => (Fate::Kept, String::new()),
+                    (_, other) => (Fate::Adopted, other.map(|from| format!("from {from}")).unwrap_or_default()),
+                };
                 verdicts.push((fate, key.clone(), object.clone(), why));
             }
             for live in listed.iter().filter(|it| !run.rendered.contains_key(it)).filter_map(|it| found.get(it)) {
@@ -83,6 +82,11 @@ impl Merge<'_> {
                 loss.object.clone(),
                 format!("goes with {}", losses[cause].object),
             ));
+        }
+        let removed = losses.iter().filter(|it| it.is(KUSTOMIZE, "Kustomization")).map(|it| &it.object.key);
+        let removed = removed.collect_vec();
+        for (fate, _, _, why) in verdicts.iter_mut().filter(|it| it.0 == Fate::Kept && removed.contains(&&it.1)) {
+            (*fate, *why) = (Fate::Orphaned, "its Kustomization goes".into());
         }
         // Of all that can happen to an object, the worst counts. An orphan that another adopts is adopted.
         let adopted: Vec<ObjectRef> = verdicts

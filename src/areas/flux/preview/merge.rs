@@ -168,6 +168,7 @@ fn is_same_spec(known: &Value, rendered: &Value) -> bool {
         "nameSuffix",
         "patches",
         "components",
+        "images",
         "postBuild",
     ];
     steering.iter().all(|field| {

@@ -1,5 +1,6 @@
 //! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
 
+mod artifact;
 mod edit;
 mod file;
 mod history;
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 pub use edit::{Edit, value_at};
 pub use layout::Declaration;
-pub use render::{Rendered, has_kustomize};
+pub use render::{Rendered, has_kustomize, substitute};
 
 use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 

@@ -56,8 +56,10 @@ impl Tree {
         if self.exists(folder) {
             return Ok(());
         }
-        self.account.extend([format!(" {}", folder.join("kustomization.yaml").display()), "+resources: []".into()]);
-        self.put(&folder.join("kustomization.yaml"), Some(EMPTY_LIST.into()))
+        // A list would hide from Flux the files that people add later.
+        let keeper = folder.join(".gitkeep");
+        self.account.push(format!("+{}", keeper.display()));
+        self.put(&keeper, Some(Vec::new()))
     }
 
     fn move_whole(&mut self, hop: &Hop, home: &Path, target: &Path) -> Outcome<PathBuf> {

@@ -138,18 +138,17 @@ impl Copy<'_> {
                 complaint.lines().find(|line| !line.starts_with('#')).unwrap_or_default()
             ));
         }
-        let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]);
+        let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]["substitute"]);
         let objects: Vec<Value> = parse_yaml(&text).map_err(|error| format!("kustomize's output: {error}"))?;
         Ok(Some(objects.into_iter().map(|object| (reference_of(&object), object)).collect()))
     }
 }
 
-/// Fills in the variables that the Kustomization itself sets. Any others stay as they are, for the caller to notice.
-fn substitute(text: &str, post_build: &Value) -> String {
+/// Fills in these variables. Any others stay as they are, for the caller to notice.
+pub fn substitute(text: &str, values: &Value) -> String {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(\w+)(?::?[=-][^}]*)?\}").expect("valid pattern"));
-    let value = |found: &Captures| {
-        found.get(1).and_then(|name| post_build["substitute"][name.as_str()].as_str()).unwrap_or(&found[0]).to_owned()
-    };
+    let value =
+        |found: &Captures| found.get(1).and_then(|name| values[name.as_str()].as_str()).unwrap_or(&found[0]).to_owned();
     VARIABLE.replace_all(text, value).into_owned()
 }

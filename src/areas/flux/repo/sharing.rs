@@ -9,7 +9,7 @@ use super::file::parse;
 use super::layout::entries;
 use super::{Declaration, Edit, Outcome, Tree, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization};
-use crate::sources::from_value;
+use crate::sources::{ObjectRef, from_value};
 
 /// Every text in a list, since patches, generators and plugins all name files. A generator's may read `KEY=PATH`.
 fn possible_paths(value: &Value) -> Vec<&str> {
@@ -27,15 +27,42 @@ impl Tree {
     /// Whether a list off the declaration's own route includes it too.
     pub fn is_shared(&self, declaration: &Declaration) -> bool {
         let is_on_route = |path: &Path| declaration.route.iter().any(|hop| hop.path == path);
-        let lists = self
-            .under(Path::new(""))
-            .into_iter()
-            .filter(|file| file.parent().and_then(|it| self.list_in(it)).as_ref() == Some(file));
         let includes_it = |folder: &Path, list: &Value| {
             entries(list).any(|entry| declaration.route[1..].iter().any(|hop| hop.path == clean(folder.join(entry))))
         };
-        let mut lists = lists.filter_map(|list| Some((list.parent()?.to_owned(), self.list(&list).ok()?)));
+        let mut lists = self.lists().filter_map(|(folder, list)| Some((folder, self.list(&list).ok()?)));
         lists.any(|(folder, list)| !is_on_route(&folder) && includes_it(&folder, &list))
+    }
+
+    /// Each folder that has a list, and that list.
+    fn lists(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let with_folder = |file: PathBuf| Some((file.parent()?.to_owned(), file));
+        let files = self.under(Path::new("")).into_iter().filter_map(with_folder);
+        files.filter(|(folder, file)| self.list_in(folder).as_ref() == Some(file))
+    }
+
+    /// Fails if an overlay that `own` does not use declares less in `after`. It is most likely another cluster's.
+    pub fn spare_other_overlays(&self, after: &Self, own: &Kustomization) -> Outcome<()> {
+        let used: HashSet<_> = self.declarations(own)?.into_iter().flat_map(|it| it.route).map(|it| it.path).collect();
+        let edited: Vec<_> = after.edits.keys().filter(|file| self.is_file(file)).collect();
+        for (folder, list) in self.lists().filter(|(folder, list)| !used.contains(folder) && after.is_file(list)) {
+            let mut overlay = Kustomization::default();
+            overlay.spec.path = folder.to_string_lossy().into();
+            if self.reaches(&overlay, &edited)
+                && let Some(lost) = self.dropped(after, &overlay)
+            {
+                return Err(format!("{} includes {lost} too, and its cluster would lose it", list.display()));
+            }
+        }
+        Ok(())
+    }
+
+    /// An object that the Kustomization declares here, and not in `after`.
+    fn dropped(&self, after: &Self, kustomization: &Kustomization) -> Option<ObjectRef> {
+        let objects =
+            |tree: &Self| tree.declarations(kustomization).unwrap_or_default().into_iter().map(|it| it.object);
+        let kept: HashSet<_> = objects(after).collect();
+        objects(self).find(|object| !kept.contains(object))
     }
 
     /// Whether one of the files lies in a Kustomization's path or components, or in what their lists name.
@@ -106,8 +133,7 @@ impl Tree {
             for kustomization in
                 manifests.filter_map(|it| from_value::<Kustomization>(&it).ok()).filter(|it| it.spec.prune)
             {
-                let [before, now] = [self, after].map(|tree| tree.declarations(&kustomization).unwrap_or_default());
-                if before.iter().any(|old| !now.iter().any(|new| new.object == old.object)) {
+                if self.dropped(after, &kustomization).is_some() {
                     bereaved.push((kustomization, file.clone()));
                 }
             }
