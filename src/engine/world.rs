@@ -5,10 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Cell, Engine, Entry, Finding, Gap, Mark, Registry, Result, Rule, Survey, Tone, survey_by_policies};
+use crate::misuse;
 use crate::settings::Settings;
 use crate::sources::apic::Fabric;
 use crate::sources::{Kind, Lean, Object, ObjectRef, Snapshot, Source, State};
-use crate::text::{age, count};
+use crate::text::{age, count, some_of};
 
 #[derive(Clone)]
 pub struct World {
@@ -55,10 +56,13 @@ impl World {
     }
 
     /// Without the other clusters. The APIC is read beside a cluster, and all clusters beside the APIC.
-    pub fn narrowed_to(&self, name: &str) -> Self {
+    pub fn narrowed_to(&self, name: &str) -> Result<Self> {
+        if self.source(name).is_none() {
+            misuse!("no source is named {name}; there is {}", some_of(self.sources.iter().map(|it| &it.name)));
+        }
         let is_apic = |name: &str| self.engine.sources.apic().is_some_and(|apic| apic.name == name);
         let kept = self.sources.iter().filter(|it| it.name == name || is_apic(&it.name) || is_apic(name));
-        self.engine.world(kept.cloned().collect())
+        Ok(self.engine.world(kept.cloned().collect()))
     }
 
     pub fn object(&self, source: &str, object: &ObjectRef) -> Option<&dyn Object> {

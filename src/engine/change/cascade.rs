@@ -30,6 +30,8 @@ pub struct Loss {
     pub transient: bool,
     /// It goes by losing a finalizer, and so without its controller's clean-up.
     pub released: bool,
+    /// What it owns stays. tenure's own delete honours the `orphan` finalizer; Flux's and others' do not.
+    pub orphans: bool,
 }
 
 impl Loss {
@@ -138,7 +140,7 @@ impl Census {
             let counted = self.by_uid.get(&owner.uid).map(|index| !self.objects[*index].1.is_terminating());
             !gone.contains(&owner.uid) && counted.unwrap_or_else(|| is_seen_to_stay(live, owner, home))
         };
-        let mut dependents = pick(self.by_owner.get(&loss.meta.uid).filter(|_| loss.released || !loss.meta.orphans()));
+        let mut dependents = pick(self.by_owner.get(&loss.meta.uid).filter(|_| !loss.orphans));
         dependents.retain(|(_, meta)| !meta.owner_references.iter().any(|owner| remains(owner, &meta.namespace)));
         let name = &loss.object.key.name;
         if loss.is("", "Namespace") {
@@ -158,7 +160,8 @@ impl Census {
 fn is_seen_to_stay(live: &Live, owner: &Owner, home: &str) -> bool {
     let Ok(Some(resource)) = live.resource(group_of(&owner.api_version), &owner.kind) else { return false };
     let key = Key::new(if resource.namespaced { home } else { "" }, &owner.name);
-    matches!(live.find(&resource.named(key)), Ok(Some(found)) if found.meta.uid == owner.uid && !found.meta.is_terminating())
+    let found = live.find(&resource.named(key)).ok().flatten();
+    found.is_some_and(|it| it.meta.uid == owner.uid && !it.meta.is_terminating())
 }
 
 pub struct Cascade {
@@ -178,13 +181,20 @@ impl Cascade {
     /// Of the writes that delete or release an object.
     pub fn of_writes<'a>(live: &Live, writes: impl IntoIterator<Item = &'a Write>) -> Result<Arc<Self>> {
         let removals = writes.into_iter().filter(|write| write.action == Action::Delete || write.releases());
-        let root =
-            |it: &Write| Loss { released: it.action != Action::Delete, ..Loss::of(it.target(), &it.object.meta, "") };
+        let root = |it: &Write| {
+            let released = it.action != Action::Delete;
+            Loss {
+                released,
+                orphans: !released && it.object.meta.orphans(),
+                ..Loss::of(it.target(), &it.object.meta, "")
+            }
+        };
         Self::once(live, removals.map(root).collect())
     }
 
     fn once(live: &Live, roots: Vec<Loss>) -> Result<Arc<Self>> {
-        let name = format!("cascade {:?}", roots.iter().map(|root| (&root.object, root.released)).format(" "));
+        let name =
+            format!("cascade {:?}", roots.iter().map(|root| (&root.object, root.released, root.orphans)).format(" "));
         live.once(name, || Self::from_roots(live, roots))
     }
 

@@ -103,6 +103,8 @@ pub struct Sheet {
     pub gaps: Vec<Gap>,
     /// How many sources were looked at.
     pub sources: usize,
+    /// The source that it was narrowed to.
+    only: Option<Str>,
     /// No source has the table's subject.
     not_installed: Option<&'static Kind>,
 }
@@ -114,6 +116,7 @@ impl Sheet {
             Some(kind) if kind == ApicObject::KIND => {
                 "No APIC is connected. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.".into()
             }
+            Some(kind) if let Some(source) = &self.only => format!("Not installed: {source} has no {kind:?}."),
             Some(kind) => format!("Not installed: no source has {kind:?}."),
             None => self.table.empty.into(),
         }
@@ -127,9 +130,10 @@ impl Table {
 
     pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
         let kinds = (self.reads)(world.registry());
-        let world = &query.term(Link::SOURCE.name).map_or_else(|| world.clone(), |name| world.narrowed_to(name));
+        let only = query.term(Link::SOURCE.name);
+        let world = &only.map_or_else(|| Ok(world.clone()), |name| world.narrowed_to(name))?;
         let mut rows = (self.rows)(world, query)?;
-        if let Some(source) = query.term(Link::SOURCE.name) {
+        if let Some(source) = only {
             // A row can be of no source, or of several.
             rows.retain(|row| ["", source].contains(&&*row.source) || row.source.split(',').contains(&source));
         }
@@ -156,6 +160,7 @@ impl Table {
             rows,
             gaps,
             sources: world.sources.len(),
+            only: only.map(Into::into),
             not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(kind))),
         })
     }

@@ -18,3 +18,10 @@ fn an_answer_says_which_cluster_it_is_about() {
     home.run("--demo shoot whatif --seed aws-eu1").says("In demo-garden:");
     home.run("--demo --context demo-garden shoot whatif --seed aws-eu1").omits("In demo-garden:");
 }
+
+#[test]
+fn a_narrowed_table_names_the_source_that_lacks_its_kind() {
+    let home = Home::new();
+    home.run("--demo get shoots --source demo-eu").exits(0).says("demo-eu has no shoots");
+    home.run("--demo get shoots --source demo-ue").exits(2).says("no source is named demo-ue");
+}

@@ -4,7 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::moves::*;
 use crate::support::gitops::*;
-use crate::support::objects::*;
 use crate::support::*;
 
 fn handover(rest: &str) -> String {

@@ -113,6 +113,13 @@ fn the_garbage_collectors_finalizers_and_dying_owners_count_as_they_do_for_it() 
         assert_eq!(plan["deleted"].as_array().unwrap().len(), if is_kept { 1 } else { 2 });
         eventually("the child is as planned", || admin.find(&child).is_some() == is_kept);
     }
+    // Flux prunes in the background, whatever the finalizer says.
+    let pruned = merged(json!({"metadata": {"finalizers": ["orphan"]}}), applied_by("policies/app"));
+    let pruned = admin.create(merged(config_map("policies/pruned"), pruned));
+    admin.create(merged(config_map("policies/below"), owned_by(&pruned)));
+    admin.create(kustomization("policies/app", json!({"prune": true}), &["policies_pruned__ConfigMap"]));
+    home.run("delete kustomization app -n policies --dry-run").exits(0).says("ConfigMap policies/below");
+
     let both = [&admin.create(config_map("policies/root")), &dying];
     let both = both.map(|it| owned_by(it)["metadata"]["ownerReferences"][0].clone());
     admin.create(merged(config_map("policies/half"), json!({"metadata": {"ownerReferences": both}})));

@@ -56,26 +56,32 @@ fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
 #[test]
 #[ignore = "needs a control plane"]
 fn preview_fills_in_the_clusters_variables_and_images_before_it_judges_force() {
-    let container = json!({"name": "job", "image": "job:0", "args": ["${MODE}"]});
-    let job = json!({"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}});
+    let container = json!({"name": "job", "image": "job:0", "args": ["${MODE}", "$$HOME", "${LEVEL:=info}"]});
+    let template = json!({"metadata": {}, "spec": {"restartPolicy": "Never", "containers": [container]}});
+    let job = json!({"spec": {"template": template}});
     let job = |mode: &str| object("batch/v1 Job", "@flux/job", job.clone()).to_string().replace("${MODE}", mode);
+    let as_filled = job("a").replace("$$", "$").replace("${LEVEL:=info}", "info");
     let settings = |mode: &str| object("v1 ConfigMap", "@flux/vars", json!({"data": {"MODE": mode}})).to_string();
+    let overriding =
+        |rest: Value| object("v1 Secret", "@flux/more", merged(json!({"stringData": {"MODE": "b"}}), rest)).to_string();
     let spec = |tag: &str| {
-        let inputs = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}\n";
+        let inputs = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: more}]}\n";
         sync("jobs", "jobs", &format!("  force: true\n  images: [{{name: job, newTag: '{tag}'}}]\n{inputs}"))
     };
-    let files = [("clusters/all.yaml", spec("1")), ("clusters/vars.yaml", settings("a")), ("jobs/job.yaml", job("a"))];
+    let files = [("clusters/all.yaml", spec("1")), ("clusters/vars.yaml", settings("a")), ("jobs/job.yaml", as_filled)];
     let fleet = GitOps::new(&files);
-    fleet.write(&[("jobs/job.yaml", job("${MODE}"))]);
+    fleet.write(&[("jobs/job.yaml", job("${MODE}").replace(r#""metadata":{},"#, ""))]);
     fleet.commit();
     for (path, text, code) in [
         ("clusters/vars.yaml", settings("a"), 0),
         ("clusters/vars.yaml", settings("b"), 1),
+        ("clusters/more.yaml", overriding(json!({})), 1),
+        ("clusters/more.yaml", overriding(json!({"sops": {}})), 4),
         ("clusters/all.yaml", spec("2"), 1),
         ("jobs/job.yaml", job("${OTHER}"), 4),
     ] {
         fleet.write(&[(path, text)]);
         fleet.run("kustomization preview --repo repo").exits(code);
-        fleet.git("stash -q");
+        fleet.git("stash -q --include-untracked");
     }
 }

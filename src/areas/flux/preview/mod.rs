@@ -4,6 +4,7 @@ mod fates;
 mod merge;
 mod recreation;
 mod sources;
+mod variables;
 
 use std::path::PathBuf;
 

@@ -1,25 +1,19 @@
 //! Objects that stay in the inventory, and are destroyed all the same.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::merge::{Merge, Run};
-use crate::areas::flux::repo::substitute;
 use crate::areas::flux::{FLUX_MANAGER, HELM, has_marker, is_skipped, release_identity};
-use crate::engine::{Result, to_yaml};
-use crate::sources::{ApiError, Key, Meta, ObjectRef, Whole, meta_of, parse_yaml};
+use crate::engine::Result;
+use crate::sources::{Key, Meta, ObjectRef, Whole, meta_of};
+
+const IMMUTABLE: [&str; 2] = ["is immutable", "immutable field"];
 
 pub enum Recreation {
     Spared,
     Certain(&'static str),
     /// Why it cannot be told.
     Unknown(String),
-}
-
-/// Under force, Flux deletes an object whenever its own dry run gets one of these answers.
-fn makes_flux_delete(error: &ApiError) -> bool {
-    let is_about_immutability = ["is immutable", "immutable field"].iter().any(|it| error.to_string().contains(it));
-    matches!(error.code(), Some(409 | 422)) || is_about_immutability
 }
 
 impl Merge<'_> {
@@ -35,59 +29,51 @@ impl Merge<'_> {
         if !is_forced || either(is_skipped) || has_marker(&meta, "ssa", "IfNotPresent") {
             return Ok(Recreation::Spared);
         }
-        let Some(content) = self.as_applied(run, rendered, &meta) else {
-            let is_plain_data =
-                live.resource.group.is_empty() && ["ConfigMap", "Secret"].contains(&&*live.resource.kind);
-            let keeps_type = rendered["type"].is_null() || rendered["type"] == live.json["type"];
-            return Ok(match is_plain_data && keeps_type && live.json["immutable"] != true {
-                true => Recreation::Spared,
-                false => Recreation::Unknown("it is encrypted, or has a variable whose value is not known".into()),
-            });
-        };
-        let mut applied = self.live.creation(content)?.object;
-        applied.meta = live.meta.clone();
-        let cluster = self.live.cluster();
-        // The server's words are left out, as they can quote a Secret's value.
-        Ok(match cluster.wait(cluster.dry_apply(&applied, FLUX_MANAGER)) {
-            Ok(()) => Recreation::Spared,
-            Err(error) if makes_flux_delete(&error) => {
+        let is_substituted = !run.spec["postBuild"].is_null() && !has_marker(&meta, "substitute", "disabled");
+        let content = if is_substituted { self.filled(run, rendered) } else { Some(rendered.clone()) };
+        match content.filter(|it| !it["sops"].is_object()) {
+            Some(content) => self.try_update(live, content),
+            None if holds_any_data(live, rendered) => Ok(Recreation::Spared),
+            None => Ok(Recreation::Unknown("it is encrypted, or has a variable whose value is not known".into())),
+        }
+    }
+
+    /// No error's own words are passed on, as they can quote a Secret's value.
+    fn try_update(&self, live: &Whole, mut content: Value) -> Result<Recreation> {
+        // Flux always sends this map. Leaving it out would drop the labels that the server gave a Job's pods.
+        if live.resource.kind == "Job" && live.resource.group == "batch" {
+            json_patch::merge(&mut content, &json!({"spec": {"template": {"metadata": {}}}}));
+        }
+        let unknown = |why: &str| Recreation::Unknown(why.into());
+        let Ok(write) = self.live.creation(content) else { return Ok(unknown("its metadata is malformed")) };
+        let (cluster, applied) = (self.live.cluster(), Whole { meta: live.meta.clone(), ..write.object });
+        let Err(error) = cluster.wait(cluster.dry_apply(&applied, FLUX_MANAGER)) else { return Ok(Recreation::Spared) };
+        let says = |words: &[&str]| words.iter().any(|it| error.to_string().contains(it));
+        let crd = Key::global(&live.resource.qualified());
+        let crd = ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", crd);
+        Ok(match error.code() {
+            None => return Err(error.into()),
+            _ if self.runs.iter().any(|run| run.rendered.contains_key(&crd)) && !says(&IMMUTABLE) => {
+                unknown("its CRD, which may change too, refuses its update")
+            }
+            _ if says(&["ValidatingAdmissionPolicy"]) && !says(&IMMUTABLE) => {
+                unknown("a policy refuses its update, at least from you")
+            }
+            // These are the answers to its own dry run on which Flux deletes.
+            Some(code) if [409, 422].contains(&code) || says(&IMMUTABLE) => {
                 Recreation::Certain("recreated, if it is valid at all: the server refuses its update while force is on")
             }
-            Err(error) if error.is_forbidden() => Recreation::Unknown("you may not try its update as a dry run".into()),
-            Err(error) if let Some(code) = error.code() => Recreation::Unknown(format!("a dry run ends with {code}")),
-            Err(error) => return Err(error.into()),
+            Some(403) => unknown("you may not try its update as a dry run"),
+            Some(code) => unknown(&format!("a dry run ends with {code}")),
         })
     }
+}
 
-    /// With the cluster's variables filled in, if that is all that Flux does to it.
-    fn as_applied(&self, run: &Run, rendered: &Value, meta: &Meta) -> Option<Value> {
-        let post_build = &run.spec["postBuild"];
-        if rendered["sops"].is_object() {
-            return None;
-        }
-        if post_build.is_null() || has_marker(meta, "substitute", "disabled") {
-            return Some(rendered.clone());
-        }
-        let mut values = json!({});
-        for input in post_build["substituteFrom"].as_array().into_iter().flatten() {
-            let [kind, name] = ["kind", "name"].map(|field| input[field].as_str().unwrap_or_default());
-            let input = ObjectRef::new("", kind, Key::new(&run.kustomization.metadata.namespace, name));
-            json_patch::merge(&mut values, &self.variables_in(&input).unwrap_or(json!({})));
-        }
-        let text = substitute(&to_yaml(rendered), &values);
-        parse_yaml(&text).ok()?.pop().filter(|_| !text.replace("$${", "").contains("${"))
-    }
-
-    /// What a ConfigMap or a Secret will hold. A Secret that is in the checkout may be about to change unseen.
-    fn variables_in(&self, input: &ObjectRef) -> Option<Value> {
-        let stored = || Some(self.live.find(input).ok()??.json["data"].clone());
-        let decoded = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
-        let data = match (self.runs.iter().rev().find_map(|run| run.rendered.get(input)), &*input.kind) {
-            (Some(_), "Secret") => return None,
-            (None, "Secret") => stored()?.as_object()?.iter().map(|(name, it)| (name, decoded(it))).collect(),
-            (Some(next), _) => next["data"].clone(),
-            (None, _) => stored()?,
-        };
-        Some(data).filter(Value::is_object)
-    }
+/// Whether it is a ConfigMap or a Secret that can take any new values.
+fn holds_any_data(live: &Whole, rendered: &Value) -> bool {
+    let secret_type = |object: &Value| object["type"].as_str().unwrap_or("Opaque").to_owned();
+    live.resource.group.is_empty()
+        && ["ConfigMap", "Secret"].contains(&&*live.resource.kind)
+        && live.json["immutable"] != true
+        && secret_type(rendered) == secret_type(&live.json)
 }

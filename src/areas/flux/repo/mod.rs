@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub use edit::{Edit, value_at};
 pub use layout::Declaration;
-pub use render::{Rendered, has_kustomize, substitute};
+pub use render::{Rendered, VARIABLE, has_kustomize};
 
 use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 

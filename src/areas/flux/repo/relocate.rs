@@ -56,10 +56,10 @@ impl Tree {
         if self.exists(folder) {
             return Ok(());
         }
-        // A list would hide from Flux the files that people add later.
-        let keeper = folder.join(".gitkeep");
+        // A list would hide from Flux the files that people add later, and sources often leave dotfiles out.
+        let keeper = folder.join("empty.yaml");
         self.account.push(format!("+{}", keeper.display()));
-        self.put(&keeper, Some(Vec::new()))
+        self.put(&keeper, Some("# Keeps this folder in Git, so that Flux finds its path.\n".into()))
     }
 
     fn move_whole(&mut self, hop: &Hop, home: &Path, target: &Path) -> Outcome<PathBuf> {

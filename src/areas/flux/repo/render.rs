@@ -144,10 +144,12 @@ impl Copy<'_> {
     }
 }
 
-/// Fills in these variables. Any others stay as they are, for the caller to notice.
-pub fn substitute(text: &str, values: &Value) -> String {
-    static VARIABLE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(\w+)(?::?[=-][^}]*)?\}").expect("valid pattern"));
+/// An escaped dollar; a variable, with its name and its default; or the start of any other expression.
+pub static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\$|\$\{(\w+)(?::?[=-]([^}]*))?\}|\$\{").expect("valid pattern"));
+
+/// Fills in the variables that the Kustomization itself sets. Any others stay as they are, for the caller to notice.
+fn substitute(text: &str, values: &Value) -> String {
     let value =
         |found: &Captures| found.get(1).and_then(|name| values[name.as_str()].as_str()).unwrap_or(&found[0]).to_owned();
     VARIABLE.replace_all(text, value).into_owned()
