@@ -99,8 +99,11 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
         }
         for tenant in fabric.tree.of_class("fvTenant").filter(|it| query.admits("tenant", it.name())) {
             let inside = fabric.tree.below(&tenant.dn).filter_map(|mo| Some((mo, noun(&mo.class)?)));
-            let inside =
-                inside.filter(|(mo, _)| query.admits("cluster", fabric.cluster_of(&mo.dn).unwrap_or_default()));
+            let inside = inside.collect_vec();
+            let clusters = inside.iter().filter_map(|(mo, _)| fabric.cluster_of(&mo.dn)).unique().sorted().join(", ");
+            let inside = inside
+                .into_iter()
+                .filter(|(mo, _)| query.admits("cluster", fabric.cluster_of(&mo.dn).unwrap_or_default()));
             // A name may be the start of its sibling's, and plain order would then put that one among its children.
             let inside = inside
                 .sorted_by_cached_key(|(mo, _)| (!mo.dn.as_str().contains("/ap-"), mo.dn.as_str().replace('/', " ")))
@@ -108,7 +111,6 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             if inside.is_empty() && query.term("cluster").is_some() {
                 continue;
             }
-            let clusters = inside.iter().filter_map(|(mo, _)| fabric.cluster_of(&mo.dn)).unique().sorted().join(", ");
             let (owner, whose, mode) = match fabric.mode(tenant.name()) {
                 Mode::Dedicated => {
                     (Some(tenant.name().into()), format!("cluster {}", tenant.name()), "dedicated".into())

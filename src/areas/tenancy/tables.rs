@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::Membership;
 use super::access::ACCESS;
 use super::index::{Owners, Tenant};
 use crate::engine::{Cell, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
@@ -107,9 +108,10 @@ fn page(world: &World, query: &Query) -> Result<Vec<Row>> {
         for claim in &tenant.claims {
             let mut row = Row::named(&source.name, &claim.tenant);
             row.object = claim.object.clone().unwrap_or(row.object);
+            let is_ours = row.object == Membership::object(&claim.tenant);
             // A member is no object: deleting the one that declares it would take the whole tenant.
             let member = |(who, role): &(String, String)| Holding {
-                row: Row { owner: Some(claim.tenant.clone()), ..Row::named(&source.name, &row.object.key.name) },
+                row: Row { owner: is_ours.then(|| claim.tenant.clone()), ..Row::named(&source.name, who) },
                 noun: ACCESS,
                 state: role.as_str().into(),
                 detail: who.clone(),

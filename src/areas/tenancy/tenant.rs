@@ -105,8 +105,9 @@ impl Operation for Change {
     type Job = Enrolment;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
-        let is_member_of = |tenant: &&Str| rows[0].object.key == Membership::object(tenant).key;
-        let tenant = rows.iter().map(|row| row.owner.as_ref()).all_equal_value().ok().flatten().filter(is_member_of);
+        // A member's row is no object, and has its tenant as its owner.
+        let mut tenants = rows.iter().map(|row| row.owner.as_ref().filter(|_| !row.is_object()));
+        let tenant = tenants.all_equal_value().ok().flatten();
         tenant.map(|name| Form::default().with("name", name)).or_else(|| tenant_form(rows, "name"))
     }
 

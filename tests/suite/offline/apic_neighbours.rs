@@ -89,3 +89,11 @@ fn a_tenant_that_only_acc_provisions_input_shows_to_be_older_outlasts_a_second_r
     fabric.run("apic unprovision aa --confirm aa").exits(0).says("it was there before");
     assert!(fabric.has("uni/tn-aa") && !fabric.has(tag) && fabric.mentioning("aci-containers-aa").is_empty());
 }
+
+#[test]
+fn a_view_of_one_cluster_still_says_who_shares_its_tenant() {
+    let fabric = Fabric::new();
+    fabric.provision("aa", 1, in_tenant("team"));
+    fabric.provision("bb", 2, in_tenant("team"));
+    fabric.run("get apic --cluster bb").exits(0).says("holds aa, bb").omits("aci-containers-aa");
+}
