@@ -187,7 +187,7 @@ fn no_file_is_moved_to_where_the_source_would_leave_it_out() {
     let unset = json!({"ignore": null, "sparseCheckout": null});
     let rules = "/taker/*\n!/taker/api.yaml\n";
     for (spec, words) in [
-        (json!({"ignore": rules}), "the source's ignore would keep taker/web.yaml from Flux"),
+        (json!({"ignore": rules}), "the source's ignore would keep taker/web/web.yaml from Flux"),
         (json!({"sparseCheckout": ["clusters", "./giver"]}), "the source's sparseCheckout would keep"),
     ] {
         fleet.admin.patch(&source, json!({"spec": spec}));

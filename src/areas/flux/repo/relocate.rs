@@ -66,7 +66,11 @@ impl Tree {
         let becomes_target = !self.is_file(&hop.path)
             && !self.exists(target)
             && (hop.path == home || hop.path.file_name() == target.file_name());
-        let arrived = if becomes_target { target.into() } else { self.free_name(target, &hop.path) };
+        // What Flux found by itself keeps its subfolders, unless a list in their namesakes would hide it.
+        let subfolder = hop.path.parent().and_then(|it| it.strip_prefix(home).ok()).filter(|_| hop.listed.is_none());
+        let is_open = |it: &PathBuf| it.ancestors().take_while(|it| *it != target).all(|it| self.list_in(it).is_none());
+        let folder = subfolder.map(|it| clean(target.join(it))).filter(is_open).unwrap_or(target.into());
+        let arrived = if becomes_target { target.into() } else { self.free_name(&folder, &hop.path) };
         self.unlist(hop)?;
         self.account.extend([format!("-{}", hop.path.display()), format!("+{}", arrived.display())]);
         for file in self.under(&hop.path) {
