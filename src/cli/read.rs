@@ -33,10 +33,14 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
         world.sources.len().max(sheet.rows.iter().map(|row| &row.source).unique().count()),
     )?;
     say_gaps(&sheet.gaps);
+    let namespace = table.namespace(&query);
+    if namespace != query.namespace.as_ref() {
+        say(Tone::Warn, &format!("-n does not narrow {}: this covers all namespaces.", table.name));
+    }
     if sheet.rows.is_empty() && sheet.gaps.is_empty() {
         say(Tone::Plain, &sheet.emptiness());
         // A mistyped name must not pass for a clean bill of health.
-        let namespace = query.namespace.iter().map(|name| format!("namespace {name}"));
+        let namespace = namespace.iter().map(|name| format!("namespace {name}"));
         let scope = namespace.chain(query.terms.iter().map(|(term, value)| format!("{term} {value}"))).join(", ");
         if !scope.is_empty() {
             say(Tone::Warn, &format!("Only this was looked at: {scope}."));

@@ -174,7 +174,7 @@ impl View {
             .iter()
             .filter(|(name, _)| **name != Link::SOURCE.name)
             .map(|(_, value)| value)
-            .chain(&query.namespace);
+            .chain(self.table.namespace(query));
         let name = scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::inert(part)));
         let sheet = match &self.content {
             None => return format!("{name} [loading]"),

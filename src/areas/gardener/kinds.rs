@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::de::IgnoredAny;
 
 use crate::settings::Settings;
-use crate::sources::{Conditions, Labels, Meta, Named, Selector};
+use crate::sources::{Conditions, Key, Labels, Lean, Meta, Named, ObjectRef, Selector};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -112,6 +112,14 @@ impl Shoot {
     pub fn seeds(&self) -> impl Iterator<Item = &Str> {
         let leaving = Some(&self.status.seed_name).filter(|seed| **seed != self.spec.seed_name);
         leaving.into_iter().chain([&self.spec.seed_name]).filter(|seed| !seed.is_empty())
+    }
+
+    pub fn profile(&self) -> ObjectRef {
+        let (named, old_field) = (&self.spec.cloud_profile, &self.spec.cloud_profile_name);
+        if named.kind == NamespacedCloudProfile::KIND.name {
+            return NamespacedCloudProfile::KIND.named(Key::new(&self.metadata.namespace, &named.name));
+        }
+        CloudProfile::KIND.named(Key::global(if named.name.is_empty() { old_field } else { &named.name }))
     }
 
     /// How far a migration has come, in percent of both its phases. `Migrate` succeeding is only half way.

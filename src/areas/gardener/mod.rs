@@ -48,7 +48,7 @@ pub fn area(settings: &Settings) -> Area {
         claims: Some(Reading { kinds: &[Project::KIND], answer: projects::claims }),
         holdings: Some(Reading { kinds: compliance::KINDS, answer: tables::holdings }),
         cascade: projects::losses,
-        impact: impact::shoots_hosted,
+        impact: impact::shoots_affected,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
         operator_rights: || {

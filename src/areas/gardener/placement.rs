@@ -8,7 +8,7 @@ use super::suitability::{self, Bar, Reason};
 use super::{CloudProfile, NamespacedCloudProfile, Networks, ProfileSpec, Seed, Shoot, Taint};
 use crate::settings::Settings;
 use crate::shapes;
-use crate::sources::{Key, Source, from_value};
+use crate::sources::{Lean, Source, from_value};
 use crate::text::Str;
 
 shapes! {
@@ -71,13 +71,11 @@ impl<'a> Landscape<'a> {
     }
 
     pub fn profile(&self, shoot: &Shoot) -> Option<&'a ProfileSpec> {
-        let (named, old_field) = (&shoot.spec.cloud_profile, &shoot.spec.cloud_profile_name);
-        if named.kind == "NamespacedCloudProfile" {
-            let own = self.source.get::<NamespacedCloudProfile>(&Key::new(&shoot.metadata.namespace, &named.name))?;
-            return Some(&own.status.cloud_profile_spec);
+        let profile = shoot.profile();
+        if NamespacedCloudProfile::KIND.describes(&profile) {
+            return Some(&self.source.get::<NamespacedCloudProfile>(&profile.key)?.status.cloud_profile_spec);
         }
-        let name = if named.name.is_empty() { old_field } else { &named.name };
-        Some(&self.source.get::<CloudProfile>(&Key::global(name))?.spec)
+        Some(&self.source.get::<CloudProfile>(&profile.key)?.spec)
     }
 
     /// Every seed, best first: eligible, without cautions, near the shoot's region, and least used.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{API_VERSION, CloudProfile, NamespacedCloudProfile, Seed, Shoot};
 use crate::engine::{Blanks, Live, Params, Policy, Probe, Prober, Result, Rule};
 use crate::settings::Settings;
-use crate::sources::{Kind, Lean, Meta, Object, Scope, Whole, Write};
+use crate::sources::{Key, Kind, Lean, Object, Scope, Whole, Write};
 
 pub const SEED: &str = "shoot-seed-restriction";
 const KEPT: &str = "shoot-restriction-kept";
@@ -144,19 +144,8 @@ fn any_shoot(live: &Live, fits: impl Fn(&Shoot) -> bool) -> Result<Option<Whole>
 fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
     let existing = live.list_metadata(param.group, param.name, &Scope::default().cached())?;
     let names_one = |shoot: &Shoot| {
-        let spec = &shoot.spec;
-        let profile =
-            if spec.cloud_profile.name.is_empty() { &spec.cloud_profile_name } else { &spec.cloud_profile.name };
-        let is_namespaced = spec.cloud_profile.kind == NamespacedCloudProfile::KIND.name;
-        let is_named = |it: &Meta| match param.name {
-            "Seed" => it.name == spec.seed_name,
-            _ => {
-                it.name == profile
-                    && is_namespaced == param.namespaced
-                    && (!is_namespaced || it.namespace == shoot.metadata.namespace)
-            }
-        };
-        existing.iter().any(is_named)
+        let named = if param == Seed::KIND { param.named(Key::global(&shoot.spec.seed_name)) } else { shoot.profile() };
+        param.describes(&named) && existing.iter().any(|it| it.key() == named.key)
     };
     let asking = json!({"metadata": {"annotations": {PROBE: param.name}}});
     if let Some(shoot) = any_shoot(live, names_one)? {

@@ -78,7 +78,7 @@ pub fn banner(view: &View) -> Prose {
         () => prose.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
     };
     // A mistyped namespace must not pass for a clean bill of health.
-    if let Some(namespace) = view.link.query.namespace.as_ref().filter(|_| sheet.rows.is_empty()) {
+    if let Some(namespace) = view.table.namespace(&view.link.query).filter(|_| sheet.rows.is_empty()) {
         prose.line(Tone::Warn, format!("! Only namespace {namespace} was looked at; 0 shows them all."));
     }
     prose

@@ -128,6 +128,12 @@ impl Table {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 
+    /// The namespace that a query narrows it to. As in kubectl, a table of the whole cluster ignores one.
+    pub fn namespace<'a>(&self, query: &'a Query) -> Option<&'a Str> {
+        let is_namespaced = self.columns.contains(&"NAMESPACE") || self.shows.iter().any(|kind| kind.namespaced);
+        query.namespace.as_ref().filter(|_| is_namespaced)
+    }
+
     pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
         let kinds = (self.reads)(world.registry());
         let only = query.term(Link::SOURCE.name);
@@ -138,7 +144,7 @@ impl Table {
             rows.retain(|row| ["", source].contains(&&*row.source) || row.source.split(',').contains(&source));
         }
         let mut gaps = world.gaps(&kinds);
-        if let Some(namespace) = &query.namespace {
+        if let Some(namespace) = self.namespace(query) {
             if self.columns.contains(&"NAMESPACE") {
                 rows.retain(|row| row.object.key.namespace == namespace);
             }

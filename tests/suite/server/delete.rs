@@ -251,7 +251,7 @@ fn flux_is_not_said_to_bring_back_what_goes_with_its_applier() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_or_a_policy() {
+fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_a_profile_or_a_policy() {
     let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
     let [top, ..] = plant_tree(&admin, "needed");
     let feed = merged(chart_feed("web"), json!({"namespace": "needed"}));
@@ -268,17 +268,22 @@ fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_or_a_policy() {
             json!({"spec": {"repo": "https://charts.example.com", "chart": "web", "targetNamespace": "web"}}),
         ),
         seed("needed", json!({})),
-        shoot("needed/hosted", "eu", "needed", json!({})),
+        profile("needed"),
+        gardener("NamespacedCloudProfile", "needed/needed", json!({})),
+        shoot("needed/hosted", "eu", "needed", json!({"cloudProfileName": "needed"})),
+        shoot("needed/own", "eu", "", json!({"cloudProfile": {"kind": "NamespacedCloudProfile", "name": "needed"}})),
         object("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "needed", binding),
     ]);
     for (target, words) in [
         ("helmcharts.apps.clusternet.io needed/web", "Subscription needed/app"),
         ("managedcluster needed-child/child", "Subscription needed/app"),
         ("seed needed", "Shoot needed/hosted"),
+        ("namespacedcloudprofile needed/needed", "Shoot needed/own"),
         ("validatingadmissionpolicybinding needed", "Enforcement is turned off"),
     ] {
         home.run(&format!("delete {target} --dry-run")).says(words);
     }
+    home.run("delete cloudprofile needed --dry-run").says("Shoot needed/hosted").omits("Shoot needed/own");
     home.run("delete validatingadmissionpolicybinding needed --confirm needed").exits(0);
 }
 

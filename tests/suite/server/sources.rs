@@ -143,6 +143,8 @@ fn rights_in_one_namespace_are_enough_to_ask_about_it() {
     home.run("--context green get shoots -n member").says("mine");
     home.settings("[contexts.green]\nnamespaces = ['member']");
     home.run("--context green get shoots").exits(4).says("mine").says("may list only in member");
+    // A seed's row counts the shoots of every namespace.
+    home.run("--context green get seeds -n member").exits(4).says("-n does not narrow seeds");
 }
 
 #[test]
