@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::Result;
 
 pub const PASSWORD: &str = "benchmark";
-const LONG: Duration = Duration::from_secs(3);
+const LONG: Duration = Duration::from_secs(10);
 
 pub struct Binary {
     home: TempDir,

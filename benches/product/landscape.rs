@@ -57,7 +57,14 @@ fn teams(scale: usize) -> Vec<Value> {
         let binding = object("rbac.authorization.k8s.io/v1", "RoleBinding", &format!("{home}/team"), grant);
         [namespace(&home, Some(&tenant)), binding, kustomization(&home, "apps", 3 + n % 22)]
     };
-    (0..5_000 * scale).flat_map(system).collect()
+    let reader = |n: usize| {
+        let grant = json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "node-reader"},
+            "subjects": [{"kind": "ServiceAccount", "namespace": format!("team-{n:04}-0"), "name": "monitor"}],
+        });
+        object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", &format!("monitor-{n}"), grant)
+    };
+    (0..5_000 * scale).flat_map(system).chain((0..500 * scale).map(reader)).collect()
 }
 
 /// The lopsided shapes: one tenant with thousands of namespaces, and one inventory of as many objects.

@@ -1,11 +1,15 @@
 //! Tenancy's part of a tenant's page: its namespaces, and who has access through which binding.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use super::rbac::{RoleRef, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding};
 use crate::engine::{Cell, Estate, Holding, Link, Row, Tone, World};
-use crate::sources::{Key, Object, Source};
+use crate::sources::{Key, Lean, Object, Source};
+use crate::text::Str;
 
 /// Cluster-wide bindings of these roles reach into every tenant's namespaces.
 const BROAD_ROLES: [&str; 4] = ["cluster-admin", "admin", "edit", "view"];
@@ -31,13 +35,33 @@ pub fn holdings(_: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
         }
         holdings.extend(source.within::<RoleBinding>(name).map(|it| grant(it, &it.role_ref, &it.subjects)));
     }
-    let concerns_tenant = |binding: &&ClusterRoleBinding| {
-        let to_its_account = binding.subjects.iter().any(|subject| estate.namespaces.contains(&subject.namespace));
-        let broad = BROAD_ROLES.contains(&binding.role_ref.name.as_str()) && !estate.namespaces.is_empty();
-        (to_its_account || broad) && Membership::of(binding).is_none()
-    };
-    holdings.extend(
-        source.all().filter(concerns_tenant).map(|it: &ClusterRoleBinding| grant(it, &it.role_ref, &it.subjects)),
-    );
+    let wide = ClusterWide::of(source);
+    let of_accounts = estate.namespaces.iter().filter_map(|name| wide.by_account_namespace.get(name)).flatten();
+    let broad = wide.broad.iter().filter(|_| !estate.namespaces.is_empty());
+    let bindings = of_accounts.chain(broad).sorted().dedup().filter_map(|key| source.get::<ClusterRoleBinding>(key));
+    holdings.extend(bindings.map(|it| grant(it, &it.role_ref, &it.subjects)));
     holdings
+}
+
+/// The ClusterRoleBindings that can concern a tenant, so that each tenant need not read them all.
+#[derive(Default)]
+struct ClusterWide {
+    broad: Vec<Key>,
+    by_account_namespace: HashMap<Str, Vec<Key>>,
+}
+
+impl ClusterWide {
+    fn of(source: &Source) -> Arc<Self> {
+        source.derive("cluster-wide", source.revisions(&[ClusterRoleBinding::KIND]), |_| {
+            let mut wide = Self::default();
+            for binding in source.all::<ClusterRoleBinding>().filter(|it| Membership::of(it).is_none()) {
+                let key = binding.metadata.key();
+                for subject in &binding.subjects {
+                    wide.by_account_namespace.entry(subject.namespace.clone()).or_default().push(key.clone());
+                }
+                wide.broad.extend(BROAD_ROLES.contains(&binding.role_ref.name.as_str()).then_some(key));
+            }
+            wide
+        })
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::Membership;
 use super::access::ACCESS;
@@ -70,16 +71,20 @@ fn tenants(world: &World, _: &Query) -> Result<Vec<Row>> {
     let complete = world.gaps(&kinds).is_empty();
     let mut all: BTreeMap<Str, Totals> = BTreeMap::new();
     for source in &world.sources {
-        let surveys = world.surveys(source, &kinds);
-        for (name, tenant) in &Owners::of(world, source).tenants {
+        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &kinds));
+        let tally = |tenant| {
+            let held = holdings(world, source, tenant, &surveys);
+            let findings = held.iter().flat_map(|it| &it.row.findings).map(|finding| finding.severity.tone());
+            (findings.collect_vec(), held.iter().counts_by(|it| it.noun))
+        };
+        let tallies: Vec<_> = owners.tenants.par_iter().map(|(_, tenant)| tally(tenant)).collect();
+        for ((name, tenant), (findings, nouns)) in owners.tenants.iter().zip(tallies) {
             let totals = all.entry(name.clone()).or_default();
             totals.sources.push(source.name.clone());
             totals.origins.extend(tenant.claims.iter().map(|claim| claim.origin));
             totals.namespaces += tenant.estate.namespaces.len();
-            for holding in holdings(world, source, tenant, &surveys) {
-                totals.findings.extend(holding.row.findings.iter().map(|finding| finding.severity.tone()));
-                *totals.nouns.entry(holding.noun).or_default() += 1;
-            }
+            totals.findings.extend(findings);
+            nouns.into_iter().for_each(|(noun, n)| *totals.nouns.entry(noun).or_default() += n);
         }
     }
     let row = |(name, totals): (Str, Totals)| {

@@ -77,3 +77,26 @@ fn a_policy_in_a_dump_without_bindings_is_a_gap() {
     let policy = object("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicy", "tenure-plan-visibility", ours);
     check(policy.to_string()).exits(4).says("no ValidatingAdmissionPolicyBinding can be found");
 }
+
+#[test]
+fn a_tenants_page_has_each_cluster_wide_binding_that_reaches_it_once() {
+    let binding = |name, role, homes: &[&str]| {
+        let subjects: Value =
+            homes.iter().map(|home| json!({"kind": "ServiceAccount", "namespace": home, "name": "bot"})).collect();
+        let grant = json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": subjects});
+        object("rbac.authorization.k8s.io/v1 ClusterRoleBinding", name, grant)
+    };
+    let objects = [
+        namespace("one", "blue"),
+        namespace("two", "blue"),
+        namespace("three", "green"),
+        binding("auditors", "view", &["three"]),
+        binding("blues", "node-reader", &["one", "two"]),
+        binding("greens", "node-reader", &["three"]),
+    ];
+    let home = Home::new();
+    home.write("dump", joined(&objects, "\n"));
+    let rows = home.run("get tenant blue --from dump -o json").json();
+    let access = rows.as_array().unwrap().iter().filter(|row| row["section"] == "Access");
+    assert_eq!(access.map(|row| &row["name"]).collect::<Vec<_>>(), ["auditors", "blues"]);
+}
