@@ -16,7 +16,7 @@ fn steers_terminal(c: char) -> bool {
 
 /// Spells out control and bidirectional characters, so that foreign text cannot steer a terminal. It also hides the
 /// passwords in URLs, which controllers and servers quote in their errors.
-pub fn inert(text: &str) -> Cow<'_, str> {
+pub fn sanitize(text: &str) -> Cow<'_, str> {
     let text = if text.contains('@') { without_url_credentials(text) } else { text.into() };
     if !text.contains(steers_terminal) {
         return text;
@@ -33,7 +33,7 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON lets C1 controls and bidirectional marks through raw. This escapes them, and leaves the value the same.
-pub fn inert_json(json: &str) -> Cow<'_, str> {
+pub fn sanitize_json(json: &str) -> Cow<'_, str> {
     static RAW: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[^\x00-\x7e]+").expect("valid pattern"));
     RAW.replace_all(json, |raw: &regex::Captures| {
         let escape = |c: char| if steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
@@ -71,21 +71,21 @@ pub fn count(n: usize, noun: &str) -> String {
 const NAMED: usize = 5;
 
 /// The first few items, and how many more there are.
-pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub fn truncated_list(items: impl IntoIterator<Item = impl ToString>) -> String {
     let mut items = items.into_iter();
     let first: Vec<_> = items.by_ref().take(NAMED).collect();
     let total = first.len() + items.count();
-    first_of(first, total)
+    truncated_list_of(first, total)
 }
 
-/// As [`some_of`], without going through items whose number is known.
-pub fn first_of(items: impl IntoIterator<Item = impl ToString>, total: usize) -> String {
+/// As [`truncated_list`], without going through items whose number is known.
+pub fn truncated_list_of(items: impl IntoIterator<Item = impl ToString>, total: usize) -> String {
     let first = items.into_iter().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     if total > NAMED { format!("{first} and {} more", total - NAMED) } else { first }
 }
 
 /// Whether two names differ by one keystroke at most, beside case and the choice of `-` or `_`.
-pub fn is_slip_for(typed: &str, meant: &str) -> bool {
+pub fn is_typo_of(typed: &str, meant: &str) -> bool {
     let [typed, meant] = [typed, meant].map(|name| name.to_lowercase().replace(['-', '_'], ""));
     strsim::osa_distance(&typed, &meant) <= 1
 }
@@ -101,6 +101,6 @@ mod tests {
         assert_eq!(without_url_credentials("postgres://u:p@db/x"), "postgres://<redacted>@db/x");
         assert_eq!(without_url_credentials("ssh://git@git.test/a"), "ssh://git@git.test/a");
         assert_eq!(without_url_credentials("https://bot:p#ss@git.test"), "https://<redacted>@git.test");
-        assert_eq!(inert("https://dex.test:5556#kim@example.com"), "https://dex.test:5556#kim@example.com");
+        assert_eq!(sanitize("https://dex.test:5556#kim@example.com"), "https://dex.test:5556#kim@example.com");
     }
 }

@@ -72,7 +72,7 @@ impl Console {
 
 fn has_loaded(engine: &Arc<Engine>) -> bool {
     let (kinds, sources) = (engine.registry.kinds(), engine.sources.store().snapshot());
-    sources.iter().all(|source| kinds.iter().all(|kind| source.collection(kind).state.shortfall().is_none()))
+    sources.iter().all(|source| kinds.iter().all(|kind| source.collection(kind).state.gap_reason().is_none()))
 }
 
 /// Moves about, types a filter and drops it.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tenure::areas::aci::blueprint;
 use tenure::sandbox::apic::{Simulator, merge};
-use tenure::sources::apic::{Dn, Mo};
+use tenure::sources::apic::{Dn, ManagedObject};
 use tenure::sources::from_value;
 
 use crate::Result;
@@ -29,10 +29,10 @@ pub fn fill(apic: &Simulator, objects: usize) -> Result {
         blueprint(&from_value(&input(n))?, (6, 0, 8), 4093, "").into_iter().for_each(|mo| merge(tree, mo));
     }
     for n in 0..objects.saturating_sub(tree.iter().count()) / 2 {
-        let tenant = Mo::under(&Dn::new("uni"), "fvTenant", &[("name", &format!("t{}", n / 500))]);
-        let profile = Mo::under(&tenant.dn, "fvAp", &[("name", "app")]);
-        let epg = Mo::under(&profile.dn, "fvAEPg", &[("name", &format!("e{n}"))]);
-        let bridge = Mo::under(&epg.dn, "fvRsBd", &[("tnFvBDName", "web")]);
+        let tenant = ManagedObject::under(&Dn::new("uni"), "fvTenant", &[("name", &format!("t{}", n / 500))]);
+        let profile = ManagedObject::under(&tenant.dn, "fvAp", &[("name", "app")]);
+        let epg = ManagedObject::under(&profile.dn, "fvAEPg", &[("name", &format!("e{n}"))]);
+        let bridge = ManagedObject::under(&epg.dn, "fvRsBd", &[("tnFvBDName", "web")]);
         [tenant, profile, epg, bridge].into_iter().for_each(|mo| merge(tree, mo));
     }
     Ok(())

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use tokio::runtime::Runtime;
 
-use super::Status;
+use super::ExitStatus;
 use super::flags::Global;
 use super::output::say;
-use crate::areas::aci::Input;
+use crate::areas::aci::ProvisionInput;
 use crate::engine::{Error, Result, Tone};
 use crate::misuse;
 use crate::sandbox::apic::Simulator;
@@ -17,7 +17,7 @@ use crate::sources::apic::{Apic, Credentials, Endpoint, Trust};
 
 /// Flags win over the input file, if the command has one.
 pub fn connect(global: &Global, input_file: Option<&PathBuf>, runtime: &Runtime) -> Result<Option<Apic>> {
-    let aci = input_file.map(|path| Input::read(path)).transpose()?.map(|input| input.aci_config);
+    let aci = input_file.map(|path| ProvisionInput::read(path)).transpose()?.map(|input| input.aci_config);
     let hosts = Some(&global.apic).filter(|hosts| !hosts.is_empty()).or(aci.as_ref().map(|it| &it.apic_hosts));
     let Some(hosts) = hosts.filter(|hosts| !hosts.is_empty()).cloned() else { return Ok(None) };
     let ca_file = global.apic_ca.as_deref().or(aci.as_ref().and_then(|it| it.apic_tls_cert.as_deref()));
@@ -39,7 +39,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub fn run(self, runtime: &Runtime) -> Result<Status> {
+    pub fn run(self, runtime: &Runtime) -> Result<ExitStatus> {
         let Some(password) = std::env::var("ACI_PASSWORD").ok().filter(|it| !it.is_empty()) else {
             misuse!("set ACI_PASSWORD to the password that admin is to have")
         };
@@ -49,6 +49,6 @@ impl Serve {
             .map_err(|error| BadInput::new(self.cert.display(), error))?;
         say(Tone::Good, &format!("Serving https://{} until interrupted", simulator.address));
         runtime.block_on(tokio::signal::ctrl_c()).map_err(|error| Error::Failed(error.to_string()))?;
-        Ok(Status::Fine)
+        Ok(ExitStatus::Fine)
     }
 }

@@ -8,12 +8,13 @@ use std::time::Duration;
 use clap::ArgMatches;
 use itertools::Itertools;
 
-use super::open::Session;
+use super::open::CliContext;
 use super::output::{Spinner, print, remark, say};
-use super::{Status, parsed};
+use super::{ExitStatus, parsed};
 use crate::areas::platform::find_operation;
 use crate::engine::{
-    Attendance, CommandDef, Consent, Error, Form, Intent, Judged, Progress, Reached, Result, Run, Step, Tone, Venue,
+    CommandDef, Consent, Error, Form, Judged, Progress, Result, Run, RunObserver, RunOptions, StageOutcome, Step, Tone,
+    Venue,
 };
 use crate::misuse;
 
@@ -46,11 +47,11 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 impl ChangeFlags {
-    fn intent(&self) -> Intent {
-        Intent {
+    fn options(&self) -> RunOptions {
+        RunOptions {
             reason: self.reason.clone().unwrap_or_default(),
             waiver: self.break_glass.clone(),
-            rehearsal: self.dry_run,
+            dry_run: self.dry_run,
         }
     }
 
@@ -62,7 +63,7 @@ impl ChangeFlags {
         }
         let question =
             judged.name_to_type().map_or("Go ahead? [y/N]".into(), |name| format!("Type {name} to go ahead:"));
-        write!(std::io::stderr(), "\n{}", crate::text::inert(&format!("On {source}. {question} "))).ok()?;
+        write!(std::io::stderr(), "\n{}", crate::text::sanitize(&format!("On {source}. {question} "))).ok()?;
         let answer = std::io::stdin().lines().next()?.ok()?.trim().to_owned();
         match judged.name_to_type() {
             Some(_) => Some(Consent::Named(answer)),
@@ -71,21 +72,21 @@ impl ChangeFlags {
     }
 }
 
-pub fn begin(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
+pub fn begin(context: &CliContext, command: &CommandDef, matches: &ArgMatches) -> Result<ExitStatus> {
     let (flags, form): (ChangeFlags, _) = (parsed(matches)?, command.form(matches));
     let spinner = Spinner::start("planning");
-    let source = only_source(session, command, &form)?;
-    let run = Run::begin(&session.engine, &source, command, &form, flags.intent());
+    let source = only_source(context, command, &form)?;
+    let run = Run::begin(&context.engine, &source, command, &form, flags.options());
     drop(spinner);
-    run.and_then(|run| drive(session, run, &flags)).map_err(|error| match error {
+    run.and_then(|run| drive(context, run, &flags)).map_err(|error| match error {
         Error::Failed(_) => error.in_source(&source),
         other => other,
     })
 }
 
 /// With several sources, all but one must have said that they lack what the request names.
-fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<String> {
-    let names = session.engine.venues(command.venue);
+fn only_source(context: &CliContext, command: &CommandDef, form: &Form) -> Result<String> {
+    let names = context.engine.venues(command.venue);
     if names.is_empty() {
         misuse!(
             "this needs {}",
@@ -95,8 +96,8 @@ fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<S
     if let [only] = &names[..] {
         return Ok(only.clone());
     }
-    let rehearsal = Intent { rehearsal: true, ..Intent::default() };
-    let begin = |name: &String| Run::begin(&session.engine, name, command, form, rehearsal.clone()).err();
+    let dry_run = RunOptions { dry_run: true, ..RunOptions::default() };
+    let begin = |name: &String| Run::begin(&context.engine, name, command, form, dry_run.clone()).err();
     let tried = names.iter().map(|name| (name, begin(name))).collect_vec();
     let possible = tried.iter().filter(|(_, error)| !matches!(error, Some(Error::Absent(_)))).collect_vec();
     let telling = if possible.is_empty() { tried.iter().collect() } else { possible.clone() };
@@ -110,52 +111,52 @@ fn only_source(session: &Session, command: &CommandDef, form: &Form) -> Result<S
     }
 }
 
-pub fn take_up(session: &Session, undo: bool, matches: &ArgMatches) -> Result<Status> {
+pub fn resume_or_undo(context: &CliContext, undo: bool, matches: &ArgMatches) -> Result<ExitStatus> {
     let flags: ChangeFlags = parsed(matches)?;
     let id = matches.get_one::<String>("id").map(String::as_str);
     // The journal needs no cluster. Only a colleague's operation has to be looked for there.
-    let own = find_operation(&session.engine.world(Vec::new()), id);
-    let entry = own.or_else(|_| find_operation(&session.load(&session.engine.registry.marked_kinds()), id))?;
+    let own = find_operation(&context.engine.store_view(Vec::new()), id);
+    let entry = own.or_else(|_| find_operation(&context.load(&context.engine.registry.marked_kinds()), id))?;
     // The command line that takes up an operation does not say which cluster it is in.
     let source = entry.source.clone();
-    let run = (if undo { Run::undo } else { Run::resume })(&session.engine, entry, flags.intent());
+    let run = (if undo { Run::undo } else { Run::resume })(&context.engine, entry, flags.options());
     let run = run.map_err(|error| error.in_source(&source))?;
     // The cluster may have another name here than where the operation began.
     let source = run.entry().source.clone();
-    drive(session, run, &flags).map_err(|error| error.in_source(&source))
+    drive(context, run, &flags).map_err(|error| error.in_source(&source))
 }
 
-fn drive(session: &Session, mut run: Run, flags: &ChangeFlags) -> Result<Status> {
+fn drive(context: &CliContext, mut run: Run, flags: &ChangeFlags) -> Result<ExitStatus> {
     let mut reviews = Vec::new();
-    let result = drive_stages(session, &mut run, flags, &mut reviews);
+    let result = drive_stages(context, &mut run, flags, &mut reviews);
     // One document, whatever the number of stages: the last plan, with those before it inside.
     if let Some(mut last) = reviews.pop() {
         last["earlier"] = reviews.into();
-        session.format.print_value(&last)?;
+        context.format.print_value(&last)?;
     }
     result
 }
 
 fn drive_stages(
-    session: &Session,
+    context: &CliContext,
     run: &mut Run,
     flags: &ChangeFlags,
     reviews: &mut Vec<serde_json::Value>,
-) -> Result<Status> {
+) -> Result<ExitStatus> {
     loop {
         let spinner = Spinner::start("planning");
         let judged = run.judge()?;
         drop(spinner);
         let first = run.entry().stage == 0;
         if !judged.plan.is_blank() || first {
-            if session.format.is_structured() {
+            if context.format.is_structured() {
                 reviews.push(run.review_json(&judged));
                 remark(&run.review(&judged));
             } else {
                 print(run.review(&judged).line(Tone::Plain, ""))?;
             }
         }
-        if let Some(rule) = judged.waivable(session.engine.registry.rules()) {
+        if let Some(rule) = judged.waivable(context.engine.registry.rules()) {
             let name = crate::engine::shell_words([run.outline().name]);
             say(
                 Tone::Warn,
@@ -164,7 +165,7 @@ fn drive_stages(
         }
         if flags.dry_run && !judged.is_refused() {
             say(Tone::Plain, "Dry run: nothing was changed.");
-            return Ok(Status::Fine);
+            return Ok(ExitStatus::Fine);
         }
         let steps = judged.plan.steps.iter().map(Step::summary).collect_vec();
         let consent = flags.consent(&judged, &run.entry().source);
@@ -183,15 +184,15 @@ fn drive_stages(
         };
         let reached = run.execute(
             confirmed,
-            &Attendance { report: &report, patience: flags.wait, detach: &AtomicBool::new(false) },
+            &RunObserver { report: &report, timeout: flags.wait, detach: &AtomicBool::new(false) },
         )?;
         drop(spinner);
         match reached {
-            Reached::NextStage => {}
-            Reached::Waiting(what) => return Err(Error::Failed(format!("{what}. {}", run.way_on()))),
-            Reached::End => {
+            StageOutcome::NextStage => {}
+            StageOutcome::Waiting(what) => return Err(Error::Failed(format!("{what}. {}", run.resume_hint()))),
+            StageOutcome::End => {
                 say(Tone::Good, &format!("Done: {}", run.outline().title));
-                return Ok(Status::Fine);
+                return Ok(ExitStatus::Fine);
             }
         }
     }

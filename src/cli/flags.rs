@@ -112,7 +112,7 @@ impl Global {
 
 /// Where the console opens.
 #[derive(Args)]
-pub struct Start {
+pub struct ConsoleFlags {
     /// Open the console on this view
     #[arg(long, value_name = "NAME")]
     pub view: Option<String>,
@@ -121,7 +121,7 @@ pub struct Start {
     pub namespace: Option<String>,
 }
 
-impl Start {
+impl ConsoleFlags {
     pub fn link(&self, registry: &Registry) -> Result<Link> {
         let name = self.view.as_deref().unwrap_or("overview");
         let Some(table) = registry.table(name) else {

@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, Args, Command, value_parser};
 use itertools::Itertools;
 
 use super::change::ChangeFlags;
-use super::flags::{Global, Start};
+use super::flags::{ConsoleFlags, Global};
 use crate::engine::{Registry, Table};
 use crate::settings::Settings;
 use crate::{areas, controller};
@@ -56,7 +56,7 @@ fn with_globals(command: Command) -> Command {
 
 pub fn command() -> Command {
     let registry = areas::registry(Settings::default());
-    let root = Start::augment_args(Command::new("tenure"))
+    let root = ConsoleFlags::augment_args(Command::new("tenure"))
         .version(env!("CARGO_PKG_VERSION"))
         .about("Admin console for shared Kubernetes platforms. With no command it opens the console.")
         .after_help(EXIT_STATUS);

@@ -19,12 +19,12 @@ pub use grammar::command;
 use crate::engine::{Error, Result, Tone};
 use crate::settings::{Folders, Settings};
 use crate::{areas, console, controller, misuse};
-use flags::{Global, Start};
-use open::Session;
+use flags::{ConsoleFlags, Global};
+use open::CliContext;
 
 /// The exit statuses that scripts can rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub enum ExitStatus {
     Fine = 0,
     Findings = 1,
     BadUsage = 2,
@@ -32,13 +32,13 @@ pub enum Status {
     Incomplete = 4,
 }
 
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> Self {
+impl From<ExitStatus> for ExitCode {
+    fn from(status: ExitStatus) -> Self {
         Self::from(status as u8)
     }
 }
 
-impl Status {
+impl ExitStatus {
     /// Not seeing everything outranks what was seen.
     fn of(faults: bool, gaps: bool) -> Self {
         match (faults, gaps) {
@@ -49,14 +49,14 @@ impl Status {
     }
 }
 
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> std::io::Result<Status> {
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> std::io::Result<ExitStatus> {
     let matches = command().get_matches_from(arguments);
     let runtime = Runtime::new()?;
     let status = dispatch(&matches, &runtime).unwrap_or_else(|error| {
         let (word, status) = match error {
-            Error::Usage(_) | Error::Absent(_) => ("error", Status::BadUsage),
-            Error::Refused(_) => ("nothing was changed", Status::Refused),
-            Error::Failed(_) => ("incomplete", Status::Incomplete),
+            Error::Usage(_) | Error::Absent(_) => ("error", ExitStatus::BadUsage),
+            Error::Refused(_) => ("nothing was changed", ExitStatus::Refused),
+            Error::Failed(_) => ("incomplete", ExitStatus::Incomplete),
         };
         output::say(Tone::Bad, &format!("{word}: {error}"));
         status
@@ -70,46 +70,46 @@ fn parsed<T: FromArgMatches>(matches: &ArgMatches) -> Result<T> {
     T::from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))
 }
 
-fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<Status> {
+fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
     let (mut path, mut matches) = (Vec::new(), root);
     while let Some((word, inner)) = matches.subcommand() {
         path.push(word);
         matches = inner;
     }
-    let (global, start): (Global, Start) = (Global::gather(root)?, parsed(root)?);
+    let (global, start): (Global, ConsoleFlags) = (Global::gather(root)?, parsed(root)?);
     if !path.is_empty() && (start.view.is_some() || start.namespace.is_some()) {
         misuse!("--view is for the console, and -n goes after the subcommand");
     }
     let folders = Folders::of_user()?;
     let registry = areas::registry(Settings::load(&folders)?);
     let input_file = (path.first() == Some(&"apic")).then(|| matches.try_get_one("file").ok().flatten()).flatten();
-    let open = || Session::open(&global, matches, input_file, &registry, &folders, runtime);
+    let open = || CliContext::open(&global, matches, input_file, &registry, &folders, runtime);
 
     match path[..] {
         [] => {
-            let session = open()?;
-            let (start, warnings) = (start.link(&session.engine.registry)?, session.warnings.clone());
+            let context = open()?;
+            let (start, warnings) = (start.link(&context.engine.registry)?, context.warnings.clone());
             let launch = console::Launch { start, warnings, flags: global.source_flags() };
-            console::run(session.engine.clone(), runtime, launch).map(|()| Status::Fine)
+            console::run(context.engine.clone(), runtime, launch).map(|()| ExitStatus::Fine)
         }
         ["explain"] => read::explain(&registry, matches, global.output),
         ["sandbox", _] => parsed::<apic::Serve>(matches)?.run(runtime),
         ["completions"] => read::completions(matches),
         ["audit", "verify"] => read::verify_audit(&folders, matches, global.output),
         ["audit", "list"] | ["get", "audit"] => {
-            read::get(&Session::offline(&global, &registry, &folders, runtime), "audit", matches)
+            read::get(&CliContext::offline(&global, &registry, &folders, runtime), "audit", matches)
         }
         ["ops", "list"] => read::get(&open()?, "operations", matches),
         ["get", table] => read::get(&open()?, table, matches),
         ["check"] => read::check(&open()?),
-        ["ops", verb] => change::take_up(&open()?, verb == "undo", matches),
+        ["ops", verb] => change::resume_or_undo(&open()?, verb == "undo", matches),
         ["controller"] => {
             let converged = controller::run(&open()?.engine, runtime, &parsed(matches)?, &output::say)?;
-            Ok(Status::of(false, !converged))
+            Ok(ExitStatus::of(false, !converged))
         }
         _ => match registry.command(&path.join(" ")) {
             Some(command) if command.is_operation() => change::begin(&open()?, command, matches),
-            Some(command) => read::inquire(&open()?, command, matches),
+            Some(command) => read::run_read_command(&open()?, command, matches),
             None => misuse!("no such command"),
         },
     }

@@ -8,13 +8,13 @@ use tokio::runtime::Runtime;
 
 use super::flags::Global;
 use super::output::{Format, Spinner, say};
-use crate::engine::{Engine, Journal, Registry, Result, Tone, World};
+use crate::engine::{Engine, Journal, Registry, Result, StoreView, Tone};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
-use crate::sources::{Choice, Identity, Kind, Sources, State, open_contexts};
+use crate::sources::{ContextSelection, Identity, Kind, Sources, State, open_contexts};
 use crate::text::Str;
 
-pub struct Session<'a> {
+pub struct CliContext<'a> {
     pub engine: Arc<Engine>,
     pub runtime: &'a Runtime,
     pub format: Format,
@@ -23,7 +23,7 @@ pub struct Session<'a> {
     _demo: Option<Demo>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> CliContext<'a> {
     pub fn offline(global: &Global, registry: &Arc<Registry>, folders: &Folders, runtime: &'a Runtime) -> Self {
         let engine = Engine::new(registry.clone(), Sources::of_clusters(Vec::new()).0, None, folders.clone());
         Self { engine, runtime, format: global.output.unwrap_or_default(), warnings: Vec::new(), _demo: None }
@@ -37,21 +37,21 @@ impl<'a> Session<'a> {
         folders: &Folders,
         runtime: &'a Runtime,
     ) -> Result<Self> {
-        let mut session = Self::offline(global, registry, folders, runtime);
+        let mut context = Self::offline(global, registry, folders, runtime);
         let mut apic = if global.demo { None } else { super::apic::connect(global, input_file, runtime)? };
         if !global.from.is_empty() {
             let _spinner = Spinner::start("reading files");
             let sources = Sources::of_files(&global.from, &registry.kinds())?.with_apic(apic);
-            return Ok(Self { engine: Engine::new(registry.clone(), sources, None, folders.clone()), ..session });
+            return Ok(Self { engine: Engine::new(registry.clone(), sources, None, folders.clone()), ..context });
         }
         let mut registry = registry.clone();
         let mut clusters = if global.demo {
-            let demo = session._demo.insert(Demo::start(registry.settings.clone(), runtime.handle())?);
+            let demo = context._demo.insert(Demo::start(registry.settings.clone(), runtime.handle())?);
             (registry, apic) = (demo.registry.clone(), Some(demo.apic()?));
             demo.clusters(&global.context)?
         } else {
             let groups: Vec<&str> = global.as_group.iter().map(String::as_str).collect();
-            let choice = Choice {
+            let choice = ContextSelection {
                 kubeconfig: global.kubeconfig.clone(),
                 contexts: global.context.clone(),
                 all_contexts: global.all_contexts,
@@ -60,11 +60,11 @@ impl<'a> Session<'a> {
             };
             let mut clusters = Vec::new();
             if apic.is_none() || choice.has_any() {
-                (clusters, session.warnings) = open_contexts(&choice, runtime.handle())?;
+                (clusters, context.warnings) = open_contexts(&choice, runtime.handle())?;
             }
             clusters
         };
-        session.warnings.iter().for_each(|warning| say(Tone::Warn, &format!("warning: {warning}")));
+        context.warnings.iter().for_each(|warning| say(Tone::Warn, &format!("warning: {warning}")));
 
         let asked = matches.try_get_one::<String>("namespace").ok().flatten().map(|name| vec![Str::from(name)]);
         for cluster in &mut clusters {
@@ -77,12 +77,12 @@ impl<'a> Session<'a> {
             cluster.namespaces = asked.clone().or(configured).unwrap_or(std::mem::take(&mut cluster.namespaces));
         }
         let (sources, key) = Sources::of_clusters(clusters);
-        let journal = session._demo.as_ref().map_or_else(|| Journal::in_folder(&folders.state), Demo::journal);
+        let journal = context._demo.as_ref().map_or_else(|| Journal::in_folder(&folders.state), Demo::journal);
         let (sources, key) = (sources.with_apic(apic), (!global.readonly).then_some(key));
-        Ok(Self { engine: Engine::with_journal(registry, sources, key, folders.clone(), journal), ..session })
+        Ok(Self { engine: Engine::with_journal(registry, sources, key, folders.clone(), journal), ..context })
     }
 
-    pub fn load(&self, kinds: &[&'static Kind]) -> World {
+    pub fn load(&self, kinds: &[&'static Kind]) -> StoreView {
         let (spinner, mut changes) = (Spinner::start("loading"), self.engine.sources.store().changes());
         let progress = async {
             while changes.changed().await.is_ok() {
@@ -93,7 +93,7 @@ impl<'a> Session<'a> {
             }
             std::future::pending().await
         };
-        self.engine.world(self.runtime.block_on(async {
+        self.engine.store_view(self.runtime.block_on(async {
             tokio::select! {
                 snapshot = self.engine.sources.load(kinds) => snapshot,
                 never = progress => never,

@@ -7,8 +7,8 @@ use crossterm::style::{ContentStyle, Stylize};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
-use crate::engine::{Columns, Error, Gap, Prose, Result, Row, Tone, to_yaml, write_csv};
-use crate::text::inert_json;
+use crate::engine::{Columns, Error, Gap, Result, Row, StyledText, Tone, to_yaml, write_csv};
+use crate::text::sanitize_json;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -19,10 +19,10 @@ pub enum Format {
     Csv,
 }
 
-fn write_prose(out: &mut dyn Write, prose: &Prose, terminal: bool) -> io::Result<()> {
+fn write_styled(out: &mut dyn Write, page: &StyledText, terminal: bool) -> io::Result<()> {
     let plain = ContentStyle::new();
     let coloured = terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    prose.0.iter().try_for_each(|line| {
+    page.0.iter().try_for_each(|line| {
         let style = match line.tone {
             _ if !coloured => plain,
             Tone::Bad => plain.dark_red(),
@@ -36,12 +36,12 @@ fn write_prose(out: &mut dyn Write, prose: &Prose, terminal: bool) -> io::Result
 }
 
 pub fn say(tone: Tone, text: &str) {
-    remark(Prose::default().block(tone, "", text));
+    remark(StyledText::default().block(tone, "", text));
 }
 
-pub fn remark(prose: &Prose) {
+pub fn remark(page: &StyledText) {
     // With standard error gone there is nobody to tell, and a change must still run to its end.
-    let _ = write_prose(&mut io::stderr().lock(), prose, io::stderr().is_terminal());
+    let _ = write_styled(&mut io::stderr().lock(), page, io::stderr().is_terminal());
 }
 
 /// Kinds that are unseen for one reason, as all of an unreachable source's are, share a line.
@@ -62,8 +62,8 @@ pub fn emit(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> 
     }
 }
 
-pub fn print(prose: &Prose) -> Result<()> {
-    emit(|out| write_prose(out, prose, io::stdout().is_terminal()))
+pub fn print(page: &StyledText) -> Result<()> {
+    emit(|out| write_styled(out, page, io::stdout().is_terminal()))
 }
 
 impl Format {
@@ -72,7 +72,8 @@ impl Format {
     }
 
     pub fn print_value(self, value: &Value) -> Result<()> {
-        let text = if self == Self::Yaml { to_yaml(value) } else { inert_json(&format!("{value:#}\n")).into_owned() };
+        let text =
+            if self == Self::Yaml { to_yaml(value) } else { sanitize_json(&format!("{value:#}\n")).into_owned() };
         emit(|out| out.write_all(text.as_bytes()))
     }
 
@@ -101,7 +102,7 @@ impl Spinner {
     }
 
     pub fn set(&self, message: &str) {
-        self.0.set_message(crate::text::inert(message).into_owned());
+        self.0.set_message(crate::text::sanitize(message).into_owned());
     }
 
     pub fn say(&self, tone: Tone, text: &str) {

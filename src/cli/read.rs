@@ -6,11 +6,11 @@ use clap::ArgMatches;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::Status;
-use super::open::Session;
+use super::ExitStatus;
+use super::open::CliContext;
 use super::output::{Format, Spinner, emit, print, remark, say, say_gaps};
-use crate::engine::audit::Log;
-use crate::engine::{Answer, CommandDef, Error, Prose, Query, Registry, Result, Severity, Table, Tone, Venue};
+use crate::engine::audit::AuditLog;
+use crate::engine::{Answer, CommandDef, Error, Query, Registry, Result, Severity, StyledText, Table, Tone, Venue};
 use crate::misuse;
 use crate::settings::Folders;
 use crate::sources::Source;
@@ -20,17 +20,17 @@ fn table(registry: &Registry, name: &str) -> Result<&'static Table> {
     registry.table(name).map_or_else(|| misuse!("no table is named {name}"), Ok)
 }
 
-pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status> {
-    let table = table(&session.engine.registry, name)?;
+pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<ExitStatus> {
+    let table = table(&context.engine.registry, name)?;
     let given = |id: &str| matches.get_one::<String>(id).map(Into::into);
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
-    let world = session.load(&(table.reads)(&session.engine.registry));
+    let store = context.load(&(table.reads)(&context.engine.registry));
     let query = Query { namespace: given("namespace"), terms };
-    let sheet = table.sheet(&world, &query)?;
-    session.format.print_rows(
+    let sheet = table.sheet(&store, &query)?;
+    context.format.print_rows(
         table.columns,
         &sheet.rows,
-        world.sources.len().max(sheet.rows.iter().map(|row| &row.source).unique().count()),
+        store.sources.len().max(sheet.rows.iter().map(|row| &row.source).unique().count()),
     )?;
     say_gaps(&sheet.gaps);
     let namespace = table.namespace(&query);
@@ -46,26 +46,26 @@ pub fn get(session: &Session, name: &str, matches: &ArgMatches) -> Result<Status
             say(Tone::Warn, &format!("Only this was looked at: {scope}."));
         }
     }
-    Ok(Status::of(sheet.rows.iter().any(|row| row.fails), !sheet.gaps.is_empty()))
+    Ok(ExitStatus::of(sheet.rows.iter().any(|row| row.fails), !sheet.gaps.is_empty()))
 }
 
-pub fn check(session: &Session) -> Result<Status> {
-    let registry = &session.engine.registry;
-    let world = session.load(&registry.judged_kinds());
-    let report = world.report();
-    if session.format.is_structured() {
-        session.format.print_value(&json!(report))?;
+pub fn check(context: &CliContext) -> Result<ExitStatus> {
+    let registry = &context.engine.registry;
+    let store = context.load(&registry.judged_kinds());
+    let report = store.report();
+    if context.format.is_structured() {
+        context.format.print_value(&json!(report))?;
     } else {
         let findings = table(registry, "findings")?;
-        session.format.print_rows(
+        context.format.print_rows(
             findings.columns,
-            &(findings.rows)(&world, &Query::default())?,
-            world.sources.len(),
+            &(findings.rows)(&store, &Query::default())?,
+            store.sources.len(),
         )?;
     }
     say_gaps(&report.gaps);
     // Files do not say what was left out of them, so the reader has to.
-    if let Some(files) = session.engine.sources.files().and_then(|name| world.source(name)) {
+    if let Some(files) = context.engine.sources.files().and_then(|name| store.source(name)) {
         let held = files.kinds().filter(|(_, held)| !held.objects.is_empty()).sorted_by_key(|(kind, _)| kind.name);
         let held = held.map(|(kind, held)| format!("{} {}", held.objects.len(), kind.plural)).join(", ");
         say(
@@ -75,7 +75,7 @@ pub fn check(session: &Session) -> Result<Status> {
     }
     let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let judged: usize =
-        world.sources.iter().flat_map(|source| source.kinds()).map(|(_, held)| held.objects.len()).sum();
+        store.sources.iter().flat_map(|source| source.kinds()).map(|(_, held)| held.objects.len()).sum();
     let tally = format!(
         "{} and {} among {}",
         count(errors, "error"),
@@ -87,24 +87,26 @@ pub fn check(session: &Session) -> Result<Status> {
         (0, _) => say(Tone::Plain, &format!("{tally}; `tenure explain RULE` gives the remedy")),
         (gaps, _) => say(Tone::Warn, &format!("{tally}, and {}: this is not an all clear", count(gaps, "gap"))),
     }
-    Ok(Status::of(errors > 0, !report.gaps.is_empty()))
+    Ok(ExitStatus::of(errors > 0, !report.gaps.is_empty()))
 }
 
 /// Asks every source. One that has no such thing stays silent if another has.
-pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) -> Result<Status> {
-    let (form, world) = (command.form(matches), session.load(&command.reads(&session.engine.registry)));
+pub fn run_read_command(context: &CliContext, command: &CommandDef, matches: &ArgMatches) -> Result<ExitStatus> {
+    let (form, store) = (command.form(matches), context.load(&command.reads(&context.engine.registry)));
     let spinner = Spinner::start(command.name);
-    let is_one_of_several = session.engine.venues(Venue::Cluster).len() > 1;
-    let ask = |source: &Source| match command.answer(&form, &world, source) {
+    let is_one_of_several = context.engine.venues(Venue::Cluster).len() > 1;
+    let ask = |source: &Source| match command.answer(&form, &store, source) {
         Ok(mut answer) if is_one_of_several && !answer.remarks.0.is_empty() => {
-            answer.remarks =
-                Prose::default().line(Tone::Heading, format!("In {}:", source.name)).append(&answer.remarks).clone();
+            answer.remarks = StyledText::default()
+                .line(Tone::Heading, format!("In {}:", source.name))
+                .append(&answer.remarks)
+                .clone();
             Ok(answer)
         }
         Err(error) if is_one_of_several && !error.is_usage() => Err(error.in_source(&source.name)),
         other => other,
     };
-    let (answers, mut errors): (Vec<Answer>, Vec<Error>) = world.sources.iter().map(ask).partition_result();
+    let (answers, mut errors): (Vec<Answer>, Vec<Error>) = store.sources.iter().map(ask).partition_result();
     drop(spinner);
     // Nothing was asked to change, so a refusal here means that something could not be seen.
     errors.sort_by_key(Error::is_usage);
@@ -118,9 +120,9 @@ pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) ->
     match (&first.document, answers.len()) {
         (Some(document), 1) => emit(|out| out.write_all(document.as_bytes()))?,
         (Some(_), _) => {
-            misuse!("choose one cluster with --context: {}", world.sources.iter().map(|it| &it.name).join(", "))
+            misuse!("choose one cluster with --context: {}", store.sources.iter().map(|it| &it.name).join(", "))
         }
-        (None, sources) => session.format.print_rows(
+        (None, sources) => context.format.print_rows(
             first.columns,
             &answers.iter().flat_map(|it| it.rows.clone()).collect_vec(),
             sources + errors.len(),
@@ -131,13 +133,13 @@ pub fn inquire(session: &Session, command: &CommandDef, matches: &ArgMatches) ->
         remark(&answer.remarks);
         say_gaps(&answer.gaps);
     }
-    Ok(Status::of(
+    Ok(ExitStatus::of(
         answers.iter().any(|it| it.failed),
         !errors.is_empty() || answers.iter().any(|it| !it.gaps.is_empty()),
     ))
 }
 
-pub fn explain(registry: &Registry, matches: &ArgMatches, format: Option<Format>) -> Result<Status> {
+pub fn explain(registry: &Registry, matches: &ArgMatches, format: Option<Format>) -> Result<ExitStatus> {
     let rule = registry.rule(matches.get_one::<String>("rule").map_or("", String::as_str))?;
     match format.filter(|format| format.is_structured()) {
         Some(format) => format.print_value(&json!({
@@ -150,14 +152,14 @@ pub fn explain(registry: &Registry, matches: &ArgMatches, format: Option<Format>
         }))?,
         None => print(&rule.explain().wrapped(100))?,
     }
-    Ok(Status::Fine)
+    Ok(ExitStatus::Fine)
 }
 
-pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Format>) -> Result<Status> {
+pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Format>) -> Result<ExitStatus> {
     let log = match matches.get_one::<PathBuf>("log") {
         Some(path) if !path.is_file() => misuse!("{}: no such file", path.display()),
-        Some(path) => Log { path: path.clone() },
-        None => Log::in_folder(&folders.state),
+        Some(path) => AuditLog { path: path.clone() },
+        None => AuditLog::in_folder(&folders.state),
     };
     let place = log.path.display();
     let spinner = Spinner::start("verifying");
@@ -170,7 +172,7 @@ pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Form
         (Err(fault), Some(format)) => {
             format.print_value(&json!({"intact": false, "line": fault.line, "fault": fault.fault}))?
         }
-        (Ok(intact), None) => print(Prose::default().line(Tone::Good, format!("{place}: {intact}")))?,
+        (Ok(intact), None) => print(StyledText::default().line(Tone::Good, format!("{place}: {intact}")))?,
         (Err(_), None) => {}
     }
     match &verdict {
@@ -180,13 +182,13 @@ pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Form
         Ok(_) => {}
         Err(fault) => say(Tone::Bad, &format!("{place}: the chain is broken: {fault}")),
     }
-    Ok(Status::of(verdict.is_err(), false))
+    Ok(ExitStatus::of(verdict.is_err(), false))
 }
 
-pub fn completions(matches: &ArgMatches) -> Result<Status> {
+pub fn completions(matches: &ArgMatches) -> Result<ExitStatus> {
     let mut script = Vec::new();
     for shell in matches.get_one::<clap_complete::Shell>("shell").into_iter() {
         clap_complete::generate(*shell, &mut super::command(), "tenure", &mut script);
     }
-    emit(|out| out.write_all(&script)).map(|()| Status::Fine)
+    emit(|out| out.write_all(&script)).map(|()| ExitStatus::Fine)
 }

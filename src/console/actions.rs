@@ -6,81 +6,82 @@ use jiff::Timestamp;
 use super::app::{App, Request};
 use super::draw::details;
 use super::help;
-use super::input::Input;
-use super::keys::Action;
+use super::input::TextInput;
+use super::keys::KeyAction;
 use super::layers::{Layer, Page};
-use super::menu::Deed;
+use super::menu::MenuAction;
 use super::view::label;
-use crate::engine::{Prose, Tone, replace_file, write_csv};
+use crate::engine::{StyledText, Tone, replace_file, write_csv};
 
 impl App {
-    pub(super) fn act(&mut self, action: Action) {
+    pub(super) fn act(&mut self, action: KeyAction) {
         let view = &mut self.view;
         match action {
-            Action::Menu | Action::Delete if std::mem::take(&mut view.has_lost_target) => {
+            KeyAction::Menu | KeyAction::Delete if std::mem::take(&mut view.has_lost_target) => {
                 self.tell(Tone::Warn, "A row that you had selected is gone; check the selection, and press again")
             }
-            Action::Move(motion) => view.go(motion),
-            Action::Open => self.open_row(),
-            Action::Back if !view.filter.is_empty() => self.set_filter(""),
-            Action::Back if view.faults_only => self.act(Action::Faults),
-            Action::Back => match self.trail.pop() {
+            KeyAction::Move(motion) => view.go(motion),
+            KeyAction::Open => self.open_row(),
+            KeyAction::Back if !view.filter.is_empty() => self.set_filter(""),
+            KeyAction::Back if view.faults_only => self.act(KeyAction::Faults),
+            KeyAction::Back => match self.trail.pop() {
                 Some(view) => {
                     self.worker.show(view.link.clone());
                     self.view = view;
                 }
                 None => self.tell(Tone::Muted, "This is the top; :q or ctrl-c quits"),
             },
-            Action::Quit => self.request = Some(Request::Quit),
-            Action::Filter => self.layer = Some(Layer::Filter(Input::new(&view.filter))),
-            Action::Command => self.layer = Some(Layer::Command(Input::new(""))),
-            Action::Help => self.perform(Deed::Read("Keys".into(), help::page(self.world.registry(), None))),
-            Action::Menu => self.open_menu(),
-            Action::Views => self.list_views(),
-            Action::Describe => {
+            KeyAction::Quit => self.request = Some(Request::Quit),
+            KeyAction::Filter => self.layer = Some(Layer::Filter(TextInput::new(&view.filter))),
+            KeyAction::Command => self.layer = Some(Layer::Command(TextInput::new(""))),
+            KeyAction::Help => self.perform(MenuAction::Read("Keys".into(), help::page(self.store.registry(), None))),
+            KeyAction::Menu => self.open_menu(),
+            KeyAction::Views => self.list_views(),
+            KeyAction::Describe => {
                 if let Some((prepared, row)) = view.prepared().zip(view.current()) {
-                    let deed = Deed::Read(label(row), details(prepared.sheet.table, row, Some(self.world.registry())));
-                    self.perform(deed);
+                    let action =
+                        MenuAction::Read(label(row), details(prepared.sheet.table, row, Some(self.store.registry())));
+                    self.perform(action);
                 }
             }
-            Action::Yaml => self.show_yaml(),
-            Action::Copy => {
-                let names = view.targets().iter().map(|row| crate::text::inert(&row.object.key.name)).join(" ");
+            KeyAction::Yaml => self.show_yaml(),
+            KeyAction::Copy => {
+                let names = view.targets().iter().map(|row| crate::text::sanitize(&row.object.key.name)).join(" ");
                 self.copy(names.clone(), &names);
             }
-            Action::Export => self.export(),
-            Action::Delete => self.plan_deletion(),
-            Action::Mark => view.toggle_mark(),
-            Action::MarkRange => view.mark_range(),
-            Action::ClearMarks => view.marks.clear(),
-            Action::Faults => {
+            KeyAction::Export => self.export(),
+            KeyAction::Delete => self.plan_deletion(),
+            KeyAction::Mark => view.toggle_mark(),
+            KeyAction::MarkRange => view.mark_range(),
+            KeyAction::ClearMarks => view.marks.clear(),
+            KeyAction::Faults => {
                 view.faults_only ^= true;
-                view.arrange(&self.world);
+                view.arrange(&self.store);
             }
-            Action::Wide => self.wide ^= true,
-            Action::AllNamespaces => {
+            KeyAction::Wide => self.wide ^= true,
+            KeyAction::AllNamespaces => {
                 view.link.query.namespace = None;
-                self.act(Action::Reload);
+                self.act(KeyAction::Reload);
             }
-            Action::SortBy([]) => view.sort_by(None, &self.world),
-            Action::SortBy(titles) => {
+            KeyAction::SortBy([]) => view.sort_by(None, &self.store),
+            KeyAction::SortBy(titles) => {
                 if let Some(column) = view.table.columns.iter().position(|title| titles.contains(title)) {
-                    view.sort_by(Some(column), &self.world);
+                    view.sort_by(Some(column), &self.store);
                 }
             }
-            Action::SortNext(step) => {
+            KeyAction::SortNext(step) => {
                 let columns = view.prepared().map_or(1, |prepared| prepared.columns.titles.len()) as isize;
                 let next = |at: usize| (at as isize + step).rem_euclid(columns) as usize;
                 view.sort_by(
                     view.order.map_or(Some(0), |order| order.column.map(next).or((step != 0).then_some(0))),
-                    &self.world,
+                    &self.store,
                 );
             }
-            Action::Reload => self.worker.show(view.link.clone()),
-            Action::Owner => self.jump_by(Self::owner_of),
-            Action::Tenant => self.jump_by(Self::tenant_of),
-            Action::Previous => self.previous.clone().into_iter().for_each(|link| self.switch_to(link)),
-            Action::LogIn => match self.world.sources.iter().find(|source| source.needs_login()) {
+            KeyAction::Reload => self.worker.show(view.link.clone()),
+            KeyAction::Owner => self.jump_by(Self::owner_of),
+            KeyAction::Tenant => self.jump_by(Self::tenant_of),
+            KeyAction::Previous => self.previous.clone().into_iter().for_each(|link| self.switch_to(link)),
+            KeyAction::LogIn => match self.store.sources.iter().find(|source| source.needs_login()) {
                 Some(source) => self.request = Some(Request::LogIn(source.name.to_string())),
                 None => self.tell(Tone::Muted, "No source needs a login"),
             },
@@ -96,15 +97,15 @@ impl App {
         let Some(row) = self.view.current().filter(|row| row.is_object()).cloned() else {
             return self.tell(Tone::Muted, "This row is not an object");
         };
-        let engine = self.world.engine.clone();
+        let engine = self.store.engine.clone();
         let page = Page::fetching(format!("{} in {}", label(&row), row.source), &self.waker, move || {
-            let mut prose = Prose::default();
-            match engine.sources.whole(&row.source, &row.object) {
-                Ok(Some(object)) => prose.block(Tone::Plain, "", &engine.registry.redacted_yaml(&object)),
-                Ok(None) => prose.line(Tone::Warn, format!("{} is not in {}", row.object, row.source)),
-                Err(error) => prose.line(Tone::Bad, format!("{}{error}", Tone::Bad.sign())),
+            let mut styled = StyledText::default();
+            match engine.sources.raw_object(&row.source, &row.object) {
+                Ok(Some(object)) => styled.block(Tone::Plain, "", &engine.registry.redacted_yaml(&object)),
+                Ok(None) => styled.line(Tone::Warn, format!("{} is not in {}", row.object, row.source)),
+                Err(error) => styled.line(Tone::Bad, format!("{}{error}", Tone::Bad.sign())),
             };
-            prose
+            styled
         });
         self.layer = Some(Layer::Page(page));
     }
@@ -114,7 +115,7 @@ impl App {
         // A file outlives the banner that says what it lacks.
         let caveat = if sheet.gaps.is_empty() { "" } else { "-incomplete" };
         let name = format!("{}-{}{caveat}.csv", sheet.table.name, Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
-        let (path, mut csv) = (self.world.engine.folders.state.join("exports").join(name), Vec::new());
+        let (path, mut csv) = (self.store.engine.folders.state.join("exports").join(name), Vec::new());
         let rows = self.view.shown.iter().map(|at| &sheet.rows[*at]);
         match write_csv(&mut csv, sheet.table.columns, rows).and_then(|()| replace_file(&path, &csv)) {
             Ok(()) => self.tell(Tone::Good, format!("Saved {}", path.display())),

@@ -6,17 +6,17 @@ use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use tokio::runtime::Handle;
 
 use super::help;
-use super::keys::{self, Action, Motion};
+use super::keys::{self, KeyAction, Motion};
 use super::layers::{Layer, Page};
 use super::matrix::{MatrixPage, Next};
-use super::menu::Deed;
+use super::menu::MenuAction;
 use super::task::Waker;
 use super::theme::Theme;
 use super::view::View;
 use super::wizard::SourceFlags;
 use super::worker::Worker;
 use crate::areas::catalog::MATRIX;
-use crate::engine::{Engine, Line, Link, Prose, Tone, World};
+use crate::engine::{Engine, Line, Link, StoreView, StyledText, Tone};
 use crate::sources::State;
 
 /// What only the owner of the terminal can do.
@@ -34,7 +34,7 @@ pub struct Launch {
 }
 
 pub struct App {
-    pub(super) world: World,
+    pub(super) store: StoreView,
     pub(super) theme: Theme,
     pub(super) view: View,
     /// The views that were drilled down from.
@@ -55,12 +55,12 @@ pub struct App {
 impl App {
     pub fn new(engine: Arc<Engine>, runtime: &Handle, theme: Theme, launch: Launch) -> Self {
         let (Launch { start, warnings, flags }, waker) = (launch, Waker::default());
-        let mut warned = Prose::default();
+        let mut warned = StyledText::default();
         for warning in &warnings {
             warned.line(Tone::Warn, format!("{}{warning}", Tone::Warn.sign()));
         }
         Self {
-            world: engine.world(engine.sources.store().snapshot()),
+            store: engine.store_view(engine.sources.store().snapshot()),
             theme,
             view: View::new(engine.registry.table(start.table).expect("a link names a table"), start.clone()),
             trail: Vec::new(),
@@ -87,18 +87,18 @@ impl App {
 
     /// Whether the screen changes by itself: a stale source shows its age in seconds.
     pub(super) fn shows_a_clock(&self) -> bool {
-        self.world.sources.iter().any(|source| matches!(source.connection, State::Stale { .. }))
+        self.store.sources.iter().any(|source| matches!(source.connection, State::Stale { .. }))
     }
 
     /// Takes in what background work has produced.
     pub fn catch_up(&mut self) {
         let update = self.worker.updates.borrow().clone();
-        (self.world, self.unfinished) = (update.world, update.unfinished);
+        (self.store, self.unfinished) = (update.store, update.unfinished);
         if let Some(table) = update.table.filter(|_| update.ticket == self.worker.ticket()) {
             let is_held =
                 table.as_ref().ok().zip(self.view.prepared()).is_some_and(|(new, held)| Arc::ptr_eq(new, held));
             if !is_held {
-                self.view.receive(table, &self.world);
+                self.view.receive(table, &self.store);
             }
             // Left unsaid, the row under the cursor would pass for the one that was sought.
             if let Some(object) = self.view.give_up_seeking() {
@@ -108,7 +108,7 @@ impl App {
         match &mut self.layer {
             Some(Layer::Page(page)) => page.catch_up(),
             Some(Layer::Wizard(wizard)) => wizard.catch_up(),
-            Some(Layer::Matrix(page)) => page.catch_up(&self.world),
+            Some(Layer::Matrix(page)) => page.catch_up(&self.store),
             _ => {}
         }
     }
@@ -127,12 +127,12 @@ impl App {
             other => return matches!(other, Event::Resize(..)),
         };
         let action = match key.as_str() {
-            "wheel-down" => Some(Action::Move(Motion::Lines(3))),
-            "wheel-up" => Some(Action::Move(Motion::Lines(-3))),
+            "wheel-down" => Some(KeyAction::Move(Motion::Lines(3))),
+            "wheel-up" => Some(KeyAction::Move(Motion::Lines(-3))),
             key => keys::TABLES.action(key),
         };
         self.notice = None;
-        if action == Some(Action::Quit)
+        if action == Some(KeyAction::Quit)
             && !matches!(&self.layer, Some(Layer::Wizard(wizard)) if wizard.should_finish_first())
         {
             self.request = Some(Request::Quit);
@@ -146,11 +146,11 @@ impl App {
     }
 
     fn numbered_view(&self, key: &str) -> Option<Link> {
-        let mut tables = self.world.registry().tables();
+        let mut tables = self.store.registry().tables();
         tables.find(|table| table.key.is_some_and(|digit| key.chars().eq([digit]))).map(|table| Link::to(table.name))
     }
 
-    fn on_table(&mut self, key: &str, action: Option<Action>) {
+    fn on_table(&mut self, key: &str, action: Option<KeyAction>) {
         match (action, self.numbered_view(key)) {
             (Some(action), _) => self.act(action),
             (_, Some(link)) => self.switch_to(link),
@@ -159,19 +159,19 @@ impl App {
     }
 
     /// The layer has been taken off. It is put back unless the input closes it.
-    fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<Action>) {
+    fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<KeyAction>) {
         // The tabs stay on show, so their keys work wherever nothing typed or toggled would be lost.
         let is_idle = match &layer {
             Layer::Menu(_) | Layer::Page(_) => self.beneath.is_none(),
             Layer::Matrix(page) => page.is_idle(),
             Layer::Filter(_) | Layer::Command(_) | Layer::Wizard(_) => false,
         };
-        if is_idle && (action == Some(Action::Command) || self.numbered_view(key).is_some()) {
+        if is_idle && (action == Some(KeyAction::Command) || self.numbered_view(key).is_some()) {
             return self.on_table(key, action);
         }
         match (&mut layer, key, action) {
             (Layer::Wizard(wizard), ..) => {
-                if !wizard.handle(event, key, action, &self.world) {
+                if !wizard.handle(event, key, action, &self.store) {
                     self.layer = self.beneath.take();
                     if let Some(Layer::Matrix(page)) = self.layer.as_mut().filter(|_| wizard.has_run()) {
                         (page.toggles, page.editor) = Default::default();
@@ -182,21 +182,24 @@ impl App {
                     self.copy(text, "to the clipboard");
                 }
             }
-            (Layer::Matrix(page), ..) => match page.handle(event, key, action, &self.world) {
+            (Layer::Matrix(page), ..) => match page.handle(event, key, action, &self.store) {
                 Next::Stay => {}
                 Next::Close => return,
                 Next::Help => {
-                    self.perform(Deed::Read("Keys".into(), help::page(self.world.registry(), Some(help::MATRIX))));
+                    self.perform(MenuAction::Read(
+                        "Keys".into(),
+                        help::page(self.store.registry(), Some(help::MATRIX)),
+                    ));
                     return self.beneath = Some(layer);
                 }
                 Next::Wizard(start) => {
-                    self.perform(Deed::Wizard(start));
+                    self.perform(MenuAction::Wizard(start));
                     return self.beneath = Some(layer);
                 }
             },
             (Layer::Filter(_), "enter", _) | (Layer::Command(_), "esc", _) => return,
             (Layer::Filter(_), "esc", _) => return self.set_filter(""),
-            (Layer::Filter(_), "up" | "down", Some(Action::Move(motion))) => self.view.go(motion),
+            (Layer::Filter(_), "up" | "down", Some(KeyAction::Move(motion))) => self.view.go(motion),
             (Layer::Filter(input), ..) => {
                 input.edit(event);
                 self.set_filter(input.text());
@@ -204,17 +207,17 @@ impl App {
             (Layer::Command(input), "enter", _) => return self.run_command(input.text()),
             (Layer::Command(input), "tab", _) => self.complete_command(input),
             (Layer::Command(input), ..) => input.edit(event),
-            (_, _, Some(Action::Back))
-            | (Layer::Menu(_), _, Some(Action::Menu))
-            | (Layer::Page(_), _, Some(Action::Open)) => return self.layer = self.beneath.take(),
-            (Layer::Menu(menu), _, Some(Action::Move(motion))) => {
+            (_, _, Some(KeyAction::Back))
+            | (Layer::Menu(_), _, Some(KeyAction::Menu))
+            | (Layer::Page(_), _, Some(KeyAction::Open)) => return self.layer = self.beneath.take(),
+            (Layer::Menu(menu), _, Some(KeyAction::Move(motion))) => {
                 menu.cursor = motion.apply(menu.cursor, menu.items.len().saturating_sub(1), 10)
             }
-            (Layer::Menu(menu), _, Some(Action::Open)) if menu.cursor < menu.items.len() => {
-                return self.perform(menu.items.swap_remove(menu.cursor).deed);
+            (Layer::Menu(menu), _, Some(KeyAction::Open)) if menu.cursor < menu.items.len() => {
+                return self.perform(menu.items.swap_remove(menu.cursor).action);
             }
-            (Layer::Page(page), _, Some(Action::Move(motion))) => page.scroll.go(motion),
-            (Layer::Page(page), _, Some(Action::Copy)) => self.copy(page.scroll.text(), "the page"),
+            (Layer::Page(page), _, Some(KeyAction::Move(motion))) => page.scroll.go(motion),
+            (Layer::Page(page), _, Some(KeyAction::Copy)) => self.copy(page.scroll.text(), "the page"),
             _ => {}
         }
         self.layer = Some(layer);
@@ -224,17 +227,17 @@ impl App {
         if self.view.filter != text {
             self.view.filter = text.into();
             // Clearing a filter keeps the row that it led to.
-            if text.is_empty() { self.view.arrange(&self.world) } else { self.view.rearrange(&self.world) }
+            if text.is_empty() { self.view.arrange(&self.store) } else { self.view.rearrange(&self.store) }
         }
     }
 
     pub(super) fn drill_into(&mut self, link: Link) {
         if link.table == MATRIX {
             let (source, plan) = (link.query.term(Link::SOURCE.name), self.view.current().map(|row| &row.object.key));
-            let page = source.and_then(|source| MatrixPage::open(&self.world, source, plan));
+            let page = source.and_then(|source| MatrixPage::open(&self.store, source, plan));
             return self.layer = page.map(|page| Layer::Matrix(page.into()));
         }
-        let Some(table) = self.world.registry().table(link.table) else { return };
+        let Some(table) = self.store.registry().table(link.table) else { return };
         self.worker.show(link.clone());
         self.trail.push(std::mem::replace(&mut self.view, View::new(table, link)));
     }
@@ -247,8 +250,8 @@ impl App {
 
     /// Runs with the terminal handed over, so that a credential plugin can prompt.
     pub(super) fn log_in(&mut self, source: &str) {
-        let Some(cluster) = self.world.engine.sources.cluster(source).cloned() else { return };
-        eprintln!("Logging in to {}", crate::text::inert(source));
+        let Some(cluster) = self.store.engine.sources.cluster(source).cloned() else { return };
+        eprintln!("Logging in to {}", crate::text::sanitize(source));
         match cluster.wait(cluster.log_in()) {
             Ok(()) => self.tell(Tone::Good, format!("Logged in to {source}")),
             Err(error) => self.tell(Tone::Bad, format!("{source}: {error}")),

@@ -2,16 +2,16 @@
 
 use itertools::Itertools;
 
-use crate::engine::{Gap, Prose, Tone};
+use crate::engine::{Gap, StyledText, Tone};
 
 /// One line for each source and cause.
-pub fn describe(gaps: &[Gap]) -> Prose {
-    let mut prose = Prose::default();
+pub fn describe(gaps: &[Gap]) -> StyledText {
+    let mut styled = StyledText::default();
     let sorted = gaps.iter().sorted_by_key(|gap| (gap.loading, &gap.source, &gap.reason));
     for (Gap { loading, needs_login, source, reason, .. }, kinds) in Gap::by_cause(sorted) {
         let tone = if *loading { Tone::Busy } else { Tone::Warn };
-        let way_out = if *needs_login { "; press L to log in" } else { "" };
-        prose.line(tone, format!("{}{source}: {reason}{way_out} ({kinds})", tone.sign()));
+        let next_step = if *needs_login { "; press L to log in" } else { "" };
+        styled.line(tone, format!("{}{source}: {reason}{next_step} ({kinds})", tone.sign()));
     }
-    prose
+    styled
 }

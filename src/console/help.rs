@@ -1,7 +1,7 @@
 //! The `?` page.
 
 use super::keys;
-use crate::engine::{Prose, Registry, Tone};
+use crate::engine::{Registry, StyledText, Tone};
 
 const PROMPT: [(&str, &str); 8] = [
     (":VIEW [NAMESPACE] [/FILTER]", "Open a view; add @CONTEXT or term=value to narrow it"),
@@ -14,14 +14,14 @@ const PROMPT: [(&str, &str); 8] = [
     (":q", "Quit"),
 ];
 
-pub struct Section {
+pub struct HelpSection {
     pub title: &'static str,
     /// What to press or type, and what it does.
     pub entries: Vec<(String, &'static str)>,
 }
 
 /// All that help says, which `docs/keys.md` must say too.
-pub fn reference(registry: &Registry) -> Vec<Section> {
+pub fn reference(registry: &Registry) -> Vec<HelpSection> {
     let mut views: Vec<_> = registry.tables().filter_map(|table| Some((table.key?.to_string(), table.title))).collect();
     views.sort();
     let sections = [
@@ -34,21 +34,21 @@ pub fn reference(registry: &Registry) -> Vec<Section> {
         (MATRIX, keys::MATRIX.reference()),
         ("The declaration's editor", keys::EDITOR.reference()),
     ];
-    sections.map(|(title, entries)| Section { title, entries }).into()
+    sections.map(|(title, entries)| HelpSection { title, entries }).into()
 }
 
 pub const MATRIX: &str = "The plan matrix";
 
 /// With a title, that section comes first.
-pub fn page(registry: &Registry, first: Option<&str>) -> Prose {
-    let (mut prose, mut sections) = (Prose::default(), reference(registry));
+pub fn page(registry: &Registry, first: Option<&str>) -> StyledText {
+    let (mut styled, mut sections) = (StyledText::default(), reference(registry));
     sections.sort_by_key(|section| Some(section.title) != first);
-    for Section { title, entries } in sections {
+    for HelpSection { title, entries } in sections {
         let width = entries.iter().map(|(keys, _)| keys.len()).max().unwrap_or(0);
-        prose.heading(Tone::Heading, title);
+        styled.heading(Tone::Heading, title);
         for (keys, help) in entries {
-            prose.line(Tone::Plain, format!("  {keys:<width$}  {help}"));
+            styled.line(Tone::Plain, format!("  {keys:<width$}  {help}"));
         }
     }
-    prose
+    styled
 }

@@ -7,13 +7,13 @@ use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea};
 
 use super::keys;
-use crate::text::inert;
+use crate::text::sanitize;
 
-pub struct Input(TextArea<'static>);
+pub struct TextInput(TextArea<'static>);
 
-impl Input {
+impl TextInput {
     pub fn new(text: &str) -> Self {
-        let mut area = TextArea::new(vec![inert(text).into_owned()]);
+        let mut area = TextArea::new(vec![sanitize(text).into_owned()]);
         area.set_cursor_line_style(Style::new());
         area.move_cursor(CursorMove::End);
         Self(area)
@@ -31,7 +31,7 @@ impl Input {
     pub fn edit(&mut self, event: &Event) {
         match event {
             Event::Paste(text) => {
-                _ = self.0.insert_str(inert(&text.split_whitespace().collect::<Vec<_>>().join(" ")));
+                _ = self.0.insert_str(sanitize(&text.split_whitespace().collect::<Vec<_>>().join(" ")));
             }
             Event::Key(key) if keys::name(*key) == "ctrl-u" => *self = Self::new(""),
             Event::Key(key) if matches!(key.code, KeyCode::Enter | KeyCode::Tab) || keys::name(*key) == "ctrl-m" => {}

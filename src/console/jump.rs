@@ -3,11 +3,11 @@
 use std::iter::successors;
 
 use super::app::App;
-use super::keys::Action;
+use super::keys::KeyAction;
 use crate::areas::tenancy::Owners;
 use crate::engine::{Link, Row, Tone};
 use crate::sources::apic::{ApicObject, Dn};
-use crate::sources::{Lean, Object, ObjectRef, Source};
+use crate::sources::{Object, ObjectRef, Projection, Source};
 
 /// Owner references can form a loop.
 const LONGEST_CHAIN: usize = 8;
@@ -28,7 +28,7 @@ impl App {
         match (row.link.as_deref().cloned(), self.home_of(row)) {
             (Some(link), Ok(home)) if home.link == link => self.jump(home),
             (Some(link), _) => self.drill_into(link),
-            (None, _) => self.act(Action::Describe),
+            (None, _) => self.act(KeyAction::Describe),
         }
     }
 
@@ -46,7 +46,7 @@ impl App {
     }
 
     fn row_of(&self, source: &str, object: &ObjectRef) -> Found {
-        let link = self.world.registry().home_of(object).ok_or_else(|| format!("{object}, which has no view"))?;
+        let link = self.store.registry().home_of(object).ok_or_else(|| format!("{object}, which has no view"))?;
         Ok(Destination { name: object.to_string(), link, row: Some((source.into(), object.clone())) })
     }
 
@@ -57,20 +57,20 @@ impl App {
     fn maker_of(&self, source: &Source, object: &ObjectRef) -> Option<ObjectRef> {
         // The store holds a fabric as one tree, and not as objects.
         let in_fabric = ApicObject::KIND.describes(object).then(|| ApicObject::at(&Dn::new(&*object.key.name)));
-        let held = self.world.object(&source.name, object).or(in_fabric.as_ref().map(|it| it as &dyn Object))?;
-        let owner = self.world.registry().areas.iter().rev().find_map(|area| (area.owner)(source, held));
+        let held = self.store.object(&source.name, object).or(in_fabric.as_ref().map(|it| it as &dyn Object))?;
+        let owner = self.store.registry().areas.iter().rev().find_map(|area| (area.owner)(source, held));
         owner.filter(|owner| owner != object)
     }
 
     pub(super) fn owner_of(&self, row: &Row) -> Found {
-        let owner = self.world.source(&row.source).and_then(|source| self.maker_of(source, &row.object));
+        let owner = self.store.source(&row.source).and_then(|source| self.maker_of(source, &row.object));
         self.row_of(&row.source, &owner.ok_or("No owner is known")?).map_err(|why| format!("Its owner is {why}"))
     }
 
     /// The tenant of the object or, failing that, of its nearest owner that has one.
     pub(super) fn tenant_of(&self, row: &Row) -> Found {
-        let tenant = self.world.source(&row.source).and_then(|source| {
-            let owners = Owners::of(&self.world, source);
+        let tenant = self.store.source(&row.source).and_then(|source| {
+            let owners = Owners::of(&self.store, source);
             let chain = successors(Some(row.object.clone()), |object| self.maker_of(source, object));
             chain.take(LONGEST_CHAIN).find_map(|object| tenant_holding(&owners, &object).map(str::to_owned))
         });
@@ -85,7 +85,12 @@ fn tenant_holding<'a>(owners: &'a Owners, object: &ObjectRef) -> Option<&'a str>
     let holds = |root: &ObjectRef| {
         root == object || (root.kind == object.kind && key.name.starts_with(&format!("{}/", root.key.name)))
     };
-    let declared = || owners.tenants.iter().find(|(_, it)| it.claims.iter().flat_map(|claim| &claim.object).any(holds));
+    let declared = || {
+        owners
+            .tenants
+            .iter()
+            .find(|(_, it)| it.tenant_declarations.iter().flat_map(|declaration| &declaration.object).any(holds))
+    };
     let by_namespace = owners.of_namespace(if object.kind == "Namespace" { &key.name } else { &key.namespace }).first();
     by_namespace.or_else(|| Some(declared()?.0)).map(|name| name.as_str())
 }

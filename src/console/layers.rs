@@ -1,16 +1,16 @@
 //! What can lie over the table. The topmost layer takes all input.
 
-use super::input::Input;
+use super::input::TextInput;
 use super::keys::Motion;
 use super::matrix::MatrixPage;
 use super::menu::Menu;
 use super::task::{Task, Waker};
 use super::wizard::Wizard;
-use crate::engine::{Line, Prose, Tone};
+use crate::engine::{Line, StyledText, Tone};
 
 pub enum Layer {
-    Filter(Input),
-    Command(Input),
+    Filter(TextInput),
+    Command(TextInput),
     Menu(Menu),
     Page(Page),
     Matrix(Box<MatrixPage>),
@@ -20,30 +20,30 @@ pub enum Layer {
 /// Prose that scrolls. It is wrapped once per width.
 #[derive(Default)]
 pub struct Scroll {
-    prose: Prose,
+    styled: StyledText,
     /// Lines after the prose that may change while it is read.
-    tail: Prose,
+    tail: StyledText,
     /// What takes its place below a width.
-    narrow: Option<(usize, Prose)>,
-    wrapped: (usize, Prose),
+    narrow: Option<(usize, StyledText)>,
+    wrapped: (usize, StyledText),
     top: usize,
     height: usize,
 }
 
 impl Scroll {
-    pub fn new(prose: Prose) -> Self {
-        Self { prose, ..Self::default() }
+    pub fn new(styled: StyledText) -> Self {
+        Self { styled, ..Self::default() }
     }
 
-    pub fn or_below(self, width: usize, prose: Prose) -> Self {
-        Self { narrow: Some((width, prose)), ..self }
+    pub fn or_below(self, width: usize, styled: StyledText) -> Self {
+        Self { narrow: Some((width, styled)), ..self }
     }
 
     pub fn text(&self) -> String {
-        format!("{}{}", self.prose, self.tail)
+        format!("{}{}", self.styled, self.tail)
     }
 
-    pub fn set_tail(&mut self, tail: Prose) {
+    pub fn set_tail(&mut self, tail: StyledText) {
         if self.tail != tail {
             (self.tail, self.wrapped.0) = (tail, 0);
         }
@@ -57,7 +57,7 @@ impl Scroll {
     pub fn window(&mut self, width: usize, height: usize) -> (&[Line], usize) {
         if self.wrapped.0 != width {
             let narrow = self.narrow.as_ref().filter(|(limit, _)| width < *limit);
-            self.wrapped = (width, narrow.map_or(&self.prose, |(_, prose)| prose).wrapped(width));
+            self.wrapped = (width, narrow.map_or(&self.styled, |(_, styled)| styled).wrapped(width));
             self.wrapped.1.append(&self.tail.wrapped(width));
         }
         self.height = height;
@@ -70,22 +70,22 @@ impl Scroll {
 pub struct Page {
     pub title: String,
     pub scroll: Scroll,
-    loading: Option<Task<Prose>>,
+    loading: Option<Task<StyledText>>,
 }
 
 impl Page {
-    pub fn new(title: impl Into<String>, prose: Prose) -> Self {
-        Self { title: title.into(), scroll: Scroll::new(prose), loading: None }
+    pub fn new(title: impl Into<String>, styled: StyledText) -> Self {
+        Self { title: title.into(), scroll: Scroll::new(styled), loading: None }
     }
 
-    pub fn fetching(title: String, waker: &Waker, fetch: impl FnOnce() -> Prose + Send + 'static) -> Self {
-        let waiting = Prose::default().line(Tone::Busy, format!("{}loading", Tone::Busy.sign())).clone();
+    pub fn fetching(title: String, waker: &Waker, fetch: impl FnOnce() -> StyledText + Send + 'static) -> Self {
+        let waiting = StyledText::default().line(Tone::Busy, format!("{}loading", Tone::Busy.sign())).clone();
         Self { loading: Some(Task::spawn(waker, |send| send(fetch()))), ..Self::new(title, waiting) }
     }
 
     pub fn catch_up(&mut self) {
-        if let Some(prose) = self.loading.as_ref().and_then(Task::next) {
-            (self.scroll, self.loading) = (Scroll::new(prose), None);
+        if let Some(styled) = self.loading.as_ref().and_then(Task::next) {
+            (self.scroll, self.loading) = (Scroll::new(styled), None);
         }
     }
 }

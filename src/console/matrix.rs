@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use crossterm::event::Event;
 use tui_textarea::TextArea;
 
-use super::input::Input;
-use super::keys::{Action, EDITOR, EditorKey, MATRIX, MatrixKey};
-use super::wizard::{Place, Start};
+use super::input::TextInput;
+use super::keys::{EDITOR, EditorKey, KeyAction, MATRIX, MatrixKey};
+use super::wizard::{SourceChoice, Start};
 use crate::areas::catalog::{Axis, Matrix};
-use crate::engine::{Form, World, replace_file, to_yaml};
+use crate::engine::{Form, StoreView, replace_file, to_yaml};
 use crate::sources::Key;
 use crate::text::Str;
 
@@ -35,7 +35,7 @@ pub struct MatrixPage {
     pub toggles: Toggles,
     pub editor: Option<Editor>,
     /// The name of a column, while it is typed.
-    pub sought: Option<Input>,
+    pub sought: Option<TextInput>,
     pub complaint: Option<String>,
     revisions: Vec<u64>,
 }
@@ -49,8 +49,8 @@ pub enum Next {
 
 impl MatrixPage {
     /// The cursor starts on the plan whose object has this key.
-    pub fn open(world: &World, source: &str, plan: Option<&Key>) -> Option<Self> {
-        let matrix = Matrix::new(world.settings(), world.source(source)?, Axis::Tenant);
+    pub fn open(store: &StoreView, source: &str, plan: Option<&Key>) -> Option<Self> {
+        let matrix = Matrix::new(store.settings(), store.source(source)?, Axis::Tenant);
         let line = matrix.lines.iter().position(|line| plan.is_some_and(|key| key.name == line.offer.plan_object));
         let (cursor, (scroll, toggles)) = ([line.unwrap_or(0), 0], Default::default());
         let mut page = Self {
@@ -65,23 +65,23 @@ impl MatrixPage {
             revisions: Vec::new(),
         };
         if page.matrix.columns.is_empty() {
-            page.rebuild(world, Axis::Namespace);
+            page.rebuild(store, Axis::Namespace);
         }
         Some(page)
     }
 
-    pub fn catch_up(&mut self, world: &World) {
+    pub fn catch_up(&mut self, store: &StoreView) {
         let revisions =
-            world.source(&self.source).map(|source| source.revisions(crate::areas::catalog::KINDS)).unwrap_or_default();
+            store.source(&self.source).map(|source| source.revisions(crate::areas::catalog::KINDS)).unwrap_or_default();
         if std::mem::replace(&mut self.revisions, revisions) != self.revisions {
-            self.rebuild(world, self.matrix.axis);
+            self.rebuild(store, self.matrix.axis);
         }
     }
 
     /// The cursor stays on its plan and its column, wherever they now are.
-    fn rebuild(&mut self, world: &World, axis: Axis) {
-        let Some(source) = world.source(&self.source) else { return };
-        let old = std::mem::replace(&mut self.matrix, Matrix::new(world.settings(), source, axis));
+    fn rebuild(&mut self, store: &StoreView, axis: Axis) {
+        let Some(source) = store.source(&self.source) else { return };
+        let old = std::mem::replace(&mut self.matrix, Matrix::new(store.settings(), source, axis));
         let (plan, column) =
             (old.lines.get(self.cursor[0]).map(|it| (&it.broker, &it.offer.plan_id)), old.columns.get(self.cursor[1]));
         let line = self.matrix.lines.iter().position(|it| Some((&it.broker, &it.offer.plan_id)) == plan);
@@ -105,19 +105,19 @@ impl MatrixPage {
         outcome.ok()
     }
 
-    fn wizard(&self, world: &World, name: &str, form: Form) -> Next {
+    fn wizard(&self, store: &StoreView, name: &str, form: Form) -> Next {
         let start = |command: &_| Start::Command {
             command: *command,
             form,
-            place: Place::Settled(self.source.clone()),
+            place: SourceChoice::Settled(self.source.clone()),
             ready: true,
         };
-        world.registry().command(name).map(start).map_or(Next::Stay, Next::Wizard)
+        store.registry().command(name).map(start).map_or(Next::Stay, Next::Wizard)
     }
 
-    pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>, world: &World) -> Next {
+    pub fn handle(&mut self, event: &Event, key: &str, action: Option<KeyAction>, store: &StoreView) -> Next {
         if self.editor.is_some() {
-            return self.edit(event, key, world);
+            return self.edit(event, key, store);
         }
         if self.sought.is_some() {
             self.seek(event, key);
@@ -130,13 +130,13 @@ impl MatrixPage {
             (Some(MatrixKey::Back), _) => self.toggles.cells.clear(),
             (Some(MatrixKey::Help), _) => return Next::Help,
             (Some(MatrixKey::Turn), _) => {
-                self.rebuild(world, if matrix.axis == Axis::Tenant { Axis::Namespace } else { Axis::Tenant })
+                self.rebuild(store, if matrix.axis == Axis::Tenant { Axis::Namespace } else { Axis::Tenant })
             }
             _ if !self.has_cells() => {}
-            (Some(MatrixKey::Find), _) => self.sought = Some(Input::new("")),
+            (Some(MatrixKey::Find), _) => self.sought = Some(TextInput::new("")),
             (Some(MatrixKey::Across(motion)), _) => self.cursor[1] = motion.apply(column, matrix.columns.len() - 1, 1),
-            (_, Some(Action::Move(motion))) => self.cursor[0] = motion.apply(line, matrix.lines.len() - 1, 10),
-            (Some(MatrixKey::Toggle | MatrixKey::Edit), _) if world.engine.is_readonly(&self.source) => {
+            (_, Some(KeyAction::Move(motion))) => self.cursor[0] = motion.apply(line, matrix.lines.len() - 1, 10),
+            (Some(MatrixKey::Toggle | MatrixKey::Edit), _) if store.engine.is_readonly(&self.source) => {
                 self.complaint = Some("This source is read-only".into())
             }
             (Some(MatrixKey::Toggle | MatrixKey::Edit), _) if !matrix.is_declarable(line) => {
@@ -146,10 +146,10 @@ impl MatrixPage {
             (Some(MatrixKey::Edit), _) => {
                 let broker = matrix.lines[line].broker.clone();
                 let text =
-                    world.source(&self.source).map(|source| Matrix::spec_text(source, &broker)).unwrap_or_default();
+                    store.source(&self.source).map(|source| Matrix::spec_text(source, &broker)).unwrap_or_default();
                 self.editor = Some(Editor {
                     broker,
-                    text: text.lines().map(|line| crate::text::inert(line).into_owned()).collect(),
+                    text: text.lines().map(|line| crate::text::sanitize(line).into_owned()).collect(),
                 });
             }
             (Some(MatrixKey::Plan), _) if self.is_idle() => {
@@ -157,7 +157,7 @@ impl MatrixPage {
             }
             (Some(MatrixKey::Plan), _) => {
                 let name = if self.toggles.granting { "visibility grant" } else { "visibility revoke" };
-                return self.wizard(world, name, Matrix::form(&self.toggles.broker, &self.toggles.cells));
+                return self.wizard(store, name, Matrix::form(&self.toggles.broker, &self.toggles.cells));
             }
             _ => {}
         }
@@ -190,23 +190,23 @@ impl MatrixPage {
         }
     }
 
-    fn edit(&mut self, event: &Event, key: &str, world: &World) -> Next {
+    fn edit(&mut self, event: &Event, key: &str, store: &StoreView) -> Next {
         let key = EDITOR.action(key);
         match (key, event, &mut self.editor) {
             (Some(EditorKey::Discard), ..) => {
                 (self.editor, self.complaint) = (None, None);
-                self.rebuild(world, self.matrix.axis);
+                self.rebuild(store, self.matrix.axis);
             }
             (_, Event::Paste(text), Some(editor)) => {
-                _ = editor.text.insert_str(text.lines().map(crate::text::inert).collect::<Vec<_>>().join("\n"))
+                _ = editor.text.insert_str(text.lines().map(crate::text::sanitize).collect::<Vec<_>>().join("\n"))
             }
             (None, Event::Key(pressed), Some(editor)) => _ = editor.text.input(*pressed),
             _ => {}
         }
         let Some(manifest) = self.try_out().filter(|_| key == Some(EditorKey::Plan)) else { return Next::Stay };
-        let path = world.engine.folders.state.join("exports/planvisibility.yaml");
+        let path = store.engine.folders.state.join("exports/planvisibility.yaml");
         match replace_file(&path, to_yaml(&manifest).as_bytes()) {
-            Ok(()) => return self.wizard(world, "visibility apply", Form::default().with("file", path.display())),
+            Ok(()) => return self.wizard(store, "visibility apply", Form::default().with("file", path.display())),
             Err(error) => self.complaint = Some(format!("{}: {error}", path.display())),
         }
         Next::Stay

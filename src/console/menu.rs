@@ -6,54 +6,54 @@ use super::app::App;
 use super::jump::Destination;
 use super::layers::{Layer, Page};
 use super::view::label;
-use super::wizard::{Place, Start, Wizard};
-use crate::engine::{CommandDef, Link, Phase, Prose, Row, Run, Table, Tone};
+use super::wizard::{SourceChoice, Start, Wizard};
+use crate::engine::{CommandDef, Link, Phase, Row, Run, StyledText, Table, Tone};
 use crate::text::count;
 
 const DELETE: &str = "delete";
 
 pub struct Menu {
     pub title: String,
-    pub items: Vec<Item>,
+    pub items: Vec<MenuItem>,
     pub cursor: usize,
 }
 
-pub struct Item {
+pub struct MenuItem {
     pub label: String,
     pub about: String,
-    pub deed: Deed,
+    pub action: MenuAction,
 }
 
 /// What a menu item stands for. Its targets were copied when the menu opened, so later changes cannot shift them.
-pub enum Deed {
+pub enum MenuAction {
     Show(Link),
     Jump(Destination),
-    Read(String, Prose),
+    Read(String, StyledText),
     Wizard(Start),
 }
 
-impl Item {
-    fn new(label: impl Into<String>, about: impl Into<String>, deed: Deed) -> Self {
-        Self { label: label.into(), about: about.into(), deed }
+impl MenuItem {
+    fn new(label: impl Into<String>, about: impl Into<String>, action: MenuAction) -> Self {
+        Self { label: label.into(), about: about.into(), action }
     }
 }
 
 impl App {
-    pub(super) fn perform(&mut self, deed: Deed) {
-        match deed {
-            Deed::Show(link) => self.switch_to(link),
-            Deed::Jump(destination) => self.jump(destination),
-            Deed::Read(title, prose) => self.layer = Some(Layer::Page(Page::new(title, prose))),
-            Deed::Wizard(start) => {
-                self.layer = Some(Layer::Wizard(Wizard::new(start, &self.world, &self.flags, &self.waker).into()))
+    pub(super) fn perform(&mut self, action: MenuAction) {
+        match action {
+            MenuAction::Show(link) => self.switch_to(link),
+            MenuAction::Jump(destination) => self.jump(destination),
+            MenuAction::Read(title, styled) => self.layer = Some(Layer::Page(Page::new(title, styled))),
+            MenuAction::Wizard(start) => {
+                self.layer = Some(Layer::Wizard(Wizard::new(start, &self.store, &self.flags, &self.waker).into()))
             }
         }
     }
 
     pub(super) fn plan_deletion(&mut self) {
-        let delete = self.world.registry().command(DELETE);
+        let delete = self.store.registry().command(DELETE);
         match delete.and_then(|command| self.offer(command, &self.view.targets())) {
-            Some((_, item)) => self.perform(item.deed),
+            Some((_, item)) => self.perform(item.action),
             None if !self.view.targets().iter().any(|row| row.is_object()) => {
                 self.decline("This row is not an object; m lists what can be done with it")
             }
@@ -62,74 +62,76 @@ impl App {
     }
 
     fn decline(&mut self, why: &str) {
-        let is_readonly = self.view.current().is_some_and(|row| self.world.engine.is_readonly(&row.source));
+        let is_readonly = self.view.current().is_some_and(|row| self.store.engine.is_readonly(&row.source));
         self.tell(Tone::Warn, if is_readonly { "This source is read-only" } else { why });
     }
 
     /// The command's item if it applies to the rows, or else if the view always has it, and which of the two it is.
-    fn offer(&self, command: &CommandDef, rows: &[&Row]) -> Option<(bool, Item)> {
-        let engine = &self.world.engine;
+    fn offer(&self, command: &CommandDef, rows: &[&Row]) -> Option<(bool, MenuItem)> {
+        let engine = &self.store.engine;
         let source = rows.iter().map(|row| row.source.as_str()).all_equal_value().ok();
         // A row of several sources, such as a tenant's, leaves the cluster to be chosen.
-        let known = source.filter(|name| self.world.source(name).is_some());
+        let known = source.filter(|name| self.store.source(name).is_some());
         let venue = known.filter(|name| engine.venues(command.venue).iter().any(|it| it == name));
         let form = source.filter(|_| venue == known).and_then(|_| (command.offer)(rows));
         let applies = form.is_some();
         let writable = match known {
             Some(name) => !engine.is_readonly(name),
-            None => self.world.sources.iter().any(|it| !engine.is_readonly(&it.name)),
+            None => self.store.sources.iter().any(|it| !engine.is_readonly(&it.name)),
         };
         let place = match venue {
-            Some(name) if applies => Place::Settled(name.into()),
-            name => Place::Proposed(name.unwrap_or_default().into()),
+            Some(name) if applies => SourceChoice::Settled(name.into()),
+            name => SourceChoice::Proposed(name.unwrap_or_default().into()),
         };
         let start =
             Start::Command { command: *command, form: form.unwrap_or_default(), place, ready: command.name == DELETE };
         ((applies || command.tables.contains(&self.view.table.name)) && (writable || !command.is_operation()))
-            .then(|| (applies, Item::new(command.name, command.about(), Deed::Wizard(start))))
+            .then(|| (applies, MenuItem::new(command.name, command.about(), MenuAction::Wizard(start))))
     }
 
     /// Resuming and undoing, for a row of the Operations view.
-    fn take_ups(&self, row: &Row) -> Vec<Item> {
-        let entries = if self.view.table.name == "operations" { self.world.operations().ok() } else { None };
+    fn operation_items(&self, row: &Row) -> Vec<MenuItem> {
+        let entries = if self.view.table.name == "operations" { self.store.operations().ok() } else { None };
         let Some(entry) = entries.into_iter().flatten().find(|entry| entry.id == row.uid) else { return Vec::new() };
         let item = |label, about, undo| {
-            Item::new(label, about, Deed::Wizard(Start::TakeUp { entry: entry.clone().into(), undo }))
+            MenuItem::new(label, about, MenuAction::Wizard(Start::ResumeOrUndo { entry: entry.clone().into(), undo }))
         };
         let resume = entry.phase.is_open().then(|| item("ops resume", "Go on from where it stopped", false));
-        let undo = (entry.phase != Phase::Undone).then(|| match Run::bar_to_undo(self.world.registry(), &entry) {
+        let undo = (entry.phase != Phase::Undone).then(|| match Run::why_no_undo(self.store.registry(), &entry) {
             None => item("ops undo", "Plan the way back to where it began", true),
             Some(why) => {
-                let page = Prose::default().line(Tone::Plain, why.to_string()).clone();
-                Item::new("no undo", why.to_string(), Deed::Read(entry.title.clone(), page))
+                let page = StyledText::default().line(Tone::Plain, why.to_string()).clone();
+                MenuItem::new("no undo", why.to_string(), MenuAction::Read(entry.title.clone(), page))
             }
         });
         resume.into_iter().chain(undo).collect()
     }
 
-    fn jumps(&self, row: &Row) -> impl Iterator<Item = Item> {
+    fn jumps(&self, row: &Row) -> impl Iterator<Item = MenuItem> {
         let home = self.home_of(row).ok().filter(|home| home.link.table != self.view.table.name);
         [("go to", home), ("go to owner", self.owner_of(row).ok()), ("go to tenant", self.tenant_of(row).ok())]
             .into_iter()
-            .filter_map(|(label, place)| place.map(|place| Item::new(label, place.name.clone(), Deed::Jump(place))))
+            .filter_map(|(label, place)| {
+                place.map(|place| MenuItem::new(label, place.name.clone(), MenuAction::Jump(place)))
+            })
     }
 
     pub(super) fn open_menu(&mut self) {
-        let (registry, rows) = (self.world.registry(), self.view.targets());
+        let (registry, rows) = (self.store.registry(), self.view.targets());
         let only = rows.iter().exactly_one().ok();
-        let mut items = only.map(|row| self.take_ups(row)).unwrap_or_default();
+        let mut items = only.map(|row| self.operation_items(row)).unwrap_or_default();
         let offers = registry.commands().filter_map(|command| self.offer(command, &rows));
         items.extend(offers.sorted_by_key(|(applies, _)| !applies).map(|(_, item)| item));
         let broken = rows.iter().flat_map(|row| &row.findings).map(|finding| finding.rule).unique();
         for rule in broken.filter_map(|id| registry.rule(id).ok()) {
-            items.push(Item::new("explain", rule.id, Deed::Read(rule.id.into(), rule.explain())));
+            items.push(MenuItem::new("explain", rule.id, MenuAction::Read(rule.id.into(), rule.explain())));
         }
         items.extend(only.into_iter().flat_map(|row| self.jumps(row)));
         // Deleting comes last, so that a stray Enter opens anything else first.
         items.sort_by_key(|item| item.label.ends_with(DELETE));
         let title = match rows[..] {
             [] => self.view.table.title.into(),
-            [row] if self.world.source(&row.source).is_some() && row.is_object() => {
+            [row] if self.store.source(&row.source).is_some() && row.is_object() => {
                 format!("{} in {}", label(row), row.source)
             }
             [row] => label(row),
@@ -145,9 +147,9 @@ impl App {
         let item = |table: &Table| {
             let label = format!("{} {}", table.key.unwrap_or(' '), table.name);
             let aliases = table.aliases.iter().map(|alias| format!("  :{alias}")).join("");
-            Item::new(label, format!("{}{aliases}", table.about), Deed::Show(Link::to(table.name)))
+            MenuItem::new(label, format!("{}{aliases}", table.about), MenuAction::Show(Link::to(table.name)))
         };
-        let tables = self.world.registry().tables().sorted_by_key(|table| (table.key.is_none(), table.key));
+        let tables = self.store.registry().tables().sorted_by_key(|table| (table.key.is_none(), table.key));
         self.layer = Some(Layer::Menu(Menu { title: "Views".into(), items: tables.map(item).collect(), cursor: 0 }));
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
 use super::sorting::{Order, Sorting};
-use crate::engine::{Columns, Datum, Sheet, Tone};
+use crate::engine::{CellValue, Columns, TableData, Tone};
 use crate::text::Str;
 
 /// Names a row across rebuilds: its source, object and UID.
@@ -25,7 +25,7 @@ pub struct Extent {
 }
 
 pub struct Prepared {
-    pub sheet: Sheet,
+    pub sheet: TableData,
     pub columns: Columns,
     pub ids: Vec<RowId>,
     pub texts: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(sheet: Sheet, sources: usize, order: Option<Order>) -> Self {
+    pub fn new(sheet: TableData, sources: usize, order: Option<Order>) -> Self {
         let only_source = sheet.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
         let sources = if only_source.is_some() { sources } else { sources.max(2) };
         let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
@@ -50,9 +50,9 @@ impl Prepared {
         for row in &sheet.rows {
             let mut text = String::new();
             for (at, (extent, (cell, tone))) in extents.iter_mut().zip(columns.cells(row, now)).enumerate() {
-                match row.cells.get(at).map(|cell| &cell.datum) {
-                    Some(Datum::Bar(_)) => extent.has_bar = true,
-                    Some(Datum::Status(..)) => extent.widest_status = extent.widest_status.max(cell.width()),
+                match row.cells.get(at).map(|cell| &cell.value) {
+                    Some(CellValue::Bar(_)) => extent.has_bar = true,
+                    Some(CellValue::Status(..)) => extent.widest_status = extent.widest_status.max(cell.width()),
                     _ => extent.widest_text = extent.widest_text.max(cell.width()),
                 }
                 extent.alarming |= tone <= Tone::Unknown;

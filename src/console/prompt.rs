@@ -1,20 +1,20 @@
 //! The `:` prompt.
 
 use super::app::App;
-use super::input::{Input, completions};
-use super::keys::Action;
+use super::input::{TextInput, completions};
+use super::keys::KeyAction;
 use super::layers::{Layer, Page};
-use super::menu::Deed;
+use super::menu::MenuAction;
 use super::theme::Theme;
-use super::wizard::{Place, Start};
-use crate::engine::audit::Log;
-use crate::engine::{CommandDef, Form, Link, Prose, Result, Tone};
+use super::wizard::{SourceChoice, Start};
+use crate::engine::audit::AuditLog;
+use crate::engine::{CommandDef, Form, Link, Result, StyledText, Tone};
 use crate::misuse;
 
 impl App {
     /// What the text so far could become.
     pub(super) fn command_completions(&self, text: &str) -> Vec<String> {
-        let registry = self.world.registry();
+        let registry = self.store.registry();
         let words =
             registry.tables().flat_map(|table| table.words()).chain(registry.commands().map(|command| command.name));
         let mut candidates: Vec<String> =
@@ -26,9 +26,9 @@ impl App {
         completions(text, candidates)
     }
 
-    pub(super) fn complete_command(&self, input: &mut Input) {
+    pub(super) fn complete_command(&self, input: &mut TextInput) {
         if let Some(best) = self.command_completions(input.text()).into_iter().find(|word| word != input.text()) {
-            *input = Input::new(&best);
+            *input = TextInput::new(&best);
         }
     }
 
@@ -39,23 +39,23 @@ impl App {
     }
 
     fn interpret(&mut self, text: &str) -> Result<()> {
-        let engine = self.world.engine.clone();
+        let engine = self.store.engine.clone();
         // A remedy's command can be typed as it is printed.
         let text = text.strip_prefix("tenure ").unwrap_or(text);
         for command in engine.registry.commands() {
             if let Some(rest) = text.strip_prefix(command.name).filter(|rest| rest.is_empty() || rest.starts_with(' '))
             {
-                return start(command, rest).map(|start| self.perform(Deed::Wizard(start)));
+                return start(command, rest).map(|start| self.perform(MenuAction::Wizard(start)));
             }
         }
         let (text, filter) = text.split_once(" /").unwrap_or((text, ""));
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             [] => {}
-            ["q" | "q!" | "quit" | "exit"] => self.act(Action::Quit),
-            ["help" | "?"] => self.act(Action::Help),
-            ["login"] => self.act(Action::LogIn),
+            ["q" | "q!" | "quit" | "exit"] => self.act(KeyAction::Quit),
+            ["help" | "?"] => self.act(KeyAction::Help),
+            ["login"] => self.act(KeyAction::LogIn),
             ["ctx" | "context" | "contexts" | "sources"] => self.switch_to(Link::to("overview")),
-            ["explain", id] => self.perform(Deed::Read(id.into(), engine.registry.rule(id)?.explain())),
+            ["explain", id] => self.perform(MenuAction::Read(id.into(), engine.registry.rule(id)?.explain())),
             ["theme", name] => self.theme = Theme::named(name, &engine.folders)?,
             ["audit", "verify"] => {
                 self.layer =
@@ -72,7 +72,7 @@ impl App {
     }
 
     fn open_view(&mut self, word: &str, arguments: &[&str], filter: &str) -> Result<()> {
-        let registry = self.world.registry();
+        let registry = self.store.registry();
         let table = registry.table(word).or_else(|| registry.tables().find(|table| table.name.starts_with(word)));
         let Some(table) = table else { misuse!("No view or command is called {word}; ctrl-a lists the views") };
         let (mut link, mut filter, mut labels) = (Link::to(table.name), filter.to_owned(), Vec::new());
@@ -84,7 +84,7 @@ impl App {
                 }
                 (Some((term, value)), _) if takes(term) => link = link.with(term, value),
                 (Some(_), _) => labels.push(*argument),
-                (_, Some(context)) => match self.world.source(context) {
+                (_, Some(context)) => match self.store.source(context) {
                     Some(source) => link = link.in_source(source),
                     None => misuse!("No source called {context} is open"),
                 },
@@ -109,20 +109,20 @@ fn start(command: &CommandDef, arguments: &str) -> Result<Start> {
     let Some(words) = shlex::split(arguments) else { misuse!("A quote is not closed") };
     let (contexts, words): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word.starts_with('@'));
     let place = match contexts.last() {
-        Some(context) => Place::Settled(context[1..].into()),
-        None => Place::Proposed(String::new()),
+        Some(context) => SourceChoice::Settled(context[1..].into()),
+        None => SourceChoice::Proposed(String::new()),
     };
     let form = if words.is_empty() { Form::default() } else { command.partial_form(words)? };
     Ok(Start::Command { command: *command, form, place, ready: false })
 }
 
-fn verify(log: &Log) -> Prose {
+fn verify(log: &AuditLog) -> StyledText {
     let (tone, verdict) = match log.verify() {
         Ok(Ok(intact)) => (Tone::Good, intact.to_string()),
         Ok(Err(fault)) => (Tone::Bad, format!("broken: {fault}")),
         Err(error) => (Tone::Bad, format!("cannot be read: {error}")),
     };
-    Prose::default()
+    StyledText::default()
         .line(Tone::Plain, log.path.to_string_lossy())
         .line(tone, format!("{}{verdict}", tone.sign()))
         .clone()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::engine::{Datum, Row};
+use crate::engine::{CellValue, Row};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Order {
@@ -36,20 +36,20 @@ impl Sorting {
 fn sorted(rows: &[Row], order: Option<Order>) -> Arc<[usize]> {
     let Some(Order { column, reversed }) = order else { return (0..rows.len()).collect() };
     let key = |row: &Row| match column.map(|at| row.cells.get(at)) {
-        Some(Some(cell)) => cell.datum.clone(),
-        Some(None) => Datum::Text(row.source.clone()),
-        None => Datum::Status(row.tone(), Default::default()),
+        Some(Some(cell)) => cell.value.clone(),
+        Some(None) => CellValue::Text(row.source.clone()),
+        None => CellValue::Status(row.tone(), Default::default()),
     };
-    let mut keyed: Vec<_> = rows.iter().map(key).map(|datum| (opening(&datum), datum)).enumerate().collect();
+    let mut keyed: Vec<_> = rows.iter().map(key).map(|value| (opening(&value), value)).enumerate().collect();
     keyed.sort_by(|(_, a), (_, b)| if reversed { b.cmp(a) } else { a.cmp(b) });
     keyed.into_iter().map(|(at, _)| at).collect()
 }
 
 /// Orders as the datum does, and settles most comparisons of texts without reading them.
-fn opening(datum: &Datum) -> u128 {
-    match datum {
-        Datum::Nothing => 0,
-        Datum::Text(text) => {
+fn opening(value: &CellValue) -> u128 {
+    match value {
+        CellValue::Nothing => 0,
+        CellValue::Text(text) => {
             u128::from_be_bytes(std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0)))
         }
         _ => u128::MAX,
@@ -64,7 +64,8 @@ mod tests {
     fn an_opening_never_contradicts_the_order_of_data() {
         let texts = ["a", "a\0", "ab", "b", "sixteen-bytes-ok", "sixteen-bytes-ok-1", "sixteen-bytes-ok-2", "é"];
         let data =
-            [vec![Datum::Nothing], texts.map(|it| Datum::Text(it.into())).into(), vec![Datum::Count(0)]].concat();
+            [vec![CellValue::Nothing], texts.map(|it| CellValue::Text(it.into())).into(), vec![CellValue::Count(0)]]
+                .concat();
         assert!(data.is_sorted() && data.iter().map(opening).is_sorted());
     }
 }

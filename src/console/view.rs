@@ -7,7 +7,7 @@ use super::filter::Filter;
 use super::keys::Motion;
 use super::prepared::{Prepared, RowId};
 use super::sorting::Order;
-use crate::engine::{Link, Result, Row, Table, World};
+use crate::engine::{Link, Result, Row, StoreView, Table};
 use crate::sources::ObjectRef;
 
 pub struct View {
@@ -55,7 +55,7 @@ impl View {
         self.content.as_ref()?.as_ref().ok()
     }
 
-    pub fn receive(&mut self, content: Result<Arc<Prepared>>, world: &World) {
+    pub fn receive(&mut self, content: Result<Arc<Prepared>>, store: &StoreView) {
         let (marked, chosen) = (self.marks.len(), self.chosen);
         if let Ok(prepared) = &content
             && marked > 0
@@ -64,15 +64,15 @@ impl View {
         }
         let was_seeking = self.seeking.is_some();
         self.content = Some(content);
-        self.arrange(world);
+        self.arrange(store);
         let has_slipped = marked == 0 && !was_seeking && chosen.is_some() && chosen != self.chosen;
         self.has_lost_target |= has_slipped || self.marks.len() < marked;
     }
 
-    pub fn arrange(&mut self, world: &World) {
+    pub fn arrange(&mut self, store: &StoreView) {
         let Some(prepared) = self.prepared().cloned() else { return self.shown.clear() };
         let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
-        let labels = |row: &Row| Some(&world.object(&row.source, &row.object)?.meta().labels);
+        let labels = |row: &Row| Some(&store.object(&row.source, &row.object)?.meta().labels);
         let is_shown = |at: usize| {
             (!self.faults_only || prepared.faulty[at]) && filter.admits(&prepared.texts[at], || labels(&rows[at]))
         };
@@ -99,9 +99,9 @@ impl View {
     }
 
     /// After the user changed the filter or the order: the top row is what they are after.
-    pub fn rearrange(&mut self, world: &World) {
+    pub fn rearrange(&mut self, store: &StoreView) {
         (self.cursor, self.chosen, self.has_lost_target) = (0, None, false);
-        self.arrange(world);
+        self.arrange(store);
     }
 
     fn id_at(&self, position: usize) -> Option<RowId> {
@@ -160,10 +160,10 @@ impl View {
         }
     }
 
-    pub fn sort_by(&mut self, column: Option<usize>, world: &World) {
+    pub fn sort_by(&mut self, column: Option<usize>, store: &StoreView) {
         let reversed = self.order.is_some_and(|order| order.column == column && !order.reversed);
         self.order = Some(Order { column, reversed });
-        self.rearrange(world);
+        self.rearrange(store);
     }
 
     /// `Shoots [3/10000]`. A plain count is shown only when it is complete.
@@ -175,7 +175,8 @@ impl View {
             .filter(|(name, _)| **name != Link::SOURCE.name)
             .map(|(_, value)| value)
             .chain(self.table.namespace(query));
-        let name = scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::inert(part)));
+        let name =
+            scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::sanitize(part)));
         let sheet = match &self.content {
             None => return format!("{name} [loading]"),
             Some(Err(_)) => return name,
@@ -193,5 +194,5 @@ impl View {
 
 /// What a row is called in titles.
 pub fn label(row: &Row) -> String {
-    crate::text::inert(row.object.to_string().trim_start()).into_owned()
+    crate::text::sanitize(row.object.to_string().trim_start()).into_owned()
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::prepared::Prepared;
 use super::task::Waker;
-use crate::engine::{Engine, Link, Result, World, connection_cell, this_minute};
+use crate::engine::{Engine, Link, Result, StoreView, connection_cell, this_minute};
 use crate::sources::{Source, State};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(600);
 
 #[derive(Clone)]
 pub struct Update {
-    pub world: World,
+    pub store: StoreView,
     /// The request that the table answers.
     pub ticket: u64,
     pub table: Option<Result<Arc<Prepared>>>,
@@ -33,9 +33,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(engine: &Arc<Engine>, runtime: &Handle, waker: &Waker, first: Link) -> Self {
-        let world = engine.world(engine.sources.store().snapshot());
+        let store = engine.store_view(engine.sources.store().snapshot());
         let (wanted, requests) = watch::channel((0, first));
-        let (publish, updates) = watch::channel(Update { world, ticket: 0, table: None, unfinished: 0 });
+        let (publish, updates) = watch::channel(Update { store, ticket: 0, table: None, unfinished: 0 });
         let (engine, runtime, waker) = (engine.clone(), runtime.clone(), waker.clone());
         std::thread::spawn(move || work(&engine, &runtime, &waker, requests, &publish));
         Self { wanted, updates }
@@ -68,14 +68,14 @@ fn work(
         if watched_for.replace(ticket) != Some(ticket) {
             engine.sources.watch(&kinds, |_| true);
         }
-        let world = engine.world(changes.borrow_and_update().clone());
-        let mut update = Update { world: world.clone(), ..publish.borrow().clone() };
+        let store = engine.store_view(changes.borrow_and_update().clone());
+        let mut update = Update { store: store.clone(), ..publish.borrow().clone() };
 
         // Another process may have written to the audit log or the journal.
         let files =
             [&engine.audit.path, &engine.journal.folder].map(|path| path.metadata().and_then(|it| it.modified()).ok());
-        let inputs = |kinds: &[_]| (world.sources.iter().map(|source| source.revisions(kinds)).collect_vec(), files);
-        let now_shown = world
+        let inputs = |kinds: &[_]| (store.sources.iter().map(|source| source.revisions(kinds)).collect_vec(), files);
+        let now_shown = store
             .sources
             .iter()
             .map(|it| (connection_cell(it, Timestamp::UNIX_EPOCH), it.identity.clone()))
@@ -86,14 +86,14 @@ fn work(
             built_from = table_inputs;
             // The view is likely to want the new rows in the order that it has now.
             let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
-            let prepare = |sheet| Prepared::new(sheet, world.sources.len(), order).into();
-            update.table = Some(table.sheet(&world, &link.query).map(prepare));
+            let prepare = |sheet| Prepared::new(sheet, store.sources.len(), order).into();
+            update.table = Some(table.sheet(&store, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let marks = Some(inputs(&marked_kinds));
         if counted_from != marks {
             counted_from = marks;
-            let unfinished = world.unfinished().len();
+            let unfinished = store.unfinished().len();
             changed |= std::mem::replace(&mut update.unfinished, unfinished) != unfinished;
         }
         publish.send_replace(update);
@@ -104,8 +104,8 @@ fn work(
         let pause = (3 * started.elapsed()).clamp(LEAST_PAUSE, LONGEST_PAUSE);
         let has_loaded = |it: &Source| kinds.iter().all(|kind| it.collection(kind).state != State::Loading);
         // The other kinds wait until a source's part of the table is built, so that they do not slow it.
-        engine.sources.watch(&all_kinds, |name| world.source(name).is_some_and(has_loaded));
-        let is_loading = !world.sources.iter().all(has_loaded);
+        engine.sources.watch(&all_kinds, |name| store.source(name).is_some_and(has_loaded));
+        let is_loading = !store.sources.iter().all(has_loaded);
         let store_or_files_changed = async {
             tokio::time::sleep(if is_loading { Duration::from_millis(5) } else { pause }).await;
             tokio::time::timeout(Duration::from_secs(1), changes.changed()).await

@@ -15,7 +15,7 @@ pub async fn serve(listener: TcpListener, store: Store, kinds: Vec<&'static Kind
         let (store, kinds) = (store.clone(), kinds.clone());
         let answer = move |request: Request<_>| {
             let lack = |source: &crate::sources::Source| {
-                kinds.iter().find_map(|kind| source.collection(kind).state.shortfall())
+                kinds.iter().find_map(|kind| source.collection(kind).state.gap_reason())
             };
             let (status, text) = match (request.uri().path(), store.snapshot().iter().find_map(lack)) {
                 ("/readyz", Some(lack)) => (StatusCode::SERVICE_UNAVAILABLE, lack),

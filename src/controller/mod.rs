@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use crate::areas::tenancy::CONTROLLER_NAMESPACE;
-use crate::engine::{Area, Engine, Error, Live, Result, Tone, World};
+use crate::engine::{Area, Engine, Error, LiveReader, Result, StoreView, Tone};
 use crate::sources::{Kind, Source, State};
 use crate::{misuse, refuse};
 use lease::Lease;
@@ -42,19 +42,19 @@ pub struct Options {
     health: Option<SocketAddr>,
 }
 
-type Log<'a> = &'a dyn Fn(Tone, &str);
+type Reporter<'a> = &'a dyn Fn(Tone, &str);
 
 /// Says whether every pass that it ran went through.
-pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Log) -> Result<bool> {
-    let areas = engine.registry.areas.iter().filter(|area| area.upkeep.is_some()).collect_vec();
+pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Reporter) -> Result<bool> {
+    let areas = engine.registry.areas.iter().filter(|area| area.reconciler.is_some()).collect_vec();
     let kinds = areas.iter().flat_map(|area| kinds_of(area)).copied().unique().collect_vec();
     if let Some(source) = engine.sources.store().snapshot().iter().find(|source| engine.is_readonly(&source.name)) {
         refuse!("{} is read-only", source.name);
     }
     if options.once {
-        let world = engine.world(runtime.block_on(engine.sources.load(&kinds)));
+        let store = engine.store_view(runtime.block_on(engine.sources.load(&kinds)));
         let passes =
-            world.sources.iter().cartesian_product(&areas).map(|(source, area)| pass(&world, source, area, log));
+            store.sources.iter().cartesian_product(&areas).map(|(source, area)| pass(&store, source, area, log));
         return Ok(passes.filter(|converged| !converged).count() == 0);
     }
     let Ok(cluster) = engine.sources.clusters().exactly_one() else {
@@ -111,8 +111,8 @@ pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Log)
         let Some(index) = next else { break };
         queued[index] = false;
         if leading.load(Ordering::Relaxed) {
-            let world = engine.world(engine.sources.store().snapshot());
-            schedule(index, if pass(&world, &world.sources[0], areas[index], log) { RESYNC } else { RETRY });
+            let store = engine.store_view(engine.sources.store().snapshot());
+            schedule(index, if pass(&store, &store.sources[0], areas[index], log) { RESYNC } else { RETRY });
         }
     }
     election.abort();
@@ -121,26 +121,26 @@ pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Log)
 }
 
 fn kinds_of(area: &Area) -> &'static [&'static Kind] {
-    area.upkeep.map_or(&[], |upkeep| upkeep.kinds)
+    area.reconciler.map_or(&[], |reconciler| reconciler.kinds)
 }
 
 /// One area's chores in one cluster. It acts only on a complete view: what it cannot see, it might take for deleted.
-fn pass(world: &World, source: &Source, area: &Area, log: Log) -> bool {
-    let Some(upkeep) = area.upkeep else { return true };
+fn pass(store: &StoreView, source: &Source, area: &Area, log: Reporter) -> bool {
+    let Some(reconciler) = area.reconciler else { return true };
     let say =
         |tone, text: &str| log(tone, &format!("{:.0} {} {}: {text}", jiff::Timestamp::now(), source.name, area.name));
-    for kind in upkeep.kinds {
+    for kind in reconciler.kinds {
         let held = source.collection(kind);
         let malformed = held.malformed.iter().next().map(|(key, cause)| format!("{key} cannot be read: {cause}"));
-        if let Some(lack) = held.state.shortfall().or(malformed) {
+        if let Some(lack) = held.state.gap_reason().or(malformed) {
             if held.state != State::Loading {
                 say(Tone::Warn, &format!("waiting for {kind:?}: {lack}"));
             }
             return false;
         }
     }
-    let done = Live::new(&world.engine, &source.name)
-        .and_then(|live| live.do_chores(area.name, (upkeep.chores)(world, source)));
+    let done = LiveReader::new(&store.engine, &source.name)
+        .and_then(|live| live.do_chores(area.name, (reconciler.desired_changes)(store, source)));
     let results = done.unwrap_or_else(|error| vec![Err(error)]);
     for result in &results {
         match result {

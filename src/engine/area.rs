@@ -3,13 +3,16 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Cell, CommandDef, Link, Live, Loss, Plan, Result, Row, Rule, SecretFields, Section, Table, Upkeep, World};
+use super::{
+    Cell, CommandDef, Link, LiveReader, Loss, Plan, Reconciler, Result, Row, Rule, SecretFields, Section, StoreView,
+    Table,
+};
 use crate::settings::Settings;
 use crate::sources::{Kind, Object, ObjectRef, Source};
 use crate::text::Str;
 
-type Claims = fn(&World, &Source) -> Vec<Claim>;
-type Holdings = fn(&World, &Source, &Estate) -> Vec<Holding>;
+type TenantDeclarations = fn(&StoreView, &Source) -> Vec<TenantDeclaration>;
+type TenantResources = fn(&StoreView, &Source, &TenantScope) -> Vec<TenantResource>;
 /// Its argument says whether enforcement only warns.
 type Installs = fn(bool) -> Vec<Value>;
 
@@ -21,25 +24,25 @@ pub struct Area {
     pub rules: Vec<Rule>,
     pub tables: Vec<&'static Table>,
     /// A table that the Overview points to.
-    pub signpost: Option<&'static Table>,
+    pub overview_link: Option<&'static Table>,
     pub commands: Vec<CommandDef>,
     /// Which tenants does this system know?
-    pub claims: Option<Reading<Claims>>,
+    pub tenant_declarations: Option<StoreQuery<TenantDeclarations>>,
     /// What does this tenant own?
-    pub holdings: Option<Reading<Holdings>>,
+    pub resources: Option<StoreQuery<TenantResources>>,
     /// What goes with these objects, beside what they own?
-    pub cascade: fn(&Live, &Loss) -> Result<Vec<Loss>>,
+    pub cascade: fn(&LiveReader, &Loss) -> Result<Vec<Loss>>,
     /// What does this change do to you?
-    pub impact: fn(&Live, &Plan) -> Result<Vec<Section>>,
+    pub impact: fn(&LiveReader, &Plan) -> Result<Vec<Section>>,
     /// What made this object? The last area to answer wins.
     pub owner: fn(&Source, &dyn Object) -> Option<ObjectRef>,
-    pub gauges: fn(&World) -> Vec<Gauge>,
+    pub gauges: fn(&StoreView) -> Vec<Gauge>,
     /// What `enforce install` adds beside the policies, where these kinds are served.
-    pub installs: Option<Reading<Installs>>,
+    pub installs: Option<StoreQuery<Installs>>,
     /// The RBAC rules that its operations need, beside reading its kinds.
     pub operator_rights: fn() -> Value,
     /// What the controller keeps in place.
-    pub upkeep: Option<Upkeep>,
+    pub reconciler: Option<Reconciler>,
 }
 
 impl Area {
@@ -50,30 +53,30 @@ impl Area {
             secrets: &[],
             rules: Vec::new(),
             tables: Vec::new(),
-            signpost: None,
+            overview_link: None,
             commands: Vec::new(),
-            claims: None,
-            holdings: None,
+            tenant_declarations: None,
+            resources: None,
             cascade: |_, _| Ok(Vec::new()),
             impact: |_, _| Ok(Vec::new()),
             owner: |_, _| None,
             gauges: |_| Vec::new(),
             installs: None,
             operator_rights: || Value::Null,
-            upkeep: None,
+            reconciler: None,
         }
     }
 }
 
 /// A function of the store, and the kinds that it needs loaded.
 #[derive(Clone, Copy)]
-pub struct Reading<F> {
+pub struct StoreQuery<F> {
     pub kinds: &'static [&'static Kind],
     pub answer: F,
 }
 
 /// A tenant as one system declares it.
-pub struct Claim {
+pub struct TenantDeclaration {
     pub tenant: Str,
     pub origin: &'static str,
     pub object: Option<ObjectRef>,
@@ -84,13 +87,13 @@ pub struct Claim {
 
 /// A tenant's namespaces in one source.
 #[derive(Clone, Default)]
-pub struct Estate {
+pub struct TenantScope {
     pub tenant: Str,
     pub namespaces: std::collections::BTreeSet<Str>,
 }
 
 /// One thing that a tenant has. The row has no cells yet: the tenant's page lays it out.
-pub struct Holding {
+pub struct TenantResource {
     pub row: Row,
     pub noun: &'static str,
     pub state: Cell,
@@ -132,7 +135,13 @@ impl Registry {
 
     /// The kinds that say which tenants there are, and whose each namespace is.
     pub fn tenant_kinds(&self) -> Vec<&'static Kind> {
-        self.areas.iter().filter_map(|area| area.claims).flat_map(|claims| claims.kinds).copied().unique().collect()
+        self.areas
+            .iter()
+            .filter_map(|area| area.tenant_declarations)
+            .flat_map(|tenant_declarations| tenant_declarations.kinds)
+            .copied()
+            .unique()
+            .collect()
     }
 
     /// The kinds that carry the marks of unfinished operations.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use clap::{Arg, ArgMatches, Command};
 use serde_json::Value;
 
-use super::{AnyJob, Error, Gap, Job, Live, Operation, Prose, Registry, Result, Row, Venue, World};
+use super::{AnyJob, Error, Gap, Job, LiveReader, Operation, Registry, Result, Row, StoreView, StyledText, Venue};
 use crate::sources::{Kind, Source};
 
 /// A command that changes nothing. Its items mean what [`Operation`]'s do.
-pub trait Inquiry: clap::Args + clap::FromArgMatches {
+pub trait ReadCommand: clap::Args + clap::FromArgMatches {
     const NAME: &'static str;
     const EXAMPLE: &'static str;
     const TABLES: &'static [&'static str] = &[];
@@ -20,11 +20,11 @@ pub trait Inquiry: clap::Args + clap::FromArgMatches {
         None
     }
 
-    fn suggest(_field: &str, _form: &Form, _world: &World, _source: &Source) -> Vec<String> {
+    fn suggest(_field: &str, _form: &Form, _world: &StoreView, _source: &Source) -> Vec<String> {
         Vec::new()
     }
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer>;
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer>;
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Answer {
     pub rows: Vec<Row>,
     /// A document in place of rows.
     pub document: Option<String>,
-    pub remarks: Prose,
+    pub remarks: StyledText,
     pub gaps: Vec<Gap>,
     /// It found something wrong.
     pub failed: bool,
@@ -42,12 +42,12 @@ pub struct Answer {
 #[derive(Clone, Copy)]
 enum Work {
     Change {
-        begin: fn(&ArgMatches, &Live) -> Result<Box<dyn AnyJob>>,
+        begin: fn(&ArgMatches, &LiveReader) -> Result<Box<dyn AnyJob>>,
         restore: fn(Value) -> serde_json::Result<Box<dyn AnyJob>>,
     },
     Ask {
         reads: fn(&Registry) -> Vec<&'static Kind>,
-        answer: fn(&ArgMatches, &World, &Source) -> Result<Answer>,
+        answer: fn(&ArgMatches, &StoreView, &Source) -> Result<Answer>,
     },
 }
 
@@ -70,7 +70,7 @@ impl Form {
     }
 }
 
-/// An [`Operation`] or [`Inquiry`] with its types erased.
+/// An [`Operation`] or [`ReadCommand`] with its types erased.
 #[derive(Clone, Copy)]
 pub struct CommandDef {
     pub name: &'static str,
@@ -80,7 +80,7 @@ pub struct CommandDef {
     pub rivals: &'static [&'static Kind],
     pub venue: Venue,
     pub offer: fn(&[&Row]) -> Option<Form>,
-    pub suggest: fn(&str, &Form, &World, &Source) -> Vec<String>,
+    pub suggest: fn(&str, &Form, &StoreView, &Source) -> Vec<String>,
     arguments: fn(Command) -> Command,
     work: Work,
 }
@@ -104,9 +104,9 @@ impl CommandDef {
         }
     }
 
-    pub fn inquiry<I: Inquiry>() -> Self {
-        let answer = |matches: &ArgMatches, world: &World, source: &Source| {
-            I::from_arg_matches(matches).map_err(usage)?.answer(world, source)
+    pub fn read_command<I: ReadCommand>() -> Self {
+        let answer = |matches: &ArgMatches, store: &StoreView, source: &Source| {
+            I::from_arg_matches(matches).map_err(usage)?.answer(store, source)
         };
         let (name, example, tables, work) = (I::NAME, I::EXAMPLE, I::TABLES, Work::Ask { reads: I::READS, answer });
         Self {
@@ -181,7 +181,7 @@ impl CommandDef {
         self.command().no_binary_name(true).try_get_matches_from(self.words(form, false)).map_err(usage)
     }
 
-    pub(super) fn begin(&self, form: &Form, live: &Live) -> Result<Box<dyn AnyJob>> {
+    pub(super) fn begin(&self, form: &Form, live: &LiveReader) -> Result<Box<dyn AnyJob>> {
         let Work::Change { begin, .. } = self.work else { crate::misuse!("{} changes nothing", self.name) };
         begin(&self.parse(form)?, live)
     }
@@ -195,19 +195,19 @@ impl CommandDef {
         if let Work::Ask { reads, .. } = self.work { reads(registry) } else { Vec::new() }
     }
 
-    pub fn answer(&self, form: &Form, world: &World, source: &Source) -> Result<Answer> {
+    pub fn answer(&self, form: &Form, store: &StoreView, source: &Source) -> Result<Answer> {
         let Work::Ask { answer, .. } = self.work else { crate::misuse!("{} is an operation", self.name) };
-        let mut answer = answer(&self.parse(form)?, world, source)?;
+        let mut answer = answer(&self.parse(form)?, store, source)?;
         answer
             .gaps
-            .extend(world.gaps(&self.reads(world.registry())).into_iter().filter(|gap| gap.source == source.name));
+            .extend(store.gaps(&self.reads(store.registry())).into_iter().filter(|gap| gap.source == source.name));
         Ok(answer)
     }
 }
 
 /// Quotes words for a POSIX shell.
 pub fn shell_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quote = |word: &str| shlex::try_quote(&crate::text::inert(word)).unwrap_or_default().into_owned();
+    let quote = |word: &str| shlex::try_quote(&crate::text::sanitize(word)).unwrap_or_default().into_owned();
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sources::{Action, Key, Meta, ObjectRef, Whole, Write, contains, essence, group_of};
+use crate::sources::{Action, Key, Meta, ObjectRef, RawObject, Write, contains, group_of, without_volatile_fields};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Which part of the product an object belongs to, so that no part prunes another's.
@@ -40,9 +40,9 @@ pub fn is_as_desired(live: &Value, desired: &Value) -> bool {
 }
 
 /// Others' labels, annotations and finalizers stay.
-pub fn replacement(live: Whole, desired: &Value) -> Write {
+pub fn replacement(live: RawObject, desired: &Value) -> Write {
     let mut replacement = desired.clone();
-    replacement["metadata"] = essence(&live.json)["metadata"].clone();
+    replacement["metadata"] = without_volatile_fields(&live.json)["metadata"].clone();
     json_patch::merge(&mut replacement["metadata"], &desired["metadata"]);
     Write::new(live, Action::Replace(replacement))
 }

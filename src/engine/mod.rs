@@ -7,12 +7,12 @@ mod command;
 mod error;
 mod managed;
 mod policy;
-mod prose;
+mod reconcile;
 mod redact;
 mod rule;
+mod store_view;
+mod styled_text;
 mod table;
-mod upkeep;
-mod world;
 
 use std::sync::Arc;
 
@@ -22,12 +22,12 @@ pub use command::*;
 pub use error::*;
 pub use managed::*;
 pub use policy::*;
-pub use prose::*;
+pub use reconcile::*;
 pub use redact::*;
 pub use rule::*;
+pub use store_view::*;
+pub use styled_text::*;
 pub use table::*;
-pub use upkeep::*;
-pub use world::*;
 
 use crate::settings::Folders;
 use crate::sources::{Snapshot, Sources, WriteKey};
@@ -36,7 +36,7 @@ pub struct Engine {
     pub registry: Arc<Registry>,
     pub sources: Sources,
     pub folders: Folders,
-    pub audit: audit::Log,
+    pub audit: audit::AuditLog,
     pub journal: Journal,
     /// Absent when read-only. Only a confirmed plan and the keeper of managed objects use it.
     key: Option<WriteKey>,
@@ -55,12 +55,12 @@ impl Engine {
         folders: Folders,
         journal: Journal,
     ) -> Arc<Self> {
-        let audit = audit::Log::in_folder(&folders.state);
+        let audit = audit::AuditLog::in_folder(&folders.state);
         Arc::new(Self { registry, sources, folders, audit, journal, key })
     }
 
-    pub fn world(self: &Arc<Self>, sources: Snapshot) -> World {
-        World { engine: self.clone(), sources }
+    pub fn store_view(self: &Arc<Self>, sources: Snapshot) -> StoreView {
+        StoreView { engine: self.clone(), sources }
     }
 
     /// The names of the sources of one kind. Files count as a cluster.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Registry;
 use crate::sources::{LAST_APPLIED, group_of};
-use crate::text::{inert_json, without_url_credentials};
+use crate::text::{sanitize_json, without_url_credentials};
 
 /// Fields of a kind that can hold secrets. In a path, `*` is every item or value.
 pub struct SecretFields {
@@ -37,7 +37,7 @@ impl Registry {
 
 /// YAML lets bidirectional marks through raw, and spells their escapes as JSON does.
 pub fn to_yaml(value: &Value) -> String {
-    inert_json(&serde_saphyr::to_string(value).expect("JSON can always be written as YAML")).into_owned()
+    sanitize_json(&serde_saphyr::to_string(value).expect("JSON can always be written as YAML")).into_owned()
 }
 
 fn children(value: &mut Value) -> Vec<&mut Value> {

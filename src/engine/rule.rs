@@ -6,9 +6,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Live, Plan, Policy, Prose, Reading, Registry, Result, Tone, Venue, World};
+use super::{LiveReader, Plan, Policy, Registry, Result, StoreQuery, StoreView, StyledText, Tone, Venue};
 use crate::sources::{Kind, Object, ObjectRef, Source};
-use crate::text::{Str, inert, some_of};
+use crate::text::{Str, sanitize, truncated_list};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,10 +34,10 @@ impl Severity {
     }
 }
 
-pub type Surveyor = fn(&World, &Source, &mut Survey);
+pub type RuleEvaluator = fn(&StoreView, &Source, &mut RuleResult);
 
 /// Says why a plan must not run, once per reason.
-pub type Guard = fn(&Live, &Plan) -> Result<Vec<String>>;
+pub type Guard = fn(&LiveReader, &Plan) -> Result<Vec<String>>;
 
 #[derive(Default)]
 pub struct Rule {
@@ -53,7 +53,7 @@ pub struct Rule {
     /// The kind whose objects are findings if the policies would refuse to create them.
     pub subject: Option<&'static Kind>,
     /// Findings that need joins or history.
-    pub survey: Option<Reading<Surveyor>>,
+    pub findings: Option<StoreQuery<RuleEvaluator>>,
     /// Its survey asks whose a namespace is, and so also reads what every area declares tenants in.
     pub knows_tenants: bool,
     /// Verdicts that need cascades or joins.
@@ -66,29 +66,28 @@ impl Rule {
     /// The kinds that its findings depend on.
     pub fn reads(&self, registry: &Registry) -> Vec<&'static Kind> {
         let params = self.policies.iter().filter_map(Policy::param_kind).filter(|_| self.subject.is_some());
-        let surveyed = self.survey.iter().flat_map(|survey| survey.kinds.iter().copied());
+        let evaluated = self.findings.iter().flat_map(|result| result.kinds.iter().copied());
         let tenants = if self.knows_tenants { registry.tenant_kinds() } else { Vec::new() };
-        self.subject.into_iter().chain(params).chain(surveyed).chain(tenants).unique().collect()
+        self.subject.into_iter().chain(params).chain(evaluated).chain(tenants).unique().collect()
     }
 
-    pub fn explain(&self) -> Prose {
-        let mut prose = Prose::default();
-        prose.line(Tone::Heading, format!("{} ({})", self.id, self.severity.word()));
-        prose.line(Tone::Plain, format!("Holds that {}.", self.summary));
-        prose.heading(Tone::Heading, "Why").block(Tone::Plain, "", self.explanation);
-        prose.heading(Tone::Heading, "Remedy").block(Tone::Plain, "", self.remedy);
+    pub fn explain(&self) -> StyledText {
+        let mut page = StyledText::default();
+        page.line(Tone::Heading, format!("{} ({})", self.id, self.severity.word()));
+        page.line(Tone::Plain, format!("Holds that {}.", self.summary));
+        page.heading(Tone::Heading, "Why").block(Tone::Plain, "", self.explanation);
+        page.heading(Tone::Heading, "Remedy").block(Tone::Plain, "", self.remedy);
         if self.guard.is_some() || !self.policies.is_empty() {
             let waiver = format!("Possible, with --break-glass {} --reason TEXT.", self.id);
-            prose
-                .heading(Tone::Heading, "Break-glass")
+            page.heading(Tone::Heading, "Break-glass")
                 .line(Tone::Plain, if self.waivable { &waiver } else { "Never." });
         }
         if !self.policies.is_empty() {
             let names = self.policies.iter().map(Policy::name).join(", ");
-            prose.heading(Tone::Heading, "Enforcement");
-            prose.line(Tone::Plain, format!("`tenure enforce install` hands it to the API server as {names}."));
+            page.heading(Tone::Heading, "Enforcement");
+            page.line(Tone::Plain, format!("`tenure enforce install` hands it to the API server as {names}."));
         }
-        prose
+        page
     }
 }
 
@@ -121,15 +120,15 @@ pub struct Gap {
 
 impl Gap {
     pub fn new(source: &Source, kind: &Kind, reason: &str) -> Self {
-        let (reason, needs_login) = (inert(reason).into(), source.needs_login());
-        Self { source: inert(&source.name).into(), kind: kind.name, reason, loading: false, needs_login }
+        let (reason, needs_login) = (sanitize(reason).into(), source.needs_login());
+        Self { source: sanitize(&source.name).into(), kind: kind.name, reason, loading: false, needs_login }
     }
 
     /// One gap of each run that shares a source and a reason, and the run's kinds in words.
     pub fn by_cause<'a>(gaps: impl IntoIterator<Item = &'a Self>) -> Vec<(&'a Self, String)> {
         let gaps = gaps.into_iter().collect_vec();
         let runs = gaps.chunk_by(|one, other| (&one.source, &one.reason) == (&other.source, &other.reason));
-        runs.map(|run| (run[0], some_of(run.iter().map(|gap| gap.kind)))).collect()
+        runs.map(|run| (run[0], truncated_list(run.iter().map(|gap| gap.kind)))).collect()
     }
 }
 
@@ -141,20 +140,20 @@ impl std::fmt::Display for Gap {
 
 /// An object that could not be judged, for want of another.
 #[derive(Clone)]
-pub struct Doubt {
+pub struct Unevaluated {
     pub needs: &'static Kind,
     pub reason: String,
 }
 
 /// What one rule makes of one source.
-pub struct Survey {
+pub struct RuleResult {
     template: Finding,
     pub findings: Vec<Arc<Finding>>,
     by_object: HashMap<ObjectRef, Vec<Arc<Finding>>>,
-    pub doubts: std::collections::BTreeMap<ObjectRef, Doubt>,
+    pub unevaluated: std::collections::BTreeMap<ObjectRef, Unevaluated>,
 }
 
-impl Survey {
+impl RuleResult {
     pub(super) fn new(rule: &Rule, source: &Source) -> Self {
         let template = Finding {
             rule: rule.id,
@@ -166,7 +165,7 @@ impl Survey {
             uid: Str::default(),
             terminating: false,
         };
-        Self { template, findings: Vec::new(), by_object: HashMap::new(), doubts: Default::default() }
+        Self { template, findings: Vec::new(), by_object: HashMap::new(), unevaluated: Default::default() }
     }
 
     pub fn report(&mut self, object: &dyn Object, message: impl AsRef<str>) {
@@ -175,8 +174,8 @@ impl Survey {
 
     pub fn report_as(&mut self, severity: Severity, object: &dyn Object, message: impl AsRef<str>) {
         let (reference, uid) = (object.reference(), object.meta().uid.clone());
-        let key = crate::sources::Key::new(&inert(&reference.key.namespace), &inert(&reference.key.name));
-        let (shown, message) = (ObjectRef { key, ..reference.clone() }, inert(message.as_ref()).into_owned());
+        let key = crate::sources::Key::new(&sanitize(&reference.key.namespace), &sanitize(&reference.key.name));
+        let (shown, message) = (ObjectRef { key, ..reference.clone() }, sanitize(message.as_ref()).into_owned());
         let finding = Arc::new(Finding {
             severity,
             object: shown,
@@ -189,8 +188,8 @@ impl Survey {
         self.findings.push(finding);
     }
 
-    pub fn doubt(&mut self, object: &dyn Object, needs: &'static Kind, reason: impl Into<String>) {
-        self.doubts.insert(object.reference(), Doubt { needs, reason: reason.into() });
+    pub fn unevaluated(&mut self, object: &dyn Object, needs: &'static Kind, reason: impl Into<String>) {
+        self.unevaluated.insert(object.reference(), Unevaluated { needs, reason: reason.into() });
     }
 
     pub fn about(&self, object: &ObjectRef) -> &[Arc<Finding>] {

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::store::Slot;
-use super::{ApiError, Change, Cluster, Collection, Kind, Resource, Scope, State};
+use super::{ApiError, Cluster, Collection, Kind, Resource, Scope, State, WatchEvent};
 
 /// A quiet watch proves nothing, so the server is probed. Together these bound how long a dead link looks live.
 const PROBE_EVERY: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 const POLL_EVERY: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 
-pub struct Feed {
+pub struct ClusterFeed {
     pub cluster: Arc<Cluster>,
     slot: Slot,
     watched: Mutex<HashSet<&'static Kind>>,
@@ -30,7 +30,7 @@ pub struct Feed {
     restart: Notify,
 }
 
-impl Feed {
+impl ClusterFeed {
     pub fn new(cluster: Cluster, slot: Slot) -> Arc<Self> {
         Arc::new(Self { cluster: Arc::new(cluster), slot, watched: Mutex::default(), restart: Notify::new() })
     }
@@ -123,8 +123,8 @@ impl Feed {
         loop {
             let apply = |change| {
                 self.slot.update(|source| match change {
-                    Change::Put(decoded) => source.edit(kind).put(decoded),
-                    Change::Deleted(key) => source.edit(kind).remove(&key),
+                    WatchEvent::Put(decoded) => source.edit(kind).put(decoded),
+                    WatchEvent::Deleted(key) => source.edit(kind).remove(&key),
                 });
             };
             self.cluster.watch(&resource, kind, &mut version, apply).await?;

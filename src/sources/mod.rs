@@ -23,7 +23,7 @@ pub use store::*;
 
 use apic::feed::Poll;
 use apic::{Apic, Dn, Fabric};
-use feed::Feed;
+use feed::ClusterFeed;
 use files::Files;
 
 const USER_AGENT: &str = concat!("tenure/", env!("CARGO_PKG_VERSION"));
@@ -33,7 +33,7 @@ pub struct WriteKey(());
 
 pub struct Sources {
     store: Store,
-    feeds: Vec<Arc<Feed>>,
+    feeds: Vec<Arc<ClusterFeed>>,
     poll: Option<Arc<Poll>>,
     files: Option<Files>,
 }
@@ -42,7 +42,8 @@ impl Sources {
     /// Sends nothing until [`Self::load`] or [`Self::watch`] is called.
     pub fn of_clusters(clusters: Vec<Cluster>) -> (Self, WriteKey) {
         let store = Store::new(clusters.iter().map(|cluster| Source::new(&cluster.name, &cluster.server)));
-        let feeds = clusters.into_iter().enumerate().map(|(index, cluster)| Feed::new(cluster, store.slot(index)));
+        let feeds =
+            clusters.into_iter().enumerate().map(|(index, cluster)| ClusterFeed::new(cluster, store.slot(index)));
         (Self { feeds: feeds.collect(), store, poll: None, files: None }, WriteKey(()))
     }
 
@@ -101,18 +102,18 @@ impl Sources {
     }
 
     /// Fetches one object whole. Blocks.
-    pub fn whole(&self, source: &str, object: &ObjectRef) -> Result<Option<serde_json::Value>, ApiError> {
+    pub fn raw_object(&self, source: &str, object: &ObjectRef) -> Result<Option<serde_json::Value>, ApiError> {
         if let Some(tree) = self.store.snapshot().iter().find(|it| it.name == source).and_then(Fabric::of) {
             let dn = Dn::new(object.key.name.as_str());
-            let shown: apic::Tree = tree.subtree(&dn).map(apic::Mo::redacted).collect();
+            let shown: apic::FabricTree = tree.subtree(&dn).map(apic::ManagedObject::redacted).collect();
             return Ok(shown.get(&dn).map(|mo| shown.nested(mo, usize::MAX)));
         }
         let Some(cluster) = self.cluster(source) else {
-            return Ok(self.files.as_ref().and_then(|files| files.whole(object)));
+            return Ok(self.files.as_ref().and_then(|files| files.raw_object(object)));
         };
         cluster.wait(async {
             let Some(resource) = cluster.locate(&object.group, &object.kind).await? else { return Ok(None) };
-            Ok(cluster.get(&resource, &object.key).await?.map(|whole| whole.json))
+            Ok(cluster.get(&resource, &object.key).await?.map(|raw_object| raw_object.json))
         })
     }
 }

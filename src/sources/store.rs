@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Decoded, Identity, Key, Kind, Lean, Object};
-use crate::text::{Str, some_of};
+use super::{Decoded, Identity, Key, Kind, Object, Projection};
+use crate::text::{Str, truncated_list};
 
 /// How many deleted objects of a kind are remembered, to notice their names coming back.
 const REMEMBERED: usize = 2_000;
@@ -50,11 +50,11 @@ impl State {
     }
 
     /// Why what is held may not be all there is.
-    pub fn shortfall(&self) -> Option<String> {
+    pub fn gap_reason(&self) -> Option<String> {
         let detail = match self {
             Self::Live | Self::NotInstalled => return None,
             Self::Loading => return Some(self.word().into()),
-            Self::Partial(namespaces) => &format!("may list only in {}", some_of(namespaces)),
+            Self::Partial(namespaces) => &format!("may list only in {}", truncated_list(namespaces)),
             Self::Stale { cause, .. }
             | Self::Forbidden(cause)
             | Self::Unreachable(cause)
@@ -174,16 +174,16 @@ impl Source {
         matches!(collection.state, State::Live | State::Stale { .. }) && collection.malformed.is_empty()
     }
 
-    pub fn all<T: Lean>(&self) -> impl Iterator<Item = &T> {
+    pub fn all<T: Projection>(&self) -> impl Iterator<Item = &T> {
         self.collection(T::KIND).objects.values().filter_map(|object| object.downcast())
     }
 
-    pub fn within<'a, T: Lean>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a T> {
+    pub fn within<'a, T: Projection>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a T> {
         let from_here = self.collection(T::KIND).objects.range(Key::new(namespace, "")..);
         from_here.take_while(move |(key, _)| key.namespace == namespace).filter_map(|(_, object)| object.downcast())
     }
 
-    pub fn get<T: Lean>(&self, key: &Key) -> Option<&T> {
+    pub fn get<T: Projection>(&self, key: &Key) -> Option<&T> {
         self.collection(T::KIND).objects.get(key)?.downcast()
     }
 

@@ -2,10 +2,10 @@
 
 use std::net::Ipv4Addr;
 
-use super::Input;
+use super::ProvisionInput;
 use super::input::{Encap, Range};
 use super::names::{MARKER, vmm_domain};
-use crate::sources::apic::{Dn, Mo};
+use crate::sources::apic::{Dn, ManagedObject};
 
 const INFRA_EPG: &str = "uni/tn-infra/ap-access/epg-default";
 const MULTICAST: Range<Ipv4Addr> = Range { start: Ipv4Addr::new(225, 20, 1, 1), end: Ipv4Addr::new(225, 20, 255, 255) };
@@ -32,12 +32,17 @@ const ISTIO: [(&str, char, &str, &str); 5] = [
 ];
 
 struct Draft<'a> {
-    input: &'a Input,
-    objects: Vec<Mo>,
+    input: &'a ProvisionInput,
+    objects: Vec<ManagedObject>,
 }
 
 /// Parents come first, and what is referred to comes before what refers to it, where the APIC cares.
-pub fn blueprint(input: &Input, version: (u32, u32, u32), infra_vlan: u16, certificate: &str) -> Vec<Mo> {
+pub fn blueprint(
+    input: &ProvisionInput,
+    version: (u32, u32, u32),
+    infra_vlan: u16,
+    certificate: &str,
+) -> Vec<ManagedObject> {
     let mut draft = Draft { input, objects: Vec::new() };
     draft.domains(infra_vlan);
     let [authenticate, encrypt] = match version >= (5, 2, 3) {
@@ -48,7 +53,7 @@ pub fn blueprint(input: &Input, version: (u32, u32, u32), infra_vlan: u16, certi
     if version >= (5, 0, 0) {
         let injected = Dn::new(format!("comp/prov-Kubernetes/ctrlr-[{0}]-{0}/injcont", input.id()));
         let attributes = [("name", input.id()), ("accountName", input.tenant()), ("type", ""), ("provider", "")];
-        draft.objects.push(Mo::under(&injected, "vmmInjectedClusterInfo", &attributes));
+        draft.objects.push(ManagedObject::under(&injected, "vmmInjectedClusterInfo", &attributes));
     }
     let tenant = draft.named(&Dn::new("uni"), "fvTenant", input.tenant());
     draft.bridge_domains(&tenant);
@@ -67,7 +72,7 @@ fn vlan(number: u16) -> String {
 
 impl Draft<'_> {
     fn add(&mut self, parent: &Dn, class: &str, attributes: &[(&str, &str)]) -> Dn {
-        let mo = Mo::under(parent, class, attributes).with("annotation", MARKER);
+        let mo = ManagedObject::under(parent, class, attributes).with("annotation", MARKER);
         let dn = mo.dn.clone();
         self.objects.push(mo);
         dn

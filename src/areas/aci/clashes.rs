@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::input::overlap;
 use super::names::{LONGEST_NAME, LONGEST_PORT_GROUP, is_marked, overlong_port_group};
 use super::removal::topmost;
-use super::{Input, Owner, Ownership};
-use crate::sources::apic::{Dn, Mo};
+use super::{FabricOwner, Ownership, ProvisionInput};
+use crate::sources::apic::{Dn, ManagedObject};
 
 /// What a cluster's objects lie in, and a person can remove.
 const HOMES: [&str; 3] = ["uni/tn-", "uni/infra/attentp-", "uni/vmmp-VMware/dom-"];
@@ -18,23 +18,23 @@ pub fn vlan_of(encap: &str) -> Option<u16> {
     encap.strip_prefix("vlan-")?.parse().ok()
 }
 
-fn vlans(block: &Mo) -> Option<RangeInclusive<u16>> {
+fn vlans(block: &ManagedObject) -> Option<RangeInclusive<u16>> {
     Some(vlan_of(block.get("from"))?..=vlan_of(block.get("to"))?)
 }
 
-pub fn port_groups(wanted: &[Mo]) -> impl Iterator<Item = String> {
+pub fn port_groups(wanted: &[ManagedObject]) -> impl Iterator<Item = String> {
     let names = wanted.iter().filter(|mo| mo.class == "fvAEPg").filter_map(|epg| overlong_port_group(&epg.dn));
     names.map(|name| {
         format!("the VMware port group {name} has {} characters, and {LONGEST_PORT_GROUP} are allowed", name.len())
     })
 }
 
-pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<String> {
+pub fn objections(input: &ProvisionInput, wanted: &[ManagedObject], fabric: &Ownership) -> Vec<String> {
     let (tree, id) = (&fabric.tree, input.id());
     let is_own = |dn: &Dn| fabric.cluster_of(dn) == Some(id);
     let nested = input.aci_config.vmm_domain.nested_inside.as_ref();
 
-    let overlong = wanted.iter().map(Mo::name).filter(|name| name.len() > LONGEST_NAME);
+    let overlong = wanted.iter().map(ManagedObject::name).filter(|name| name.len() > LONGEST_NAME);
     let mut all = overlong
         .map(|name| {
             format!("{name} has {} characters, and {LONGEST_NAME} are allowed: shorten the system_id", name.len())
@@ -51,11 +51,11 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
     all.extend(elsewhere.map(|tenant| format!("a cluster named {id} is already in tenant {tenant}")));
     // Judged by itself, the blueprint says which of its objects are to be this cluster's alone.
     let alone = Ownership::of(std::sync::Arc::new(wanted.iter().cloned().collect()));
-    let is_taken = |mo: &&Mo| match (tree.get(&mo.dn), fabric.owner(&mo.dn)) {
-        (None, _) | (_, Owner::Implicit) => false,
+    let is_taken = |mo: &&ManagedObject| match (tree.get(&mo.dn), fabric.owner(&mo.dn)) {
+        (None, _) | (_, FabricOwner::Implicit) => false,
         // Legacy names have no tie to the cluster until its EPGs are made, and a run may have stopped before that.
-        (Some(there), Owner::Unclaimed) if there.fulfils(mo) && fabric.domain(id).is_some() => false,
-        (Some(there), Owner::Cluster(_)) if there.class == "aaaUser" => !is_marked(there) || there.name() != id,
+        (Some(there), FabricOwner::Unclaimed) if there.fulfils(mo) && fabric.domain(id).is_some() => false,
+        (Some(there), FabricOwner::Cluster(_)) if there.class == "aaaUser" => !is_marked(there) || there.name() != id,
         _ => alone.cluster_of(&mo.dn) == Some(id) && !is_own(&mo.dn) || mo.class == "aaaUser",
     };
     let has_same_certificate =
@@ -74,7 +74,8 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
     }
 
     // A bridge domain gives its VRF by name alone.
-    let by_name = Mo::under(&Dn::tenant(input.tenant()), "fvRsCtx", &[("tnFvCtxName", &input.aci_config.vrf.name)]);
+    let by_name =
+        ManagedObject::under(&Dn::tenant(input.tenant()), "fvRsCtx", &[("tnFvCtxName", &input.aci_config.vrf.name)]);
     let reached = tree.target_of(&by_name).map(|vrf| vrf.dn.clone());
     if tree.has(&input.vrf()) && reached != Some(input.vrf()) {
         let instead = reached.map_or("no VRF".into(), |dn| dn.to_string());
@@ -88,7 +89,7 @@ pub fn objections(input: &Input, wanted: &[Mo], fabric: &Ownership) -> Vec<Strin
 }
 
 /// What stands in the way of putting a cluster's objects back.
-pub fn objections_to_return(id: &str, missing: &[Mo], fabric: &Ownership) -> Vec<String> {
+pub fn objections_to_return(id: &str, missing: &[ManagedObject], fabric: &Ownership) -> Vec<String> {
     let is_removable = |dn: &Dn| HOMES.iter().any(|home| dn.as_str().starts_with(home));
     let is_gone = |dn: &Dn| !fabric.tree.has(dn) && !missing.iter().any(|mo| dn.is_within(&mo.dn));
     let homes = topmost(missing.iter()).map(|mo| mo.dn.parent()).unique().filter(|dn| is_removable(dn) && is_gone(dn));
@@ -97,17 +98,18 @@ pub fn objections_to_return(id: &str, missing: &[Mo], fabric: &Ownership) -> Vec
 }
 
 /// `more` are subnets that no wanted object holds, each with its VRF.
-fn overlaps(id: &str, wanted: &[Mo], more: Vec<(IpNet, Dn)>, fabric: &Ownership) -> Vec<String> {
+fn overlaps(id: &str, wanted: &[ManagedObject], more: Vec<(IpNet, Dn)>, fabric: &Ownership) -> Vec<String> {
     let tree = &fabric.tree;
     let planned = |dn: &Dn| wanted.iter().find(|mo| mo.dn == *dn);
-    let placed = |subnet: &Mo| {
+    let placed = |subnet: &ManagedObject| {
         let link = subnet.dn.parent().child("rsctx");
         let vrf = tree.target_of(planned(&link).or(tree.get(&link))?)?;
         Some((subnet.get("ip").parse::<IpNet>().ok()?, vrf.dn.clone()))
     };
     // The controller's service bridge domain need not be tagged.
     let service = format!("BD-{id}_bd_kubernetes-service");
-    let is_own = |subnet: &Mo| fabric.cluster_of(&subnet.dn) == Some(id) || subnet.dn.parent().rn() == service;
+    let is_own =
+        |subnet: &ManagedObject| fabric.cluster_of(&subnet.dn) == Some(id) || subnet.dn.parent().rn() == service;
     let own = wanted.iter().filter(|mo| mo.class == "fvSubnet").filter_map(placed).chain(more).collect_vec();
     let mut all = Vec::new();
     for other in tree.of_class("fvSubnet").filter(|mo| !is_own(mo) && planned(&mo.dn).is_none()) {
@@ -119,12 +121,12 @@ fn overlaps(id: &str, wanted: &[Mo], more: Vec<(IpNet, Dn)>, fabric: &Ownership)
     all
 }
 
-fn shared_vlans(id: &str, wanted: &[Mo], fabric: &Ownership) -> Vec<String> {
+fn shared_vlans(id: &str, wanted: &[ManagedObject], fabric: &Ownership) -> Vec<String> {
     let tree = &fabric.tree;
     let aeps = wanted.iter().filter(|mo| mo.class == "infraRsDomP").map(|link| link.dn.parent()).unique();
     let links = aeps.flat_map(|aep| tree.children(&aep));
     let neighbours = links.filter_map(|link| fabric.cluster_of(&link.dn)).filter(|other| *other != id).collect_vec();
-    let is_pooled = |mo: &&Mo| mo.class == "fvnsEncapBlk" && mo.dn.as_str().starts_with("uni/infra/vlanns-");
+    let is_pooled = |mo: &&ManagedObject| mo.class == "fvnsEncapBlk" && mo.dn.as_str().starts_with("uni/infra/vlanns-");
     let mut all = Vec::new();
     for block in tree.iter().filter(is_pooled) {
         let Some((other, taken)) = fabric.cluster_of(&block.dn).filter(|it| neighbours.contains(it)).zip(vlans(block))

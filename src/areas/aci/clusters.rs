@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Live, Plan, Result, Section, Tone};
+use crate::engine::{LiveReader, Plan, Result, Section, Tone};
 use crate::sources::apic::{Dn, Fabric};
-use crate::sources::{Key, Kind, Lean, Meta, Source, meta_of};
+use crate::sources::{Key, Kind, Meta, Projection, Source, meta_of};
 use crate::{kind, shapes};
 
 pub const KINDS: &[&Kind] = &[Fabric::KIND, CniConfig::KIND, Namespace::KIND];
@@ -40,7 +40,7 @@ impl Cni {
         HOMES.iter().find_map(|home| Self::read(source.get(&Key::new(home, CONFIG))?))
     }
 
-    pub fn in_cluster(live: &Live) -> Result<Option<Self>> {
+    pub fn in_cluster(live: &LiveReader) -> Result<Option<Self>> {
         let configs: Result<Vec<_>> = HOMES.iter().map(|home| live.get(&Key::new(home, CONFIG))).collect();
         Ok(configs?.iter().flatten().find_map(Self::read))
     }
@@ -68,7 +68,7 @@ pub fn endpoint_group(namespace: &Meta) -> Option<Result<Dn, &str>> {
     Some(dn.ok_or(text))
 }
 
-pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let (label, mut lines) = (&live.settings().tenancy.label, Vec::new());
     for write in plan.effects().filter(|it| it.object.resource.kind == "Namespace") {
         let Some(after) = write.before().and(write.after()).and_then(|it| meta_of(&it).ok()) else { continue };

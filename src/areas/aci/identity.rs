@@ -6,14 +6,14 @@ use rsa::RsaPrivateKey;
 use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use serde::{Deserialize, Serialize};
 
-use super::Input;
+use super::ProvisionInput;
 use crate::engine::{Error, Result, Step};
 use crate::misuse;
 use crate::sources::apic::private_key;
 use crate::sources::read_typed;
 
 #[derive(Serialize, Deserialize)]
-pub struct Identity {
+pub struct SyncUserFiles {
     key_file: PathBuf,
     certificate_file: PathBuf,
     /// For the files that do not exist yet. It is never journalled.
@@ -21,8 +21,8 @@ pub struct Identity {
     fresh: Option<(String, String)>,
 }
 
-impl Identity {
-    pub fn of(input: &Input) -> Result<Self> {
+impl SyncUserFiles {
+    pub fn of(input: &ProvisionInput) -> Result<Self> {
         let place = |given: &Option<PathBuf>, extension: &str| {
             std::path::absolute(given.clone().unwrap_or_else(|| format!("user-{}.{extension}", input.id()).into()))
                 .map_err(|error| Error::Usage(format!("aci_config.sync_login: {error}")))

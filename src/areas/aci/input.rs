@@ -8,15 +8,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::names::{LEGACY_PROFILE, Mode, PREFIX, legacy_name};
+use super::names::{LEGACY_PROFILE, PREFIX, TenantMode, legacy_name};
 use crate::sources::apic::Dn;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Input {
+pub struct ProvisionInput {
     pub aci_config: Aci,
     pub net_config: Net,
     #[serde(default)]
-    pub kube_config: Kube,
+    pub kube_config: KubeConfig,
     #[serde(skip)]
     pub unsupported: Vec<&'static str>,
     /// The file's keys that have no field here.
@@ -27,13 +27,13 @@ pub struct Input {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Aci {
     pub system_id: String,
-    pub tenant: Option<Tenant>,
+    pub tenant: Option<NamedTenant>,
     pub use_legacy_kube_naming_convention: Option<bool>,
     #[serde(default)]
     pub apic_hosts: Vec<String>,
     /// Never journalled.
     #[serde(default, skip_serializing)]
-    pub apic_login: Login,
+    pub apic_login: ApicLogin,
     pub apic_tls_cert: Option<PathBuf>,
     pub aep: String,
     pub vrf: Vrf,
@@ -47,18 +47,18 @@ pub struct Aci {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Tenant {
+pub struct NamedTenant {
     name: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
-pub struct Login {
+pub struct ApicLogin {
     pub username: Option<String>,
     /// Any scalar, so that no error has cause to quote it.
     password: Option<Value>,
 }
 
-impl Login {
+impl ApicLogin {
     pub fn password(&self) -> Option<String> {
         self.password.as_ref().map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into))
     }
@@ -147,11 +147,11 @@ impl TryFrom<Value> for Subnets {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Kube {
+pub struct KubeConfig {
     pub allow_pods_external_access: bool,
 }
 
-impl Input {
+impl ProvisionInput {
     /// The VMM domain's type, if it is not that of the base flavor.
     pub fn other_flavor(&self) -> Option<&str> {
         self.aci_config.vmm_domain.r#type.as_deref().filter(|it| *it != "Kubernetes")
@@ -169,8 +169,8 @@ impl Input {
         self.named_tenant().unwrap_or(self.id())
     }
 
-    pub fn mode(&self) -> Mode {
-        self.named_tenant().map_or(Mode::Dedicated, |_| Mode::PreExisting)
+    pub fn mode(&self) -> TenantMode {
+        self.named_tenant().map_or(TenantMode::Dedicated, |_| TenantMode::PreExisting)
     }
 
     pub fn user(&self) -> &str {

@@ -5,9 +5,9 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::input::{Encap, Input, overlap};
+use super::input::{Encap, ProvisionInput, overlap};
 use crate::sources::{BadInput, from_value, read_documents};
-use crate::text::is_slip_for;
+use crate::text::is_typo_of;
 
 /// Settings with which acc-provision makes other objects than those planned here.
 const UNSUPPORTED: [&str; 20] = [
@@ -41,7 +41,7 @@ const VLANS: [&str; 5] = [
     "/aci_config/vmm_domain/vlan_range/end",
 ];
 
-impl Input {
+impl ProvisionInput {
     pub fn read(path: &Path) -> Result<Self, BadInput> {
         let documents = read_documents::<Value>(path)?.into_iter().exactly_one();
         let document = documents.map_err(|all| format!("holds {} documents, and an input file has one", all.count()));
@@ -135,7 +135,7 @@ fn unread(given: &Value, known: &Value, place: &str) -> Result<Vec<String>, Stri
     for (key, value) in given {
         // At the top, a section's own key has lost its indentation.
         let home = known.iter().find(|(_, section)| place.is_empty() && section.get(key).is_some());
-        match (known.get(key), known.keys().find(|meant| is_slip_for(key, meant)), home) {
+        match (known.get(key), known.keys().find(|meant| is_typo_of(key, meant)), home) {
             (Some(inner), ..) => keys.extend(unread(value, inner, &format!("{place}{key}."))?),
             (_, Some(meant), _) => return Err(format!("{place}{key} is unknown; did you mean {meant}?")),
             (_, _, Some((section, _))) => return Err(format!("{key} must be indented under {section}")),

@@ -16,13 +16,13 @@ mod table;
 mod unprovision;
 
 pub use blueprint::blueprint;
-pub use input::Input;
-pub use ownership::{Owner, Ownership};
+pub use input::ProvisionInput;
+pub use ownership::{FabricOwner, Ownership};
 pub use removal::Removal;
 
-use crate::engine::{Area, CommandDef, Reading};
+use crate::engine::{Area, CommandDef, StoreQuery};
 use crate::settings::Settings;
-use crate::sources::Lean;
+use crate::sources::Projection;
 use crate::sources::apic::Fabric;
 
 pub fn area(_: &Settings) -> Area {
@@ -35,8 +35,8 @@ pub fn area(_: &Settings) -> Area {
             CommandDef::of::<unprovision::Unprovision>(),
             CommandDef::of::<restore::Restore>(),
         ],
-        claims: Some(Reading { kinds: &[Fabric::KIND], answer: table::claims }),
-        holdings: Some(Reading { kinds: clusters::KINDS, answer: table::holdings }),
+        tenant_declarations: Some(StoreQuery { kinds: &[Fabric::KIND], answer: table::tenant_declarations }),
+        resources: Some(StoreQuery { kinds: clusters::KINDS, answer: table::resources }),
         impact: clusters::impact,
         owner: table::owner,
         ..Area::named("aci")

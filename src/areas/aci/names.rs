@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sources::apic::{Dn, Mo, Tree};
+use crate::sources::apic::{Dn, FabricTree, ManagedObject};
 use crate::text::Str;
 
 /// It names no cluster, and acc-provision also puts it on objects that it merely uses.
@@ -14,7 +14,7 @@ pub const LONGEST_NAME: usize = 64;
 pub const LONGEST_PORT_GROUP: usize = 80;
 const TAG_PREFIX: &str = "tenure-cluster-";
 
-pub fn is_marked(mo: &Mo) -> bool {
+pub fn is_marked(mo: &ManagedObject) -> bool {
     mo.get("annotation") == MARKER
 }
 
@@ -55,7 +55,7 @@ pub fn overlong_port_group(epg: &Dn) -> Option<String> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mode {
+pub enum TenantMode {
     /// The tenant is named after the cluster.
     Dedicated,
     /// The input named the tenant.
@@ -66,28 +66,28 @@ pub enum Mode {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TenantTag {
     pub system_id: Str,
-    pub mode: Mode,
+    pub mode: TenantMode,
     /// Unknown if acc-provision was there first.
     pub created: Option<bool>,
 }
 
 impl TenantTag {
-    pub fn owner_of(mo: &Mo) -> Option<&str> {
+    pub fn owner_of(mo: &ManagedObject) -> Option<&str> {
         mo.get("key").strip_prefix(TAG_PREFIX).filter(|_| mo.class == "tagAnnotation")
     }
 
     /// A tag that cannot be understood counts as the answer that deletes least.
-    pub fn on(fabric: &Tree, tenant: &Dn, system_id: &str) -> Option<Self> {
+    pub fn on(fabric: &FabricTree, tenant: &Dn, system_id: &str) -> Option<Self> {
         let tag = fabric.get(&tenant.child(&format!("annotationKey-{TAG_PREFIX}{system_id}")))?;
         Some(serde_json::from_str(tag.get("value")).unwrap_or_else(|_| Self::pre_existing(system_id)))
     }
 
     pub fn pre_existing(system_id: &str) -> Self {
-        Self { system_id: system_id.into(), mode: Mode::PreExisting, created: Some(false) }
+        Self { system_id: system_id.into(), mode: TenantMode::PreExisting, created: Some(false) }
     }
 
-    pub fn object(&self, tenant: &Dn) -> Mo {
+    pub fn object(&self, tenant: &Dn) -> ManagedObject {
         let (key, value) = (format!("{TAG_PREFIX}{}", self.system_id), serde_json::json!(self).to_string());
-        Mo::under(tenant, "tagAnnotation", &[("key", &key), ("value", &value)])
+        ManagedObject::under(tenant, "tagAnnotation", &[("key", &key), ("value", &value)])
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::names::{LEGACY_PROFILE, Mode, PREFIX, TenantTag, is_marked, legacy_name, roles};
-use crate::sources::apic::{Dn, Fabric, Mo, Tree};
-use crate::sources::{Lean, Source};
+use super::names::{LEGACY_PROFILE, PREFIX, TenantMode, TenantTag, is_marked, legacy_name, roles};
+use crate::sources::apic::{Dn, Fabric, FabricTree, ManagedObject};
+use crate::sources::{Projection, Source};
 use crate::text::Str;
 
 /// Clusters are put into these, and acc-provision marks them though they were there before.
@@ -25,7 +25,7 @@ const CONTAINERS: [&str; 9] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Owner {
+pub enum FabricOwner {
     Cluster(Str),
     /// Clusters use it together, or sit in it.
     Shared,
@@ -38,12 +38,12 @@ pub enum Owner {
 }
 
 pub struct Ownership {
-    pub tree: Arc<Tree>,
-    owners: HashMap<Dn, Owner>,
+    pub tree: Arc<FabricTree>,
+    owners: HashMap<Dn, FabricOwner>,
 }
 
 /// The cluster that an object's whole name spells.
-fn named_for(mo: &Mo) -> Option<&str> {
+fn named_for(mo: &ManagedObject) -> Option<&str> {
     let name = mo.name();
     let by_role = || {
         let rest = name.strip_prefix(PREFIX)?;
@@ -69,7 +69,7 @@ fn is_for_containers(domain: &Dn) -> bool {
 }
 
 /// The cluster whose running controller made a tag's parent: `<system id>-<32 hex digits>`.
-fn tagged_for<'a>(tree: &Tree, tag: &'a Mo) -> Option<&'a str> {
+fn tagged_for<'a>(tree: &FabricTree, tag: &'a ManagedObject) -> Option<&'a str> {
     let text = match tag.class.as_str() {
         "tagInst" => tag.name(),
         "tagAnnotation" if tag.get("key") == "aci-containers-controller-tag" => {
@@ -82,7 +82,7 @@ fn tagged_for<'a>(tree: &Tree, tag: &'a Mo) -> Option<&'a str> {
 }
 
 /// The cluster that a relation's target is named for, whether or not the target is still there.
-fn pointing_at(relation: &Mo) -> Option<&str> {
+fn pointing_at(relation: &ManagedObject) -> Option<&str> {
     let target = relation.get("tDn");
     let id = match relation.class.as_str() {
         "fvRsProv" => relation.get("tnVzBrCPName").strip_suffix("-l3out-allow-all"),
@@ -96,8 +96,8 @@ fn pointing_at(relation: &Mo) -> Option<&str> {
     id.filter(|id| !id.contains('-'))
 }
 
-fn of_all(ids: BTreeSet<&str>) -> Option<Owner> {
-    ids.first().map(|id| if ids.len() == 1 { Owner::Cluster((*id).into()) } else { Owner::Shared })
+fn of_all(ids: BTreeSet<&str>) -> Option<FabricOwner> {
+    ids.first().map(|id| if ids.len() == 1 { FabricOwner::Cluster((*id).into()) } else { FabricOwner::Shared })
 }
 
 impl Ownership {
@@ -106,7 +106,7 @@ impl Ownership {
         Some(source.derive("ownership", source.revisions(&[Fabric::KIND]), |_| Self::of(tree.clone())))
     }
 
-    pub fn of(tree: Arc<Tree>) -> Self {
+    pub fn of(tree: Arc<FabricTree>) -> Self {
         let mut tagged: HashMap<Dn, BTreeSet<&str>> = HashMap::new();
         for (tag, id) in tree.iter().filter_map(|tag| Some((tag, tagged_for(&tree, tag)?))) {
             tagged.entry(tag.dn.parent()).or_default().insert(id);
@@ -120,21 +120,21 @@ impl Ownership {
     }
 
     /// The parent has been decided already.
-    fn decide(&self, mo: &Mo, tagged: &HashMap<Dn, BTreeSet<&str>>) -> Owner {
-        let cluster = |id: &str| Owner::Cluster(id.into());
+    fn decide(&self, mo: &ManagedObject, tagged: &HashMap<Dn, BTreeSet<&str>>) -> FabricOwner {
+        let cluster = |id: &str| FabricOwner::Cluster(id.into());
         let (parent, is_container) = (mo.dn.parent(), CONTAINERS.contains(&mo.class.as_str()));
-        let inherited = self.owners.get(&parent).filter(|it| matches!(it, Owner::Cluster(_)));
+        let inherited = self.owners.get(&parent).filter(|it| matches!(it, FabricOwner::Cluster(_)));
         // The cluster's controller writes what is injected, and its older releases marked nothing.
         let parent_is_unmarked = self.tree.get(&parent).is_some_and(|it| !is_marked(it));
         match () {
-            () if mo.is_implicit() => Owner::Implicit,
+            () if mo.is_implicit() => FabricOwner::Implicit,
             () if let Some(id) = TenantTag::owner_of(mo) => cluster(id),
             () if mo.class == "vmmInjectedClusterInfo" => cluster(mo.name()),
             () if is_container => {
                 if is_marked(mo) {
-                    Owner::Shared
+                    FabricOwner::Shared
                 } else {
-                    Owner::Foreign
+                    FabricOwner::Foreign
                 }
             }
             () if let Some(owner) = tagged.get(&mo.dn).cloned().and_then(of_all) => owner,
@@ -143,16 +143,20 @@ impl Ownership {
             {
                 owner.clone()
             }
-            () if !is_marked(mo) => Owner::Foreign,
+            () if !is_marked(mo) => FabricOwner::Foreign,
             // A user may be named anything, and be a running cluster's, so its name alone proves nothing.
             () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => {
-                if self.nameless_users() <= self.userless_clusters().len() { Owner::Shared } else { Owner::Unclaimed }
+                if self.nameless_users() <= self.userless_clusters().len() {
+                    FabricOwner::Shared
+                } else {
+                    FabricOwner::Unclaimed
+                }
             }
             () if let Some(id) = named_for(mo).or(pointing_at(mo)) => cluster(id),
             () if let Some(owner) = self.by_ties(mo) => owner,
             () if let Some(owner) = inherited => owner.clone(),
-            () if self.owners.get(&parent) == Some(&Owner::Shared) && parent.depth() > 1 => Owner::Shared,
-            () => Owner::Unclaimed,
+            () if self.owners.get(&parent) == Some(&FabricOwner::Shared) && parent.depth() > 1 => FabricOwner::Shared,
+            () => FabricOwner::Unclaimed,
         }
     }
 
@@ -176,7 +180,7 @@ impl Ownership {
     }
 
     /// For names that say nothing of their cluster.
-    fn by_ties(&self, mo: &Mo) -> Option<Owner> {
+    fn by_ties(&self, mo: &ManagedObject) -> Option<FabricOwner> {
         let attached = |root: &Dn| {
             let attachments = self.tree.below(root).filter(|it| it.class == "fvRsDomAtt" && is_marked(it));
             of_all(attachments.filter_map(pointing_at).collect())
@@ -196,31 +200,33 @@ impl Ownership {
 
     /// A port group with a name of its own is the cluster's whose whole pool it carries. Clusters on different AEPs
     /// can have the same VLANs, so it must carry no other's.
-    fn of_trunk(&self, trunk: &Mo) -> Option<Owner> {
+    fn of_trunk(&self, trunk: &ManagedObject) -> Option<FabricOwner> {
         if self.domain(trunk.name()).is_some() {
-            return Some(Owner::Cluster(trunk.name().into()));
+            return Some(FabricOwner::Cluster(trunk.name().into()));
         }
-        let blocks = |of: &Mo| self.tree.children(&of.dn).filter(|it| it.class == "fvnsEncapBlk").collect_vec();
-        let is_carried = |pool: &&Mo| {
+        let blocks =
+            |of: &ManagedObject| self.tree.children(&of.dn).filter(|it| it.class == "fvnsEncapBlk").collect_vec();
+        let is_carried = |pool: &&ManagedObject| {
             !blocks(pool).is_empty() && blocks(pool).iter().all(|block| self.tree.has(&trunk.dn.child(block.dn.rn())))
         };
         let pools = self.tree.of_class("fvnsVlanInstP").filter(|it| is_marked(it) && it.name().ends_with("-pool"));
         let mut clusters: BTreeSet<_> = pools.filter(is_carried).filter_map(named_for).collect();
         clusters.first()?;
-        let is_on_it = |nodes: &&Mo| blocks(trunk).iter().any(|block| block.get("from") == nodes.get("encap"));
+        let is_on_it =
+            |nodes: &&ManagedObject| blocks(trunk).iter().any(|block| block.get("from") == nodes.get("encap"));
         clusters.extend(self.tree.of_class("infraRsFuncToEpg").filter(is_on_it).filter_map(pointing_at));
         of_all(clusters)
     }
 
-    pub fn owner(&self, dn: &Dn) -> &Owner {
-        self.owners.get(dn).unwrap_or(&Owner::Foreign)
+    pub fn owner(&self, dn: &Dn) -> &FabricOwner {
+        self.owners.get(dn).unwrap_or(&FabricOwner::Foreign)
     }
 
     pub fn cluster_of(&self, dn: &Dn) -> Option<&str> {
-        if let Owner::Cluster(id) = self.owner(dn) { Some(id) } else { None }
+        if let FabricOwner::Cluster(id) = self.owner(dn) { Some(id) } else { None }
     }
 
-    pub fn objects_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Mo> {
+    pub fn objects_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a ManagedObject> {
         self.tree.iter().filter(move |mo| self.cluster_of(&mo.dn) == Some(id))
     }
 
@@ -229,7 +235,7 @@ impl Ownership {
     }
 
     /// A cluster without one has been removed.
-    pub fn domain(&self, id: &str) -> Option<&Mo> {
+    pub fn domain(&self, id: &str) -> Option<&ManagedObject> {
         ["Kubernetes", "OpenShift"].iter().find_map(|kind| self.tree.get(&Dn::new(format!("uni/vmmp-{kind}/dom-{id}"))))
     }
 
@@ -240,7 +246,7 @@ impl Ownership {
     }
 
     /// Dedicated only if nothing on the fabric says otherwise.
-    pub fn mode(&self, tenant: &str) -> Mode {
+    pub fn mode(&self, tenant: &str) -> TenantMode {
         let dn = Dn::tenant(tenant);
         // acc-provision leaves a copy of its input.
         let injected = Dn::new(format!("comp/prov-Kubernetes/ctrlr-[{tenant}]-{tenant}/injcont/info"));
@@ -251,26 +257,26 @@ impl Ownership {
         let holds_namesake = self.tree.below(&dn).any(|mo| self.cluster_of(&mo.dn) == Some(tenant));
         match TenantTag::on(&self.tree, &dn, tenant) {
             Some(tag) if tag.created != Some(false) => tag.mode,
-            None if holds_namesake && !was_named && self.tree.get(&dn).is_some_and(is_marked) => Mode::Dedicated,
-            _ => Mode::PreExisting,
+            None if holds_namesake && !was_named && self.tree.get(&dn).is_some_and(is_marked) => TenantMode::Dedicated,
+            _ => TenantMode::PreExisting,
         }
     }
 
     pub fn is_leftover(&self, dn: &Dn) -> bool {
         match self.owner(dn) {
-            Owner::Cluster(id) => self.domain(id).is_none(),
-            owner => *owner == Owner::Unclaimed,
+            FabricOwner::Cluster(id) => self.domain(id).is_none(),
+            owner => *owner == FabricOwner::Unclaimed,
         }
     }
 
     /// How the owner is put to people.
     pub fn describe(&self, dn: &Dn) -> String {
         match self.owner(dn) {
-            Owner::Cluster(id) if self.domain(id).is_some() => format!("cluster {id}"),
-            Owner::Cluster(id) => format!("leftover of {id}"),
-            Owner::Unclaimed => "leftover".into(),
-            Owner::Shared => "shared".into(),
-            Owner::Foreign | Owner::Implicit => "foreign".into(),
+            FabricOwner::Cluster(id) if self.domain(id).is_some() => format!("cluster {id}"),
+            FabricOwner::Cluster(id) => format!("leftover of {id}"),
+            FabricOwner::Unclaimed => "leftover".into(),
+            FabricOwner::Shared => "shared".into(),
+            FabricOwner::Foreign | FabricOwner::Implicit => "foreign".into(),
         }
     }
 }

@@ -6,13 +6,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::clashes::{objections, port_groups, vlan_of};
-use super::identity::{Identity, unused_password};
-use super::names::{BUILT_IN, Mode, TenantTag, vmm_domain};
+use super::identity::{SyncUserFiles, unused_password};
+use super::names::{BUILT_IN, TenantMode, TenantTag, vmm_domain};
 use super::removal::topmost;
-use super::{Input, Ownership, blueprint};
-use crate::engine::{Job, Live, Operation, Outline, Plan, Result, Step, Tone, Venue};
+use super::{Ownership, ProvisionInput, blueprint};
+use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Step, Tone, Venue};
 use crate::sources::Object;
-use crate::sources::apic::{ApicObject, Dn, Edit, Mo, Tree};
+use crate::sources::apic::{ApicEdit, ApicObject, Dn, FabricTree, ManagedObject};
 use crate::{misuse, refuse};
 
 const INFRA_VLAN: &str = "uni/infra/attentp-default/provacc/rsfuncToEpg-[uni/tn-infra/ap-access/epg-default]";
@@ -30,8 +30,8 @@ pub struct Provision {
 
 #[derive(Serialize, Deserialize)]
 pub struct Provisioning {
-    input: Input,
-    identity: Identity,
+    input: ProvisionInput,
+    identity: SyncUserFiles,
 }
 
 impl Operation for Provision {
@@ -41,8 +41,8 @@ impl Operation for Provision {
     const VENUE: Venue = Venue::Apic;
     type Job = Provisioning;
 
-    fn begin(self, _: &Live) -> Result<Provisioning> {
-        let input = Input::read(&self.file)?;
+    fn begin(self, _: &LiveReader) -> Result<Provisioning> {
+        let input = ProvisionInput::read(&self.file)?;
         let is_base =
             |flavor: &&str| flavor.strip_prefix("kubernetes-1.").is_some_and(|minor| minor.parse::<u32>().is_ok());
         if let Some(other) = self.flavor.as_deref().filter(|it| !is_base(it)).or(input.other_flavor()) {
@@ -51,23 +51,24 @@ impl Operation for Provision {
         if !input.unsupported.is_empty() {
             misuse!("{}: not supported, so use acc-provision: {}", self.file.display(), input.unsupported.join(", "));
         }
-        Ok(Provisioning { identity: Identity::of(&input)?, input })
+        Ok(Provisioning { identity: SyncUserFiles::of(&input)?, input })
     }
 }
 
 /// That of the oldest controller. `6.1(2.115a)` is 6.1.2.
-fn version(fabric: &Tree) -> Option<(u32, u32, u32)> {
-    let numbers =
-        |mo: &Mo| mo.get("version").split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok()).next_tuple();
+fn version(fabric: &FabricTree) -> Option<(u32, u32, u32)> {
+    let numbers = |mo: &ManagedObject| {
+        mo.get("version").split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok()).next_tuple()
+    };
     fabric.of_class("firmwareCtrlrRunning").filter_map(numbers).min()
 }
 
 impl Provisioning {
-    fn tag(&self, fabric: &Ownership) -> Mo {
+    fn tag(&self, fabric: &Ownership) -> ManagedObject {
         let (id, tenant) = (self.input.id(), Dn::tenant(self.input.tenant()));
         let created = match fabric.tree.has(&tenant) {
             false => Some(true),
-            true if fabric.mode(self.input.tenant()) == Mode::Dedicated && id == self.input.tenant() => None,
+            true if fabric.mode(self.input.tenant()) == TenantMode::Dedicated && id == self.input.tenant() => None,
             true => Some(false),
         };
         let first = TenantTag { system_id: id.into(), mode: self.input.mode(), created };
@@ -76,7 +77,7 @@ impl Provisioning {
 }
 
 /// What must be posted of an object. What exists keeps its annotation, but for a tenant that has none.
-fn lacking(fabric: &Tree, mut wanted: Mo) -> Option<Mo> {
+fn lacking(fabric: &FabricTree, mut wanted: ManagedObject) -> Option<ManagedObject> {
     let Some(there) = fabric.get(&wanted.dn) else {
         return Some(if wanted.class == "aaaUser" { wanted.with("pwd", &unused_password()) } else { wanted });
     };
@@ -91,13 +92,16 @@ fn lacking(fabric: &Tree, mut wanted: Mo) -> Option<Mo> {
 }
 
 impl Job for Provisioning {
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         let (id, tenant) = (self.input.id(), self.input.tenant());
         let target = ApicObject::at(&vmm_domain(id)).reference();
-        Outline { name: id.into(), ..Outline::single(format!("Provision cluster {id} in ACI tenant {tenant}"), target) }
+        JobOutline {
+            name: id.into(),
+            ..JobOutline::single(format!("Provision cluster {id} in ACI tenant {tenant}"), target)
+        }
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let (input, fabric) = (&self.input, super::rules::ownership(live)?);
         let tree = &fabric.tree;
         let Some(version) = version(tree) else { refuse!("the APIC does not say which version it runs") };
@@ -119,7 +123,7 @@ impl Job for Provisioning {
             "The fabric overrides the input",
             given.map(|it| format!("the infra VLAN is {infra_vlan}, not {it}")),
         );
-        let is_blank = input.aci_config.tenant.is_some() && input.mode() == Mode::Dedicated;
+        let is_blank = input.aci_config.tenant.is_some() && input.mode() == TenantMode::Dedicated;
         let blank = is_blank.then_some("aci_config.tenant has no name, so the cluster gets a tenant of its own");
         let unread = input.unread.first().map(|_| input.unread.join(", "));
         plan.note(Tone::Warn, "Passed over in the input", unread.as_deref().into_iter().chain(blank));
@@ -139,7 +143,7 @@ impl Job for Provisioning {
             settings,
         );
         plan.steps.extend(self.identity.steps());
-        plan.steps.extend(Edit::posts(tree, missing).into_iter().map(Step::Apic));
+        plan.steps.extend(ApicEdit::posts(tree, missing).into_iter().map(Step::Apic));
         Ok(plan)
     }
 }

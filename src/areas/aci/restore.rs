@@ -11,38 +11,43 @@ use super::clashes::objections_to_return;
 use super::identity::unused_password;
 use super::names::vmm_domain;
 use super::rules::ownership;
-use crate::engine::{Job, Live, Operation, Outline, Plan, Result, Step, Tone, Venue};
+use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Step, Tone, Venue};
 use crate::misuse;
-use crate::sources::apic::{ApicObject, Edit, Mo, Tree};
+use crate::sources::apic::{ApicEdit, ApicObject, FabricTree, ManagedObject};
 use crate::sources::{BadInput, Object, read_text};
 
 const FORMAT: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct ApicSnapshot {
     format: u32,
     apic: String,
     cluster: String,
-    objects: Vec<Mo>,
+    objects: Vec<ManagedObject>,
     /// What was left out, as `DN: attribute`.
     pub secrets: BTreeSet<String>,
 }
 
-fn folder(live: &Live) -> PathBuf {
+fn folder(live: &LiveReader) -> PathBuf {
     live.engine().folders.state.join("apic")
 }
 
-impl Snapshot {
+impl ApicSnapshot {
     /// Names sort by time.
-    pub fn new_path(live: &Live, id: &str) -> PathBuf {
+    pub fn new_path(live: &LiveReader, id: &str) -> PathBuf {
         let id: String = id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
         folder(live).join(format!("{}-{id}.json", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")))
     }
 
     /// A run that goes on from an interrupted one adds to its snapshot.
-    pub fn of<'a>(live: &Live, id: &str, path: &Path, doomed: impl Iterator<Item = &'a Mo>) -> Result<Self> {
+    pub fn of<'a>(
+        live: &LiveReader,
+        id: &str,
+        path: &Path,
+        doomed: impl Iterator<Item = &'a ManagedObject>,
+    ) -> Result<Self> {
         let Self { objects, mut secrets, .. } = if path.exists() { Self::read(path)? } else { Self::default() };
-        let mut all: Tree = objects.into_iter().collect();
+        let mut all: FabricTree = objects.into_iter().collect();
         for mo in doomed.filter(|mo| !mo.is_implicit()) {
             let password = (mo.class == "aaaUser").then_some("pwd");
             secrets.extend(mo.secrets().chain(password).map(|secret| format!("{}: {secret}", mo.dn)));
@@ -62,7 +67,7 @@ impl Snapshot {
     }
 
     pub fn to_text(&self) -> String {
-        crate::text::inert_json(&format!("{:#}\n", serde_json::json!(self))).into_owned()
+        crate::text::sanitize_json(&format!("{:#}\n", serde_json::json!(self))).into_owned()
     }
 }
 
@@ -87,41 +92,46 @@ impl Operation for Restore {
     const VENUE: Venue = Venue::Apic;
     type Job = Restoration;
 
-    fn begin(self, live: &Live) -> Result<Restoration> {
+    fn begin(self, live: &LiveReader) -> Result<Restoration> {
         let newest = || {
             let files = std::fs::read_dir(folder(live)).ok()?.flatten().map(|file| file.path());
-            files.sorted().rev().find(|path| Snapshot::read(path).is_ok_and(|it| it.apic == live.address()))
+            files.sorted().rev().find(|path| ApicSnapshot::read(path).is_ok_and(|it| it.apic == live.address()))
         };
         let Some(path) = self.snapshot.or_else(newest) else {
             misuse!("{} holds no snapshot of {}; name one", folder(live).display(), live.address())
         };
         let snapshot = std::path::absolute(&path).map_err(|error| BadInput::new(path.display(), error))?;
-        Ok(Restoration { cluster: Snapshot::read(&path)?.cluster, snapshot })
+        Ok(Restoration { cluster: ApicSnapshot::read(&path)?.cluster, snapshot })
     }
 }
 
 impl Job for Restoration {
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         let title = format!("Restore cluster {} from {}", self.cluster, self.snapshot.display());
         let target = ApicObject::at(&vmm_domain(&self.cluster)).reference();
-        Outline { name: self.cluster.clone(), ..Outline::single(title, target) }
+        JobOutline { name: self.cluster.clone(), ..JobOutline::single(title, target) }
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
-        let (Snapshot { apic, objects, secrets, .. }, tree) = (Snapshot::read(&self.snapshot)?, live.fabric()?);
-        let mut plan = Plan { grave: apic != live.address(), ..Plan::default() };
-        plan.note(Tone::Bad, "The snapshot was taken at another address", Some(&apic).filter(|_| plan.grave));
-        let is_there = |mo: &Mo| tree.get(&mo.dn).is_some_and(|it| !it.is_implicit());
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
+        let (ApicSnapshot { apic, objects, secrets, .. }, tree) = (ApicSnapshot::read(&self.snapshot)?, live.fabric()?);
+        let mut plan = Plan { needs_typed_name: apic != live.address(), ..Plan::default() };
+        plan.note(
+            Tone::Bad,
+            "The snapshot was taken at another address",
+            Some(&apic).filter(|_| plan.needs_typed_name),
+        );
+        let is_there = |mo: &ManagedObject| tree.get(&mo.dn).is_some_and(|it| !it.is_implicit());
         let (present, missing): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_there);
         let changed = present.iter().filter(|mo| tree.get(&mo.dn).is_some_and(|it| !it.fulfils(mo)));
         plan.objections
             .extend(changed.map(|mo| format!("{} has been made anew, and differs from the snapshot", mo.dn)));
         plan.objections.extend(objections_to_return(&self.cluster, &missing, &*ownership(live)?));
         plan.note(Tone::Warn, "Secrets that are not restored; a user gets a random password", &secrets);
-        let with_password = |mo: Mo| if mo.class == "aaaUser" { mo.with("pwd", &unused_password()) } else { mo };
+        let with_password =
+            |mo: ManagedObject| if mo.class == "aaaUser" { mo.with("pwd", &unused_password()) } else { mo };
         // What is injected can be posted only once its VMM domain is there.
         let missing = missing.into_iter().sorted_by_key(|mo| mo.dn.as_str().starts_with("comp/")).map(with_password);
-        plan.steps.extend(Edit::posts(&tree, missing.collect()).into_iter().map(Step::Apic));
+        plan.steps.extend(ApicEdit::posts(&tree, missing.collect()).into_iter().map(Step::Apic));
         Ok(plan)
     }
 }

@@ -8,17 +8,17 @@ use itertools::Itertools;
 use super::clusters::{Cni, ENDPOINT_GROUP, KINDS, endpoint_group};
 use super::names::{BUILT_IN, LONGEST_PORT_GROUP, overlong_port_group};
 use super::removal::topmost;
-use super::{Owner, Ownership};
+use super::{FabricOwner, Ownership};
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Error, Live, Plan, Reading, Result, Rule, Severity, Survey, Venue, World};
-use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
-use crate::sources::{Lean, Scope, Source};
-use crate::text::{count, some_of};
+use crate::engine::{Error, LiveReader, Plan, Result, Rule, RuleResult, Severity, StoreQuery, StoreView, Venue};
+use crate::sources::apic::{ApicObject, Dn, Fabric, ManagedObject};
+use crate::sources::{Projection, Scope, Source};
+use crate::text::{count, truncated_list};
 
 pub const FOREIGN_OBJECT: &str = "apic-foreign-object";
 
-pub fn ownership(live: &Live) -> Result<Arc<Ownership>> {
-    live.once("ownership".into(), || Ok(Ownership::of(live.fabric()?)))
+pub fn ownership(live: &LiveReader) -> Result<Arc<Ownership>> {
+    live.cached("ownership".into(), || Ok(Ownership::of(live.fabric()?)))
 }
 
 pub fn all() -> Vec<Rule> {
@@ -59,7 +59,7 @@ pub fn all() -> Vec<Rule> {
             summary: "the EPG that a namespace names exists",
             explanation: "Pods in a namespace whose EPG is missing get no network.",
             remedy: "Create the EPG, or correct the namespace's opflex.cisco.com/endpoint-group annotation.",
-            survey: Some(Reading { kinds: KINDS, answer: missing_epgs }),
+            findings: Some(StoreQuery { kinds: KINDS, answer: missing_epgs }),
             ..Rule::default()
         },
         Rule {
@@ -69,7 +69,7 @@ pub fn all() -> Vec<Rule> {
             explanation: "Leftovers hold names, VLANs and subnets, and a leftover user is a fabric admin.",
             remedy: "Run `tenure apic unprovision SYSTEM_ID`. What is tied to no cluster may still be in use, as a \
                      user with a name of its own is: find out, and remove it in the APIC.",
-            survey: Some(Reading { kinds: &[Fabric::KIND], answer: leftovers }),
+            findings: Some(StoreQuery { kinds: &[Fabric::KIND], answer: leftovers }),
             ..Rule::default()
         },
         Rule {
@@ -77,29 +77,29 @@ pub fn all() -> Vec<Rule> {
             summary: "an EPG in a VMware domain has a port-group name of at most 80 characters",
             explanation: "vCenter refuses a longer one. The name joins those of the tenant, the profile and the EPG.",
             remedy: "Set a custom EPG name on the EPG's attachment to the VMware domain.",
-            survey: Some(Reading { kinds: &[Fabric::KIND], answer: overlong }),
+            findings: Some(StoreQuery { kinds: &[Fabric::KIND], answer: overlong }),
             ..Rule::default()
         },
     ]
 }
 
-fn foreign(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn foreign(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let fabric = ownership(live)?;
-    let is_foreign = |mo: &&Mo| {
-        !matches!(fabric.owner(&mo.dn), Owner::Cluster(_) | Owner::Implicit)
+    let is_foreign = |mo: &&ManagedObject| {
+        !matches!(fabric.owner(&mo.dn), FabricOwner::Cluster(_) | FabricOwner::Implicit)
             && (mo.class != "fvTenant" || Some(mo.name()) != plan.removes.as_deref())
     };
     let lost = plan.lost_in_apic().filter(is_foreign).collect_vec();
-    let describe = |mo: &Mo| match lost.iter().filter(|it| it.dn.is_within(&mo.dn)).count() - 1 {
+    let describe = |mo: &ManagedObject| match lost.iter().filter(|it| it.dn.is_within(&mo.dn)).count() - 1 {
         0 => format!("{} is not the cluster's", mo.dn),
         inside => format!("{} is not the cluster's, nor {} in it", mo.dn, count(inside, "object")),
     };
     Ok(topmost(lost.iter().copied()).map(describe).collect())
 }
 
-fn protected(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn protected(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let fabric = ownership(live)?;
-    let is_protected = |mo: &&Mo| match fabric.cluster_of(&mo.dn) {
+    let is_protected = |mo: &&ManagedObject| match fabric.cluster_of(&mo.dn) {
         Some(id) => Some(id) != plan.removes.as_deref(),
         None => mo.class == "fvTenant" && BUILT_IN.contains(&mo.name()),
     };
@@ -108,14 +108,15 @@ fn protected(live: &Live, plan: &Plan) -> Result<Vec<String>> {
         .collect())
 }
 
-fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let Some(id) = plan.removes.as_deref().filter(|_| plan.changes_anything()) else { return Ok(Vec::new()) };
     let fabric = ownership(live)?;
     // EPGs that stay count too: their cluster would lose its user and its link to the AEP.
     let housed =
         fabric.objects_of(id).filter(|mo| mo.class == "fvAp").flat_map(|profile| fabric.tree.below(&profile.dn));
     let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
-    let is_to_domain = |it: &&Mo| fabric.domain(id).is_some_and(|domain| domain.dn.as_str() == it.get("tDn"));
+    let is_to_domain =
+        |it: &&ManagedObject| fabric.domain(id).is_some_and(|domain| domain.dn.as_str() == it.get("tDn"));
     let attached = fabric.tree.of_class("fvRsDomAtt").filter(is_to_domain).map(|it| it.dn.parent());
     let epgs: HashSet<Dn> = epgs.map(|mo| mo.dn.clone()).chain(attached).collect();
     let endpoints = fabric.tree.of_class("fvCEp").map(|mo| mo.dn.parent()).filter(|epg| epgs.contains(epg));
@@ -123,7 +124,7 @@ fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
         endpoints.dedup_with_count().map(|(n, epg)| format!("{epg} has {}", count(n, "endpoint"))).collect_vec();
     for name in live.engine().sources.clusters().map(|cluster| &cluster.name) {
         let look = || {
-            let cluster = Live::new(live.engine(), name)?;
+            let cluster = LiveReader::new(live.engine(), name)?;
             Result::<_>::Ok((Cni::in_cluster(&cluster)?, cluster.list::<Namespace>(&Scope::default())?))
         };
         let (cni, namespaces) = look().map_err(|error| Error::Failed(format!("context {name}: {error}")))?;
@@ -132,43 +133,45 @@ fn alive(live: &Live, plan: &Plan) -> Result<Vec<String>> {
             endpoint_group(&it.metadata).is_some_and(|epg| epg.is_ok_and(|epg| epgs.contains(&epg)))
         };
         let users = namespaces.iter().filter(is_inside).map(|it| &it.metadata.name).collect_vec();
-        signs.extend(users.first().map(|_| format!("in context {name}, its EPGs are used by {}", some_of(&users))));
+        signs.extend(
+            users.first().map(|_| format!("in context {name}, its EPGs are used by {}", truncated_list(&users))),
+        );
     }
     Ok(signs)
 }
 
-fn missing_epgs(world: &World, source: &Source, survey: &mut Survey) {
-    let fabric = world.sources.iter().find_map(Fabric::of);
+fn missing_epgs(store: &StoreView, source: &Source, result: &mut RuleResult) {
+    let fabric = store.sources.iter().find_map(Fabric::of);
     let runs_aci = Cni::in_source(source).is_some();
     for namespace in source.all::<Namespace>() {
         match (endpoint_group(&namespace.metadata), fabric) {
-            (Some(Err(text)), _) => survey.report(namespace, format!("its {ENDPOINT_GROUP} names no EPG: {text}")),
+            (Some(Err(text)), _) => result.report(namespace, format!("its {ENDPOINT_GROUP} names no EPG: {text}")),
             (Some(Ok(epg)), Some(fabric)) if !fabric.has(&epg) => {
-                survey.report(namespace, format!("{epg} does not exist"))
+                result.report(namespace, format!("{epg} does not exist"))
             }
             (Some(Ok(_)), None) if runs_aci => {
-                survey.doubt(namespace, Fabric::KIND, "no APIC has been read; give --apic")
+                result.unevaluated(namespace, Fabric::KIND, "no APIC has been read; give --apic")
             }
             _ => {}
         }
     }
 }
 
-fn leftovers(_: &World, source: &Source, survey: &mut Survey) {
+fn leftovers(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let Some(fabric) = Ownership::in_source(source) else { return };
     for mo in topmost(fabric.tree.iter().filter(|mo| fabric.is_leftover(&mo.dn))) {
         let message = fabric.cluster_of(&mo.dn).map(|id| format!("left by cluster {id}, whose VMM domain is gone"));
-        survey.report(&ApicObject::at(&mo.dn), message.unwrap_or("marked as a cluster's, but tied to none".into()));
+        result.report(&ApicObject::at(&mo.dn), message.unwrap_or("marked as a cluster's, but tied to none".into()));
     }
 }
 
-fn overlong(_: &World, source: &Source, survey: &mut Survey) {
+fn overlong(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let attachments = Fabric::of(source).into_iter().flat_map(|tree| tree.of_class("fvRsDomAtt"));
     let in_vmware =
         attachments.filter(|it| it.get("tDn").starts_with("uni/vmmp-VMware/") && it.get("customEpgName").is_empty());
     for epg in in_vmware.map(|it| it.dn.parent()).dedup() {
         if let Some(name) = overlong_port_group(&epg) {
-            survey.report(
+            result.report(
                 &ApicObject::at(&epg),
                 format!("its port group has {} characters of {LONGEST_PORT_GROUP}", name.len()),
             );

@@ -3,13 +3,15 @@
 use itertools::Itertools;
 
 use super::clusters::{Cni, KINDS, endpoint_group};
-use super::names::{BUILT_IN, Mode};
-use super::{Owner, Ownership};
+use super::names::{BUILT_IN, TenantMode};
+use super::{FabricOwner, Ownership};
 use crate::areas::tenancy::Namespace;
 use crate::cells;
-use crate::engine::{Cell, Claim, Estate, Holding, Link, Query, Result, Row, Table, Term, Tone, World};
-use crate::sources::apic::{ApicObject, Dn, Fabric, Mo};
-use crate::sources::{Key, Lean, Object, ObjectRef, Source};
+use crate::engine::{
+    Cell, Link, Query, Result, Row, StoreView, Table, TenantDeclaration, TenantResource, TenantScope, Term, Tone,
+};
+use crate::sources::apic::{ApicObject, Dn, Fabric, ManagedObject};
+use crate::sources::{Key, Object, ObjectRef, Projection, Source};
 
 pub static TABLE: Table = Table {
     name: "apic",
@@ -46,7 +48,7 @@ fn noun(class: &str) -> Option<&'static str> {
 fn owner_cell(fabric: &Ownership, dn: &Dn) -> Cell {
     let tone = match fabric.owner(dn) {
         _ if fabric.is_leftover(dn) => Tone::Warn,
-        Owner::Cluster(_) => Tone::Plain,
+        FabricOwner::Cluster(_) => Tone::Plain,
         _ => Tone::Muted,
     };
     Cell::from(fabric.describe(dn)).toned(tone)
@@ -59,7 +61,7 @@ pub fn owner(source: &Source, object: &dyn Object) -> Option<ObjectRef> {
     Some(ApicObject::at(&domain.dn).reference())
 }
 
-fn detail(fabric: &Ownership, mo: &Mo) -> String {
+fn detail(fabric: &Ownership, mo: &ManagedObject) -> String {
     let of = |class: &str, attribute: &str| {
         fabric.tree.below(&mo.dn).filter(|it| it.class == class).map(|it| it.get(attribute)).join(", ")
     };
@@ -72,20 +74,20 @@ fn detail(fabric: &Ownership, mo: &Mo) -> String {
     }
 }
 
-fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (source, fabric) in query.sources(world).filter_map(|it| Some((it, Ownership::in_source(it)?))) {
-        let surveys = world.surveys(source, KINDS);
+    for (source, fabric) in query.sources(store).filter_map(|it| Some((it, Ownership::in_source(it)?))) {
+        let results = store.results(source, KINDS);
         let row = |dn: &Dn, depth| {
             let owner = fabric.cluster_of(dn).map(Into::into);
-            Row { depth, owner, ..Row::of(source, &ApicObject::at(dn)).judged(&surveys) }
+            Row { depth, owner, ..Row::of(source, &ApicObject::at(dn)).judged(&results) }
         };
         for domain in
             fabric.clusters().into_iter().filter(|id| query.admits("cluster", id)).filter_map(|id| fabric.domain(id))
         {
             let homes = fabric.tenants_of(domain.name());
             let contexts =
-                world.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(domain.name())));
+                store.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(domain.name())));
             let connected = contexts.map(|it| format!(", context {}", it.name)).join("");
             if query.term("tenant").is_none_or(|tenant| homes.contains(tenant)) {
                 let detail = format!("in {}{connected}", homes.iter().join(", "));
@@ -112,11 +114,11 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
                 continue;
             }
             let (owner, whose, mode) = match fabric.mode(tenant.name()) {
-                Mode::Dedicated => {
+                TenantMode::Dedicated => {
                     (Some(tenant.name().into()), format!("cluster {}", tenant.name()), "dedicated".into())
                 }
-                Mode::PreExisting if clusters.is_empty() => (None, "foreign".into(), "pre-existing".into()),
-                Mode::PreExisting => (None, "shared".into(), format!("pre-existing, holds {clusters}")),
+                TenantMode::PreExisting if clusters.is_empty() => (None, "foreign".into(), "pre-existing".into()),
+                TenantMode::PreExisting => (None, "shared".into(), format!("pre-existing, holds {clusters}")),
             };
             rows.push(Row { owner, ..row(&tenant.dn, 0) }.cells(cells![tenant.name(), "tenant", whose, mode]));
             for (mo, noun) in inside {
@@ -128,34 +130,34 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-pub fn claims(_: &World, source: &Source) -> Vec<Claim> {
+pub fn tenant_declarations(_: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
     let tenants = Fabric::of(source).into_iter().flat_map(|tree| tree.of_class("fvTenant"));
-    let claim = |tenant: &Mo| Claim {
+    let declaration = |tenant: &ManagedObject| TenantDeclaration {
         tenant: tenant.name().into(),
         origin: "ACI",
         object: Some(ApicObject::at(&tenant.dn).reference()),
         namespaces: Vec::new(),
         members: Vec::new(),
     };
-    tenants.filter(|tenant| !BUILT_IN.contains(&tenant.name())).map(claim).collect()
+    tenants.filter(|tenant| !BUILT_IN.contains(&tenant.name())).map(declaration).collect()
 }
 
 /// In an APIC, the EPGs of the ACI tenant of that name. In a cluster, those that the tenant's namespaces name.
-pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let holding = |source: &Source, epg: &Dn, state, detail| Holding {
+pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let resource = |source: &Source, epg: &Dn, state, detail| TenantResource {
         row: Row::of(source, &ApicObject::at(epg)),
         noun: "EPG",
         state,
         detail,
     };
     if let Some(fabric) = Ownership::in_source(source) {
-        let aliases = world.settings().tenancy.aliases.iter().filter(|(_, tenant)| **tenant == estate.tenant);
-        let names = aliases.map(|(alias, _)| alias).chain([&estate.tenant]);
+        let aliases = store.settings().tenancy.aliases.iter().filter(|(_, tenant)| **tenant == scope.tenant);
+        let names = aliases.map(|(alias, _)| alias).chain([&scope.tenant]);
         let epgs = names.flat_map(|name| fabric.tree.below(&Dn::tenant(name))).filter(|mo| mo.class == "fvAEPg");
-        return epgs.map(|epg| holding(source, &epg.dn, owner_cell(&fabric, &epg.dn), detail(&fabric, epg))).collect();
+        return epgs.map(|epg| resource(source, &epg.dn, owner_cell(&fabric, &epg.dn), detail(&fabric, epg))).collect();
     }
-    let apic = world.sources.iter().find_map(|it| Some((it, Fabric::of(it)?)));
-    let namespaces = estate.namespaces.iter().filter_map(|name| source.get::<Namespace>(&Key::global(name)));
+    let apic = store.sources.iter().find_map(|it| Some((it, Fabric::of(it)?)));
+    let namespaces = scope.namespaces.iter().filter_map(|name| source.get::<Namespace>(&Key::global(name)));
     let named =
         namespaces.filter_map(|it| Some((endpoint_group(&it.metadata)?.ok()?, &it.metadata.name))).into_group_map();
     let of_namespaces = |(epg, users): (Dn, Vec<_>)| {
@@ -164,7 +166,12 @@ pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding>
             Some(_) => Cell::status(Tone::Bad, "missing"),
             None => Cell::unknown(),
         };
-        holding(apic.map_or(source, |(apic, _)| apic), &epg, state, format!("of {}", crate::text::some_of(users)))
+        resource(
+            apic.map_or(source, |(apic, _)| apic),
+            &epg,
+            state,
+            format!("of {}", crate::text::truncated_list(users)),
+        )
     };
     named.into_iter().sorted().map(of_namespaces).collect()
 }

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::names::{Mode, vmm_domain};
-use super::restore::Snapshot;
+use super::names::{TenantMode, vmm_domain};
+use super::restore::ApicSnapshot;
 use super::rules::{FOREIGN_OBJECT, ownership};
-use super::{Input, Ownership, Removal};
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Step, Tone, Venue, World};
-use crate::sources::apic::{ApicObject, Dn, Edit};
-use crate::sources::{Lean, Object, Source};
-use crate::text::some_of;
+use super::{Ownership, ProvisionInput, Removal};
+use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, Step, StoreView, Tone, Venue};
+use crate::sources::apic::{ApicEdit, ApicObject, Dn};
+use crate::sources::{Object, Projection, Source};
+use crate::text::truncated_list;
 use crate::{misuse, refuse};
 
 /// Remove exactly one cluster's objects from the APIC, after a snapshot
@@ -33,7 +33,7 @@ pub struct Unprovision {
 pub struct Unprovisioning {
     id: String,
     /// The tenant and mode that the input file gives.
-    declared: Option<(String, Mode)>,
+    declared: Option<(String, TenantMode)>,
     forced: bool,
     snapshot: PathBuf,
 }
@@ -51,22 +51,23 @@ impl Operation for Unprovision {
         Some(Form::default().with("cluster", cluster))
     }
 
-    fn suggest(field: &str, _: &Form, _: &World, source: &Source) -> Vec<String> {
+    fn suggest(field: &str, _: &Form, _: &StoreView, source: &Source) -> Vec<String> {
         let fabric = Ownership::in_source(source).filter(|_| field == "cluster");
         fabric.iter().flat_map(|fabric| fabric.clusters()).map(Into::into).collect()
     }
 
-    fn begin(self, live: &Live) -> Result<Unprovisioning> {
-        let input = self.file.as_deref().map(Input::read).transpose()?;
+    fn begin(self, live: &LiveReader) -> Result<Unprovisioning> {
+        let input = self.file.as_deref().map(ProvisionInput::read).transpose()?;
         let id = input.as_ref().map(|it| it.id().to_owned()).or(self.cluster).unwrap_or_default();
         let fabric = ownership(live)?;
         if input.is_none() && !fabric.clusters().contains(id.as_str()) {
-            misuse!("the fabric has no cluster named {id}; it has: {}", some_of(fabric.clusters()));
+            misuse!("the fabric has no cluster named {id}; it has: {}", truncated_list(fabric.clusters()));
         }
         Ok(Unprovisioning {
             declared: input.map(|it| (it.tenant().into(), it.mode())),
             forced: self.skip_app_profile_check,
-            snapshot: interrupted(live, &id)?.map_or_else(|| Snapshot::new_path(live, &id), |earlier| earlier.snapshot),
+            snapshot: interrupted(live, &id)?
+                .map_or_else(|| ApicSnapshot::new_path(live, &id), |earlier| earlier.snapshot),
             id,
         })
     }
@@ -74,7 +75,7 @@ impl Operation for Unprovision {
 
 /// The unprovisioning that was the last thing done to this cluster, if it did not finish. Only its snapshot has what
 /// is already gone.
-fn interrupted(live: &Live, id: &str) -> Result<Option<Unprovisioning>> {
+fn interrupted(live: &LiveReader, id: &str) -> Result<Option<Unprovisioning>> {
     let target = ApicObject::at(&vmm_domain(id)).reference();
     let last =
         live.engine().journal.entries()?.into_iter().find(|it| it.target == target && it.server == live.address());
@@ -83,24 +84,24 @@ fn interrupted(live: &Live, id: &str) -> Result<Option<Unprovisioning>> {
 }
 
 impl Job for Unprovisioning {
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         let target = ApicObject::at(&vmm_domain(&self.id)).reference();
-        Outline { name: self.id.clone(), ..Outline::single(format!("Unprovision cluster {}", self.id), target) }
+        JobOutline { name: self.id.clone(), ..JobOutline::single(format!("Unprovision cluster {}", self.id), target) }
     }
 
     fn waiver(&self) -> Option<&'static str> {
         self.forced.then_some(FOREIGN_OBJECT)
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let (id, fabric) = (&self.id, ownership(live)?);
-        let may_take_tenant = self.declared.as_ref().is_none_or(|(_, mode)| *mode == Mode::Dedicated);
+        let may_take_tenant = self.declared.as_ref().is_none_or(|(_, mode)| *mode == TenantMode::Dedicated);
         let Removal { roots, mut kept, reminder } = Removal::of(&fabric, id, may_take_tenant, self.forced);
         let homes = fabric.tenants_of(id);
         let shared = homes.iter().filter(|home| *home != id);
         kept.extend(shared.map(|home| (Dn::tenant(home), "a named tenant is never deleted".into())));
 
-        let mut plan = Plan { removes: Some(id.into()), grave: true, ..Plan::default() };
+        let mut plan = Plan { removes: Some(id.into()), needs_typed_name: true, ..Plan::default() };
         if let Some((declared, _)) =
             self.declared.as_ref().filter(|(it, _)| !homes.is_empty() && !homes.contains(it.as_str()))
         {
@@ -118,19 +119,20 @@ impl Job for Unprovisioning {
         );
         plan.note(Tone::Warn, "Stays", kept.iter().map(|(dn, reason)| format!("{dn}: {reason}")));
         if roots.is_empty() {
-            return Ok(Plan { grave: false, ..plan });
+            return Ok(Plan { needs_typed_name: false, ..plan });
         }
-        let snapshot = Snapshot::of(live, id, &self.snapshot, roots.iter().flat_map(|root| fabric.tree.subtree(root)))?;
+        let snapshot =
+            ApicSnapshot::of(live, id, &self.snapshot, roots.iter().flat_map(|root| fabric.tree.subtree(root)))?;
         plan.note(Tone::Plain, "The way back", [format!("tenure apic restore {}", self.snapshot.display())]);
         plan.note(Tone::Warn, "Secrets that the snapshot leaves out", &snapshot.secrets);
         plan.steps.push(Step::Save(self.snapshot.clone(), snapshot.to_text()));
-        plan.steps.extend(Edit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().map(Step::Apic));
-        plan.steps.extend(roots.iter().map(|root| Step::Apic(Edit::delete(&fabric.tree, root))));
+        plan.steps.extend(ApicEdit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().map(Step::Apic));
+        plan.steps.extend(roots.iter().map(|root| Step::Apic(ApicEdit::delete(&fabric.tree, root))));
 
         let (id, forced) = (id.clone(), self.forced);
         plan.wait("a fresh read finds nothing more to remove", std::time::Duration::from_secs(10), move |live| {
             let left = Removal::of(&*ownership(live)?, &id, may_take_tenant, forced).roots;
-            Ok(left.first().map(|_| format!("still there: {}", some_of(&left))))
+            Ok(left.first().map(|_| format!("still there: {}", truncated_list(&left))))
         });
         Ok(plan)
     }

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::declaration::{Credentials, Declaration, Delivery};
-use super::declaring::{Declaring, load};
+use super::declaration::{CredentialsMode, Declaration, Delivery};
 use super::expression::Group;
 use super::manifest::Manifest;
-use super::offers::Market;
+use super::offers::CatalogIndex;
+use super::visibility_change::{VisibilityChange, load};
 use super::{PlanVisibility, ServiceInstance};
 use crate::absent;
-use crate::engine::{Error, Live, Operation, Result};
-use crate::sources::{BadInput, Key, Kind, Lean};
+use crate::engine::{Error, LiveReader, Operation, Result};
+use crate::sources::{BadInput, Key, Kind, Projection};
 
 /// Declare who gets which plan of a broker, and deliver it
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Apply {
     delivery: Option<Delivery>,
     /// For Brokers: Copy the broker's Secret, or expect one PerNamespace
     #[arg(long, ignore_case = true)]
-    credentials: Option<Credentials>,
+    credentials: Option<CredentialsMode>,
 }
 
 impl Operation for Apply {
@@ -33,9 +33,9 @@ impl Operation for Apply {
     const EXAMPLE: &'static str = "tenure visibility apply -f shared.yaml --dry-run";
     const TABLES: &'static [&'static str] = &["plans"];
     const MARKS: Option<&'static Kind> = Some(PlanVisibility::KIND);
-    type Job = Declaring;
+    type Job = VisibilityChange;
 
-    fn begin(self, live: &Live) -> Result<Declaring> {
+    fn begin(self, live: &LiveReader) -> Result<VisibilityChange> {
         let bad = |cause: &str| Error::from(BadInput::new(self.file.display(), cause));
         let Manifest { name, mut spec, is_silent, broker } = Manifest::read(&self.file)?;
         for (field, given) in [("delivery", json!(self.delivery)), ("credentials", json!(self.credentials))]
@@ -49,11 +49,13 @@ impl Operation for Apply {
             absent!("{} has no Service Catalog", live.name());
         }
 
-        let world = load(live)?;
-        let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
+        let store = load(live)?;
+        let (source, catalog_index) = (&store.sources[0], CatalogIndex::of(live.settings(), &store.sources[0]));
         let is_served = |declaration: &Declaration, group, name: &str| match group {
-            Group::Namespace => declaration.tenants.contains(market.viewer(name).tenant),
-            Group::Tenant => declaration.namespaces.iter().any(|namespace| market.viewer(namespace).tenant == name),
+            Group::Namespace => declaration.tenants.contains(catalog_index.viewer(name).tenant),
+            Group::Tenant => {
+                declaration.namespaces.iter().any(|namespace| catalog_index.viewer(namespace).tenant == name)
+            }
         };
         Declaration::parse_with(&spec, is_served).map_err(|cause| bad(&cause))?;
         let before = source.get::<PlanVisibility>(&Key::global(&name)).map(|it| it.spec.clone());
@@ -66,6 +68,6 @@ impl Operation for Apply {
                  add a PlanVisibility to the file"
             )));
         }
-        Ok(Declaring { verb: "Declare who gets the plans of".into(), name, before, spec, broker })
+        Ok(VisibilityChange { verb: "Declare who gets the plans of".into(), name, before, spec, broker })
     }
 }

@@ -35,21 +35,21 @@ pub fn kubernetes_name(id: &str) -> Str {
 pub fn parse_catalog(body: &[u8]) -> Result<Vec<Offer>, String> {
     #[derive(Deserialize)]
     struct Catalog {
-        services: Vec<Item>,
+        services: Vec<CatalogItem>,
     }
     #[derive(Deserialize)]
-    struct Item {
+    struct CatalogItem {
         id: Str,
         name: Str,
         #[serde(default)]
-        plans: Vec<Item>,
+        plans: Vec<CatalogItem>,
         /// The specification defaults this to true. Service Catalog takes it as false, and its filters are what count.
         free: Option<bool>,
     }
     // serde's own message could quote a value, and a catalog holds a dashboard secret.
     let catalog: Catalog = serde_json::from_slice(body)
         .map_err(|error| format!("not a catalog, at line {} column {}", error.line(), error.column()))?;
-    let offer = |service: &Item, plan: &Item| Offer {
+    let offer = |service: &CatalogItem, plan: &CatalogItem| Offer {
         class: service.name.clone(),
         class_id: service.id.clone(),
         class_object: kubernetes_name(&service.id),

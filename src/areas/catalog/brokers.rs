@@ -5,15 +5,15 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::declaration::{Credentials, Declaration, Delivery};
+use super::declaration::{CredentialsMode, Declaration, Delivery};
 use super::expression::{CLASS_OF_PLAN, CLASS_PROPERTIES, Expression, PLAN_PROPERTIES};
-use super::offers::Market;
+use super::offers::CatalogIndex;
 use super::sync::PART_NAME;
 use super::*;
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Chore, World, differences, is_managed, managed, reference_of};
-use crate::sources::{Key, Lean, Meta, Object, Source};
-use crate::text::{Str, count, some_of};
+use crate::engine::{DesiredChange, StoreView, differences, is_managed, managed, reference_of};
+use crate::sources::{Key, Meta, Object, Projection, Source};
+use crate::text::{Str, count, truncated_list};
 
 /// Two rules that no class can meet. They are added to a broker's own, and so can be taken out again.
 const NOTHING: [&str; 2] = ["spec.externalID==tenure-nothing", "spec.externalID!=tenure-nothing"];
@@ -23,7 +23,7 @@ const COPY_OF: &str = "tenure.dev/copy-of";
 /// The fields of a broker's spec that the server does not fill in.
 pub const OPTIONAL_FIELDS: [&str; 4] = ["authInfo", "caBundle", "insecureSkipTLSVerify", "relistDuration"];
 
-pub type Faults = HashMap<Str, (&'static str, String)>;
+pub type DeliveryFaults = HashMap<Str, (&'static str, String)>;
 
 fn is_copy(secret: &Meta) -> bool {
     is_managed(secret) && secret.annotations.get(COPY_OF).is_some()
@@ -55,11 +55,11 @@ fn is_closed(spec: &Value) -> bool {
     spec["catalogRestrictions"]["serviceClass"] == json!(class_rules(spec, true))
 }
 
-pub fn read_secret(world: &World, source: &Source, key: &Key) -> Result<Value, String> {
-    let found = world
+pub fn read_secret(store: &StoreView, source: &Source, key: &Key) -> Result<Value, String> {
+    let found = store
         .engine
         .sources
-        .whole(&source.name, &Secret::KIND.named(key.clone()))
+        .raw_object(&source.name, &Secret::KIND.named(key.clone()))
         .map_err(|error| error.to_string())?;
     found.ok_or(format!("Secret {key} does not exist"))
 }
@@ -67,23 +67,23 @@ pub fn read_secret(world: &World, source: &Source, key: &Key) -> Result<Value, S
 /// Why a declaration cannot be delivered by brokers at all.
 pub fn obstacle(
     source: &Source,
-    market: &Market,
+    catalog_index: &CatalogIndex,
     name: &str,
     spec: &Value,
     declaration: &Declaration,
 ) -> Option<(&'static str, String)> {
     let key = Key::global(name);
-    let users = market
+    let users = catalog_index
         .users(source, &key)
         .into_iter()
-        .filter(|it| market.resolve(it).found.is_some())
+        .filter(|it| catalog_index.resolve(it).found.is_some())
         .map(|it| it.metadata.key())
         .collect_vec();
     if !users.is_empty() {
         let cause = format!(
             "{} cluster-wide plans of it, and cannot move to namespaced ones: {}",
             count(users.len(), "instance") + " use",
-            some_of(users)
+            truncated_list(users)
         );
         return Some(("ClusterInstancesExist", cause));
     }
@@ -94,15 +94,21 @@ pub fn obstacle(
 }
 
 /// The brokers that the served namespaces should have.
-fn wanted(source: &Source, market: &Market, name: &str, spec: &Value, declaration: &Declaration) -> Vec<Value> {
+fn wanted(
+    source: &Source,
+    catalog_index: &CatalogIndex,
+    name: &str,
+    spec: &Value,
+    declaration: &Declaration,
+) -> Vec<Value> {
     let served = source
         .all::<Namespace>()
         .map(|it| &it.metadata)
-        .filter(|it| !it.is_terminating() && declaration.serves(market.viewer(&it.name)));
+        .filter(|it| !it.is_terminating() && declaration.serves(catalog_index.viewer(&it.name)));
     let broker = |namespace: &str| {
         let rules = |on_class, field| {
             let declared = declaration
-                .rules_for(market.viewer(namespace))
+                .rules_for(catalog_index.viewer(namespace))
                 .filter(|it| it.on_class == on_class)
                 .flat_map(|it| &it.expression.clauses);
             let all = own_rules(spec, field).into_iter().chain(declared.map(ToString::to_string));
@@ -127,20 +133,22 @@ fn wanted(source: &Source, market: &Market, name: &str, spec: &Value, declaratio
 }
 
 /// Whether a copy is missing or differs, or the source broker or a surplus copy still offers plans.
-pub fn is_behind(source: &Source, market: &Market, name: &str, declaration: &Declaration) -> bool {
+pub fn is_behind(source: &Source, catalog_index: &CatalogIndex, name: &str, declaration: &Declaration) -> bool {
     let Some(origin) = source.get::<ClusterServiceBroker>(&Key::global(name)) else { return false };
     let is_open_surplus = |copy: &ServiceBroker| {
         let namespace = &copy.metadata.namespace;
         copy.metadata.name == name
             && is_managed(&copy.metadata)
             && source.get::<Namespace>(&Key::global(namespace)).is_some()
-            && !declaration.serves(market.viewer(namespace))
+            && !declaration.serves(catalog_index.viewer(namespace))
             && !is_closed(&copy.spec)
     };
-    let wanted = wanted(source, market, name, &origin.spec, declaration);
+    let wanted = wanted(source, catalog_index, name, &origin.spec, declaration);
     !is_closed(&origin.spec)
         || source.all().any(is_open_surplus)
-        || differences(source, ServiceBroker::KIND, "", wanted).iter().any(|chore| matches!(chore, Chore::Ensure(_)))
+        || differences(source, ServiceBroker::KIND, "", wanted)
+            .iter()
+            .any(|change| matches!(change, DesiredChange::Ensure(_)))
 }
 
 /// For each Secret that a managed broker logs in with, the original that it stands for.
@@ -156,11 +164,16 @@ fn secrets_in_use(source: &Source) -> HashMap<Key, Key> {
     originals
 }
 
-pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, Faults) {
-    let (mut chores, mut faults, mut brokers, mut frozen) = (Vec::new(), Faults::new(), Vec::new(), HashSet::new());
+pub fn desired_changes(
+    store: &StoreView,
+    source: &Source,
+    catalog_index: &CatalogIndex,
+) -> (Vec<DesiredChange>, DeliveryFaults) {
+    let (mut desired_changes, mut faults, mut brokers, mut frozen) =
+        (Vec::new(), DeliveryFaults::new(), Vec::new(), HashSet::new());
     let mut originals = secrets_in_use(source);
     for (name, declaration) in
-        market.brokers.iter().filter_map(|(name, broker)| Some((name, broker.declaration.as_ref()?)))
+        catalog_index.brokers.iter().filter_map(|(name, broker)| Some((name, broker.declaration.as_ref()?)))
     {
         let Ok(declaration) = declaration else {
             frozen.insert(name);
@@ -172,7 +185,7 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
             continue;
         };
         let by_brokers = declaration.delivery == Delivery::Brokers;
-        if let Some(fault) = obstacle(source, market, name, &origin.spec, declaration).filter(|_| by_brokers) {
+        if let Some(fault) = obstacle(source, catalog_index, name, &origin.spec, declaration).filter(|_| by_brokers) {
             faults.insert(name.clone(), fault);
             frozen.insert(name);
             continue;
@@ -180,17 +193,24 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
         let filter = json!({"spec": {"catalogRestrictions": {"serviceClass": class_rules(&origin.spec, by_brokers)}}});
         if !crate::sources::contains(&json!(origin), &filter) {
             // Opened only once the admission table is in place.
-            let adjustment = Chore::Adjust {
+            let adjustment = DesiredChange::Adjust {
                 object: origin.reference(),
                 patch: filter,
                 mandate: PlanVisibility::KIND.named(Key::global(name)),
             };
-            chores.push(if by_brokers { adjustment } else { Chore::Afterwards(adjustment.into()) });
+            desired_changes.push(if by_brokers { adjustment } else { DesiredChange::Afterwards(adjustment.into()) });
         }
         if by_brokers {
-            let mut wanted = wanted(source, market, name, &origin.spec, declaration);
-            let skipped =
-                credentials(world, source, &origin.spec, declaration, &mut originals, &mut wanted, &mut chores);
+            let mut wanted = wanted(source, catalog_index, name, &origin.spec, declaration);
+            let skipped = credentials(
+                store,
+                source,
+                &origin.spec,
+                declaration,
+                &mut originals,
+                &mut wanted,
+                &mut desired_changes,
+            );
             faults.extend(skipped.map(|cause| (name.clone(), ("NamespacesSkipped", cause))));
             brokers.extend(wanted);
         }
@@ -202,7 +222,7 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
         source.all::<ServiceBroker>().filter(|it| is_managed(&it.metadata) && !wanted_keys.contains(&it.metadata.key()))
     {
         let (key, is_frozen) = (old.metadata.key(), frozen.contains(&old.metadata.name));
-        if is_frozen || !market.users(source, &key).is_empty() {
+        if is_frozen || !catalog_index.users(source, &key).is_empty() {
             let mut kept = managed(API_VERSION, "ServiceBroker", &key, PART_NAME, json!({"spec": old.spec}));
             if !is_frozen {
                 kept["spec"]["catalogRestrictions"]["serviceClass"] = json!(class_rules(&old.spec, true));
@@ -216,28 +236,30 @@ pub fn chores(world: &World, source: &Source, market: &Market) -> (Vec<Chore>, F
         specs.chain(brokers.iter().map(|it| (&it["spec"], it["metadata"]["namespace"].as_str().unwrap_or_default())));
     let in_use: HashSet<Key> = specs.filter_map(|(spec, home)| secret_of(spec, home)).map(|(_, key)| key).collect();
     let copies = source.all::<Secret>().filter(|it| is_copy(&it.metadata));
-    chores.extend(copies.filter(|it| !in_use.contains(&it.metadata.key())).map(|it| Chore::Remove(it.reference())));
-    chores.extend(differences(source, ServiceBroker::KIND, PART_NAME, brokers));
-    (chores, faults)
+    desired_changes.extend(
+        copies.filter(|it| !in_use.contains(&it.metadata.key())).map(|it| DesiredChange::Remove(it.reference())),
+    );
+    desired_changes.extend(differences(source, ServiceBroker::KIND, PART_NAME, brokers));
+    (desired_changes, faults)
 }
 
 /// Leaves out the namespaces where a broker could not work or is somebody else's, and says which.
 /// Copies Secrets where asked.
 fn credentials(
-    world: &World,
+    store: &StoreView,
     source: &Source,
     spec: &Value,
     declaration: &Declaration,
     originals: &mut HashMap<Key, Key>,
     wanted: &mut Vec<Value>,
-    chores: &mut Vec<Chore>,
+    desired_changes: &mut Vec<DesiredChange>,
 ) -> Option<String> {
     let original = secret_of(spec, "").map(|(_, key)| key);
     let version = original
         .as_ref()
         .and_then(|key| source.get::<Secret>(key))
         .map(|it| format!("{}@{}", it.metadata.uid, it.metadata.resource_version));
-    let content = std::cell::LazyCell::new(|| original.as_ref().map(|key| read_secret(world, source, key)));
+    let content = std::cell::LazyCell::new(|| original.as_ref().map(|key| read_secret(store, source, key)));
     let mut skipped = Vec::new();
     wanted.retain_mut(|broker| {
         let key = reference_of(broker).key;
@@ -254,19 +276,19 @@ fn credentials(
             }
             (None, _) => None,
             _ if !source.knows_all(Secret::KIND) => Some("Secrets may not be listed".into()),
-            (Some(local), Some(Credentials::Copy)) if is_anothers => {
+            (Some(local), Some(CredentialsMode::Copy)) if is_anothers => {
                 Some(format!("another broker logs in there with a Secret {}; rename one of the two", local.name))
             }
-            (Some(local), Some(Credentials::PerNamespace)) if held.is_some_and(is_copy) => {
+            (Some(local), Some(CredentialsMode::PerNamespace)) if held.is_some_and(is_copy) => {
                 Some(format!("its Secret {} is tenure's copy; delete it, and create the namespace's own", local.name))
             }
-            (Some(local), Some(Credentials::Copy))
+            (Some(local), Some(CredentialsMode::Copy))
                 if held.is_none_or(|it| is_managed(it) && it.annotations.get(COPY_OF) != version.as_deref()) =>
             {
                 match &*content {
                     Some(Ok(secret)) => {
                         let body = json!({"metadata": {"annotations": {COPY_OF: version}}, "data": secret["data"]});
-                        chores.push(Chore::Ensure(managed("v1", "Secret", local, PART_NAME, body)));
+                        desired_changes.push(DesiredChange::Ensure(managed("v1", "Secret", local, PART_NAME, body)));
                         None
                     }
                     unread => unread.clone().and_then(Result::err),
@@ -281,5 +303,5 @@ fn credentials(
         // A broker that is already there is not taken away over its Secret.
         problem.is_none() || existing.is_some_and(|it| is_managed(&it.metadata))
     });
-    (!skipped.is_empty()).then(|| some_of(skipped))
+    (!skipped.is_empty()).then(|| truncated_list(skipped))
 }

@@ -23,22 +23,22 @@ pub enum Delivery {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[value(rename_all = "verbatim")]
-pub enum Credentials {
+pub enum CredentialsMode {
     Copy,
     PerNamespace,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Spec {
+struct VisibilitySpec {
     delivery: Delivery,
-    credentials: Option<Credentials>,
-    catalog_restrictions: Restrictions,
+    credentials: Option<CredentialsMode>,
+    catalog_restrictions: CatalogRestrictions,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Restrictions {
+struct CatalogRestrictions {
     namespaces: BTreeSet<Str>,
     tenants: BTreeSet<Str>,
     service_class: Vec<String>,
@@ -53,12 +53,12 @@ pub struct Viewer<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rule {
+pub struct Restriction {
     pub on_class: bool,
     pub expression: Expression,
 }
 
-impl Rule {
+impl Restriction {
     fn applies_to(&self, viewer: Viewer) -> bool {
         self.expression
             .audience
@@ -96,10 +96,10 @@ impl<'a> Viewer<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declaration {
     pub delivery: Delivery,
-    pub credentials: Option<Credentials>,
+    pub credentials: Option<CredentialsMode>,
     pub namespaces: BTreeSet<Str>,
     pub tenants: BTreeSet<Str>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<Restriction>,
 }
 
 impl Declaration {
@@ -130,7 +130,7 @@ impl Declaration {
 
     /// `is_served` says whether a name after `for` gets the catalog though it is not listed itself.
     pub fn parse_with(spec: &Value, is_served: impl Fn(&Self, Group, &str) -> bool) -> Result<Self, String> {
-        let Spec { delivery, credentials, catalog_restrictions: lists } =
+        let VisibilitySpec { delivery, credentials, catalog_restrictions: lists } =
             from_value(spec).map_err(|cause| format!("spec.{cause}").replace("spec..: ", "spec: "))?;
         let mut declaration =
             Self { delivery, credentials, namespaces: lists.namespaces, tenants: lists.tenants, rules: Vec::new() };
@@ -173,7 +173,7 @@ impl Declaration {
                         }));
                     }
                 }
-                declaration.rules.push(Rule { on_class: field == "serviceClass", expression });
+                declaration.rules.push(Restriction { on_class: field == "serviceClass", expression });
             }
         }
         Ok(declaration)
@@ -219,12 +219,12 @@ impl Declaration {
         self.rules.iter().map(|rule| rule.applies_to(viewer)).chain([self.serves(viewer)]).collect()
     }
 
-    pub fn rules_for<'a>(&'a self, viewer: Viewer<'a>) -> impl Iterator<Item = &'a Rule> {
+    pub fn rules_for<'a>(&'a self, viewer: Viewer<'a>) -> impl Iterator<Item = &'a Restriction> {
         self.rules.iter().filter(move |rule| rule.applies_to(viewer))
     }
 
     /// The first entry that hides the plan from the viewer, were it served.
-    pub fn hiding<'a>(&'a self, viewer: Viewer<'a>, offer: &Offer) -> Option<&'a Rule> {
+    pub fn hiding<'a>(&'a self, viewer: Viewer<'a>, offer: &Offer) -> Option<&'a Restriction> {
         self.rules_for(viewer).find(|rule| !rule.admits(offer))
     }
 
@@ -243,7 +243,7 @@ impl Declaration {
         // An ID need not be a label value. The Kubernetes name always is.
         let property = if catalog.iter().all(|it| is_label_value(&it.plan_id)) { "spec.externalID" } else { "name" };
         let audience = Some((viewer.group(), vec![Str::from(viewer.name())]));
-        let own_set = |operator, values| Rule {
+        let own_set = |operator, values| Restriction {
             on_class: false,
             expression: Expression {
                 clauses: vec![Clause { property: property.into(), operator, values }],
@@ -285,7 +285,7 @@ impl Declaration {
     }
 
     /// The rule, or what stands for it, with the viewer left out if it hides the plan from them.
-    fn lifted(&self, rule: &Rule, viewer: Viewer, offer: &Offer) -> Result<Vec<Rule>, String> {
+    fn lifted(&self, rule: &Restriction, viewer: Viewer, offer: &Offer) -> Result<Vec<Restriction>, String> {
         if !rule.applies_to(viewer) || rule.admits(offer) {
             return Ok(vec![rule.clone()]);
         }
@@ -294,7 +294,7 @@ impl Declaration {
         let audiences = rule.expression.audience.clone().map_or(everyone.into(), |audience| vec![audience]);
         let narrow = |(group, mut names): (Group, Vec<Str>)| {
             names.retain(|name| group != viewer.group() || name != viewer.name());
-            (!names.is_empty()).then(|| Rule {
+            (!names.is_empty()).then(|| Restriction {
                 expression: Expression { audience: Some((group, names)), ..rule.expression.clone() },
                 ..rule.clone()
             })

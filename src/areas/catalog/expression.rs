@@ -53,8 +53,8 @@ pub struct Fault {
 impl Fault {
     /// The cause, over the text with a caret under the spot.
     pub fn pointing_at(&self, text: &str) -> String {
-        let column = crate::text::inert(&text[..self.at]).chars().count();
-        format!("column {}: {}\n  {}\n  {}^", column + 1, self.cause, crate::text::inert(text), " ".repeat(column))
+        let column = crate::text::sanitize(&text[..self.at]).chars().count();
+        format!("column {}: {}\n  {}\n  {}^", column + 1, self.cause, crate::text::sanitize(text), " ".repeat(column))
     }
 }
 

@@ -3,14 +3,14 @@
 use itertools::Itertools;
 
 use super::declaration::{Declaration, Viewer};
-use super::declaring::{Declaring, load};
 use super::expression::Group;
-use super::offers::Market;
+use super::offers::CatalogIndex;
+use super::visibility_change::{VisibilityChange, load};
 use super::{Offer, PlanVisibility};
 use crate::areas::tenancy::{Namespace, check_name};
-use crate::engine::{Error, Form, Live, Operation, Result, World};
+use crate::engine::{Error, Form, LiveReader, Operation, Result, StoreView};
 use crate::sources::{Key, Source};
-use crate::text::{Str, some_of};
+use crate::text::{Str, truncated_list};
 use crate::{absent, misuse, refuse};
 
 #[derive(clap::Args)]
@@ -70,10 +70,10 @@ impl Cells {
         Ok(cells)
     }
 
-    fn begin(&self, live: &Live, visible: bool) -> Result<Declaring> {
-        let world = load(live)?;
-        let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
-        let Some(broker) = market.brokers.get(&self.broker) else {
+    fn begin(&self, live: &LiveReader, visible: bool) -> Result<VisibilityChange> {
+        let store = load(live)?;
+        let (source, catalog_index) = (&store.sources[0], CatalogIndex::of(live.settings(), &store.sources[0]));
+        let Some(broker) = catalog_index.brokers.get(&self.broker) else {
             absent!("{} has no ClusterServiceBroker {}", source.name, self.broker)
         };
         let before = broker
@@ -85,40 +85,42 @@ impl Cells {
         let (mut after, mut toggled) = (before.clone(), Vec::new());
         for (group, name, plan) in self.each()? {
             check_name(group.word(), name)?;
-            let viewer = if group == Group::Namespace { market.viewer(name) } else { Viewer::of(group, name) };
+            let viewer = if group == Group::Namespace { catalog_index.viewer(name) } else { Viewer::of(group, name) };
             // Many classes have a plan of the same name, so a bare one counts only if it is unique.
             let offer = match broker.offers.iter().filter(|it| it.to_string() == plan || it.plan == plan).exactly_one()
             {
                 Ok(offer) => offer,
                 Err(mut matches) if matches.size_hint().0 > 0 => {
-                    misuse!("say which {plan}: {}", some_of(matches.by_ref()))
+                    misuse!("say which {plan}: {}", truncated_list(matches.by_ref()))
                 }
-                Err(_) => misuse!("broker {} has no plan {plan}; it has {}", self.broker, some_of(&broker.offers)),
+                Err(_) => {
+                    misuse!("broker {} has no plan {plan}; it has {}", self.broker, truncated_list(&broker.offers))
+                }
             };
             after.toggle(viewer, offer, visible, &broker.offers).map_err(Error::Refused)?;
             // Entries that name one of a tenant's namespaces may still say otherwise.
-            let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+            let namespaces = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name));
             for member in namespaces.filter(|it| group == Group::Tenant && it.tenant == name) {
                 after.toggle(member, offer, visible, &broker.offers).map_err(Error::Refused)?;
             }
             toggled.push((viewer, offer));
         }
-        check_nothing_else_changes(source, &market, [&before, &after], &broker.offers, &toggled)?;
+        check_nothing_else_changes(source, &catalog_index, [&before, &after], &broker.offers, &toggled)?;
         let stored = source.get::<PlanVisibility>(&Key::global(&self.broker)).map(|it| it.spec.clone());
         let spec = stored.clone().filter(|_| after == before).unwrap_or(after.to_spec());
         let verb = format!(
             "{} {} of",
             if visible { "Grant" } else { "Revoke" },
-            some_of(toggled.iter().map(|(_, offer)| offer.to_string()).unique())
+            truncated_list(toggled.iter().map(|(_, offer)| offer.to_string()).unique())
         );
-        Ok(Declaring { verb, name: self.broker.clone(), before: stored, spec, broker: None })
+        Ok(VisibilityChange { verb, name: self.broker.clone(), before: stored, spec, broker: None })
     }
 }
 
 /// Entries can only narrow, so some cells cannot be set apart from their neighbours.
 fn check_nothing_else_changes(
     source: &Source,
-    market: &Market,
+    catalog_index: &CatalogIndex,
     [before, after]: [&Declaration; 2],
     offers: &[Offer],
     toggled: &[(Viewer, &Offer)],
@@ -127,7 +129,7 @@ fn check_nothing_else_changes(
         let whole_tenant = Viewer { namespace: "", ..viewer };
         toggled.iter().positions(|(meant, _)| *meant == viewer || *meant == whole_tenant).collect_vec()
     };
-    let viewers = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+    let viewers = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name));
     for viewer in viewers.unique_by(|it| (before.audience(*it), after.audience(*it), meant_for(*it))) {
         let is_meant = |offer: &Offer| meant_for(viewer).into_iter().any(|at| toggled[at].1 == offer);
         if let Some(offer) =
@@ -143,14 +145,18 @@ fn check_nothing_else_changes(
     Ok(())
 }
 
-fn suggestions(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-    let market = Market::of(world.settings(), source);
-    let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name));
+fn suggestions(field: &str, form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+    let catalog_index = CatalogIndex::of(store.settings(), source);
+    let namespaces = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name));
     match field {
-        "broker" => market.brokers.keys().map(ToString::to_string).collect(),
-        "plans" => {
-            market.brokers.get(form.value("broker")).iter().flat_map(|it| &it.offers).map(ToString::to_string).collect()
-        }
+        "broker" => catalog_index.brokers.keys().map(ToString::to_string).collect(),
+        "plans" => catalog_index
+            .brokers
+            .get(form.value("broker"))
+            .iter()
+            .flat_map(|it| &it.offers)
+            .map(ToString::to_string)
+            .collect(),
         "namespaces" => namespaces.map(|it| it.namespace.into()).collect(),
         "tenants" => namespaces.map(|it| it.tenant).filter(|it| !it.is_empty()).unique().map(String::from).collect(),
         _ => Vec::new(),
@@ -164,13 +170,13 @@ macro_rules! toggling {
             const EXAMPLE: &'static str =
                 concat!("tenure visibility ", $verb, " shared --plan postgres/large --tenant green --yes");
             const TABLES: &'static [&'static str] = &["plans", "instances"];
-            type Job = Declaring;
+            type Job = VisibilityChange;
 
-            fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-                suggestions(field, form, world, source)
+            fn suggest(field: &str, form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+                suggestions(field, form, store, source)
             }
 
-            fn begin(self, live: &Live) -> Result<Declaring> {
+            fn begin(self, live: &LiveReader) -> Result<VisibilityChange> {
                 self.cells.begin(live, $visible)
             }
         }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::declaration::Viewer;
-use super::offers::{Market, tenant_of};
+use super::offers::{CatalogIndex, tenant_of};
 use super::*;
-use crate::engine::{Live, Loss, Plan, Result, Rule, Section, Tone, World, is_managed};
-use crate::sources::{Key, Lean, Scope, meta_of};
-use crate::text::{count, some_of};
+use crate::engine::{LiveReader, Loss, Plan, Result, Rule, Section, StoreView, Tone, is_managed};
+use crate::sources::{Key, Projection, Scope, meta_of};
+use crate::text::{count, truncated_list};
 
 pub fn rule() -> Rule {
     Rule {
@@ -24,12 +24,12 @@ pub fn rule() -> Rule {
     }
 }
 
-fn load(live: &Live) -> Result<Arc<World>> {
-    live.once("catalog without Secrets".into(), || live.world(GUARDED_KINDS, &Scope::default()))
+fn load(live: &LiveReader) -> Result<Arc<StoreView>> {
+    live.cached("catalog without Secrets".into(), || live.store_view(GUARDED_KINDS, &Scope::default()))
 }
 
 /// Each broker that a loss disables: itself, or one whose Secret it is.
-fn disabled(live: &Live, plan: &Plan, loss: &Loss) -> Result<Vec<Key>> {
+fn disabled(live: &LiveReader, plan: &Plan, loss: &Loss) -> Result<Vec<Key>> {
     if loss.is(CATALOG, "ClusterServiceBroker") || loss.is(CATALOG, "ServiceBroker") {
         return Ok(vec![loss.object.key.clone()]);
     }
@@ -55,7 +55,7 @@ fn disabled(live: &Live, plan: &Plan, loss: &Loss) -> Result<Vec<Key>> {
         .collect())
 }
 
-fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let swept = plan
         .losses
         .iter()
@@ -63,13 +63,15 @@ fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
         .map(|it| &it.object.key)
         .collect_vec();
     let mut objections = Vec::from_iter(
-        swept.first().map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), some_of(&swept))),
+        swept
+            .first()
+            .map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), truncated_list(&swept))),
     );
     for loss in &plan.losses {
         for broker in disabled(live, plan, loss)? {
-            let world = load(live)?;
-            let source = &world.sources[0];
-            let market = Market::of(live.settings(), source);
+            let store = load(live)?;
+            let source = &store.sources[0];
+            let catalog_index = CatalogIndex::of(live.settings(), source);
             // Deleting a source broker retires its managed copies too.
             let copies = source.all::<ServiceBroker>().filter(|it| {
                 broker.namespace.is_empty() && it.metadata.name == broker.name && is_managed(&it.metadata)
@@ -77,19 +79,19 @@ fn stranded_instances(live: &Live, plan: &Plan) -> Result<Vec<String>> {
             let brokers = copies.map(|it| it.metadata.key()).chain([broker.clone()]).collect_vec();
             let users = brokers
                 .iter()
-                .flat_map(|it| market.users(source, it))
+                .flat_map(|it| catalog_index.users(source, it))
                 .map(|it| it.metadata.key())
                 .filter(|it| !swept.contains(&it))
                 .collect_vec();
             objections.extend(users.first().map(|_| {
-                format!("{} is needed by {}: {}", loss.object, count(users.len(), "instance"), some_of(&users))
+                format!("{} is needed by {}: {}", loss.object, count(users.len(), "instance"), truncated_list(&users))
             }));
         }
     }
     Ok(objections)
 }
 
-pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let opened = plan.losses.iter().filter(|it| it.is("tenure.dev", "PlanVisibility"));
     let opened = opened.map(|it| {
         format!(
@@ -113,16 +115,19 @@ pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
         if from == to || !live.serves(PlanVisibility::KIND)? {
             continue;
         }
-        let world = load(live)?;
-        let (source, market) = (&world.sources[0], Market::of(live.settings(), &world.sources[0]));
+        let store = load(live)?;
+        let (source, catalog_index) = (&store.sources[0], CatalogIndex::of(live.settings(), &store.sources[0]));
         let only = |one, other| {
-            market.visible(one).filter(|(broker, offer)| !market.brokers[*broker].shows(other, offer)).collect_vec()
+            catalog_index
+                .visible(one)
+                .filter(|(broker, offer)| !catalog_index.brokers[*broker].shows(other, offer))
+                .collect_vec()
         };
         let line = |(broker, offer): &(&crate::text::Str, &Offer)| {
             let users = source
                 .within::<ServiceInstance>(&after.name)
-                .filter(|it| market.resolve(it).found.is_some_and(|(_, used)| used.plan_id == offer.plan_id));
-            let users = some_of(users.map(|it| &it.metadata.name));
+                .filter(|it| catalog_index.resolve(it).found.is_some_and(|(_, used)| used.plan_id == offer.plan_id));
+            let users = truncated_list(users.map(|it| &it.metadata.name));
             format!("{offer} of {broker}{}{users}", if users.is_empty() { "" } else { ", in use by " })
         };
         sections.push(Section::new(

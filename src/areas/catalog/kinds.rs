@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::areas::tenancy::Namespace;
 use crate::engine::{ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding};
-use crate::sources::{Conditions, Key, Kind, Lean, Meta, Named, Source};
+use crate::sources::{Conditions, Key, Kind, Meta, Named, Projection, Source};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -38,18 +38,18 @@ shapes! {
     struct ServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
     struct BrokerStatus { conditions: Conditions }
 
-    struct ClusterServiceClass { metadata: Meta, spec: Entry }
-    struct ServiceClass { metadata: Meta, spec: Entry }
-    struct ClusterServicePlan { metadata: Meta, spec: Entry, status: EntryStatus }
-    struct ServicePlan { metadata: Meta, spec: Entry, status: EntryStatus }
-    struct Entry {
+    struct ClusterServiceClass { metadata: Meta, spec: OfferSpec }
+    struct ServiceClass { metadata: Meta, spec: OfferSpec }
+    struct ClusterServicePlan { metadata: Meta, spec: OfferSpec, status: OfferStatus }
+    struct ServicePlan { metadata: Meta, spec: OfferSpec, status: OfferStatus }
+    struct OfferSpec {
         external_name: Str,
         #[serde(rename = "externalID")] external_id: Str,
         #[serde(alias = "clusterServiceBrokerName")] service_broker_name: Str,
         #[serde(alias = "clusterServiceClassRef")] service_class_ref: Named,
         free: bool,
     }
-    struct EntryStatus { removed_from_broker_catalog: bool }
+    struct OfferStatus { removed_from_broker_catalog: bool }
 
     struct ServiceInstance { metadata: Meta, spec: InstanceSpec, status: BrokerStatus }
     struct InstanceSpec {

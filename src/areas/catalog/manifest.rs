@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::declaration::Delivery;
 use super::{API_VERSION, ClusterServiceBroker, PlanVisibility, VISIBILITY_VERSION};
 use crate::engine::reference_of;
-use crate::sources::{BadInput, Lean, essence, read_documents};
+use crate::sources::{BadInput, Projection, read_documents, without_volatile_fields};
 use crate::text::{Str, without_url_credentials};
 
 const TOP_FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
@@ -58,7 +58,7 @@ impl Manifest {
                 () if object.key.name.is_empty() => return Err(fault("metadata.name is missing")),
                 () if !document["spec"].is_object() => return Err(fault("spec is missing")),
                 () if slot.is_some() => return Err(fault(&format!("a second {}; give one at a time", object.kind))),
-                () => *slot = Some(essence(document)),
+                () => *slot = Some(without_volatile_fields(document)),
             }
         }
         let Ok(name) = documents.iter().map(|it| reference_of(it).key.name).all_equal_value() else {

@@ -4,7 +4,6 @@ mod apply;
 mod broker_api;
 mod brokers;
 pub mod declaration;
-mod declaring;
 pub mod expression;
 mod grant;
 mod guards;
@@ -15,6 +14,7 @@ mod offers;
 mod rules;
 mod sync;
 mod tables;
+mod visibility_change;
 
 pub use broker_api::{kubernetes_name, parse_catalog};
 pub use kinds::*;
@@ -26,9 +26,9 @@ pub use sync::lookup;
 use serde_json::json;
 
 use crate::areas::tenancy::rbac;
-use crate::engine::{Area, CommandDef, Reading, SecretFields};
+use crate::engine::{Area, CommandDef, SecretFields, StoreQuery};
 use crate::settings::Settings;
-use crate::sources::Lean;
+use crate::sources::Projection;
 
 /// What a link names to lead to the matrix, which is no table.
 pub const MATRIX: &str = "matrix";
@@ -50,7 +50,7 @@ fn operator_rights() -> serde_json::Value {
             [&crd()["metadata"]["name"]],
         ),
     ];
-    json!([&own[..], (sync::UPKEEP.rights)().as_array().map_or(&[], Vec::as_slice)].concat())
+    json!([&own[..], (sync::RECONCILER.rights)().as_array().map_or(&[], Vec::as_slice)].concat())
 }
 
 pub fn area(settings: &Settings) -> Area {
@@ -73,17 +73,17 @@ pub fn area(settings: &Settings) -> Area {
             CommandDef::of::<grant::Revoke>(),
             CommandDef::of::<apply::Apply>(),
         ],
-        holdings: Some(Reading { kinds: KINDS, answer: tables::holdings }),
+        resources: Some(StoreQuery { kinds: KINDS, answer: tables::resources }),
         impact: guards::impact,
         gauges: tables::gauges,
-        installs: Some(Reading {
+        installs: Some(StoreQuery {
             kinds: &[ServiceInstance::KIND],
             answer: |warn_only| {
                 [crd()].into_iter().chain(rules::new_classes_objects(&Default::default(), warn_only)).collect()
             },
         }),
         operator_rights,
-        upkeep: Some(sync::UPKEEP),
+        reconciler: Some(sync::RECONCILER),
         ..Area::named("catalog")
     }
 }

@@ -30,7 +30,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    fn new((class_meta, class): (&Meta, &Entry), meta: &Meta, plan: &Entry, status: &EntryStatus) -> Self {
+    fn new((class_meta, class): (&Meta, &OfferSpec), meta: &Meta, plan: &OfferSpec, status: &OfferStatus) -> Self {
         Self {
             class: class.external_name.clone(),
             class_id: class.external_id.clone(),
@@ -97,7 +97,7 @@ impl Broker {
 }
 
 /// How an instance names its plan, and which plan that is.
-pub struct Use<'a> {
+pub struct PlanUse<'a> {
     pub is_namespaced: bool,
     pub named: (&'a str, &'a str),
     /// The broker, and the plan.
@@ -105,7 +105,7 @@ pub struct Use<'a> {
 }
 
 #[derive(Default)]
-pub struct Market {
+pub struct CatalogIndex {
     pub brokers: BTreeMap<Str, Broker>,
     /// The plans of namespaced brokers, by namespace, each with its broker's name.
     pub local: HashMap<Str, Vec<(Str, Offer)>>,
@@ -119,7 +119,7 @@ pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
     namespace.labels.get(&settings.tenancy.label).or(namespace.labels.get(CAPSULE_LABEL)).unwrap_or_default()
 }
 
-impl Market {
+impl CatalogIndex {
     pub fn of(settings: &Settings, source: &Source) -> Arc<Self> {
         source.derive("market", source.revisions(MARKET_KINDS), |_| Self::build(settings, source))
     }
@@ -131,13 +131,13 @@ impl Market {
             .collect();
         let brokers =
             source.all::<ClusterServiceBroker>().map(|it| (it.metadata.name.clone(), Broker::default())).collect();
-        let mut market = Self { brokers, tenants, ..Self::default() };
+        let mut catalog_index = Self { brokers, tenants, ..Self::default() };
         for plan in source.all::<ClusterServicePlan>() {
             let Some(class) = source.get::<ClusterServiceClass>(&Key::global(&plan.spec.service_class_ref.name)) else {
                 continue;
             };
             let offer = Offer::new((&class.metadata, &class.spec), &plan.metadata, &plan.spec, &plan.status);
-            market.brokers.entry(plan.spec.service_broker_name.clone()).or_default().offers.push(offer);
+            catalog_index.brokers.entry(plan.spec.service_broker_name.clone()).or_default().offers.push(offer);
         }
         for plan in source.all::<ServicePlan>() {
             let Some(class) =
@@ -146,7 +146,7 @@ impl Market {
                 continue;
             };
             let offer = Offer::new((&class.metadata, &class.spec), &plan.metadata, &plan.spec, &plan.status);
-            market
+            catalog_index
                 .local
                 .entry(plan.metadata.namespace.clone())
                 .or_default()
@@ -154,12 +154,17 @@ impl Market {
         }
         for visibility in source.all::<PlanVisibility>() {
             let (name, declaration) = (&visibility.metadata.name, Declaration::parse(&visibility.spec));
-            let broker = market.brokers.entry(name.clone()).or_default();
+            let broker = catalog_index.brokers.entry(name.clone()).or_default();
             if declaration.as_ref().is_ok_and(|it| it.delivery == Delivery::Brokers) {
                 // The source broker is filtered to nothing. The controller has read its catalog, or else the copies
                 // show it.
                 let copies = || {
-                    market.local.values().flatten().filter(|(broker, _)| broker == name).map(|(_, offer)| offer.clone())
+                    catalog_index
+                        .local
+                        .values()
+                        .flatten()
+                        .filter(|(broker, _)| broker == name)
+                        .map(|(_, offer)| offer.clone())
                 };
                 let read: Vec<Offer> = from_value(&visibility.status["catalog"]).unwrap_or_default();
                 let known =
@@ -168,15 +173,15 @@ impl Market {
             }
             broker.declaration = Some(declaration);
         }
-        for (name, broker) in &mut market.brokers {
+        for (name, broker) in &mut catalog_index.brokers {
             broker.offers.sort_by(|a, b| (&a.class, &a.plan).cmp(&(&b.class, &b.plan)));
             for (at, offer) in broker.offers.iter().enumerate() {
                 for class in [&offer.class, &offer.class_id, &offer.class_object].into_iter().unique() {
-                    market.by_class.entry(class.clone()).or_default().push((name.clone(), at));
+                    catalog_index.by_class.entry(class.clone()).or_default().push((name.clone(), at));
                 }
             }
         }
-        market
+        catalog_index
     }
 
     pub fn viewer<'a>(&'a self, namespace: &'a str) -> Viewer<'a> {
@@ -198,7 +203,7 @@ impl Market {
     }
 
     /// Resolved refs come first, as they do for the catalog's controller: a broker may rename its plans.
-    pub fn resolve<'a>(&'a self, instance: &'a ServiceInstance) -> Use<'a> {
+    pub fn resolve<'a>(&'a self, instance: &'a ServiceInstance) -> PlanUse<'a> {
         type Fields = fn(&Offer) -> (&Str, &Str);
         let [by_object, by_name, by_id]: [Fields; 3] =
             [|it| (&it.class_object, &it.plan_object), |it| (&it.class, &it.plan), |it| (&it.class_id, &it.plan_id)];
@@ -233,7 +238,7 @@ impl Market {
                 of_class.map(|(name, at)| (name, &self.brokers[name].offers[*at])).find(is_it)
             }
         };
-        Use { is_namespaced, named: (class, plan), found }
+        PlanUse { is_namespaced, named: (class, plan), found }
     }
 
     /// The instances that need a broker. One whose plan cannot be told might, and so counts.

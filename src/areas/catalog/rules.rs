@@ -5,18 +5,21 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::expression::Group;
-use super::offers::{Market, Use};
+use super::offers::{CatalogIndex, PlanUse};
 use super::*;
 use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
-use crate::engine::{Blanks, FILLED_IN, Live, Params, Policy, Probe, Reading, Result, Rule, Severity, Survey, World};
+use crate::engine::{
+    FILLED_IN, LiveReader, Params, Placeholders, Policy, Probe, Result, Rule, RuleResult, Severity, StoreQuery,
+    StoreView,
+};
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, Object, Scope, Source};
+use crate::sources::{Key, Object, Projection, Scope, Source};
 use crate::text::Str;
 
 pub const VISIBILITY: &str = "plan-visibility";
 
 /// CEL for an instance's four ways to a cluster broker's plan: which table, class, plan, and whether it is the refs.
-fn references() -> Blanks {
+fn references() -> Placeholders {
     let of = |instance: &str| {
         let styles = [
             ("names", "ExternalName", ""),
@@ -37,17 +40,17 @@ fn references() -> Blanks {
                 .join(", ")
         )
     };
-    Blanks::default().code("REFERENCES", of("object")).code("OLD_REFERENCES", of("oldObject"))
+    Placeholders::default().code("REFERENCES", of("object")).code("OLD_REFERENCES", of("oldObject"))
 }
 
 /// The companion policy, which holds the classes that were judged at the last sync, by broker, as `OBJECT/NAME`.
 pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<String>>, warn_only: bool) -> [Value; 2] {
-    let blanks = references().code("JUDGED", format!("dyn({})", json!(judged)));
+    let placeholders = references().code("JUDGED", format!("dyn({})", json!(judged)));
     let policy = Policy::new(
         VISIBILITY,
         "-new-classes",
         include_str!("new_classes.yaml"),
-        &blanks,
+        &placeholders,
         ServiceInstance::KIND,
         |_| Ok(None),
     );
@@ -59,8 +62,9 @@ pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<String>>, warn_only: bool
 }
 
 pub fn visibility(settings: &Settings) -> Rule {
-    let blanks = references().literal("LABEL", &settings.tenancy.label).literal("CAPSULE", CAPSULE_LABEL);
-    let policy = Policy::new(VISIBILITY, "", include_str!("visibility.yaml"), &blanks, ServiceInstance::KIND, probe);
+    let placeholders = references().literal("LABEL", &settings.tenancy.label).literal("CAPSULE", CAPSULE_LABEL);
+    let policy =
+        Policy::new(VISIBILITY, "", include_str!("visibility.yaml"), &placeholders, ServiceInstance::KIND, probe);
     Rule {
         id: VISIBILITY,
         summary: "an instance uses a plan that its namespace may see",
@@ -72,13 +76,13 @@ pub fn visibility(settings: &Settings) -> Rule {
         policies: vec![
             policy.with_params(VISIBILITY_VERSION, Params { kind: PlanVisibility::KIND, names: None, required: false }),
         ],
-        survey: Some(Reading { kinds: KINDS, answer: hidden_plans }),
+        findings: Some(StoreQuery { kinds: KINDS, answer: hidden_plans }),
         ..Rule::default()
     }
 }
 
 /// Asks for a plan that does not exist, of a class that a declaration covers.
-fn probe(live: &Live) -> Result<Option<Probe>> {
+fn probe(live: &LiveReader) -> Result<Option<Probe>> {
     let declared = live.list::<PlanVisibility>(&Scope::default())?;
     let class = declared.iter().find_map(|it| it.status["lookup"]["objects"].as_object()?.keys().next());
     let name = "tenure-probe";
@@ -91,39 +95,40 @@ fn probe(live: &Live) -> Result<Option<Probe>> {
     Ok(Some(Probe { conclusive: class.is_some(), ..Probe::refused(live.creation(instance)?) }))
 }
 
-fn hidden_plans(world: &World, source: &Source, survey: &mut Survey) {
-    let market = Market::of(world.settings(), source);
+fn hidden_plans(store: &StoreView, source: &Source, result: &mut RuleResult) {
+    let catalog_index = CatalogIndex::of(store.settings(), source);
     for visibility in source.all::<PlanVisibility>() {
-        if let Some(fault) = super::sync::fault(source, &market, visibility) {
-            survey.report(visibility, fault);
+        if let Some(fault) = super::sync::fault(source, &catalog_index, visibility) {
+            result.report(visibility, fault);
         }
     }
-    let is_declared = market.brokers.values().any(|broker| broker.declaration.is_some());
+    let is_declared = catalog_index.brokers.values().any(|broker| broker.declaration.is_some());
     for instance in source.all::<ServiceInstance>().filter(|it| is_declared && !it.metadata.is_terminating()) {
-        let (used, home) = (market.resolve(instance), &instance.metadata.namespace);
+        let (used, home) = (catalog_index.resolve(instance), &instance.metadata.namespace);
         let Some((name, offer)) = used.found else {
             let is_known = source.knows_all(ClusterServicePlan::KIND) && source.knows_all(ClusterServiceClass::KIND);
             if !used.is_namespaced && !is_known {
-                survey.doubt(instance, ClusterServicePlan::KIND, "its plan cannot be found");
+                result.unevaluated(instance, ClusterServicePlan::KIND, "its plan cannot be found");
             }
             continue;
         };
-        let is_hand_made = used.is_namespaced && market.hand_made(source, home).any(|(broker, _)| broker == name);
+        let is_hand_made =
+            used.is_namespaced && catalog_index.hand_made(source, home).any(|(broker, _)| broker == name);
         let Some(Ok(declaration)) =
-            market.brokers.get(name).filter(|_| !is_hand_made).and_then(|it| it.declaration.as_ref())
+            catalog_index.brokers.get(name).filter(|_| !is_hand_made).and_then(|it| it.declaration.as_ref())
         else {
             continue;
         };
-        let viewer = market.viewer(home);
+        let viewer = catalog_index.viewer(home);
         let by_tenant = !declaration.tenants.is_empty() || declaration.narrowed().any(|(of, _)| of == Group::Tenant);
         if by_tenant && source.get::<Namespace>(&Key::global(home)).is_none() {
-            survey.doubt(instance, Namespace::KIND, "its namespace, and so its tenant, cannot be found");
+            result.unevaluated(instance, Namespace::KIND, "its namespace, and so its tenant, cannot be found");
         } else if !declaration.serves(viewer) || declaration.hiding(viewer, offer).is_some() {
-            survey.report(
+            result.report(
                 instance,
                 format!(
                     "uses {offer} of broker {name}, which is {}",
-                    market.brokers[name].why(viewer, &Offer { removed: false, ..offer.clone() })
+                    catalog_index.brokers[name].why(viewer, &Offer { removed: false, ..offer.clone() })
                 ),
             );
         }
@@ -138,22 +143,22 @@ pub fn removed() -> Rule {
         explanation: "The instance runs on, and can be bound and deleted, but no other can be made or moved onto its \
                       plan. The flag clears if the broker offers the plan again.",
         remedy: "Move the instance to a plan that is offered, or have the broker offer this one again.",
-        survey: Some(Reading { kinds: KINDS, answer: removed_plans }),
+        findings: Some(StoreQuery { kinds: KINDS, answer: removed_plans }),
         ..Rule::default()
     }
 }
 
-fn removed_plans(world: &World, source: &Source, survey: &mut Survey) {
-    let market = Market::of(world.settings(), source);
+fn removed_plans(store: &StoreView, source: &Source, result: &mut RuleResult) {
+    let catalog_index = CatalogIndex::of(store.settings(), source);
     for instance in source.all::<ServiceInstance>() {
-        match market.resolve(instance) {
-            Use { found: Some((broker, offer)), .. } if offer.removed => {
-                survey.report(instance, format!("uses {offer}, which broker {broker} no longer offers"))
+        match catalog_index.resolve(instance) {
+            PlanUse { found: Some((broker, offer)), .. } if offer.removed => {
+                result.report(instance, format!("uses {offer}, which broker {broker} no longer offers"))
             }
-            Use { found: None, is_namespaced, named: (class, plan) }
+            PlanUse { found: None, is_namespaced, named: (class, plan) }
                 if source.knows_all(if is_namespaced { ServicePlan::KIND } else { ClusterServicePlan::KIND }) =>
             {
-                survey.report(instance, format!("names {class}/{plan}, which no broker offers"));
+                result.report(instance, format!("names {class}/{plan}, which no broker offers"));
             }
             _ => {}
         }
@@ -168,12 +173,12 @@ pub fn secret_missing() -> Rule {
                       Where Secrets may not be listed, this goes by the broker's own Ready condition, which lags.",
         remedy: "Put the Secret back. To retire a broker, delete its bindings, its instances, the broker and then the \
                  Secret.",
-        survey: Some(Reading { kinds: KINDS, answer: missing_secrets }),
+        findings: Some(StoreQuery { kinds: KINDS, answer: missing_secrets }),
         ..Rule::default()
     }
 }
 
-fn missing_secrets(_: &World, source: &Source, survey: &mut Survey) {
+fn missing_secrets(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let cluster = source.all::<ClusterServiceBroker>().map(|it| (it as &dyn Object, &it.spec, &it.status));
     for (broker, spec, status) in
         cluster.chain(source.all::<ServiceBroker>().map(|it| (it as &dyn Object, &it.spec, &it.status)))
@@ -183,7 +188,7 @@ fn missing_secrets(_: &World, source: &Source, survey: &mut Survey) {
             status.conditions.get("Ready").is_some_and(|it| it.status == "False" && it.message.contains("not found"))
         };
         if if source.knows_all(Secret::KIND) { source.get::<Secret>(&secret).is_none() } else { says_so() } {
-            survey.report(broker, format!("its Secret {secret} does not exist"));
+            result.report(broker, format!("its Secret {secret} does not exist"));
         }
     }
 }

@@ -9,22 +9,22 @@ use super::broker_api::fetch_catalog;
 use super::brokers::{obstacle, within_own_rules};
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::Group;
-use super::offers::Market;
+use super::offers::CatalogIndex;
 use super::rules::{VISIBILITY, new_classes_objects};
 use super::*;
 use crate::areas::tenancy::rbac;
 use crate::engine::{
-    ADMISSION, Chore, Upkeep, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, World, differences,
-    reference_of,
+    ADMISSION, DesiredChange, Reconciler, StoreView, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+    differences, reference_of,
 };
-use crate::sources::{Key, Lean, Object, Source, State};
+use crate::sources::{Key, Object, Projection, Source, State};
 use crate::text::Str;
 
 pub const PART_NAME: &str = "visibility";
 
-pub const UPKEEP: Upkeep = Upkeep {
+pub const RECONCILER: Reconciler = Reconciler {
     kinds: SYNCED_KINDS,
-    chores,
+    desired_changes,
     rights: || {
         let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
         json!([
@@ -75,8 +75,8 @@ pub fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
 }
 
 /// Why the cluster does not go by this declaration.
-pub fn fault(source: &Source, market: &Market, visibility: &PlanVisibility) -> Option<String> {
-    let (broker, status) = (&market.brokers[&visibility.metadata.name], &visibility.status);
+pub fn fault(source: &Source, catalog_index: &CatalogIndex, visibility: &PlanVisibility) -> Option<String> {
+    let (broker, status) = (&catalog_index.brokers[&visibility.metadata.name], &visibility.status);
     let declaration = match broker.declaration.as_ref()? {
         Ok(declaration) => declaration,
         Err(cause) => {
@@ -92,7 +92,7 @@ pub fn fault(source: &Source, market: &Market, visibility: &PlanVisibility) -> O
         }
         Delivery::Brokers => {
             source.knows_all(ServiceBroker::KIND)
-                && super::brokers::is_behind(source, market, &visibility.metadata.name, declaration)
+                && super::brokers::is_behind(source, catalog_index, &visibility.metadata.name, declaration)
         }
     };
     match &status["conditions"][0] {
@@ -120,25 +120,25 @@ fn condition(old: &Value, index: usize, name: &str, fault: Option<(&str, String)
     json!({"type": name, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
 }
 
-pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
+pub fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange> {
     if source.collection(ServiceInstance::KIND).state == State::NotInstalled {
         return Vec::new();
     }
-    let market = Market::of(world.settings(), source);
-    let (mut chores, mut faults) = super::brokers::chores(world, source, &market);
+    let catalog_index = CatalogIndex::of(store.settings(), source);
+    let (mut desired_changes, mut faults) = super::brokers::desired_changes(store, source, &catalog_index);
     let main_binding = source.get::<ValidatingAdmissionPolicyBinding>(&Key::global(&format!("tenure-{VISIBILITY}")));
     let warns_only = main_binding.is_some_and(|it| it.spec["validationActions"][0] != "Deny");
     let mut judged: BTreeMap<&Str, Vec<String>> = BTreeMap::new();
     for visibility in source.all::<PlanVisibility>() {
         let (name, old) = (&visibility.metadata.name, &visibility.status);
         let (broker, mut status) =
-            (&market.brokers[name], json!({"observedGeneration": visibility.metadata.generation}));
+            (&catalog_index.brokers[name], json!({"observedGeneration": visibility.metadata.generation}));
         let spec = source.get::<ClusterServiceBroker>(&Key::global(name)).map(|it| &it.spec);
         let mut fault = spec.is_none().then(|| ("BrokerMissing", format!("there is no ClusterServiceBroker {name}")));
         let mut catalog_fault = None;
         match broker.declaration.as_ref().map(Result::as_ref) {
             Some(Ok(declaration)) if declaration.delivery == Delivery::Brokers => {
-                let read = spec.map(|spec| read_catalog(world, source, spec).map(|all| within_own_rules(spec, all)));
+                let read = spec.map(|spec| read_catalog(store, source, spec).map(|all| within_own_rules(spec, all)));
                 status["catalog"] =
                     read.clone().and_then(Result::ok).map_or(old["catalog"].clone(), |offers| json!(offers));
                 // Until the source broker is filtered to nothing and its plans are gone, admission stands in.
@@ -146,7 +146,7 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
                     plan.spec.service_broker_name == name && !plan.status.removed_from_broker_catalog
                 };
                 if source.all().any(is_on_offer)
-                    || spec.is_some_and(|spec| obstacle(source, &market, name, spec, declaration).is_some())
+                    || spec.is_some_and(|spec| obstacle(source, &catalog_index, name, spec, declaration).is_some())
                 {
                     status["lookup"] = lookup(Some(declaration), &broker.offers);
                 }
@@ -179,26 +179,26 @@ pub fn chores(world: &World, source: &Source) -> Vec<Chore> {
         status["conditions"] =
             [ready].into_iter().chain(catalog_fault.map(|fault| condition(old, 1, "CatalogRead", fault))).collect();
         status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        chores.extend((status != *old).then(|| Chore::Report(visibility.reference(), status)));
+        desired_changes.extend((status != *old).then(|| DesiredChange::Report(visibility.reference(), status)));
     }
 
     // Updated last, so that a class is never let through before the table knows it. The controller may not create it.
     let [policy, _] = new_classes_objects(&judged, warns_only);
     if source.get::<ValidatingAdmissionPolicy>(&reference_of(&policy).key).is_some() {
         let outdated = differences(source, ValidatingAdmissionPolicy::KIND, PART_NAME, vec![policy]);
-        chores.extend(outdated.into_iter().map(|chore| Chore::Afterwards(chore.into())));
+        desired_changes.extend(outdated.into_iter().map(|change| DesiredChange::Afterwards(change.into())));
     }
-    chores
+    desired_changes
 }
 
 /// Asked at most once a minute for each broker, however often a pass runs.
-fn read_catalog(world: &World, source: &Source, spec: &Value) -> Result<Vec<Offer>, String> {
+fn read_catalog(store: &StoreView, source: &Source, spec: &Value) -> Result<Vec<Offer>, String> {
     type Catalogs = parking_lot::Mutex<BTreeMap<String, Result<Vec<Offer>, String>>>;
     let fetch = || {
         let cluster =
-            world.engine.sources.cluster(&source.name).ok_or("there is no cluster to read its Secret from")?;
+            store.engine.sources.cluster(&source.name).ok_or("there is no cluster to read its Secret from")?;
         let login = secret_of(spec, "")
-            .map(|(scheme, key)| super::brokers::read_secret(world, source, &key).map(|secret| (scheme, secret)))
+            .map(|(scheme, key)| super::brokers::read_secret(store, source, &key).map(|secret| (scheme, secret)))
             .transpose()?;
         cluster.wait(fetch_catalog(spec, login.as_ref().map(|(scheme, secret)| (*scheme, secret))))
     };

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::declaration::Viewer;
-use super::offers::Market;
+use super::offers::CatalogIndex;
 use super::*;
 use crate::areas::tenancy::Namespace;
 use crate::cells;
-use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Result, Row, Surveys, Table, Tone, World};
-use crate::sources::{Key, Lean, Object, ObjectRef, Source};
+use crate::engine::{
+    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, Table, TenantResource, TenantScope, Tone,
+};
+use crate::sources::{Key, Object, ObjectRef, Projection, Source};
 use crate::text::{Str, count};
 
 pub static PLANS: Table = Table {
@@ -43,18 +45,18 @@ pub static INSTANCES: Table = Table {
     empty: "There is no service instance here.",
 };
 
-fn plans(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn plans(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let (market, surveys) = (Market::of(world.settings(), source), world.surveys(source, KINDS));
+    for source in &store.sources {
+        let (catalog_index, results) = (CatalogIndex::of(store.settings(), source), store.results(source, KINDS));
         let asked = query.namespace.as_deref();
         let instances =
             source.all::<ServiceInstance>().filter(|it| asked.is_none_or(|name| it.metadata.namespace == name));
         let uses = instances
-            .filter_map(|it| market.resolve(it).found)
+            .filter_map(|it| catalog_index.resolve(it).found)
             .map(|(broker, offer)| (broker, &offer.plan_id))
             .counts();
-        let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)).collect_vec();
+        let namespaces = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name)).collect_vec();
         let mut add = |broker: &Str, offer: &Offer, object: ObjectRef, delivery: Cell, reach: Cell, findings| {
             let used = uses.get(&(broker, &offer.plan_id)).copied().unwrap_or(0);
             let cells = cells![
@@ -72,8 +74,8 @@ fn plans(world: &World, query: &Query) -> Result<Vec<Row>> {
                     .leading_to(Link::to(MATRIX).in_source(source)),
             );
         };
-        for (name, broker) in &market.brokers {
-            let findings = surveys.about(&PlanVisibility::KIND.named(Key::global(name)));
+        for (name, broker) in &catalog_index.brokers {
+            let findings = results.about(&PlanVisibility::KIND.named(Key::global(name)));
             let delivery = match &broker.declaration {
                 None => "cluster-wide".into(),
                 Some(Ok(declaration)) if findings.is_empty() => format!("{:?}", declaration.delivery).into(),
@@ -86,7 +88,7 @@ fn plans(world: &World, query: &Query) -> Result<Vec<Row>> {
                 .filter(|it| matches!(&broker.declaration, Some(Ok(declaration)) if declaration.serves(**it)))
                 .collect_vec();
             for offer in
-                broker.offers.iter().filter(|it| asked.is_none_or(|name| broker.shows(market.viewer(name), it)))
+                broker.offers.iter().filter(|it| asked.is_none_or(|name| broker.shows(catalog_index.viewer(name), it)))
             {
                 let reach = match (asked, &broker.declaration) {
                     _ if offer.removed => Cell::status(Tone::Warn, "removed"),
@@ -106,9 +108,9 @@ fn plans(world: &World, query: &Query) -> Result<Vec<Row>> {
                 );
             }
         }
-        for namespace in market.local.keys().sorted().filter(|it| asked.is_none_or(|name| *it == name)) {
+        for namespace in catalog_index.local.keys().sorted().filter(|it| asked.is_none_or(|name| *it == name)) {
             for (broker, offer) in
-                market.hand_made(source, namespace).filter(|(_, offer)| asked.is_none() || !offer.removed)
+                catalog_index.hand_made(source, namespace).filter(|(_, offer)| asked.is_none() || !offer.removed)
             {
                 let reach = if offer.removed { Cell::status(Tone::Warn, "removed") } else { namespace.into() };
                 add(
@@ -125,34 +127,36 @@ fn plans(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn state(instance: &ServiceInstance, surveys: &Surveys) -> Cell {
+fn state(instance: &ServiceInstance, results: &RuleResults) -> Cell {
     let reference = instance.reference();
-    match (surveys.about(&reference).iter().min_by_key(|it| it.severity), instance.status.conditions.get("Ready")) {
+    match (results.about(&reference).iter().min_by_key(|it| it.severity), instance.status.conditions.get("Ready")) {
         _ if instance.metadata.is_terminating() => Cell::status(Tone::Warn, "deleting"),
         (Some(finding), _) => Cell::status(
             finding.severity.tone(),
             if finding.rule == rules::VISIBILITY { "plan hidden" } else { "plan removed" },
         ),
-        _ if surveys.doubt(&reference).is_some() => Cell::unknown(),
+        _ if results.unevaluated(&reference).is_some() => Cell::unknown(),
         (_, Some(ready)) if ready.status == "True" => Cell::status(Tone::Good, "ready"),
         (_, Some(ready)) => Cell::status(Tone::Warn, &ready.reason),
         (_, None) => Cell::status(Tone::Muted, "pending"),
     }
 }
 
-fn instances(world: &World, _: &Query) -> Result<Vec<Row>> {
+fn instances(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let (market, surveys) = (Market::of(world.settings(), source), world.surveys(source, KINDS));
+    for source in &store.sources {
+        let (catalog_index, results) = (CatalogIndex::of(store.settings(), source), store.results(source, KINDS));
         let bindings = source
             .all::<ServiceBinding>()
             .map(|it| (Key::new(&it.metadata.namespace, &it.spec.instance_ref.name), &it.metadata.name));
         let bindings: HashMap<_, _> = bindings.into_group_map();
         for instance in source.all::<ServiceInstance>() {
-            let (meta, used) = (&instance.metadata, market.resolve(instance));
+            let (meta, used) = (&instance.metadata, catalog_index.resolve(instance));
             let (class, plan) = used.found.map_or(used.named, |(_, offer)| (&offer.class, &offer.plan));
-            let (tenant, bound) =
-                (market.viewer(&meta.namespace).tenant, Cell::list(bindings.get(&meta.key()).into_iter().flatten()));
+            let (tenant, bound) = (
+                catalog_index.viewer(&meta.namespace).tenant,
+                Cell::list(bindings.get(&meta.key()).into_iter().flatten()),
+            );
             let cells = cells![
                 &meta.namespace,
                 &meta.name,
@@ -160,22 +164,22 @@ fn instances(world: &World, _: &Query) -> Result<Vec<Row>> {
                 used.found.map(|(broker, _)| broker),
                 class,
                 plan,
-                state(instance, &surveys),
+                state(instance, &results),
                 bound,
                 meta.creation_timestamp
             ];
-            rows.push(Row::of(source, instance).judged(&surveys).cells(cells));
+            rows.push(Row::of(source, instance).judged(&results).cells(cells));
         }
     }
     Ok(rows)
 }
 
-pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let (market, surveys) =
-        (Market::of(world.settings(), source), std::cell::LazyCell::new(|| world.surveys(source, KINDS)));
-    let viewers = estate.namespaces.iter().map(|name| market.viewer(name)).collect_vec();
-    let mut holdings = Vec::new();
-    for (name, broker) in &market.brokers {
+pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let (catalog_index, results) =
+        (CatalogIndex::of(store.settings(), source), std::cell::LazyCell::new(|| store.results(source, KINDS)));
+    let viewers = scope.namespaces.iter().map(|name| catalog_index.viewer(name)).collect_vec();
+    let mut resources = Vec::new();
+    for (name, broker) in &catalog_index.brokers {
         let is_served = |it: &&Viewer| broker.declaration.iter().flatten().all(|declaration| declaration.serves(**it));
         let served = viewers.iter().filter(is_served).unique_by(|it| broker.audience(**it)).collect_vec();
         // One line per class, or a large catalog would bury the page.
@@ -186,7 +190,7 @@ pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding>
             .chunk_by(|offer| &offer.class)
         {
             let detail = offers.map(|offer| &offer.plan).join(", ");
-            holdings.push(Holding {
+            resources.push(TenantResource {
                 row: Row::named(&source.name, class).leading_to(Link::to(MATRIX).in_source(source)),
                 noun: "Service",
                 state: name.into(),
@@ -194,27 +198,27 @@ pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding>
             });
         }
     }
-    for instance in estate.namespaces.iter().flat_map(|name| source.within::<ServiceInstance>(name)) {
-        let used = market.resolve(instance);
+    for instance in scope.namespaces.iter().flat_map(|name| source.within::<ServiceInstance>(name)) {
+        let used = catalog_index.resolve(instance);
         let detail = used.found.map_or(format!("{}/{}", used.named.0, used.named.1), |(_, offer)| offer.to_string());
-        holdings.push(Holding {
+        resources.push(TenantResource {
             row: Row::of(source, instance),
             noun: "Instance",
-            state: state(instance, &surveys),
+            state: state(instance, &results),
             detail,
         });
     }
-    holdings
+    resources
 }
 
-pub fn gauges(world: &World) -> Vec<Gauge> {
+pub fn gauges(store: &StoreView) -> Vec<Gauge> {
     let tones = |source| {
-        let surveys = world.surveys(source, KINDS);
-        Source::all(source).map(move |instance| state(instance, &surveys).tone)
+        let results = store.results(source, KINDS);
+        Source::all(source).map(move |instance| state(instance, &results).tone)
     };
     vec![Gauge {
         label: "Instances without faults",
-        share: world.sources.iter().flat_map(tones).collect(),
+        share: store.sources.iter().flat_map(tones).collect(),
         link: Link::to("instances"),
     }]
 }

@@ -5,12 +5,12 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{APPS, Base, HelmRelease, ManagedCluster, SUBSCRIPTION_UID, Subscription};
-use crate::engine::{Live, Loss, Plan, Result, Section, Tone, reference_of};
-use crate::sources::{Key, Lean, ObjectRef, Scope};
+use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone, reference_of};
+use crate::sources::{Key, ObjectRef, Projection, Scope};
 use crate::text::count;
 
 /// Descriptions and HelmReleases have owner references, so the engine finds those.
-pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     let key = &loss.object.key;
     if loss.is(APPS, "Subscription") {
         let bases = live.list_metadata(
@@ -20,9 +20,9 @@ pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
         )?;
         Ok(bases.iter().map(|meta| Loss::of(Base::KIND.named(meta.key()), meta, "")).collect())
     } else if loss.is(APPS, "Description") {
-        let (whole, fate) = (live.find(&loss.object)?, fate(live, &key.namespace, "deleted")?);
-        let generic = whole.iter().filter(|whole| whole.json["spec"]["deployer"] != "Helm");
-        let raw = generic.flat_map(|whole| whole.json["spec"]["raw"].as_array()).flatten();
+        let (raw_object, fate) = (live.find(&loss.object)?, fate(live, &key.namespace, "deleted")?);
+        let generic = raw_object.iter().filter(|raw_object| raw_object.json["spec"]["deployer"] != "Helm");
+        let raw = generic.flat_map(|raw_object| raw_object.json["spec"]["raw"].as_array()).flatten();
         Ok(raw.map(|raw| shipped(raw, &fate)).collect())
     } else if loss.is(APPS, "HelmRelease") {
         let Some(HelmRelease { spec, .. }) = live.get(key)? else { return Ok(Vec::new()) };
@@ -37,7 +37,7 @@ pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
     }
 }
 
-fn fate(live: &Live, namespace: &str, verb: &str) -> Result<String> {
+fn fate(live: &LiveReader, namespace: &str, verb: &str) -> Result<String> {
     Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
         Some(cluster) => format!("{verb} in cluster {}", cluster.metadata.key()),
         None => format!("{verb} if the cluster of {namespace}, which has no ManagedCluster, can still be reached"),
@@ -55,12 +55,12 @@ fn shipped(raw: &Value, fate: &str) -> Loss {
     Loss::remote(object, format!("{fate}{contents}"))
 }
 
-pub fn impact(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     Ok([clusters_reached(live, plan)?, subscriptions_bereft(live, plan)?].concat())
 }
 
 /// The Subscriptions that stay, and lose a chart or a cluster.
-fn subscriptions_bereft(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+fn subscriptions_bereft(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     let is_needed = |it: &&Loss| it.is(APPS, "HelmChart") || it.is(ManagedCluster::KIND.group, "ManagedCluster");
     for Loss { object, .. } in plan.losses.iter().filter(is_needed) {
@@ -86,7 +86,7 @@ fn subscriptions_bereft(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
     Ok(sections)
 }
 
-fn clusters_reached(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+fn clusters_reached(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     for loss in plan.losses.iter().filter(|loss| loss.is(APPS, "Subscription") && !loss.released) {
         let Some(subscription) = live.get::<Subscription>(&loss.object.key)? else { continue };

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use super::recreation::LAG;
-use super::tree::{LEVELS, Node, Tree};
+use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Base, Description, KINDS, ManagedCluster, Subscription};
-use crate::engine::{Reading, Rule, Severity, Survey, Surveyor, World};
-use crate::sources::{Lean, Source};
-use crate::text::{age, some_of};
+use crate::engine::{Rule, RuleEvaluator, RuleResult, Severity, StoreQuery, StoreView};
+use crate::sources::{Projection, Source};
+use crate::text::{age, truncated_list};
 
-fn warning(id: &'static str, answer: Surveyor) -> Rule {
-    Rule { id, severity: Severity::Warning, survey: Some(Reading { kinds: KINDS, answer }), ..Rule::default() }
+fn warning(id: &'static str, answer: RuleEvaluator) -> Rule {
+    Rule { id, severity: Severity::Warning, findings: Some(StoreQuery { kinds: KINDS, answer }), ..Rule::default() }
 }
 
 pub fn missing() -> Rule {
@@ -29,10 +29,10 @@ pub fn stale_binding() -> Rule {
         explanation: "The ManagedCluster is gone, yet the Subscription still counts it. No Base was deleted by \
                       mistake, and the workloads may still run in that cluster.",
         remedy: "Have the Subscription rescheduled by editing its subscribers, or register the cluster again.",
-        ..warning("subscription-stale-binding", |_, source, survey| {
+        ..warning("subscription-stale-binding", |_, source, result| {
             for subscription in source.all::<Subscription>().filter(|_| source.knows_all(ManagedCluster::KIND)) {
                 for gone in subscription.bound_clusters().filter(|key| source.get::<ManagedCluster>(key).is_none()) {
-                    survey.report(subscription, format!("is bound to cluster {gone}, which no longer exists"));
+                    result.report(subscription, format!("is bound to cluster {gone}, which no longer exists"));
                 }
             }
         })
@@ -53,21 +53,21 @@ fn is_past(time: Option<Timestamp>) -> bool {
     time.is_some_and(|time| Timestamp::now().duration_since(time) > LAG)
 }
 
-fn missing_links(_: &World, source: &Source, survey: &mut Survey) {
-    let tree = Tree::of(source);
+fn missing_links(_: &StoreView, source: &Source, result: &mut RuleResult) {
+    let tree = SubscriptionTree::of(source);
     for node in tree.nodes().filter(|node| is_past(node.meta().creation_timestamp) && !node.meta().is_terminating()) {
         if LEVELS.get(node.level + 1).is_some_and(|kind| source.knows_all(kind)) {
             lacks(source, node, tree.children(node))
                 .into_iter()
-                .for_each(|what| survey.report(node.object, format!("has no {what}")));
+                .for_each(|what| result.report(node.object, format!("has no {what}")));
         }
         if node.level > 0 && tree.parent(node).is_none() && source.knows_all(LEVELS[node.level - 1]) {
-            survey.report(node.object, format!("its {} no longer exists", LEVELS[node.level - 1].name));
+            result.report(node.object, format!("its {} no longer exists", LEVELS[node.level - 1].name));
         }
     }
 }
 
-fn lacks(source: &Source, node: Node, children: &[Node]) -> Vec<String> {
+fn lacks(source: &Source, node: TreeNode, children: &[TreeNode]) -> Vec<String> {
     if let Some(subscription) = node.object.downcast::<Subscription>() {
         let existing = subscription.bound_clusters().filter(|key| source.get::<ManagedCluster>(key).is_some());
         let bare = existing.filter(|key| !children.iter().any(|base| base.meta().namespace == key.namespace));
@@ -91,9 +91,9 @@ fn lacks(source: &Source, node: Node, children: &[Node]) -> Vec<String> {
         .collect()
 }
 
-fn stuck_objects(_: &World, source: &Source, survey: &mut Survey) {
-    let tree = Tree::of(source);
-    let is_stuck = |node: &Node| is_past(node.meta().deletion_timestamp) && !node.meta().finalizers.is_empty();
+fn stuck_objects(_: &StoreView, source: &Source, result: &mut RuleResult) {
+    let tree = SubscriptionTree::of(source);
+    let is_stuck = |node: &TreeNode| is_past(node.meta().deletion_timestamp) && !node.meta().finalizers.is_empty();
     for node in tree.nodes().filter(|node| is_stuck(node) && !tree.family(*node)[1..].iter().any(is_stuck)) {
         let meta = node.meta();
         let waited = age(Timestamp::now().duration_since(meta.deletion_timestamp.unwrap_or_default()));
@@ -102,6 +102,9 @@ fn stuck_objects(_: &World, source: &Source, survey: &mut Survey) {
             && source.within::<ManagedCluster>(&meta.namespace).next().is_none();
         let cause =
             if unmanaged { format!("; the ManagedCluster of {} is missing", meta.namespace) } else { String::new() };
-        survey.report(node.object, format!("has waited {waited} on finalizer {}{cause}", some_of(&meta.finalizers)));
+        result.report(
+            node.object,
+            format!("has waited {waited} on finalizer {}{cause}", truncated_list(&meta.finalizers)),
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! Clusternet's lean kinds. None holds `raw` or `overrides`, which can be secret.
 
-use crate::sources::{Conditions, Key, Kind, Lean, Meta};
+use crate::sources::{Conditions, Key, Kind, Meta, Projection};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -22,12 +22,12 @@ shapes! {
     struct Feeds { feeds: Box<[Feed]> }
     struct Feed { api_version: Str, kind: Str, namespace: Str, name: Str }
 
-    struct Description { metadata: Meta, spec: DescriptionSpec, status: Phase }
+    struct Description { metadata: Meta, spec: DescriptionSpec, status: PhaseStatus }
     struct DescriptionSpec { deployer: Str, charts: Box<[ChartRef]> }
     struct ChartRef { namespace: Str, name: Str }
-    struct HelmRelease { metadata: Meta, spec: ReleaseSpec, status: Phase }
+    struct HelmRelease { metadata: Meta, spec: ReleaseSpec, status: PhaseStatus }
     struct ReleaseSpec { chart: Str, version: Str, target_namespace: Str, release_name: Str }
-    struct Phase { phase: Str }
+    struct PhaseStatus { phase: Str }
 
     struct HelmChart { metadata: Meta }
     struct ManagedCluster { metadata: Meta, status: ClusterStatus }

@@ -13,7 +13,7 @@ pub use kinds::*;
 use serde_json::json;
 
 use crate::areas::tenancy::rbac;
-use crate::engine::{Area, Reading, SecretFields};
+use crate::engine::{Area, SecretFields, StoreQuery};
 use crate::settings::Settings;
 use crate::sources::Object;
 
@@ -35,7 +35,7 @@ pub fn area(settings: &Settings) -> Area {
             health::stuck(),
         ],
         tables: vec![&table::TABLE],
-        holdings: Some(Reading { kinds: KINDS, answer: table::holdings }),
+        resources: Some(StoreQuery { kinds: KINDS, answer: table::resources }),
         cascade: cascade::losses,
         impact: cascade::impact,
         owner: |source, object| {
@@ -47,7 +47,7 @@ pub fn area(settings: &Settings) -> Area {
         operator_rights: || {
             json!([rbac::rule(APPS, &["subscriptions", "bases", "descriptions", "helmreleases"], &["patch", "delete"])])
         },
-        upkeep: Some(recreation::UPKEEP),
+        reconciler: Some(recreation::RECONCILER),
         ..Area::named("clusternet")
     }
 }

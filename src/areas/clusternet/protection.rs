@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::tree::LEVELS;
 use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
-use crate::engine::{Blanks, Live, Loss, Params, Plan, Policy, Probe, Result, Rule};
+use crate::engine::{LiveReader, Loss, Params, Placeholders, Plan, Policy, Probe, Result, Rule};
 use crate::settings::Settings;
-use crate::sources::{Action, Identity, Key, Lean, ObjectRef, Scope, Write};
-use crate::text::{Str, count, some_of};
+use crate::sources::{Action, Identity, Key, ObjectRef, Projection, Scope, Write};
+use crate::text::{Str, count, truncated_list};
 
 const PROTECTED: &str = "intermediate-protected";
 const STILL_WANTED: &str = "intermediate-still-wanted";
@@ -30,9 +30,9 @@ fn controllers(settings: &Settings) -> Vec<&str> {
     clusternet(settings).into_iter().chain(kubernetes).collect()
 }
 
-fn deletion_of(live: &Live, object: Option<ObjectRef>, acting_as: Option<Identity>) -> Result<Option<Probe>> {
+fn deletion_of(live: &LiveReader, object: Option<ObjectRef>, acting_as: Option<Identity>) -> Result<Option<Probe>> {
     let found = object.map(|object| live.find(&object)).transpose()?.flatten();
-    Ok(found.map(|whole| Probe { acting_as, ..Probe::refused(Write::new(whole, Action::Delete)) }))
+    Ok(found.map(|raw_object| Probe { acting_as, ..Probe::refused(Write::new(raw_object, Action::Delete)) }))
 }
 
 pub fn protected(settings: &Settings) -> Rule {
@@ -43,9 +43,9 @@ pub fn protected(settings: &Settings) -> Rule {
         .map(|plural| format!("{plural}.{APPS}"))
         .chain(others.iter().map(ToString::to_string))
         .collect_vec();
-    let blanks = Blanks::default().literal("CONTROLLERS", controllers(settings)).literal("CRDS", crds);
+    let placeholders = Placeholders::default().literal("CONTROLLERS", controllers(settings)).literal("CRDS", crds);
 
-    let any_generated = |live: &Live| {
+    let any_generated = |live: &LiveReader| {
         let mut first = None;
         for kind in &LEVELS[1..] {
             let listed = || live.list_metadata(APPS, kind.name, &Scope::default().cached());
@@ -62,13 +62,14 @@ pub fn protected(settings: &Settings) -> Rule {
             }));
         }
     };
-    let objects = Policy::new(PROTECTED, "", include_str!("protected.yaml"), &blanks, Description::KIND, any_generated)
-        .edited(add_others);
-    let a_crd = |live: &Live| {
+    let objects =
+        Policy::new(PROTECTED, "", include_str!("protected.yaml"), &placeholders, Description::KIND, any_generated)
+            .edited(add_others);
+    let a_crd = |live: &LiveReader| {
         let key = Key::global(&format!("descriptions.{APPS}"));
         deletion_of(live, Some(ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", key)), None)
     };
-    let crds = Policy::new(PROTECTED, "-crds", include_str!("crds.yaml"), &blanks, Description::KIND, a_crd);
+    let crds = Policy::new(PROTECTED, "-crds", include_str!("crds.yaml"), &placeholders, Description::KIND, a_crd);
     Rule {
         id: PROTECTED,
         summary: "only their controllers delete or gut generated objects",
@@ -84,7 +85,7 @@ pub fn protected(settings: &Settings) -> Rule {
 }
 
 /// The server lets Kubernetes' own cascades through. A plan that starts one is still stopped here.
-fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn taken_from_live_subscriptions(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let is_generated =
         |loss: &&Loss| LEVELS[1..].iter().any(|kind| loss.is(APPS, kind.name)) && !loss.meta.is_terminating();
     let generated = plan.losses.iter().filter(is_generated).collect_vec();
@@ -114,23 +115,23 @@ fn taken_from_live_subscriptions(live: &Live, plan: &Plan) -> Result<Vec<String>
     let others = cascaded.iter().filter(|(loss, _)| !is_explained(loss)).map(|(_, from)| from).collect_vec();
     let summary = others.first().map(|_| {
         let lost = count(others.len(), "generated object");
-        format!("it takes {lost} from Subscription {}", some_of(others.iter().unique()))
+        format!("it takes {lost} from Subscription {}", truncated_list(others.iter().unique()))
     });
     Ok(named.iter().map(refusal).chain(summary).collect())
 }
 
 pub fn still_wanted(settings: &Settings) -> Rule {
-    let blanks = Blanks::default().literal("CLUSTERNET", clusternet(settings));
+    let placeholders = Placeholders::default().literal("CLUSTERNET", clusternet(settings));
     let names = format!(
         "!(request.userInfo.username in {}) ? [] : \
          oldObject.metadata.?ownerReferences.orValue([]).filter(owner, owner.kind == 'Base').map(owner, owner.name)",
-        blanks.fill("$CLUSTERNET")
+        placeholders.fill("$CLUSTERNET")
     );
     let policy = Policy::new(
         STILL_WANTED,
         "",
         include_str!("still_wanted.yaml"),
-        &blanks,
+        &placeholders,
         Description::KIND,
         wanted_description,
     );
@@ -150,7 +151,7 @@ pub fn still_wanted(settings: &Settings) -> Rule {
 }
 
 /// The controller's mistaken delete, sent as a dry run under its name. The group only gets it past RBAC.
-fn wanted_description(live: &Live) -> Result<Option<Probe>> {
+fn wanted_description(live: &LiveReader) -> Result<Option<Probe>> {
     let wants_charts =
         |base: &Base| !base.metadata.is_terminating() && base.spec.feeds.iter().any(super::Feed::is_chart);
     let bases = live.list::<Base>(&Scope::default().cached())?;

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::tree::{LEVELS, Node, Tree};
+use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Base, Description, HelmChart, KINDS};
 use crate::areas::tenancy::rbac;
-use crate::engine::{Chore, Reading, Rule, Severity, Survey, Upkeep, World};
+use crate::engine::{DesiredChange, Reconciler, Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::sources::{Key, Source};
 use crate::text::age;
 
@@ -27,31 +27,31 @@ pub fn rule() -> Rule {
                       the same. No finding is no proof: with spec.atomic, Helm reinstalls a failed release in place.",
         remedy: "Check the application's data in the child cluster, and the API server's audit log for who deleted \
                  it. `tenure enforce install` refuses the next deletion.",
-        survey: Some(Reading { kinds: KINDS, answer: survey }),
+        findings: Some(StoreQuery { kinds: KINDS, answer: evaluate }),
         ..Rule::default()
     }
 }
 
 /// The controller outlives any console, so it leaves an Event for each recreation that it sees.
-pub const UPKEEP: Upkeep = Upkeep {
+pub const RECONCILER: Reconciler = Reconciler {
     kinds: KINDS,
-    chores: |world, source| {
-        let surveys = world.surveys(source, KINDS);
-        let proven = surveys.findings().filter(|finding| finding.rule == ID && finding.message.starts_with(PROVEN));
-        proven.map(|finding| Chore::Announce(finding.clone())).collect()
+    desired_changes: |store, source| {
+        let results = store.results(source, KINDS);
+        let proven = results.findings().filter(|finding| finding.rule == ID && finding.message.starts_with(PROVEN));
+        proven.map(|finding| DesiredChange::Announce(finding.clone())).collect()
     },
     rights: || json!([rbac::rule("", &["events"], &["get", "create"])]),
 };
 
-fn survey(_: &World, source: &Source, survey: &mut Survey) {
-    let tree = Tree::of(source);
+fn evaluate(_: &StoreView, source: &Source, result: &mut RuleResult) {
+    let tree = SubscriptionTree::of(source);
     // The topmost recreated object speaks for all below it.
     let mut covered = HashSet::new();
     for node in tree.nodes().filter(|node| node.level > 0) {
         let Some(parent) = tree.parent(node) else {
             let needs = LEVELS[node.level - 1];
             if node.level > 1 && node.parent_uid().is_some() && !source.knows_all(needs) {
-                survey.doubt(node.object, needs, format!("its {} cannot be found", needs.name));
+                result.unevaluated(node.object, needs, format!("its {} cannot be found", needs.name));
             }
             continue;
         };
@@ -62,14 +62,14 @@ fn survey(_: &World, source: &Source, survey: &mut Survey) {
         if let Some((severity, message)) = verdict.filter(|_| !covered.contains(&parent.meta().uid)) {
             let under =
                 tree.subscription(node).map(|it| format!(" (Subscription {})", it.meta().key())).unwrap_or_default();
-            survey.report_as(severity, node.object, message + &under);
+            result.report_as(severity, node.object, message + &under);
         }
     }
 }
 
-fn proven(source: &Source, node: Node) -> Option<(Severity, String)> {
+fn proven(source: &Source, node: TreeNode) -> Option<(Severity, String)> {
     let earlier = source.collection(LEVELS[node.level]).departed.get(&node.meta().key())?;
-    let earlier = Node { object: &**earlier, ..node };
+    let earlier = TreeNode { object: &**earlier, ..node };
     let message = format!(
         "{PROVEN}: it was deleted and made again; its UID was {} and is {}",
         earlier.meta().uid,
@@ -79,7 +79,7 @@ fn proven(source: &Source, node: Node) -> Option<(Severity, String)> {
         .then_some((Severity::Error, message))
 }
 
-fn suspected(source: &Source, node: Node, parent: Node) -> Option<(Severity, String)> {
+fn suspected(source: &Source, node: TreeNode, parent: TreeNode) -> Option<(Severity, String)> {
     let born = node.meta().creation_timestamp?;
     let gap = born.duration_since(parent.meta().creation_timestamp?);
     // A Base is as young as its cluster's joining.

@@ -1,9 +1,11 @@
 //! The Intermediates view.
 
-use super::tree::{LEVELS, Node, Tree};
+use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Description, HelmRelease, KINDS, ManagedCluster, Subscription};
 use crate::cells;
-use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Result, Row, Surveys, Table, Term, Tone, World};
+use crate::engine::{
+    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, Table, TenantResource, TenantScope, Term, Tone,
+};
 use crate::sources::Source;
 use crate::text::count;
 
@@ -22,7 +24,7 @@ pub static TABLE: Table = Table {
     empty: "There is no Subscription, and nothing generated.",
 };
 
-fn phase(node: Node) -> Cell {
+fn phase(node: TreeNode) -> Cell {
     let phase = node
         .object
         .downcast::<Description>()
@@ -39,13 +41,13 @@ fn phase(node: Node) -> Cell {
 }
 
 /// Never "intact": ages cannot prove that.
-fn integrity(nodes: &[Node], surveys: &Surveys) -> Cell {
-    let findings = nodes.iter().flat_map(|node| surveys.about(&node.object.reference()));
+fn integrity(nodes: &[TreeNode], results: &RuleResults) -> Cell {
+    let findings = nodes.iter().flat_map(|node| results.about(&node.object.reference()));
     match findings.min_by_key(|finding| finding.severity) {
         Some(worst) => {
             Cell::status(worst.severity.tone(), worst.rule.split_once('-').map_or(worst.rule, |(_, fault)| fault))
         }
-        None if nodes.iter().any(|node| surveys.doubt(&node.object.reference()).is_some()) => Cell::unknown(),
+        None if nodes.iter().any(|node| results.unevaluated(&node.object.reference()).is_some()) => Cell::unknown(),
         None => Cell::default(),
     }
 }
@@ -54,10 +56,10 @@ fn tree_link(source: &Source, subscription: &str) -> Link {
     Link::to("intermediates").with("subscription", subscription).in_source(source)
 }
 
-fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in query.sources(world) {
-        let (tree, surveys) = (Tree::of(source), world.surveys(source, KINDS));
+    for source in query.sources(store) {
+        let (tree, results) = (SubscriptionTree::of(source), store.results(source, KINDS));
         for root in tree.nodes().filter(|node| tree.parent(*node).is_none()) {
             let subscription = tree.subscription(root).map(|it| it.meta().key().to_string()).unwrap_or_default();
             if !query.admits("subscription", &subscription) {
@@ -71,7 +73,7 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
                         Cell::from(source.within::<ManagedCluster>(&meta.namespace).next().map(|it| &it.metadata.name))
                     }
                 };
-                let (kind, integrity) = (node.object.kind().name, integrity(&[node], &surveys));
+                let (kind, integrity) = (node.object.kind().name, integrity(&[node], &results));
                 let cells = cells![
                     kind,
                     &meta.namespace,
@@ -83,7 +85,7 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
                     meta.creation_timestamp
                 ];
                 let mut row = Row { depth: (node.level - root.level) as u8, ..Row::of(source, node.object) }
-                    .judged(&surveys)
+                    .judged(&results)
                     .cells(cells);
                 if node.level == 0 && query.term("subscription").is_none() {
                     row = row.leading_to(tree_link(source, &subscription));
@@ -95,21 +97,21 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-pub fn holdings(_: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let holding = |it: &Subscription| Holding {
+pub fn resources(_: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let resource = |it: &Subscription| TenantResource {
         row: Row::of(source, it).leading_to(tree_link(source, &it.metadata.key().to_string())),
         noun: "Subscription",
         state: count(it.status.binding_clusters.len(), "cluster").into(),
         detail: count(it.spec.feeds.len(), "feed"),
     };
-    estate.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(holding).collect()
+    scope.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(resource).collect()
 }
 
-pub fn gauges(world: &World) -> Vec<Gauge> {
+pub fn gauges(store: &StoreView) -> Vec<Gauge> {
     let tones = |source| {
-        let (tree, surveys) = (Tree::of(source), world.surveys(source, KINDS));
-        let seen = KINDS.iter().all(|kind| source.collection(kind).state.shortfall().is_none());
-        let tone = |root| match integrity(&tree.family(root), &surveys).tone {
+        let (tree, results) = (SubscriptionTree::of(source), store.results(source, KINDS));
+        let seen = KINDS.iter().all(|kind| source.collection(kind).state.gap_reason().is_none());
+        let tone = |root| match integrity(&tree.family(root), &results).tone {
             Tone::Plain if !seen => Tone::Unknown,
             tone => tone,
         };
@@ -117,7 +119,7 @@ pub fn gauges(world: &World) -> Vec<Gauge> {
     };
     vec![Gauge {
         label: "Subscriptions without findings",
-        share: world.sources.iter().flat_map(tones).collect(),
+        share: store.sources.iter().flat_map(tones).collect(),
         link: Link::to("intermediates"),
     }]
 }

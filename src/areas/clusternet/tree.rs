@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 
 use super::{Base, Description, HelmRelease, SUBSCRIPTION_UID, Subscription, parent_uid};
-use crate::sources::{Kind, Lean, Meta, Object, Source};
+use crate::sources::{Kind, Meta, Object, Projection, Source};
 
 /// Each level's kind, top down.
 pub const LEVELS: [&Kind; 4] = [Subscription::KIND, Base::KIND, Description::KIND, HelmRelease::KIND];
 
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub struct TreeNode<'a> {
     pub object: &'a dyn Object,
     pub level: usize,
 }
 
-impl<'a> Node<'a> {
+impl<'a> TreeNode<'a> {
     pub fn meta(&self) -> &'a Meta {
         self.object.meta()
     }
@@ -24,16 +24,16 @@ impl<'a> Node<'a> {
     }
 }
 
-pub struct Tree<'a> {
-    nodes: Vec<Node<'a>>,
-    by_uid: HashMap<&'a str, Node<'a>>,
-    children: HashMap<&'a str, Vec<Node<'a>>>,
+pub struct SubscriptionTree<'a> {
+    nodes: Vec<TreeNode<'a>>,
+    by_uid: HashMap<&'a str, TreeNode<'a>>,
+    children: HashMap<&'a str, Vec<TreeNode<'a>>>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> SubscriptionTree<'a> {
     pub fn of(source: &'a Source) -> Self {
         let level = |level: usize| {
-            source.collection(LEVELS[level]).objects.values().map(move |object| Node { object: &**object, level })
+            source.collection(LEVELS[level]).objects.values().map(move |object| TreeNode { object: &**object, level })
         };
         let nodes: Vec<_> = (0..LEVELS.len()).flat_map(level).collect();
         let by_uid = nodes.iter().map(|node| (node.meta().uid.as_str(), *node)).collect();
@@ -47,25 +47,25 @@ impl<'a> Tree<'a> {
     }
 
     /// Top down.
-    pub fn nodes(&self) -> impl Iterator<Item = Node<'a>> {
+    pub fn nodes(&self) -> impl Iterator<Item = TreeNode<'a>> {
         self.nodes.iter().copied()
     }
 
-    pub fn parent(&self, node: Node) -> Option<Node<'a>> {
+    pub fn parent(&self, node: TreeNode) -> Option<TreeNode<'a>> {
         self.by_uid.get(node.parent_uid()?).copied().filter(|parent| parent.level + 1 == node.level)
     }
 
-    pub fn children(&self, node: Node) -> &[Node<'a>] {
+    pub fn children(&self, node: TreeNode) -> &[TreeNode<'a>] {
         self.children.get(node.meta().uid.as_str()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn subscription(&self, node: Node<'a>) -> Option<Node<'a>> {
+    pub fn subscription(&self, node: TreeNode<'a>) -> Option<TreeNode<'a>> {
         let top = std::iter::successors(Some(node), |node| self.parent(*node)).last().filter(|top| top.level == 0);
         top.or_else(|| self.by_uid.get(node.meta().labels.get(SUBSCRIPTION_UID)?).copied())
     }
 
     /// The node and all below it, parents first.
-    pub fn family(&self, node: Node<'a>) -> Vec<Node<'a>> {
+    pub fn family(&self, node: TreeNode<'a>) -> Vec<TreeNode<'a>> {
         std::iter::once(node).chain(self.children(node).iter().flat_map(|child| self.family(*child))).collect()
     }
 }

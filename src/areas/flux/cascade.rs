@@ -5,17 +5,17 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
-use crate::engine::{Error, Live, Loss, Plan, Result, Section, Tone};
+use crate::engine::{Error, LiveReader, Loss, Plan, Result, Section, Tone};
 use crate::shapes;
-use crate::sources::{Key, Lean, ObjectRef, Scope};
+use crate::sources::{Key, ObjectRef, Projection, Scope};
 
 shapes! {
-    struct HelmRelease { spec: ReleaseSpec, status: ReleaseStatus }
-    struct ReleaseSpec { suspend: bool, kube_config: Option<serde_json::Value> }
+    struct FluxHelmRelease { spec: FluxReleaseSpec, status: ReleaseStatus }
+    struct FluxReleaseSpec { suspend: bool, kube_config: Option<serde_json::Value> }
     struct ReleaseStatus { inventory: Inventory }
 }
 
-pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     if loss.is(KUSTOMIZE, "Kustomization") {
         pruned(live, &loss.object.key)
     } else if loss.is(HELM, "HelmRelease") {
@@ -25,7 +25,7 @@ pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
     }
 }
 
-fn pruned(live: &Live, key: &Key) -> Result<Vec<Loss>> {
+fn pruned(live: &LiveReader, key: &Key) -> Result<Vec<Loss>> {
     let Some(kustomization) = live.get::<Kustomization>(key)?.filter(Kustomization::prunes_when_deleted) else {
         return Ok(Vec::new());
     };
@@ -40,9 +40,9 @@ fn pruned(live: &Live, key: &Key) -> Result<Vec<Loss>> {
     Ok(owned.map(|object| Loss::of(object.reference(), &object.meta, "pruned by Flux")).collect())
 }
 
-fn uninstalled(live: &Live, object: &ObjectRef) -> Result<Vec<Loss>> {
-    let Some(whole) = live.find(object)? else { return Ok(Vec::new()) };
-    let (HelmRelease { spec, status }, (key, ..)) = (whole.read()?, release_identity(&whole.json));
+fn uninstalled(live: &LiveReader, object: &ObjectRef) -> Result<Vec<Loss>> {
+    let Some(raw_object) = live.find(object)? else { return Ok(Vec::new()) };
+    let (FluxHelmRelease { spec, status }, (key, ..)) = (raw_object.read()?, release_identity(&raw_object.json));
     if spec.suspend {
         return Ok(Vec::new());
     }
@@ -56,7 +56,7 @@ fn uninstalled(live: &Live, object: &ObjectRef) -> Result<Vec<Loss>> {
 }
 
 /// A deleted object that Git still declares comes back, empty.
-pub fn undone_by_git(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn undone_by_git(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let (mut recreated, mut orphaned) = (Vec::new(), Vec::new());
     let written: HashSet<_> = plan.writes().map(|write| &write.object.meta.uid).collect();
     let lost: HashSet<_> = plan.losses.iter().filter(|loss| !loss.remote).map(|loss| &loss.object).collect();

@@ -8,8 +8,8 @@ use super::moves::SUSPENDED_BY;
 use super::{APPLIED_KINDS, Kustomization, applier};
 use crate::areas::tenancy::RoleBinding;
 use crate::areas::tenancy::rbac::Subject;
-use crate::engine::{Reading, Rule, Severity, Survey, World};
-use crate::sources::{Key, Lean, Source};
+use crate::engine::{Rule, RuleResult, Severity, StoreQuery, StoreView};
+use crate::sources::{Key, Projection, Source};
 use crate::text::age;
 
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
@@ -22,12 +22,12 @@ pub fn orphan() -> Rule {
         explanation: "An object that left an inventory without being pruned keeps its labels. It looks managed, but \
                       nothing updates it, and turning prune on later will not remove it.",
         remedy: "Render it from a Kustomization again, delete it, or take its owner labels off.",
-        survey: Some(Reading { kinds: APPLIED_KINDS, answer: orphans }),
+        findings: Some(StoreQuery { kinds: APPLIED_KINDS, answer: orphans }),
         ..Rule::default()
     }
 }
 
-fn orphans(_: &World, source: &Source, survey: &mut Survey) {
+fn orphans(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let mut inventories: HashMap<Key, Option<HashSet<_>>> = HashMap::new();
     let objects = APPLIED_KINDS
         .iter()
@@ -40,9 +40,9 @@ fn orphans(_: &World, source: &Source, survey: &mut Survey) {
         // During a run, and after a failed one, objects are ahead of the inventory.
         let is_settled = parent.is_some_and(|it| it.status.conditions.holds("Ready"));
         match inventories.entry(key.clone()).or_insert_with(|| parent.map(|it| it.objects().collect())) {
-            None => survey.report(&**object, format!("its labels name Kustomization {key}, which does not exist")),
+            None => result.report(&**object, format!("its labels name Kustomization {key}, which does not exist")),
             Some(listed) if is_settled && !listed.contains(&object.reference()) => {
-                survey.report(&**object, format!("its labels name Kustomization {key}, which does not list it"));
+                result.report(&**object, format!("its labels name Kustomization {key}, which does not list it"));
             }
             Some(_) => {}
         }
@@ -57,12 +57,12 @@ pub fn stuck() -> Rule {
                       retries for ever, and deletes its workloads the moment that the account has rights again.",
         remedy: "Two exits. Restore the binding: the workloads WILL be deleted. \
                  Or set spec.suspend: they stay, unmanaged.",
-        survey: Some(Reading { kinds: &[Kustomization::KIND, RoleBinding::KIND], answer: stuck_deleting }),
+        findings: Some(StoreQuery { kinds: &[Kustomization::KIND, RoleBinding::KIND], answer: stuck_deleting }),
         ..Rule::default()
     }
 }
 
-fn stuck_deleting(_: &World, source: &Source, survey: &mut Survey) {
+fn stuck_deleting(_: &StoreView, source: &Source, result: &mut RuleResult) {
     for it in source.all::<Kustomization>() {
         let Some(waited) = it
             .metadata
@@ -81,7 +81,7 @@ fn stuck_deleting(_: &World, source: &Source, survey: &mut Survey) {
         } else {
             format!("; {account} has no RoleBinding left")
         };
-        survey.report(
+        result.report(
             it,
             format!(
                 "has been deleting for {}, with {} to prune{cause}",
@@ -100,15 +100,15 @@ pub fn suspension_left() -> Rule {
         explanation: "A handover suspends the Kustomization that gives, until it is removed. While it is suspended it \
                       applies nothing, and deleting it prunes nothing.",
         remedy: "Finish the handover with `tenure ops resume`, or lift the suspension with `tenure ops undo`.",
-        survey: Some(Reading {
+        findings: Some(StoreQuery {
             kinds: &[Kustomization::KIND],
-            answer: |_, source, survey| {
+            answer: |_, source, result| {
                 for it in source.all::<Kustomization>().filter(|it| it.spec.suspend) {
                     it.metadata
                         .annotations
                         .get(SUSPENDED_BY)
                         .into_iter()
-                        .for_each(|user| survey.report(it, format!("is suspended by a handover that {user} began")));
+                        .for_each(|user| result.report(it, format!("is suspended by a handover that {user} began")));
                 }
             },
         }),

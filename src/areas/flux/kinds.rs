@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::sources::{Conditions, Key, Kind, Lean, Meta, ObjectRef, Source};
+use crate::sources::{Conditions, Key, Kind, Meta, ObjectRef, Projection, Source};
 use crate::text::{Str, without_url_credentials};
 use crate::{kind, shapes};
 

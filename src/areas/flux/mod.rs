@@ -15,9 +15,9 @@ pub use kinds::*;
 use serde_json::json;
 
 use crate::areas::tenancy::{CAPSULE, rbac};
-use crate::engine::{Area, CommandDef, Reading, SecretFields};
+use crate::engine::{Area, CommandDef, SecretFields, StoreQuery};
 use crate::settings::Settings;
-use crate::sources::Lean;
+use crate::sources::Projection;
 
 pub fn area(_: &Settings) -> Area {
     Area {
@@ -34,10 +34,10 @@ pub fn area(_: &Settings) -> Area {
         commands: vec![
             CommandDef::of::<moves::Move>(),
             CommandDef::of::<moves::HandOver>(),
-            CommandDef::inquiry::<preview::Preview>(),
+            CommandDef::read_command::<preview::Preview>(),
         ],
         tables: vec![&tables::NAMESPACES, &tables::KUSTOMIZATIONS, &tables::INVENTORY],
-        holdings: Some(Reading { kinds: tables::KINDS, answer: tables::holdings }),
+        resources: Some(StoreQuery { kinds: tables::KINDS, answer: tables::resources }),
         cascade: cascade::losses,
         impact: cascade::undone_by_git,
         owner: |_, object| applier(object.meta()).map(|key| Kustomization::KIND.named(key)),
@@ -49,7 +49,7 @@ pub fn area(_: &Settings) -> Area {
 
 /// What a move or a handover rewrites, and its reviews of what the new tenant's accounts may do.
 fn operator_rights() -> serde_json::Value {
-    let refiling = ["get", "list", "create", "patch", "delete"];
+    let file_move = ["get", "list", "create", "patch", "delete"];
     json!([
         rbac::rule(KUSTOMIZE, &["kustomizations"], &["create", "patch", "delete"]),
         rbac::rule(
@@ -58,7 +58,7 @@ fn operator_rights() -> serde_json::Value {
             &["get", "list", "patch"]
         ),
         rbac::rule(HELM, &["helmreleases"], &["get", "list", "patch"]),
-        rbac::rule("", &["serviceaccounts"], &refiling),
+        rbac::rule("", &["serviceaccounts"], &file_move),
         rbac::rule(rbac::GROUP, &["roles"], &["get", "list"]),
         rbac::rule("apps", &["daemonsets"], &["get", "list"]),
         rbac::rule("batch", &["cronjobs"], &["get", "list"]),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::moves::MARKED;
 use super::{Kustomization, inventory};
-use crate::engine::{Mark, Reading, Rule, Survey, World};
+use crate::engine::{Mark, Rule, RuleResult, StoreQuery, StoreView};
 use crate::sources::{Object, Source};
-use crate::text::some_of;
+use crate::text::truncated_list;
 
 pub fn rule() -> Rule {
     Rule {
@@ -16,12 +16,12 @@ pub fn rule() -> Rule {
                       rendered, a prune marker among them. When the owner of the moment stops rendering the object \
                       it deletes it, and a Namespace takes everything inside along.",
         remedy: "Let one Kustomization render it. Turn prune off in the other before removing the manifest there.",
-        survey: Some(Reading { kinds: MARKED, answer: survey }),
+        findings: Some(StoreQuery { kinds: MARKED, answer: evaluate }),
         ..Rule::default()
     }
 }
 
-fn survey(_: &World, source: &Source, survey: &mut Survey) {
+fn evaluate(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let all: Vec<&Kustomization> = source.all().collect();
     // Equal ids in different target clusters are different objects.
     let cluster =
@@ -48,9 +48,13 @@ fn survey(_: &World, source: &Source, survey: &mut Survey) {
         let has_namespace = objects.first().is_some_and(|object| object.kind == "Namespace");
         let stakes =
             if has_namespace { "; critical: pruning a Namespace deletes all in it, and no marker is safe" } else { "" };
-        survey.report(
+        result.report(
             all[one],
-            format!("shares {} with Kustomization {}{stakes}{progress}", some_of(objects), all[other].metadata.key()),
+            format!(
+                "shares {} with Kustomization {}{stakes}{progress}",
+                truncated_list(objects),
+                all[other].metadata.key()
+            ),
         );
     }
 }

@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use super::{APPLIED_KINDS, GitRepository, Kustomization, OciRepository, applier};
 use crate::areas::tenancy::{Namespace, Owners};
-use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
-use crate::sources::{Key, Kind, Lean, Source};
+use crate::engine::{
+    Cell, Gauge, Link, Query, Registry, Result, Row, StoreView, Table, TenantResource, TenantScope, Term, Tone,
+};
+use crate::sources::{Key, Kind, Projection, Source};
 use crate::{cells, misuse};
 
 pub const KINDS: &[&Kind] = &[Kustomization::KIND, GitRepository::KIND, OciRepository::KIND];
@@ -82,10 +84,10 @@ fn is_of_tenant(query: &Query, owners: &Owners, namespace: &str) -> bool {
     query.term("tenant").is_none_or(|tenant| owners.of_namespace(namespace).iter().any(|owner| owner == tenant))
 }
 
-fn namespaces(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn namespaces(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &reads(world.registry())));
+    for source in &store.sources {
+        let (owners, results) = (Owners::of(store, source), store.results(source, &reads(store.registry())));
         for namespace in source.all::<Namespace>().filter(|it| is_of_tenant(query, &owners, &it.metadata.name)) {
             let meta = &namespace.metadata;
             let key = applier(meta);
@@ -107,7 +109,7 @@ fn namespaces(world: &World, query: &Query) -> Result<Vec<Row>> {
                 meta.creation_timestamp,
             ];
             let inside = Link::to("kustomizations").within(&meta.name);
-            rows.push(Row::of(source, namespace).judged(&surveys).cells(cells).leading_to(inside));
+            rows.push(Row::of(source, namespace).judged(&results).cells(cells).leading_to(inside));
         }
     }
     Ok(rows)
@@ -117,10 +119,10 @@ fn inventory_link(source: &Source, kustomization: &Kustomization) -> Link {
     Link::to("inventory").with("of", &kustomization.metadata.key().to_string()).in_source(source)
 }
 
-fn kustomizations(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn kustomizations(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &reads(world.registry())));
+    for source in &store.sources {
+        let (owners, results) = (Owners::of(store, source), store.results(source, &reads(store.registry())));
         for it in source.all::<Kustomization>().filter(|it| is_of_tenant(query, &owners, &it.metadata.namespace)) {
             let cells = cells![
                 &it.metadata.namespace,
@@ -134,7 +136,7 @@ fn kustomizations(world: &World, query: &Query) -> Result<Vec<Row>> {
                 applier(&it.metadata).map(|key| key.to_string()),
                 it.metadata.creation_timestamp,
             ];
-            let mut row = Row::of(source, it).judged(&surveys).cells(cells).leading_to(inventory_link(source, it));
+            let mut row = Row::of(source, it).judged(&results).cells(cells).leading_to(inventory_link(source, it));
             if let Some(failure) = it.status.conditions.get("Ready").filter(|ready| ready.status == "False") {
                 row.notes.line(Tone::Bad, crate::text::without_url_credentials(&failure.message));
             }
@@ -144,12 +146,12 @@ fn kustomizations(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn inventory(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn inventory(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let Some(key) = query.term("of").map(|text| Key::parse(text, "flux-system")) else {
         misuse!("say whose inventory, as NAMESPACE/NAME")
     };
     let mut rows = Vec::new();
-    for source in query.sources(world) {
+    for source in query.sources(store) {
         let Some(kustomization) = source.get::<Kustomization>(&key) else { continue };
         for object in kustomization.objects() {
             let mut row = Row::named(&source.name, &object.key.name);
@@ -161,17 +163,17 @@ fn inventory(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-pub fn holdings(_: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let holding = |it: &Kustomization| Holding {
+pub fn resources(_: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let resource = |it: &Kustomization| TenantResource {
         row: Row::of(source, it).leading_to(inventory_link(source, it)),
         noun: "Kustomization",
         state: readiness(it),
         detail: format!("{} {}", it.origin(source), it.spec.path),
     };
-    estate.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(holding).collect()
+    scope.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(resource).collect()
 }
 
-pub fn gauges(world: &World) -> Vec<Gauge> {
-    let share = world.sources.iter().flat_map(Source::all).map(|it| readiness(it).tone).collect();
+pub fn gauges(store: &StoreView) -> Vec<Gauge> {
+    let share = store.sources.iter().flat_map(Source::all).map(|it| readiness(it).tone).collect();
     vec![Gauge { label: "Kustomizations ready", share, link: Link::to("kustomizations") }]
 }

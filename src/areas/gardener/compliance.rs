@@ -6,9 +6,9 @@ use super::restrictions::{REGION, SEED};
 use super::{CloudProfile, NamespacedCloudProfile, Seed, Shoot};
 use crate::areas::tenancy::Owners;
 use crate::cells;
-use crate::engine::{Cell, Link, Query, Result, Row, Share, Surveys, Table, Tone, World};
+use crate::engine::{Cell, Link, Query, Result, Row, RuleResults, Share, StoreView, Table, Tone};
 use crate::settings::Settings;
-use crate::sources::{Kind, Lean, Object, Source};
+use crate::sources::{Kind, Object, Projection, Source};
 
 pub const KINDS: &[&Kind] = &[Shoot::KIND, Seed::KIND, CloudProfile::KIND, NamespacedCloudProfile::KIND];
 
@@ -23,23 +23,23 @@ pub enum Compliance {
 }
 
 /// Reads the rules' findings over one source.
-pub struct Judge<'a> {
+pub struct ComplianceIndex<'a> {
     pub settings: &'a Settings,
-    pub surveys: Surveys,
+    pub results: RuleResults,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(world: &'a World, source: &Source) -> Self {
-        Self { settings: world.settings(), surveys: world.surveys(source, KINDS) }
+impl<'a> ComplianceIndex<'a> {
+    pub fn new(store: &'a StoreView, source: &Source) -> Self {
+        Self { settings: store.settings(), results: store.results(source, KINDS) }
     }
 
     pub fn of(&self, shoot: &Shoot) -> Compliance {
         let reference = shoot.reference();
-        let findings = self.surveys.about(&reference);
+        let findings = self.results.about(&reference);
         let [seed, region] = [SEED, REGION].map(|rule| findings.iter().any(|finding| finding.rule == rule));
         match shoot.migration() {
             _ if seed || region => Compliance::Broken { seed, region },
-            _ if self.surveys.doubt(&reference).is_some() => Compliance::Unknown,
+            _ if self.results.unevaluated(&reference).is_some() => Compliance::Unknown,
             Some(percent) => Compliance::Moving(percent),
             None if shoot.restrictions(self.settings).all().is_empty() => Compliance::Unrestricted,
             None if shoot.spec.seed_name.is_empty() => Compliance::Unscheduled,
@@ -77,11 +77,11 @@ pub static TABLE: Table = Table {
     empty: "No shoot has an access restriction.",
 };
 
-fn tally(world: &World, _: &Query) -> Result<Vec<Row>> {
+fn tally(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     const SECTIONS: [&str; 3] = ["Restriction", "Seed", "Project"];
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let (judge, owners) = (Judge::new(world, source), Owners::of(world, source));
+    for source in &store.sources {
+        let (judge, owners) = (ComplianceIndex::new(store, source), Owners::of(store, source));
         let mut groups: BTreeMap<(usize, &str), Vec<Tone>> = BTreeMap::new();
         for shoot in source.all::<Shoot>() {
             let (wanted, home) = (shoot.restrictions(judge.settings).all(), &shoot.metadata.namespace);

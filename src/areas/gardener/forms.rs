@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Shoot;
 use crate::engine::Result;
 use crate::settings::Settings;
-use crate::sources::{Key, Whole};
+use crate::sources::{Key, RawObject};
 use crate::text::Str;
 
 /// In the legacy form, the options of the EU restriction are these annotations.
@@ -19,17 +19,17 @@ const EU_LABEL: &str = "seed.gardener.cloud/eu-access";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Change {
+pub enum RestrictionEdit {
     Add { name: Str, options: BTreeMap<String, String> },
     Drop { name: Str },
     Convert,
 }
 
-impl Change {
+impl RestrictionEdit {
     /// `kept` gains the shoot if its legacy selector has to stay.
-    pub fn patch(&self, settings: &Settings, whole: &Whole, kept: &mut Vec<Key>) -> Result<Value> {
+    pub fn patch(&self, settings: &Settings, raw_object: &RawObject, kept: &mut Vec<Key>) -> Result<Value> {
         let (shoot, mut entries): (Shoot, _) =
-            (whole.read()?, whole.json["spec"]["accessRestrictions"].as_array().cloned().unwrap_or_default());
+            (raw_object.read()?, raw_object.json["spec"]["accessRestrictions"].as_array().cloned().unwrap_or_default());
         let legacy = shoot.restrictions(settings).legacy;
         let labels_of = |name: &str| {
             settings
@@ -52,24 +52,24 @@ impl Change {
         };
         let mut patch = json!({});
         match self {
-            Change::Add { name, options } => add(name, json!(options)),
-            Change::Drop { name } => {
+            RestrictionEdit::Add { name, options } => add(name, json!(options)),
+            RestrictionEdit::Drop { name } => {
                 entries.retain(|it| it["name"] != **name);
-                patch = without_legacy(whole, &shoot, &labels_of(name));
+                patch = without_legacy(raw_object, &shoot, &labels_of(name));
             }
-            Change::Convert => {
+            RestrictionEdit::Convert => {
                 for name in &legacy {
                     let options = LEGACY_OPTIONS.iter().filter(|_| labels_of(name).contains(&EU_LABEL));
                     // Gardener reads the native form, so an option that is set there stands.
-                    let mut native = whole.json["spec"]["accessRestrictions"].as_array().into_iter().flatten();
+                    let mut native = raw_object.json["spec"]["accessRestrictions"].as_array().into_iter().flatten();
                     let set = native.find(|it| it["name"] == *name).map_or(&Value::Null, |it| &it["options"]);
                     let options = options.filter(|key| set[**key].is_null());
                     add(name, options.filter_map(|key| Some((*key, shoot.metadata.annotations.get(key)?))).collect());
                 }
                 let labels = legacy.iter().flat_map(|name| labels_of(name)).collect_vec();
-                let cleared = without_legacy(whole, &shoot, &labels);
+                let cleared = without_legacy(raw_object, &shoot, &labels);
                 // Up to v1.117 Gardener keeps the two forms in step, and up to v1.135 a selector can only go whole.
-                match gardener_minor(whole) {
+                match gardener_minor(raw_object) {
                     136.. => patch = cleared,
                     118.. if cleared["spec"].get("seedSelector") == Some(&Value::Null) => patch = cleared,
                     _ => kept.extend(labels.first().map(|_| shoot.metadata.key())),
@@ -82,7 +82,7 @@ impl Change {
 }
 
 /// A shoot that no gardenlet has seen yet has no seed, and so none of the limits of older releases.
-fn gardener_minor(shoot: &Whole) -> u32 {
+fn gardener_minor(shoot: &RawObject) -> u32 {
     shoot.json["status"]["gardener"]["version"]
         .as_str()
         .and_then(|version| version.split('.').nth(1)?.parse().ok())
@@ -90,7 +90,7 @@ fn gardener_minor(shoot: &Whole) -> u32 {
 }
 
 /// The patch that takes these labels out of the seed selector, and leaves the others.
-fn without_legacy(whole: &Whole, shoot: &Shoot, labels: &[&str]) -> Value {
+fn without_legacy(raw_object: &RawObject, shoot: &Shoot, labels: &[&str]) -> Value {
     if labels.is_empty() {
         return json!({});
     }
@@ -98,14 +98,13 @@ fn without_legacy(whole: &Whole, shoot: &Shoot, labels: &[&str]) -> Value {
     let expressions = selector.match_expressions.iter().filter(|it| !labels.contains(&&*it.key)).collect_vec();
     let is_emptied = expressions.is_empty()
         && selector.match_labels.iter().all(|(key, _)| labels.contains(&key))
-        && whole.json["spec"]["seedSelector"]["providerTypes"].is_null();
+        && raw_object.json["spec"]["seedSelector"]["providerTypes"].is_null();
     let mut edit = json!({"matchLabels": Value::from_iter(labels.iter().map(|label| (*label, Value::Null)))});
     if expressions.len() < selector.match_expressions.len() {
         edit["matchExpressions"] = json!(expressions);
     }
     // From v1.136 a scheduled shoot's selector can be edited, but no longer removed.
-    let mut patch =
-        json!({"spec": {"seedSelector": if is_emptied && gardener_minor(whole) < 136 { Value::Null } else { edit }}});
+    let mut patch = json!({"spec": {"seedSelector": if is_emptied && gardener_minor(raw_object) < 136 { Value::Null } else { edit }}});
     for option in LEGACY_OPTIONS
         .into_iter()
         .filter(|key| labels.contains(&EU_LABEL) && shoot.metadata.annotations.get(key).is_some())

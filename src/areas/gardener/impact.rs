@@ -1,10 +1,10 @@
 //! The shoots that depend on a seed or a cloud profile that a plan deletes.
 
 use super::{CORE, Shoot};
-use crate::engine::{Live, Plan, Result, Section, Tone};
+use crate::engine::{LiveReader, Plan, Result, Section, Tone};
 use crate::sources::{Object, Scope};
 
-pub fn shoots_affected(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn shoots_affected(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     for loss in &plan.losses {
         let (lost, is_seed) = (&loss.object, loss.is(CORE, "Seed"));

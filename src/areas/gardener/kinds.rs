@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::de::IgnoredAny;
 
 use crate::settings::Settings;
-use crate::sources::{Conditions, Key, Labels, Lean, Meta, Named, ObjectRef, Selector};
+use crate::sources::{Conditions, Key, Labels, Meta, Named, ObjectRef, Projection, Selector};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -48,10 +48,10 @@ shapes! {
         conditions: Conditions,
         allocatable: Allocatable,
         observed_generation: i64,
-        gardener: Release,
+        gardener: GardenerVersion,
         last_operation: Option<LastOperation>,
     }
-    struct Release { version: Str }
+    struct GardenerVersion { version: Str }
     struct Allocatable { shoots: serde_json::Value }
 
     struct CloudProfile { metadata: Meta, spec: ProfileSpec }

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::hop::{Hop, plan_hops};
+use super::migration::{Migration, plan_migrations};
 use super::{Seed, Shoot, find_shoot, shoot_form};
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, World};
-use crate::sources::{Key, Source, Whole};
+use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, StoreView};
+use crate::sources::{Key, RawObject, Source};
 use crate::{misuse, refuse};
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct ShootName {
     /// The shoot
     name: String,
     /// Its namespace, if it is not the context's
@@ -17,8 +17,8 @@ pub struct Which {
     namespace: Option<String>,
 }
 
-impl Which {
-    pub fn find(&self, live: &Live) -> Result<Whole> {
+impl ShootName {
+    pub fn find(&self, live: &LiveReader) -> Result<RawObject> {
         find_shoot(live, &self.name, self.namespace.as_deref())
     }
 }
@@ -27,21 +27,21 @@ impl Which {
 #[derive(clap::Args)]
 pub struct Migrate {
     #[command(flatten)]
-    shoot: Which,
+    shoot: ShootName,
     /// The seed; without it, the best eligible one
     #[arg(long, alias = "seed", value_name = "SEED")]
     to: Option<String>,
 }
 
 /// The seeds that offer what the form's shoot needs, those in its region first.
-pub fn likely_seeds(form: &Form, world: &World, source: &Source) -> Vec<String> {
+pub fn likely_seeds(form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
     let wanted = source
         .get::<Shoot>(&Key::parse(form.value("name"), form.value("namespace")))
-        .map(|it| (it, it.restrictions(world.settings()).all()));
+        .map(|it| (it, it.restrictions(store.settings()).all()));
     let Some((shoot, wanted)) = wanted else { return Vec::new() };
     let offering = source
         .all::<Seed>()
-        .filter(|it| it.metadata.name != shoot.spec.seed_name && wanted.is_subset(&it.offers(world.settings()).all()));
+        .filter(|it| it.metadata.name != shoot.spec.seed_name && wanted.is_subset(&it.offers(store.settings()).all()));
     offering
         .sorted_by_key(|it| it.spec.provider.region != shoot.spec.region)
         .map(|it| it.metadata.name.to_string())
@@ -51,33 +51,33 @@ pub fn likely_seeds(form: &Form, world: &World, source: &Source) -> Vec<String> 
 impl Operation for Migrate {
     const NAME: &'static str = "shoot migrate";
     const EXAMPLE: &'static str = "tenure shoot migrate ledger -n garden-pay --to aws-eu1 --yes";
-    type Job = Hop;
+    type Job = Migration;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
     }
 
-    fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-        if field == "to" { likely_seeds(form, world, source) } else { Vec::new() }
+    fn suggest(field: &str, form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        if field == "to" { likely_seeds(form, store, source) } else { Vec::new() }
     }
 
-    fn begin(self, live: &Live) -> Result<Hop> {
-        let whole = self.shoot.find(live)?;
-        let hop = Hop::choose(live, &whole, self.to.as_deref(), &[])?;
-        if hop.from == hop.to && whole.read::<Shoot>()?.migration().is_none() {
-            misuse!("{} is on {} already", whole.reference(), hop.to);
+    fn begin(self, live: &LiveReader) -> Result<Migration> {
+        let raw_object = self.shoot.find(live)?;
+        let migration = Migration::choose(live, &raw_object, self.to.as_deref(), &[])?;
+        if migration.from == migration.to && raw_object.read::<Shoot>()?.migration().is_none() {
+            misuse!("{} is on {} already", raw_object.reference(), migration.to);
         }
-        Ok(hop)
+        Ok(migration)
     }
 }
 
-impl Job for Hop {
-    fn outline(&self) -> Outline {
-        Outline::single(format!("Migrate Shoot {self}"), self.object())
+impl Job for Migration {
+    fn outline(&self) -> JobOutline {
+        JobOutline::single(format!("Migrate Shoot {self}"), self.object())
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
-        plan_hops(live, std::slice::from_ref(self))
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
+        plan_migrations(live, std::slice::from_ref(self))
     }
 
     fn undo(&self) -> Result<Self> {

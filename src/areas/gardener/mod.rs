@@ -2,10 +2,10 @@
 
 mod compliance;
 mod forms;
-mod hop;
 mod impact;
 mod kinds;
 mod migrate;
+mod migration;
 mod placement;
 mod projects;
 mod remediate;
@@ -22,9 +22,9 @@ use serde_json::json;
 
 use crate::absent;
 use crate::areas::tenancy::rbac;
-use crate::engine::{Area, CommandDef, Form, Live, Reading, Result, Row, World};
+use crate::engine::{Area, CommandDef, Form, LiveReader, Result, Row, StoreQuery, StoreView};
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, Source, Whole};
+use crate::sources::{Key, Projection, RawObject, Source};
 
 pub fn area(settings: &Settings) -> Area {
     Area {
@@ -36,17 +36,17 @@ pub fn area(settings: &Settings) -> Area {
             projects::rule(),
         ],
         commands: vec![
-            CommandDef::inquiry::<targets::Targets>(),
+            CommandDef::read_command::<targets::Targets>(),
             CommandDef::of::<migrate::Migrate>(),
             CommandDef::of::<restrict::Restrict>(),
             CommandDef::of::<restrict::Convert>(),
             CommandDef::of::<restrict::Unrestrict>(),
             CommandDef::of::<remediate::Remediate>(),
-            CommandDef::inquiry::<whatif::WhatIf>(),
+            CommandDef::read_command::<whatif::WhatIf>(),
         ],
         tables: vec![&tables::SHOOTS, &tables::SEEDS, &compliance::TABLE],
-        claims: Some(Reading { kinds: &[Project::KIND], answer: projects::claims }),
-        holdings: Some(Reading { kinds: compliance::KINDS, answer: tables::holdings }),
+        tenant_declarations: Some(StoreQuery { kinds: &[Project::KIND], answer: projects::tenant_declarations }),
+        resources: Some(StoreQuery { kinds: compliance::KINDS, answer: tables::resources }),
         cascade: projects::losses,
         impact: impact::shoots_affected,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
@@ -61,14 +61,14 @@ pub fn area(settings: &Settings) -> Area {
     }
 }
 
-fn require_garden(live: &Live) -> Result<()> {
+fn require_garden(live: &LiveReader) -> Result<()> {
     if !live.serves(Shoot::KIND)? {
         absent!("{} is not a garden: it serves no shoots", live.name());
     }
     Ok(())
 }
 
-fn find_shoot(live: &Live, name: &str, namespace: Option<&str>) -> Result<Whole> {
+fn find_shoot(live: &LiveReader, name: &str, namespace: Option<&str>) -> Result<RawObject> {
     live.require(&Shoot::KIND.named(live.key(name, namespace)?))
 }
 
@@ -80,12 +80,12 @@ fn shoot_form(rows: &[&Row]) -> Option<Form> {
 }
 
 /// Every restriction that a seed or region offers.
-fn restriction_names(world: &World, source: &Source) -> Vec<String> {
+fn restriction_names(store: &StoreView, source: &Source) -> Vec<String> {
     let of_regions = source
         .all::<CloudProfile>()
         .flat_map(|profile| &profile.spec.regions)
-        .map(|region| region.offers(world.settings()));
-    let offers = source.all::<Seed>().map(|seed| seed.offers(world.settings())).chain(of_regions);
+        .map(|region| region.offers(store.settings()));
+    let offers = source.all::<Seed>().map(|seed| seed.offers(store.settings())).chain(of_regions);
     offers
         .flat_map(|offer| offer.all())
         .collect::<std::collections::BTreeSet<_>>()

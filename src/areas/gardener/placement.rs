@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::suitability::{self, Bar, Reason};
+use super::suitability::{self, Obstacle, Reason};
 use super::{CloudProfile, NamespacedCloudProfile, Networks, ProfileSpec, Seed, Shoot, Taint};
 use crate::settings::Settings;
 use crate::shapes;
-use crate::sources::{Lean, Source, from_value};
+use crate::sources::{Projection, Source, from_value};
 use crate::text::Str;
 
 shapes! {
@@ -35,8 +35,8 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn of(whole: &serde_json::Value) -> Result<Self, String> {
-        Ok(Self { shoot: from_value(whole)?, needs: from_value::<Needs>(whole)?.spec, required: Vec::new() })
+    pub fn of(raw_object: &serde_json::Value) -> Result<Self, String> {
+        Ok(Self { shoot: from_value(raw_object)?, needs: from_value::<Needs>(raw_object)?.spec, required: Vec::new() })
     }
 
     pub fn is_placed(&self) -> bool {
@@ -54,7 +54,7 @@ pub struct Target<'a> {
 
 impl Target<'_> {
     pub fn is_eligible(&self) -> bool {
-        self.reasons.iter().all(|reason| reason.0 == Bar::Caution)
+        self.reasons.iter().all(|reason| reason.0 == Obstacle::Caution)
     }
 }
 

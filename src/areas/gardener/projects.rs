@@ -4,26 +4,26 @@ use itertools::Itertools;
 
 use super::{CORE, Member, Project};
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Claim, Live, Loss, Result, Rule, World};
-use crate::sources::{Key, Lean, Object, ObjectRef, Source};
-use crate::text::{count, some_of};
+use crate::engine::{LiveReader, Loss, Result, Rule, StoreView, TenantDeclaration};
+use crate::sources::{Key, Object, ObjectRef, Projection, Source};
+use crate::text::{count, truncated_list};
 
-pub fn claims(_: &World, source: &Source) -> Vec<Claim> {
+pub fn tenant_declarations(_: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
     let member = |it: &Member| {
         let roles = [&it.role].into_iter().chain(&it.roles).filter(|role| !role.is_empty()).unique().join(",");
         (format!("{} {}", it.kind, it.name), if roles.is_empty() { "owner".into() } else { roles })
     };
-    let claim = |project: &Project| Claim {
+    let declaration = |project: &Project| TenantDeclaration {
         tenant: project.metadata.name.clone(),
         origin: "Gardener",
         object: Some(project.reference()),
         namespaces: [project.spec.namespace.clone()].into_iter().filter(|name| !name.is_empty()).collect(),
         members: project.spec.owner.iter().chain(&project.spec.members).map(member).unique().collect(),
     };
-    source.all().map(claim).collect()
+    source.all().map(declaration).collect()
 }
 
-pub fn losses(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     if loss.is(CORE, "Shoot") {
         return Ok(vec![Loss::remote(
             ObjectRef::new("", "Cluster", loss.object.key.clone()),
@@ -49,7 +49,7 @@ pub fn rule() -> Rule {
             let objection = format!(
                 "it takes {} along: {}",
                 count(swept.len(), "shoot"),
-                some_of(swept.iter().map(|it| &it.object.key))
+                truncated_list(swept.iter().map(|it| &it.object.key))
             );
             Ok(swept.first().map(|_| objection).into_iter().collect())
         }),

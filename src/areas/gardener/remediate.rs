@@ -6,13 +6,13 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::compliance::{Compliance, Judge, KINDS};
-use super::hop::{Hop, immobility, plan_hops};
+use super::compliance::{Compliance, ComplianceIndex, KINDS};
+use super::migration::{Migration, migration_blocker, plan_migrations};
 use super::placement::{Candidate, Landscape};
 use super::{Shoot, require_garden};
 use crate::absent;
-use crate::engine::{Error, Job, Live, Operation, Outline, Plan, Result, Tone};
-use crate::sources::{Key, Lean, Object, Scope};
+use crate::engine::{Error, Job, JobOutline, LiveReader, Operation, Plan, Result, Tone};
+use crate::sources::{Key, Object, Projection, Scope};
 use crate::text::{Str, count};
 
 /// Migrate every shoot that is on the wrong seed, within each seed's capacity
@@ -29,7 +29,8 @@ pub struct Remediate {
 #[derive(Serialize, Deserialize)]
 pub struct Remediation {
     context: Str,
-    hops: Vec<Hop>,
+    #[serde(rename = "hops")]
+    migrations: Vec<Migration>,
     batch: NonZeroUsize,
     /// What no migration can mend, and why.
     unfixable: Vec<String>,
@@ -41,16 +42,16 @@ impl Operation for Remediate {
     const TABLES: &'static [&'static str] = &["shoots", "seeds", "compliance"];
     type Job = Remediation;
 
-    fn begin(self, live: &Live) -> Result<Remediation> {
+    fn begin(self, live: &LiveReader) -> Result<Remediation> {
         require_garden(live)?;
         // Usage counts every project's shoots, whatever `--namespace` says.
-        let world = live.world(KINDS, &Scope::default().cached())?;
-        let source = &world.sources[0];
+        let store = live.store_view(KINDS, &Scope::default().cached())?;
+        let source = &store.sources[0];
         if let Some(name) = self.namespace.as_ref().filter(|name| source.within::<Shoot>(name).next().is_none()) {
             absent!("namespace {name} has no shoots");
         }
-        let (judge, mut landscape) = (Judge::new(&world, source), Landscape::of(source, live.settings()));
-        let (mut misplaced, mut hops, mut unfixable) = (Vec::new(), Vec::new(), Vec::new());
+        let (judge, mut landscape) = (ComplianceIndex::new(&store, source), Landscape::of(source, live.settings()));
+        let (mut misplaced, mut migrations, mut unfixable) = (Vec::new(), Vec::new(), Vec::new());
         for shoot in
             source.all::<Shoot>().filter(|it| self.namespace.as_ref().is_none_or(|name| it.metadata.namespace == name))
         {
@@ -58,10 +59,11 @@ impl Operation for Remediate {
                 Compliance::Broken { region: true, .. } => {
                     Some(format!("region {} does not offer its restriction, and cannot be changed", shoot.spec.region))
                 }
-                Compliance::Broken { .. } => immobility(live, shoot)?,
-                Compliance::Unknown => {
-                    judge.surveys.doubt(&shoot.reference()).map(|doubt| format!("cannot be judged: {doubt}"))
-                }
+                Compliance::Broken { .. } => migration_blocker(live, shoot)?,
+                Compliance::Unknown => judge
+                    .results
+                    .unevaluated(&shoot.reference())
+                    .map(|unevaluated| format!("cannot be judged: {unevaluated}")),
                 _ => continue,
             };
             match why {
@@ -80,7 +82,7 @@ impl Operation for Remediate {
             match targets.first().filter(|best| best.is_eligible()) {
                 Some(best) => {
                     *landscape.usage.entry(best.seed.metadata.name.clone()).or_default() += 1;
-                    hops.push(Hop::new(&candidate.shoot, &best.seed.metadata.name));
+                    migrations.push(Migration::new(&candidate.shoot, &best.seed.metadata.name));
                 }
                 None => {
                     let nearest = targets.iter().find(|it| it.offers_restrictions);
@@ -91,23 +93,23 @@ impl Operation for Remediate {
                 }
             }
         }
-        Ok(Remediation { context: live.name().clone(), hops, batch: self.batch, unfixable })
+        Ok(Remediation { context: live.name().clone(), migrations, batch: self.batch, unfixable })
     }
 }
 
 impl Job for Remediation {
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         let left =
             self.unfixable.first().map(|_| format!(", leaving {} that no migration fixes", self.unfixable.len()));
         let title =
-            format!("Migrate {} to compliant seeds{}", count(self.hops.len(), "shoot"), left.unwrap_or_default());
+            format!("Migrate {} to compliant seeds{}", count(self.migrations.len(), "shoot"), left.unwrap_or_default());
         let stages = self
-            .hops
+            .migrations
             .chunks(self.batch.get())
-            .map(|batch| format!("Migrate {}", batch.iter().map(|hop| &hop.shoot).join(", ")))
+            .map(|batch| format!("Migrate {}", batch.iter().map(|migration| &migration.shoot).join(", ")))
             .collect_vec();
-        let single = Outline::single(title, Shoot::KIND.named(Key::global("*")));
-        Outline {
+        let single = JobOutline::single(title, Shoot::KIND.named(Key::global("*")));
+        JobOutline {
             name: self.context.to_string(),
             stages: if stages.is_empty() { single.stages.clone() } else { stages },
             approved_once: true,
@@ -115,19 +117,19 @@ impl Job for Remediation {
         }
     }
 
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         let mut plan = self
-            .hops
+            .migrations
             .chunks(self.batch.get())
             .nth(stage)
-            .map(|batch| plan_hops(live, batch))
+            .map(|batch| plan_migrations(live, batch))
             .transpose()?
             .unwrap_or_default();
         if stage == 0 {
             plan.note(
                 Tone::Plain,
                 format!("All migrations, {} at a time, halting on a failure", self.batch),
-                &self.hops,
+                &self.migrations,
             );
             plan.note(
                 Tone::Bad,

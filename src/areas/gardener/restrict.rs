@@ -4,13 +4,13 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::compliance::{Compliance, Judge, KINDS};
-use super::forms::{Change, LEGACY_OPTIONS};
-use super::hop::{Hop, plan_hops};
-use super::migrate::{Which, likely_seeds};
+use super::compliance::{Compliance, ComplianceIndex, KINDS};
+use super::forms::{LEGACY_OPTIONS, RestrictionEdit};
+use super::migrate::{ShootName, likely_seeds};
+use super::migration::{Migration, plan_migrations};
 use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form};
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World, to_yaml};
-use crate::sources::{Key, Kind, Lean, Object, ObjectRef, Scope, Source, Whole, Write};
+use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, StoreView, Tone, to_yaml};
+use crate::sources::{Key, Kind, Object, ObjectRef, Projection, RawObject, Scope, Source, Write};
 use crate::text::{Str, count};
 use crate::{misuse, refuse};
 
@@ -18,7 +18,7 @@ use crate::{misuse, refuse};
 #[derive(clap::Args)]
 pub struct Restrict {
     #[command(flatten)]
-    shoot: Which,
+    shoot: ShootName,
     /// The restriction, if the settings know more than one
     restriction: Option<Str>,
     /// An option of it; repeatable
@@ -36,7 +36,7 @@ pub struct Restrict {
 #[derive(clap::Args)]
 pub struct Unrestrict {
     #[command(flatten)]
-    shoot: Which,
+    shoot: ShootName,
     /// The restriction, if it has more than one
     restriction: Option<Str>,
 }
@@ -56,15 +56,15 @@ pub struct Convert {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Restricting {
+pub struct RestrictionChange {
     shoots: Vec<(ObjectRef, Str)>,
-    change: Change,
-    first: Option<Hop>,
+    change: RestrictionEdit,
+    first: Option<Migration>,
     left_out: Vec<String>,
 }
 
-impl Restricting {
-    fn of(shoot: &Whole, change: Change) -> Self {
+impl RestrictionChange {
+    fn of(shoot: &RawObject, change: RestrictionEdit) -> Self {
         Self { shoots: vec![(shoot.reference(), shoot.meta.uid.clone())], change, first: None, left_out: Vec::new() }
     }
 }
@@ -75,30 +75,30 @@ fn only<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Str> {
         .unique()
         .exactly_one()
         .map(Into::into)
-        .or_else(|names| misuse!("name the restriction; there is: {}", crate::text::some_of(names)))
+        .or_else(|names| misuse!("name the restriction; there is: {}", crate::text::truncated_list(names)))
 }
 
 impl Operation for Restrict {
     const NAME: &'static str = "shoot restrict";
     const EXAMPLE: &'static str = "tenure shoot restrict staging -n garden-blue eu-access-only --migrate --yes";
     const MARKS: Option<&'static Kind> = Some(Shoot::KIND);
-    type Job = Restricting;
+    type Job = RestrictionChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
     }
 
-    fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
+    fn suggest(field: &str, form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
         match field {
-            "restriction" => restriction_names(world, source),
+            "restriction" => restriction_names(store, source),
             "option" => LEGACY_OPTIONS.map(|key| format!("{key}=true")).into(),
-            "to" => likely_seeds(form, world, source),
+            "to" => likely_seeds(form, store, source),
             _ => Vec::new(),
         }
     }
 
-    fn begin(self, live: &Live) -> Result<Restricting> {
-        let whole = self.shoot.find(live)?;
+    fn begin(self, live: &LiveReader) -> Result<RestrictionChange> {
+        let raw_object = self.shoot.find(live)?;
         let name = self
             .restriction
             .map_or_else(|| only(live.settings().gardener.legacy_labels.values().map(Str::as_str)), Ok)?;
@@ -106,19 +106,22 @@ impl Operation for Restrict {
             text.split_once('=')
                 .map_or_else(|| misuse!("--option {text}: write it as KEY=VALUE"), |(k, v)| Ok((k.into(), v.into())))
         };
-        let must_move = self.to.is_some() || (self.migrate && !is_offered(live, &whole, &name)?);
+        let must_move = self.to.is_some() || (self.migrate && !is_offered(live, &raw_object, &name)?);
         let first = must_move
-            .then(|| Hop::choose(live, &whole, self.to.as_deref(), std::slice::from_ref(&name)))
+            .then(|| Migration::choose(live, &raw_object, self.to.as_deref(), std::slice::from_ref(&name)))
             .transpose()?;
-        Ok(Restricting {
+        Ok(RestrictionChange {
             first,
-            ..Restricting::of(&whole, Change::Add { name, options: self.option.iter().map(pair).try_collect()? })
+            ..RestrictionChange::of(
+                &raw_object,
+                RestrictionEdit::Add { name, options: self.option.iter().map(pair).try_collect()? },
+            )
         })
     }
 }
 
 /// True also of a shoot that has no seed yet.
-fn is_offered(live: &Live, shoot: &Whole, name: &str) -> Result<bool> {
+fn is_offered(live: &LiveReader, shoot: &RawObject, name: &str) -> Result<bool> {
     let seed = live.get::<Seed>(&Key::global(shoot.json["spec"]["seedName"].as_str().unwrap_or_default()))?;
     Ok(seed.is_none_or(|seed| seed.offers(live.settings()).all().contains(name)))
 }
@@ -127,26 +130,26 @@ impl Operation for Unrestrict {
     const NAME: &'static str = "shoot unrestrict";
     const EXAMPLE: &'static str = "tenure shoot unrestrict fraud -n garden-pay --break-glass shoot-restriction-kept \
                                    --reason 'not EU data' --confirm fraud";
-    type Job = Restricting;
+    type Job = RestrictionChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
     }
 
-    fn suggest(field: &str, _: &Form, world: &World, source: &Source) -> Vec<String> {
-        if field == "restriction" { restriction_names(world, source) } else { Vec::new() }
+    fn suggest(field: &str, _: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        if field == "restriction" { restriction_names(store, source) } else { Vec::new() }
     }
 
-    fn begin(self, live: &Live) -> Result<Restricting> {
-        let whole = self.shoot.find(live)?;
-        let shoot: Shoot = whole.read()?;
+    fn begin(self, live: &LiveReader) -> Result<RestrictionChange> {
+        let raw_object = self.shoot.find(live)?;
+        let shoot: Shoot = raw_object.read()?;
         let held = shoot.restrictions(live.settings()).all();
         let name = match self.restriction {
-            _ if held.is_empty() => misuse!("{} has no restriction", whole.reference()),
-            Some(name) if !held.contains(&*name) => misuse!("{} has no restriction {name}", whole.reference()),
+            _ if held.is_empty() => misuse!("{} has no restriction", raw_object.reference()),
+            Some(name) if !held.contains(&*name) => misuse!("{} has no restriction {name}", raw_object.reference()),
             named => named.map_or_else(|| only(held), Ok)?,
         };
-        Ok(Restricting::of(&whole, Change::Drop { name }))
+        Ok(RestrictionChange::of(&raw_object, RestrictionEdit::Drop { name }))
     }
 }
 
@@ -154,19 +157,22 @@ impl Operation for Convert {
     const NAME: &'static str = "shoot convert";
     const EXAMPLE: &'static str = "tenure shoot convert --all --dry-run";
     const TABLES: &'static [&'static str] = &["shoots"];
-    type Job = Restricting;
+    type Job = RestrictionChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
     }
 
-    fn begin(self, live: &Live) -> Result<Restricting> {
+    fn begin(self, live: &LiveReader) -> Result<RestrictionChange> {
         if let Some(name) = &self.name {
-            return Ok(Restricting::of(&find_shoot(live, name, self.namespace.as_deref())?, Change::Convert));
+            return Ok(RestrictionChange::of(
+                &find_shoot(live, name, self.namespace.as_deref())?,
+                RestrictionEdit::Convert,
+            ));
         }
         require_garden(live)?;
-        let world = live.world(KINDS, &Scope::within(self.namespace.as_deref().unwrap_or_default()).cached())?;
-        let (source, judge) = (&world.sources[0], Judge::new(&world, &world.sources[0]));
+        let store = live.store_view(KINDS, &Scope::within(self.namespace.as_deref().unwrap_or_default()).cached())?;
+        let (source, judge) = (&store.sources[0], ComplianceIndex::new(&store, &store.sources[0]));
         let legacy = source.all::<Shoot>().filter(|it| !it.restrictions(live.settings()).legacy.is_empty());
         // Gardener refuses the native field where the seed or the region lacks it.
         let (ready, others): (Vec<_>, Vec<_>) =
@@ -175,60 +181,68 @@ impl Operation for Convert {
             .iter()
             .map(|it| format!("{}: {}", it.metadata.key(), judge.of(it).cell().text(jiff::Timestamp::UNIX_EPOCH)))
             .collect();
-        Ok(Restricting {
+        Ok(RestrictionChange {
             shoots: ready.iter().map(|it| (it.reference(), it.metadata.uid.clone())).collect(),
-            change: Change::Convert,
+            change: RestrictionEdit::Convert,
             first: None,
             left_out,
         })
     }
 }
 
-impl Job for Restricting {
-    fn outline(&self) -> Outline {
+impl Job for RestrictionChange {
+    fn outline(&self) -> JobOutline {
         let (target, subject) = match &self.shoots[..] {
             [(only, _)] => (only.clone(), only.to_string()),
             all => (Shoot::KIND.named(Key::global("*")), count(all.len(), "shoot")),
         };
         let title = match &self.change {
-            Change::Add { name, .. } => format!("Restrict {subject} to {name}"),
-            Change::Drop { name } => format!("Drop {name} from {subject}"),
-            Change::Convert => format!("Convert {subject} to the native form"),
+            RestrictionEdit::Add { name, .. } => format!("Restrict {subject} to {name}"),
+            RestrictionEdit::Drop { name } => format!("Drop {name} from {subject}"),
+            RestrictionEdit::Convert => format!("Convert {subject} to the native form"),
         };
-        let single = Outline::single(title, target);
-        let stages = self.first.iter().map(|hop| format!("Migrate Shoot {hop}")).chain(single.stages.clone()).collect();
-        Outline { stages, approved_once: true, ..single }
+        let single = JobOutline::single(title, target);
+        let stages = self
+            .first
+            .iter()
+            .map(|migration| format!("Migrate Shoot {migration}"))
+            .chain(single.stages.clone())
+            .collect();
+        JobOutline { stages, approved_once: true, ..single }
     }
 
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         let migrating = self.first.as_ref().filter(|_| stage == 0);
-        let mut plan = migrating.map(|hop| plan_hops(live, std::slice::from_ref(hop))).transpose()?.unwrap_or_default();
-        let (wholes, mut kept) = (live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?, Vec::new());
-        if !wholes.iter().map(|it| &it.meta.uid).eq(self.shoots.iter().map(|(_, uid)| uid)) {
+        let mut plan = migrating
+            .map(|migration| plan_migrations(live, std::slice::from_ref(migration)))
+            .transpose()?
+            .unwrap_or_default();
+        let (raw_objects, mut kept) = (live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?, Vec::new());
+        if !raw_objects.iter().map(|it| &it.meta.uid).eq(self.shoots.iter().map(|(_, uid)| uid)) {
             refuse!("a shoot was deleted or recreated since this was planned");
         }
-        for mut whole in wholes {
-            let patch = self.change.patch(live.settings(), &whole, &mut kept)?;
+        for mut raw_object in raw_objects {
+            let patch = self.change.patch(live.settings(), &raw_object, &mut kept)?;
             match (migrating, &self.change) {
                 // Judged now, as it will be on the new seed, so that a wrong region is known before any downtime.
-                (Some(hop), _) => {
+                (Some(migration), _) => {
                     json_patch::merge(
-                        &mut whole.json,
-                        &json!({"spec": {"seedName": hop.to}, "status": {"seedName": hop.to}}),
+                        &mut raw_object.json,
+                        &json!({"spec": {"seedName": migration.to}, "status": {"seedName": migration.to}}),
                     );
                     plan.note(Tone::Plain, "Then, on the new seed, this is set", to_yaml(&patch).lines());
-                    plan.foreseen.push(Write::patch(whole, patch));
+                    plan.predicted.push(Write::patch(raw_object, patch));
                 }
-                _ if crate::sources::contains(&whole.json, &patch) => {}
+                _ if crate::sources::contains(&raw_object.json, &patch) => {}
                 (None, change) => {
-                    if let Change::Add { name, .. } = change
-                        && !is_offered(live, &whole, name)?
+                    if let RestrictionEdit::Add { name, .. } = change
+                        && !is_offered(live, &raw_object, name)?
                     {
-                        let way_out = "With --migrate, it is moved to a seed that offers it and then restricted, as \
+                        let next_step = "With --migrate, it is moved to a seed that offers it and then restricted, as \
                                        one operation.";
-                        plan.note(Tone::Warn, "Its seed is what stands in the way", [way_out]);
+                        plan.note(Tone::Warn, "Its seed is what stands in the way", [next_step]);
                     }
-                    plan.write(Write::patch(whole, patch));
+                    plan.write(Write::patch(raw_object, patch));
                 }
             }
         }

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{API_VERSION, CloudProfile, NamespacedCloudProfile, Seed, Shoot};
-use crate::engine::{Blanks, Live, Params, Policy, Probe, Prober, Result, Rule};
+use crate::engine::{LiveReader, Params, Placeholders, Policy, Probe, Prober, Result, Rule};
 use crate::settings::Settings;
-use crate::sources::{Key, Kind, Lean, Object, Scope, Whole, Write};
+use crate::sources::{Key, Kind, Object, Projection, RawObject, Scope, Write};
 
 pub const SEED: &str = "shoot-seed-restriction";
 const KEPT: &str = "shoot-restriction-kept";
@@ -16,7 +16,7 @@ pub const REGION: &str = "shoot-region-restriction";
 
 /// CEL for the restriction names that shoots ask for and that seeds and regions offer, in either form.
 /// A probe asks only the policy over the kind that it names, as the server reports just one denial.
-fn blanks(settings: &Settings, param: &Kind) -> Blanks {
+fn placeholders(settings: &Settings, param: &Kind) -> Placeholders {
     let is_probed = format!(
         "has(object.metadata.annotations) && '{PROBE}' in object.metadata.annotations \
          && object.metadata.annotations['{PROBE}'] == '{}'",
@@ -34,7 +34,7 @@ fn blanks(settings: &Settings, param: &Kind) -> Blanks {
         );
         names(&format!("{shoot}.?spec.?accessRestrictions"), &is_set)
     };
-    Blanks::default()
+    Placeholders::default()
         .code("KEPT", asked_by("object"))
         .code("WANTED", format!("({} + (!({is_probed}) ? [] : ['probe']))", asked_by("object")))
         .code("HAD", asked_by("oldObject"))
@@ -50,13 +50,13 @@ fn policy(
     rule: &'static str,
     suffix: &str,
     yaml: &str,
-    blanks: &Blanks,
+    placeholders: &Placeholders,
     kind: &'static Kind,
     names: &str,
     probe: Prober,
 ) -> Policy {
-    let names = format!("size({}) == 0 ? [] : {names}", blanks.fill("$WANTED"));
-    let mut policy = Policy::new(rule, suffix, yaml, blanks, Shoot::KIND, probe)
+    let names = format!("size({}) == 0 ? [] : {names}", placeholders.fill("$WANTED"));
+    let mut policy = Policy::new(rule, suffix, yaml, placeholders, Shoot::KIND, probe)
         .with_params(API_VERSION, Params { kind, names: Some(names), required: true });
     policy.aggregated = true;
     policy
@@ -64,7 +64,7 @@ fn policy(
 
 pub fn seed(settings: &Settings) -> Rule {
     let seeds = "[object.?spec.?seedName.orValue(''), object.?status.?seedName.orValue('')].filter(seed, seed != '')";
-    let blanks = blanks(settings, Seed::KIND).code("SEEDS", seeds);
+    let placeholders = placeholders(settings, Seed::KIND).code("SEEDS", seeds);
     Rule {
         id: SEED,
         summary: "a shoot's seed offers its access restrictions, in native or legacy form",
@@ -73,7 +73,7 @@ pub fn seed(settings: &Settings) -> Rule {
                       under running shoots. A shoot in migration is judged on both seeds.",
         remedy: "Migrate the control plane to a seed that offers it: `tenure shoot targets`, then `tenure shoot \
                  migrate`.",
-        policies: vec![policy(SEED, "", include_str!("seed.yaml"), &blanks, Seed::KIND, seeds, |live| {
+        policies: vec![policy(SEED, "", include_str!("seed.yaml"), &placeholders, Seed::KIND, seeds, |live| {
             probe(live, Seed::KIND)
         })],
         subject: Some(Shoot::KIND),
@@ -87,10 +87,10 @@ pub fn region(settings: &Settings) -> Rule {
     let global = format!("({kind} == 'NamespacedCloudProfile' ? [] : [{name} != '' ? {name} : {old_name}])");
     let namespaced = format!("({kind} == 'NamespacedCloudProfile' ? [{name}] : [])");
     let of = |suffix, kind, names: &str, regions: &str, probe| {
-        let blanks = blanks(settings, kind)
+        let placeholders = placeholders(settings, kind)
             .code("PROFILES", names)
             .code("REGIONS", format!("params.{regions}.?regions.orValue([])"));
-        policy(REGION, suffix, include_str!("region.yaml"), &blanks, kind, names, probe)
+        policy(REGION, suffix, include_str!("region.yaml"), &placeholders, kind, names, probe)
     };
     Rule {
         id: REGION,
@@ -111,14 +111,15 @@ pub fn region(settings: &Settings) -> Rule {
 }
 
 pub fn kept(settings: &Settings) -> Rule {
-    let probe = |live: &Live| {
+    let probe = |live: &LiveReader| {
         let restricted = any_shoot(live, |shoot| {
             !shoot.spec.access_restrictions.is_empty() && shoot.restrictions(live.settings()).legacy.is_empty()
         })?;
         Ok(restricted.map(|shoot| Probe::refused(Write::patch(shoot, json!({"spec": {"accessRestrictions": null}})))))
     };
     let mut policy =
-        Policy::new(KEPT, "", include_str!("kept.yaml"), &blanks(settings, Shoot::KIND), Shoot::KIND, probe).waivable();
+        Policy::new(KEPT, "", include_str!("kept.yaml"), &placeholders(settings, Shoot::KIND), Shoot::KIND, probe)
+            .waivable();
     policy.aggregated = true;
     Rule {
         id: KEPT,
@@ -133,15 +134,15 @@ pub fn kept(settings: &Settings) -> Rule {
     }
 }
 
-fn any_shoot(live: &Live, fits: impl Fn(&Shoot) -> bool) -> Result<Option<Whole>> {
+fn any_shoot(live: &LiveReader, fits: impl Fn(&Shoot) -> bool) -> Result<Option<RawObject>> {
     // Listed once for all the tries of a wait: a fleet's shoots are large.
-    let shoots = live.for_good().list::<Shoot>(&Scope::default().cached())?;
+    let shoots = live.long_lived().list::<Shoot>(&Scope::default().cached())?;
     let settled = shoots.iter().find(|it| !it.metadata.is_terminating() && it.migration().is_none() && fits(it));
     Ok(settled.map(|it| live.find(&it.reference())).transpose()?.flatten())
 }
 
 /// Has a shoot that names such a param ask for a restriction that nothing offers.
-fn probe(live: &Live, param: &'static Kind) -> Result<Option<Probe>> {
+fn probe(live: &LiveReader, param: &'static Kind) -> Result<Option<Probe>> {
     let existing = live.list_metadata(param.group, param.name, &Scope::default().cached())?;
     let names_one = |shoot: &Shoot| {
         let named = if param == Seed::KIND { param.named(Key::global(&shoot.spec.seed_name)) } else { shoot.profile() };

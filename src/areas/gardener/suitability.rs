@@ -7,15 +7,15 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use itertools::Itertools;
 
-use self::Bar::{Caution, NotPicked, Refused, Stalls};
+use self::Obstacle::{Caution, NotPicked, Refused, Stalls};
 use super::Seed;
 use super::placement::{Candidate, Landscape};
 use crate::sources::Key;
-use crate::text::{Str, some_of};
+use crate::text::{Str, truncated_list};
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Bar {
+pub enum Obstacle {
     Refused,
     Stalls,
     NotPicked,
@@ -24,7 +24,7 @@ pub enum Bar {
 }
 
 #[derive(Clone, Debug)]
-pub struct Reason(pub Bar, pub String);
+pub struct Reason(pub Obstacle, pub String);
 
 impl std::fmt::Display for Reason {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -38,17 +38,17 @@ pub fn examine(landscape: &Landscape, candidate: &Candidate, seed: &Seed, usage:
     if candidate.is_placed() && candidate.shoot.spec.seed_name == seed.metadata.name {
         return (vec![Reason(Refused, "it is the shoot's seed already".into())], false);
     }
-    let mut exam = Exam { landscape, candidate, seed, reasons: Vec::new() };
-    let offers_restrictions = exam.restrictions();
-    exam.admission(usage);
+    let mut check = SeedCheck { landscape, candidate, seed, reasons: Vec::new() };
+    let offers_restrictions = check.restrictions();
+    check.admission(usage);
     if candidate.is_placed() {
-        exam.migration();
+        check.migration();
     }
-    exam.scheduler();
-    (exam.reasons, offers_restrictions)
+    check.scheduler();
+    (check.reasons, offers_restrictions)
 }
 
-struct Exam<'a> {
+struct SeedCheck<'a> {
     landscape: &'a Landscape<'a>,
     candidate: &'a Candidate,
     seed: &'a Seed,
@@ -59,8 +59,8 @@ fn is_stopped(seed: &Seed) -> bool {
     seed.metadata.annotations.get("shoot.gardener.cloud/emergency-stop-reconciliations") == Some("true")
 }
 
-impl Exam<'_> {
-    fn add(&mut self, applies: bool, bar: Bar, text: impl std::fmt::Display) {
+impl SeedCheck<'_> {
+    fn add(&mut self, applies: bool, bar: Obstacle, text: impl std::fmt::Display) {
         self.reasons.extend(applies.then(|| Reason(bar, text.to_string())));
     }
 
@@ -150,7 +150,7 @@ impl Exam<'_> {
         self.add(is_behind, Stalls, "its gardenlet has not caught up with its spec");
         let health = ["GardenletReady", "SeedSystemComponentsHealthy"];
         let failing = health.into_iter().filter(|it| !seed.status.conditions.holds(it)).collect_vec();
-        self.add(!failing.is_empty(), Stalls, format_args!("it is not healthy: {}", some_of(&failing)));
+        self.add(!failing.is_empty(), Stalls, format_args!("it is not healthy: {}", truncated_list(&failing)));
         self.add(!old.status.conditions.holds("GardenletReady"), Stalls, "the present seed's gardenlet is down");
         for side in [old, seed] {
             self.add(is_stopped(side), Stalls, format_args!("seed {} is under an emergency stop", side.metadata.name));

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::compliance::{Compliance, Judge, KINDS};
+use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::{Seed, Shoot};
 use crate::cells;
-use crate::engine::{Cell, Estate, Gauge, Holding, Link, Query, Result, Row, Table, Term, Tone, World};
-use crate::sources::{Lean, Object, Source};
-use crate::text::{Str, some_of};
+use crate::engine::{Cell, Gauge, Link, Query, Result, Row, StoreView, Table, TenantResource, TenantScope, Term, Tone};
+use crate::sources::{Object, Projection, Source};
+use crate::text::{Str, truncated_list};
 
 pub static SHOOTS: Table = Table {
     name: "shoots",
@@ -41,10 +41,10 @@ pub static SEEDS: Table = Table {
     empty: "There is no seed here.",
 };
 
-fn shoots(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn shoots(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in query.sources(world) {
-        let judge = Judge::new(world, source);
+    for source in query.sources(store) {
+        let judge = ComplianceIndex::new(store, source);
         let offers =
             source.all::<Seed>().map(|seed| (&seed.metadata.name, seed.offers(judge.settings).all())).collect_vec();
         for shoot in
@@ -63,12 +63,13 @@ fn shoots(world: &World, query: &Query) -> Result<Vec<Row>> {
                 compliance.cell(),
                 meta.creation_timestamp
             ];
-            let mut row = Row::of(source, shoot).judged(&judge.surveys).cells(cells);
+            let mut row = Row::of(source, shoot).judged(&judge.results).cells(cells);
             if let Some((from, to)) = shoot.seeds().collect_tuple() {
                 row.notes.line(Tone::Busy, format!("Still on {from}, moving to {to}"));
             } else if compliance == (Compliance::Broken { seed: true, region: false }) {
-                let offering =
-                    some_of(offers.iter().filter(|(_, offered)| wanted.is_subset(offered)).map(|(name, _)| name));
+                let offering = truncated_list(
+                    offers.iter().filter(|(_, offered)| wanted.is_subset(offered)).map(|(name, _)| name),
+                );
                 row.notes.line(
                     Tone::Plain,
                     format!("Compliant seeds: {}", if offering.is_empty() { "none" } else { &offering }),
@@ -80,10 +81,10 @@ fn shoots(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn seeds(world: &World, _: &Query) -> Result<Vec<Row>> {
+fn seeds(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for source in &world.sources {
-        let judge = Judge::new(world, source);
+    for source in &store.sources {
+        let judge = ComplianceIndex::new(store, source);
         let hosted: HashMap<&Str, Vec<&Shoot>> =
             source.all::<Shoot>().flat_map(|it| it.seeds().map(move |seed| (seed, it))).into_group_map();
         for seed in source.all::<Seed>() {
@@ -126,27 +127,27 @@ fn seeds(world: &World, _: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-pub fn holdings(world: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let judge = std::cell::LazyCell::new(|| Judge::new(world, source));
-    let holding = |shoot: &Shoot| Holding {
+pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let judge = std::cell::LazyCell::new(|| ComplianceIndex::new(store, source));
+    let resource = |shoot: &Shoot| TenantResource {
         row: Row::of(source, shoot as &dyn Object),
         noun: "Shoot",
         state: judge.of(shoot).cell(),
         detail: format!("{} on {}", shoot.spec.region, shoot.seeds().join(" → ")),
     };
-    estate.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(holding).collect()
+    scope.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(resource).collect()
 }
 
-pub fn gauges(world: &World) -> Vec<Gauge> {
+pub fn gauges(store: &StoreView) -> Vec<Gauge> {
     let tones = |source| {
-        let judge = Judge::new(world, source);
+        let judge = ComplianceIndex::new(store, source);
         let restricted =
-            Source::all::<Shoot>(source).filter(|shoot| !shoot.restrictions(world.settings()).all().is_empty());
+            Source::all::<Shoot>(source).filter(|shoot| !shoot.restrictions(store.settings()).all().is_empty());
         restricted.map(move |shoot| judge.of(shoot).cell().tone)
     };
     vec![Gauge {
         label: "Restricted shoots compliant",
-        share: world.sources.iter().flat_map(tones).collect(),
+        share: store.sources.iter().flat_map(tones).collect(),
         link: Link::to("shoots"),
     }]
 }

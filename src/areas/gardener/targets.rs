@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::compliance::KINDS;
 use super::placement::{Candidate, Landscape};
 use super::{Seed, Shoot, restriction_names, shoot_form};
-use crate::engine::{Answer, Cell, Error, Form, Inquiry, Registry, Result, Row, Tone, World};
-use crate::sources::{BadInput, Key, Kind, Lean, Source, State, read_documents};
+use crate::engine::{Answer, Cell, Error, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
+use crate::sources::{BadInput, Key, Kind, Projection, Source, State, read_documents};
 use crate::text::Str;
 use crate::{cells, misuse};
 
@@ -29,7 +29,7 @@ pub struct Targets {
     require: Vec<Str>,
 }
 
-impl Inquiry for Targets {
+impl ReadCommand for Targets {
     const NAME: &'static str = "shoot targets";
     const EXAMPLE: &'static str = "tenure shoot targets ledger -n garden-pay";
     const READS: fn(&Registry) -> Vec<&'static Kind> = |_| KINDS.to_vec();
@@ -38,16 +38,16 @@ impl Inquiry for Targets {
         shoot_form(rows)
     }
 
-    fn suggest(field: &str, _: &Form, world: &World, source: &Source) -> Vec<String> {
-        if field == "require" { restriction_names(world, source) } else { Vec::new() }
+    fn suggest(field: &str, _: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        if field == "require" { restriction_names(store, source) } else { Vec::new() }
     }
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
         if source.collection(Seed::KIND).state == State::NotInstalled {
             misuse!("{} has no seeds", source.name);
         }
-        let candidate = Candidate { required: self.require.clone(), ..self.candidate(world, source)? };
-        let landscape = Landscape::of(source, world.settings());
+        let candidate = Candidate { required: self.require.clone(), ..self.candidate(store, source)? };
+        let landscape = Landscape::of(source, store.settings());
         let mut answer =
             Answer { columns: &["SEED", "ELIGIBLE", "REGION", "SHOOTS", "CAPACITY", "REASONS"], ..Answer::default() };
         for target in landscape.targets(&candidate) {
@@ -62,7 +62,7 @@ impl Inquiry for Targets {
                 reasons
             ]));
         }
-        let (shoot, settings) = (&candidate.shoot, world.settings());
+        let (shoot, settings) = (&candidate.shoot, store.settings());
         let region =
             landscape.profile(shoot).and_then(|profile| profile.regions.iter().find(|it| it.name == shoot.spec.region));
         let offered = region.map(|region| region.offers(settings).all()).unwrap_or_default();
@@ -83,7 +83,7 @@ impl Inquiry for Targets {
 }
 
 impl Targets {
-    fn candidate(&self, world: &World, source: &Source) -> Result<Candidate> {
+    fn candidate(&self, store: &StoreView, source: &Source) -> Result<Candidate> {
         if let Some(path) = &self.file {
             let shoots = read_documents::<Value>(path)?.into_iter().filter(|it| it["kind"] == "Shoot");
             let mut shoot = itertools::Itertools::exactly_one(shoots)
@@ -92,11 +92,11 @@ impl Targets {
             return Ok(Candidate::of(&shoot).map_err(|cause| BadInput::new(path.display(), cause))?);
         }
         let default =
-            world.engine.sources.cluster(&source.name).map_or("default", |cluster| &cluster.default_namespace);
+            store.engine.sources.cluster(&source.name).map_or("default", |cluster| &cluster.default_namespace);
         let shoot = Shoot::KIND
             .named(Key::parse(self.name.as_deref().unwrap_or_default(), self.namespace.as_deref().unwrap_or(default)));
-        match world.engine.sources.whole(&source.name, &shoot)? {
-            Some(whole) => Candidate::of(&whole).map_err(Error::Failed),
+        match store.engine.sources.raw_object(&source.name, &shoot)? {
+            Some(raw_object) => Candidate::of(&raw_object).map_err(Error::Failed),
             None => misuse!("{shoot} does not exist in {}", source.name),
         }
     }

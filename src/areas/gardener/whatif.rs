@@ -1,9 +1,9 @@
 //! `shoot whatif`: what rests on a seed's or region's restrictions.
 
-use super::compliance::{Compliance, Judge, KINDS};
+use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::{CloudProfile, Seed, Shoot, restriction_names};
-use crate::engine::{Answer, Cell, Form, Inquiry, Registry, Result, Row, Tone, World};
-use crate::sources::{Key, Kind, Lean, Source};
+use crate::engine::{Answer, Cell, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
+use crate::sources::{Key, Kind, Projection, Source};
 use crate::text::{Str, count};
 use crate::{cells, misuse};
 
@@ -21,7 +21,7 @@ pub struct WhatIf {
     drops: Option<Str>,
 }
 
-impl Inquiry for WhatIf {
+impl ReadCommand for WhatIf {
     const NAME: &'static str = "shoot whatif";
     const EXAMPLE: &'static str = "tenure shoot whatif --seed aws-eu1 --drops eu-access-only";
     const TABLES: &'static [&'static str] = &["seeds", "compliance"];
@@ -32,11 +32,11 @@ impl Inquiry for WhatIf {
         Seed::KIND.describes(&row.object).then(|| Form::default().with("seed", &row.object.key.name))
     }
 
-    fn suggest(field: &str, _: &Form, world: &World, source: &Source) -> Vec<String> {
-        if field == "drops" { restriction_names(world, source) } else { Vec::new() }
+    fn suggest(field: &str, _: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        if field == "drops" { restriction_names(store, source) } else { Vec::new() }
     }
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
         let is_there = |shoot: &&Shoot| {
             self.region.as_ref() == Some(&shoot.spec.region)
                 || shoot.seeds().any(|seed| Some(seed) == self.seed.as_ref())
@@ -49,16 +49,16 @@ impl Inquiry for WhatIf {
         // A misspelt name must not read as "no shoot would be affected".
         if !is_known
             && !source.all::<Shoot>().any(|it| is_there(&it))
-            && source.collection(Seed::KIND).state.shortfall().is_none()
+            && source.collection(Seed::KIND).state.gap_reason().is_none()
         {
             misuse!("{} has no such seed or region", source.name);
         }
         if let Some(name) =
-            self.drops.as_ref().filter(|name| !restriction_names(world, source).contains(&name.to_string()))
+            self.drops.as_ref().filter(|name| !restriction_names(store, source).contains(&name.to_string()))
         {
             misuse!("nothing in {} offers a restriction called {name}", source.name);
         }
-        let judge = Judge::new(world, source);
+        let judge = ComplianceIndex::new(store, source);
         let mut answer =
             Answer { columns: &["NAMESPACE", "NAME", "REGION", "SEED", "RESTRICTIONS", "NOW"], ..Answer::default() };
         for shoot in source.all::<Shoot>().filter(is_there) {

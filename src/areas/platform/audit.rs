@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned};
 
-use crate::engine::audit::{Log, Outcome, Record, read_records};
-use crate::engine::{Cell, Query, Result, Row, Table, Term, Tone, World};
+use crate::engine::audit::{AuditLog, Outcome, Record, read_records};
+use crate::engine::{Cell, Query, Result, Row, StoreView, Table, Term, Tone};
 use crate::sources::BadInput;
-use crate::text::some_of;
+use crate::text::truncated_list;
 use crate::{cells, misuse};
 
 pub static TABLE: Table = Table {
@@ -33,7 +33,7 @@ pub static TABLE: Table = Table {
     empty: "No record matches. Every change and refusal is recorded here.",
 };
 
-fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let time = |term| query.term(term).map(parse_time).transpose();
     let span = time("since")?.unwrap_or(Timestamp::MIN)..=time("until")?.unwrap_or(Timestamp::MAX);
     let wanted = |record: &Record| {
@@ -46,11 +46,11 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             })
     };
 
-    let own = &world.engine.audit.path;
+    let own = &store.engine.audit.path;
     let merged = query.term("merge").into_iter().flat_map(|paths| paths.split(',')).map(PathBuf::from);
     let (mut rows, mut damage) = (Vec::new(), Vec::new());
     for path in std::iter::once(own.clone()).chain(merged) {
-        let chain = Log { path: path.clone() }.verify().map_err(|error| BadInput::new(path.display(), error))?;
+        let chain = AuditLog { path: path.clone() }.verify().map_err(|error| BadInput::new(path.display(), error))?;
         damage.extend(chain.err().map(|fault| {
             // A colleague's log is often copied without its head.
             let fails = !fault.lacks_head || path == *own;
@@ -66,7 +66,7 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             damage.push(damaged(
                 &path,
                 Cell::status(Tone::Bad, "unreadable"),
-                &format!("line {}", some_of(unreadable)),
+                &format!("line {}", truncated_list(unreadable)),
             ));
         }
     }

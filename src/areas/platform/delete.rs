@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
-    Cascade, ENFORCEMENT, Form, Job, Live, Mark, Operation, Outline, PART, POLICY_KINDS, Plan, Result, Row, Tone,
+    Cascade, ENFORCEMENT, Form, Job, JobOutline, LiveReader, Mark, Operation, PART, POLICY_KINDS, Plan, Result, Row,
+    Tone,
 };
-use crate::sources::{Action, Key, Lean, ObjectRef, Whole, Write, qualified};
-use crate::text::{Str, count, some_of};
+use crate::sources::{Action, Key, ObjectRef, Projection, RawObject, Write, qualified};
+use crate::text::{Str, count, truncated_list};
 use crate::{absent, misuse, refuse};
 
 /// Delete objects, after showing all that goes with them
@@ -44,7 +45,7 @@ impl Selection {
             .then(|| rows.iter().filter(|row| !row.uid.is_empty()).fold(named, |form, row| form.with("uid", &row.uid)))
     }
 
-    pub fn resolve(mut self, live: &Live) -> Result<Vec<Pinned>> {
+    pub fn resolve(mut self, live: &LiveReader) -> Result<Vec<PinnedObject>> {
         // As for kubectl, KIND/NAME is followed by more of the same.
         if let Some((kind, first)) = self.kind.clone().split_once('/') {
             let bare = |name: &String| match name.split_once('/') {
@@ -72,11 +73,11 @@ impl Selection {
         }
         let pin = |name: &String| {
             let key = if resource.namespaced { live.key(name, self.namespace.as_deref())? } else { Key::global(name) };
-            let whole = live.require(&resource.named(key))?;
-            if !self.uid.is_empty() && !self.uid.iter().any(|uid| whole.meta.uid == uid) {
-                refuse!("{} was recreated since it was selected", whole.reference());
+            let raw_object = live.require(&resource.named(key))?;
+            if !self.uid.is_empty() && !self.uid.iter().any(|uid| raw_object.meta.uid == uid) {
+                refuse!("{} was recreated since it was selected", raw_object.reference());
             }
-            Ok(Pinned { object: whole.reference(), uid: whole.meta.uid })
+            Ok(PinnedObject { object: raw_object.reference(), uid: raw_object.meta.uid })
         };
         Ok(self.names.iter().map(pin).collect::<Result<Vec<_>>>()?.into_iter().unique_by(|it| it.uid.clone()).collect())
     }
@@ -84,24 +85,27 @@ impl Selection {
 
 /// An object, and not another that has taken its name.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Pinned {
+pub struct PinnedObject {
     pub object: ObjectRef,
     uid: Str,
 }
 
-impl Pinned {
-    pub fn find(&self, live: &Live) -> Result<Option<Whole>> {
-        Ok(live.find(&self.object)?.filter(|whole| whole.meta.uid == self.uid))
+impl PinnedObject {
+    pub fn find(&self, live: &LiveReader) -> Result<Option<RawObject>> {
+        Ok(live.find(&self.object)?.filter(|raw_object| raw_object.meta.uid == self.uid))
     }
 
-    pub fn outline(all: &[Self], verb: &str) -> Outline {
+    pub fn outline(all: &[Self], verb: &str) -> JobOutline {
         let first = all.first().map(|pinned| pinned.object.clone()).unwrap_or_default();
         if all.len() == 1 {
-            return Outline::single(format!("{verb} {first}"), first);
+            return JobOutline::single(format!("{verb} {first}"), first);
         }
-        let title =
-            format!("{verb} {}: {}", count(all.len(), &first.kind), some_of(all.iter().map(|it| &it.object.key)));
-        Outline { name: format!("{}-objects", all.len()), ..Outline::single(title, first) }
+        let title = format!(
+            "{verb} {}: {}",
+            count(all.len(), &first.kind),
+            truncated_list(all.iter().map(|it| &it.object.key))
+        );
+        JobOutline { name: format!("{}-objects", all.len()), ..JobOutline::single(title, first) }
     }
 }
 
@@ -114,26 +118,26 @@ impl Operation for Delete {
         Selection::form(rows)
     }
 
-    fn begin(self, live: &Live) -> Result<Deletion> {
+    fn begin(self, live: &LiveReader) -> Result<Deletion> {
         Ok(Deletion { targets: self.selection.resolve(live)? })
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Deletion {
-    targets: Vec<Pinned>,
+    targets: Vec<PinnedObject>,
 }
 
 impl Job for Deletion {
-    fn outline(&self) -> Outline {
-        Pinned::outline(&self.targets, "Delete")
+    fn outline(&self) -> JobOutline {
+        PinnedObject::outline(&self.targets, "Delete")
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let mut plan = Plan::default();
         for target in &self.targets {
-            if let Some(whole) = target.find(live)?.filter(|whole| !whole.meta.is_terminating()) {
-                plan.write(Write::new(whole, Action::Delete));
+            if let Some(raw_object) = target.find(live)?.filter(|raw_object| !raw_object.meta.is_terminating()) {
+                plan.write(Write::new(raw_object, Action::Delete));
             }
         }
         plan.objections = unfinished_operations(live, &plan)?;
@@ -145,20 +149,20 @@ impl Job for Deletion {
         let targets = self.targets.clone();
         let until = if targets.len() == 1 { "it is gone" } else { "they are gone" };
         plan.wait(until, Duration::from_secs(30), move |live| {
-            let remaining: Vec<Whole> =
+            let remaining: Vec<RawObject> =
                 targets.iter().filter_map(|target| target.find(live).transpose()).try_collect()?;
-            let why = |whole: &Whole| match &whole.meta.finalizers[..] {
-                [] => format!("{} is terminating", whole.reference()),
-                finalizers => format!("{} is held by finalizer {}", whole.reference(), some_of(finalizers)),
+            let why = |raw_object: &RawObject| match &raw_object.meta.finalizers[..] {
+                [] => format!("{} is terminating", raw_object.reference()),
+                finalizers => format!("{} is held by finalizer {}", raw_object.reference(), truncated_list(finalizers)),
             };
-            Ok((!remaining.is_empty()).then(|| some_of(remaining.iter().map(why))))
+            Ok((!remaining.is_empty()).then(|| truncated_list(remaining.iter().map(why))))
         });
         Ok(plan)
     }
 }
 
 /// The operations that would lose something they work on, however the deletion reaches it.
-fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn unfinished_operations(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     // Someone who may not list a kind still meets the marks on what they would delete.
     let listed = live.registry().claiming_kinds().into_iter().filter_map(|kind| live.marks(kind).ok()).collect_vec();
     let losses = &Cascade::of_writes(live, plan.writes())?.losses;
@@ -171,18 +175,19 @@ fn unfinished_operations(live: &Live, plan: &Plan) -> Result<Vec<String>> {
 }
 
 /// What the API server stops enforcing without one of tenure's own policies or bindings.
-fn enforcement_lost(live: &Live, whole: &Whole) -> Option<String> {
-    let object = whole.reference();
-    if whole.meta.labels.get(PART) != Some(ENFORCEMENT) || !POLICY_KINDS.iter().any(|kind| kind.describes(&object)) {
+fn enforcement_lost(live: &LiveReader, raw_object: &RawObject) -> Option<String> {
+    let object = raw_object.reference();
+    if raw_object.meta.labels.get(PART) != Some(ENFORCEMENT) || !POLICY_KINDS.iter().any(|kind| kind.describes(&object))
+    {
         return None;
     }
-    let policy = whole.json["spec"]["policyName"].as_str().unwrap_or(&whole.meta.name);
+    let policy = raw_object.json["spec"]["policyName"].as_str().unwrap_or(&raw_object.meta.name);
     let rule = live.registry().rules().find(|rule| rule.policies.iter().any(|it| it.name() == policy));
     Some(rule.map_or(object.to_string(), |rule| format!("{object} enforces {}: {}", rule.id, rule.summary)))
 }
 
-fn tenant_dissolved(whole: &Whole) -> Option<String> {
-    let binding = ClusterRoleBinding::KIND.describes(&whole.reference()).then(|| whole.read().ok())??;
+fn tenant_dissolved(raw_object: &RawObject) -> Option<String> {
+    let binding = ClusterRoleBinding::KIND.describes(&raw_object.reference()).then(|| raw_object.read().ok())??;
     let Membership { tenant, members } = Membership::of(&binding)?;
-    Some(format!("{}; use `tenure tenant members {tenant} --remove`, or `tenant delete`", some_of(members)))
+    Some(format!("{}; use `tenure tenant members {tenant} --remove`, or `tenant delete`", truncated_list(members)))
 }

@@ -3,58 +3,60 @@
 use itertools::{Itertools, iproduct};
 use serde_json::Value;
 
-use super::enforce::rule_standing;
+use super::enforce::rule_state;
 use crate::cells;
-use crate::engine::{Answer, Area, Cell, Inquiry, Live, Registry, Result, Row, Tone, Venue, World, waiver_group};
+use crate::engine::{
+    Answer, Area, Cell, LiveReader, ReadCommand, Registry, Result, Row, StoreView, Tone, Venue, waiver_group,
+};
 use crate::sources::{Access, Kind, Source, State};
-use crate::text::some_of;
+use crate::text::truncated_list;
 
 /// Say what is reachable, installed, permitted and enforced in each source, and what to do about it
 #[derive(clap::Args)]
 pub struct Doctor {}
 
-impl Inquiry for Doctor {
+impl ReadCommand for Doctor {
     const NAME: &'static str = "doctor";
     const EXAMPLE: &'static str = "tenure doctor --all-contexts";
     const TABLES: &'static [&'static str] = &["overview"];
     const READS: fn(&Registry) -> Vec<&'static Kind> = Registry::kinds;
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
-        let venue = match world.engine.venues(Venue::Apic).iter().any(|name| source.name == name) {
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
+        let venue = match store.engine.venues(Venue::Apic).iter().any(|name| source.name == name) {
             true => Venue::Apic,
             false => Venue::Cluster,
         };
-        let mut exam = Exam { world, source, rows: Vec::new() };
-        exam.connection(venue);
-        if source.connection.shortfall().is_none() {
-            let areas = if venue == Venue::Cluster { exam.systems() } else { Vec::new() };
-            exam.reading(venue);
+        let mut checkup = Checkup { store, source, rows: Vec::new() };
+        checkup.connection(venue);
+        if source.connection.gap_reason().is_none() {
+            let areas = if venue == Venue::Cluster { checkup.systems() } else { Vec::new() };
+            checkup.reading(venue);
             // Files and an APIC have neither access reviews nor admission policies.
-            if let Ok(live) = Live::new(&world.engine, &source.name) {
-                exam.changing(&live, &areas);
-                exam.enforcement();
+            if let Ok(live) = LiveReader::new(&store.engine, &source.name) {
+                checkup.changing(&live, &areas);
+                checkup.enforcement();
             }
         }
-        let failed = exam.rows.iter().any(|row| row.tone() == Tone::Bad);
+        let failed = checkup.rows.iter().any(|row| row.tone() == Tone::Bad);
         let columns = &["CHECK", "NAME", "STATE", "DETAIL", "NEXT STEP"];
-        Ok(Answer { columns, rows: exam.rows, failed, ..Answer::default() })
+        Ok(Answer { columns, rows: checkup.rows, failed, ..Answer::default() })
     }
 }
 
-struct Exam<'a> {
-    world: &'a World,
+struct Checkup<'a> {
+    store: &'a StoreView,
     source: &'a Source,
     rows: Vec<Row>,
 }
 
-impl<'a> Exam<'a> {
+impl<'a> Checkup<'a> {
     fn note(&mut self, check: &str, name: &str, state: Cell, detail: &str, next: &str) {
         self.rows.push(Row::named(&self.source.name, name).cells(cells![check, name, state, detail, next]));
     }
 
     fn connection(&mut self, venue: Venue) {
         let Source { connection, address, identity, .. } = self.source;
-        let Some(shortfall) = connection.shortfall() else {
+        let Some(gap_reason) = connection.gap_reason() else {
             let user = identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
             return self.note(
                 "reachable",
@@ -69,13 +71,13 @@ impl<'a> Exam<'a> {
             (_, State::LoginNeeded(_) | State::Forbidden(_)) => "log in again, or renew this context's credentials",
             _ => "check the network, and this context's server in the kubeconfig",
         };
-        self.note("reachable", "connection", Cell::status(Tone::Bad, "no"), &format!("{address}: {shortfall}"), next);
+        self.note("reachable", "connection", Cell::status(Tone::Bad, "no"), &format!("{address}: {gap_reason}"), next);
     }
 
     /// Gives the areas that may have something to act on here.
     fn systems(&mut self) -> Vec<&'a Area> {
         let mut present = Vec::new();
-        for area in &self.world.registry().areas {
+        for area in &self.store.registry().areas {
             // Kinds without a domain are Kubernetes' own, and say nothing of a system.
             let shown = area.tables.iter().flat_map(|table| table.shows);
             let own = shown.filter(|kind| kind.group.contains('.') && area.kinds.contains(kind));
@@ -83,7 +85,7 @@ impl<'a> Exam<'a> {
             let is_served = |state: &&State| matches!(state, State::Live | State::Partial(_) | State::Forbidden(_));
             if states.iter().any(is_served) {
                 self.note("installed", area.name, Cell::status(Tone::Good, "yes"), "", "");
-            } else if states.iter().any(|state| state.shortfall().is_some()) {
+            } else if states.iter().any(|state| state.gap_reason().is_some()) {
                 self.note(
                     "installed",
                     area.name,
@@ -101,7 +103,7 @@ impl<'a> Exam<'a> {
     }
 
     fn reading(&mut self, venue: Venue) {
-        let unseen = self.source.kinds().filter(|(_, held)| held.state.shortfall().is_some()).collect_vec();
+        let unseen = self.source.kinds().filter(|(_, held)| held.state.gap_reason().is_some()).collect_vec();
         if unseen.is_empty() {
             return self.note("permitted", "read", Cell::status(Tone::Good, "yes"), "", "");
         }
@@ -111,12 +113,12 @@ impl<'a> Exam<'a> {
             Venue::Cluster if is_denied => "ask for tenure:viewer, from `tenure enforce export --roles`",
             Venue::Cluster => "kubectl get apiservices",
         };
-        let kinds = some_of(unseen.iter().map(|(kind, _)| kind.name).sorted().dedup());
+        let kinds = truncated_list(unseen.iter().map(|(kind, _)| kind.name).sorted().dedup());
         self.note("permitted", "read", Cell::status(Tone::Bad, "no"), &format!("cannot see all of {kinds}"), next);
     }
 
-    fn changing(&mut self, live: &Live, areas: &[&Area]) {
-        if self.world.engine.is_readonly(&self.source.name) {
+    fn changing(&mut self, live: &LiveReader, areas: &[&Area]) {
+        if self.store.engine.is_readonly(&self.source.name) {
             let next = "to make changes, drop --readonly or the readonly setting";
             return self.note("permitted", "change", Cell::status(Tone::Muted, "read-only"), "", next);
         }
@@ -131,7 +133,7 @@ impl<'a> Exam<'a> {
     }
 
     /// Lacking these rights is no fault: a viewer is meant to.
-    fn review(&mut self, live: &Live, name: &str, needed: &[Access], next: &str) {
+    fn review(&mut self, live: &LiveReader, name: &str, needed: &[Access], next: &str) {
         let replies = live.in_parallel(needed.iter().map(|access| live.cluster().allows(None, access)));
         let allowed: Vec<bool> = match replies.into_iter().try_collect() {
             Ok(allowed) => allowed,
@@ -151,8 +153,8 @@ impl<'a> Exam<'a> {
     }
 
     fn enforcement(&mut self) {
-        for rule in self.world.registry().rules() {
-            let state = rule_standing(self.source, rule);
+        for rule in self.store.registry().rules() {
+            let state = rule_state(self.source, rule);
             let (detail, next) = match state.tone {
                 Tone::Muted => continue,
                 Tone::Good => ("", ""),

@@ -29,12 +29,12 @@ pub fn area(others: &[Area]) -> Area {
             &search::TABLE,
         ],
         commands: vec![
-            CommandDef::inquiry::<doctor::Doctor>(),
+            CommandDef::read_command::<doctor::Doctor>(),
             CommandDef::of::<delete::Delete>(),
             CommandDef::of::<release::Release>(),
             CommandDef::of::<enforce::Install>(),
-            CommandDef::inquiry::<enforce::Status>(),
-            CommandDef::inquiry::<enforce::Export>(),
+            CommandDef::read_command::<enforce::EnforceStatus>(),
+            CommandDef::read_command::<enforce::Export>(),
             CommandDef::of::<enforce::Uninstall>(),
         ],
         owner: |source, object| {

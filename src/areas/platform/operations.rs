@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::engine::{Cell, Entry, Phase, Query, Registry, Result, Row, Table, Tone, World};
+use crate::engine::{Cell, OperationRecord, Phase, Query, Registry, Result, Row, StoreView, Table, Tone};
 use crate::{cells, misuse};
 
 pub static TABLE: Table = Table {
@@ -21,9 +21,9 @@ pub static TABLE: Table = Table {
 };
 
 /// The operation whose id starts so, or else the only unfinished one.
-pub fn find_operation(world: &World, id: Option<&str>) -> Result<Entry> {
-    let is_meant = |entry: &Entry| id.map_or(entry.phase.is_open(), |id| entry.id.starts_with(id));
-    match (world.operations()?.into_iter().filter(is_meant).at_most_one(), id) {
+pub fn find_operation(store: &StoreView, id: Option<&str>) -> Result<OperationRecord> {
+    let is_meant = |entry: &OperationRecord| id.map_or(entry.phase.is_open(), |id| entry.id.starts_with(id));
+    match (store.operations()?.into_iter().filter(is_meant).at_most_one(), id) {
         (Ok(Some(entry)), _) => Ok(entry),
         (Ok(None), Some(id)) => misuse!("no operation has the id {id}; `tenure ops list` shows them"),
         (Ok(None), None) => misuse!("no operation is unfinished; `tenure ops list` shows the finished ones"),
@@ -33,8 +33,8 @@ pub fn find_operation(world: &World, id: Option<&str>) -> Result<Entry> {
     }
 }
 
-fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
-    let row = |entry: Entry| {
+fn rows(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
+    let row = |entry: OperationRecord| {
         let state = match entry.phase {
             Phase::Unfinished => Cell::status(Tone::Warn, "unfinished"),
             Phase::Waiting => Cell::status(Tone::Busy, "waiting"),
@@ -51,5 +51,5 @@ fn rows(world: &World, _: &Query) -> Result<Vec<Row>> {
         }
         row
     };
-    Ok(world.operations()?.into_iter().map(row).collect())
+    Ok(store.operations()?.into_iter().map(row).collect())
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::cells;
 use crate::engine::{
-    Area, Cell, Link, Query, Registry, Report, Result, Row, Severity, Table, Tone, World, connection_cell,
+    Area, Cell, Link, Query, Registry, Report, Result, Row, Severity, StoreView, Table, Tone, connection_cell,
 };
 use crate::sources::{Source, State};
 use crate::text::count;
@@ -25,18 +25,18 @@ pub static TABLE: Table = Table {
     empty: "",
 };
 
-fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
-    let mut report = world.report();
+fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
+    let mut report = store.report();
     report.findings.retain(|finding| query.admits(Link::SOURCE.name, &finding.source));
-    let areas = &world.registry().areas;
-    let mut rows = world.sources.iter().map(|source| source_row(world, source)).collect_vec();
-    for entry in world.unfinished() {
+    let areas = &store.registry().areas;
+    let mut rows = store.sources.iter().map(|source| source_row(store, source)).collect_vec();
+    for entry in store.unfinished() {
         let state = Cell::status(Tone::Warn, format!("stage {} of {}", entry.stage + 1, entry.stages));
         let cells = cells!["Unfinished", entry.short_id(), state, format!("{}, by {}", entry.title, entry.user)];
         rows.push(Row::named("", entry.short_id()).cells(cells).leading_to(Link::to("operations")));
     }
-    rows.extend(areas.iter().filter_map(|area| findings_row(world, area, &report)));
-    for gauge in areas.iter().flat_map(|area| (area.gauges)(world)).filter(|gauge| gauge.share.total() > 0) {
+    rows.extend(areas.iter().filter_map(|area| findings_row(store, area, &report)));
+    for gauge in areas.iter().flat_map(|area| (area.gauges)(store)).filter(|gauge| gauge.share.total() > 0) {
         let share = gauge.share;
         let parts = [(share.good, "fine"), (share.bad, "not"), (share.unknown, "unknown")];
         let detail = parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).join(", ");
@@ -44,17 +44,17 @@ fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
             Row::named("", gauge.label).cells(cells!["Compliance", gauge.label, share, detail]).leading_to(gauge.link),
         );
     }
-    for table in areas.iter().filter_map(|area| area.signpost) {
+    for table in areas.iter().filter_map(|area| area.overview_link) {
         let cells = cells![table.title, format!(":{}", table.name), "", table.about];
         rows.push(Row::named("", table.name).cells(cells).leading_to(Link::to(table.name)));
     }
     Ok(rows)
 }
 
-fn source_row(world: &World, source: &Source) -> Row {
-    let judged = world.registry().judged_kinds();
+fn source_row(store: &StoreView, source: &Source) -> Row {
+    let judged = store.registry().judged_kinds();
     let user = source.identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
-    let access = if world.settings().is_readonly(&source.name) { ", read-only" } else { "" };
+    let access = if store.settings().is_readonly(&source.name) { ", read-only" } else { "" };
     let state = connection_cell(source, Timestamp::now());
     let mut row = Row::named(&source.name, &source.name).cells(cells![
         "Sources",
@@ -62,22 +62,22 @@ fn source_row(world: &World, source: &Source) -> Row {
         state,
         format!("{}{user}{access}", source.address)
     ]);
-    if let Some(shortfall) = source.connection.shortfall() {
+    if let Some(gap_reason) = source.connection.gap_reason() {
         match source.connection {
-            State::Loading => row.notes.line(Tone::Busy, shortfall),
-            State::LoginNeeded(_) => row.notes.line(Tone::Bad, shortfall).line(Tone::Plain, "Next: L logs in."),
+            State::Loading => row.notes.line(Tone::Busy, gap_reason),
+            State::LoginNeeded(_) => row.notes.line(Tone::Bad, gap_reason).line(Tone::Plain, "Next: L logs in."),
             _ => row
                 .notes
-                .line(Tone::Bad, shortfall)
+                .line(Tone::Bad, gap_reason)
                 .line(Tone::Plain, format!("Next: `:doctor @{}` says what to check.", source.name)),
         };
         return row;
     }
     for (kind, held) in
-        source.kinds().sorted_by_key(|(kind, held)| (held.state.shortfall().is_none(), kind.group, kind.name))
+        source.kinds().sorted_by_key(|(kind, held)| (held.state.gap_reason().is_none(), kind.group, kind.name))
     {
-        match held.state.shortfall() {
-            Some(shortfall) => row.notes.line(Tone::Warn, format!("{}: {shortfall}", kind.name)),
+        match held.state.gap_reason() {
+            Some(gap_reason) => row.notes.line(Tone::Warn, format!("{}: {gap_reason}", kind.name)),
             None if !held.objects.is_empty() && judged.contains(&kind) => {
                 row.notes.line(Tone::Plain, format!("{}: {}", kind.name, held.objects.len()))
             }
@@ -87,10 +87,10 @@ fn source_row(world: &World, source: &Source) -> Row {
     row
 }
 
-fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
-    let kinds = area.rules.iter().flat_map(|rule| rule.reads(world.registry())).unique().collect_vec();
+fn findings_row(store: &StoreView, area: &Area, report: &Report) -> Option<Row> {
+    let kinds = area.rules.iter().flat_map(|rule| rule.reads(store.registry())).unique().collect_vec();
     let states = || {
-        world.sources.iter().flat_map(|source| {
+        store.sources.iter().flat_map(|source| {
             area.kinds
                 .iter()
                 .filter(|it| kinds.contains(it) && it.optional.is_none())
@@ -101,7 +101,7 @@ fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
     let findings =
         report.findings.iter().filter(|finding| area.rules.iter().any(|rule| rule.id == finding.rule)).collect_vec();
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    let gaps = world.gaps(&kinds);
+    let gaps = store.gaps(&kinds);
     let blind = gaps.iter().map(|gap| &gap.source).unique().count();
 
     let tally = [(errors, "error"), (findings.len() - errors, "warning")];
@@ -114,7 +114,7 @@ fn findings_row(world: &World, area: &Area, report: &Report) -> Option<Row> {
         () if states().all(|state| *state == State::NotInstalled) => Cell::status(Tone::Muted, "not installed"),
         () => Cell::status(Tone::Good, "none"),
     };
-    let sources = world.sources.len();
+    let sources = store.sources.len();
     let coverage = (blind > 0).then(|| format!("covers {} of {}", sources - blind, count(sources, "source")));
     let by_rule = findings.iter().map(|finding| finding.rule).dedup_with_count().map(|(n, rule)| format!("{n} {rule}"));
     let detail = coverage.into_iter().chain(by_rule).join(", ");

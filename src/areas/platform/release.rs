@@ -4,8 +4,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::delete::{Pinned, Selection};
-use crate::engine::{Form, Job, Live, Operation, Outline, Plan, Result, Row, Rule};
+use super::delete::{PinnedObject, Selection};
+use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, Rule};
 use crate::sources::Write;
 use crate::text::Str;
 use crate::{misuse, refuse};
@@ -40,26 +40,26 @@ impl Operation for Release {
     const NAME: &'static str = "release";
     const EXAMPLE: &'static str = "tenure release base web -n clusternet-x7k2p --break-glass finalizer-kept \
                                    --reason 'cluster is gone' --confirm web";
-    type Job = Releasing;
+    type Job = FinalizerRemoval;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         Selection::form(rows).filter(|_| rows.iter().all(|row| row.terminating))
     }
 
-    fn begin(self, live: &Live) -> Result<Releasing> {
+    fn begin(self, live: &LiveReader) -> Result<FinalizerRemoval> {
         let targets = self.selection.resolve(live)?;
         let mut held = Vec::new();
-        for whole in targets.iter().filter_map(|target| target.find(live).transpose()) {
-            let whole = whole?;
-            if !whole.meta.is_terminating() {
-                refuse!("{} is not being deleted, so no finalizer of it is stuck", whole.reference());
+        for raw_object in targets.iter().filter_map(|target| target.find(live).transpose()) {
+            let raw_object = raw_object?;
+            if !raw_object.meta.is_terminating() {
+                refuse!("{} is not being deleted, so no finalizer of it is stuck", raw_object.reference());
             }
-            held.extend(whole.meta.finalizers);
+            held.extend(raw_object.meta.finalizers);
         }
         let held = held.into_iter().unique().collect_vec();
         match (self.finalizer, &held[..]) {
-            (Some(finalizer), _) if held.contains(&finalizer) => Ok(Releasing { targets, finalizer }),
-            (None, [only]) => Ok(Releasing { targets, finalizer: only.clone() }),
+            (Some(finalizer), _) if held.contains(&finalizer) => Ok(FinalizerRemoval { targets, finalizer }),
+            (None, [only]) => Ok(FinalizerRemoval { targets, finalizer: only.clone() }),
             (_, []) => refuse!("no finalizer holds it; a namespace waits for the objects inside it"),
             _ => misuse!("choose one with --finalizer: {}", held.join(", ")),
         }
@@ -67,23 +67,25 @@ impl Operation for Release {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Releasing {
-    targets: Vec<Pinned>,
+pub struct FinalizerRemoval {
+    targets: Vec<PinnedObject>,
     finalizer: Str,
 }
 
-impl Job for Releasing {
-    fn outline(&self) -> Outline {
-        Pinned::outline(&self.targets, &format!("Release {} from", self.finalizer))
+impl Job for FinalizerRemoval {
+    fn outline(&self) -> JobOutline {
+        PinnedObject::outline(&self.targets, &format!("Release {} from", self.finalizer))
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let mut plan = Plan::default();
         for target in &self.targets {
-            if let Some(whole) = target.find(live)?.filter(|whole| whole.meta.finalizers.contains(&self.finalizer)) {
-                let kept = whole.meta.finalizers.iter().filter(|other| **other != self.finalizer).collect_vec();
+            if let Some(raw_object) =
+                target.find(live)?.filter(|raw_object| raw_object.meta.finalizers.contains(&self.finalizer))
+            {
+                let kept = raw_object.meta.finalizers.iter().filter(|other| **other != self.finalizer).collect_vec();
                 let patch = json!({"metadata": {"finalizers": kept}});
-                plan.write(Write::patch(whole, patch));
+                plan.write(Write::patch(raw_object, patch));
             }
         }
         Ok(plan)

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::enforce;
 use crate::cells;
-use crate::engine::{Cell, Link, POLICY_KINDS, Query, Registry, Result, Row, Rule, Table, Term, World};
+use crate::engine::{Cell, Link, POLICY_KINDS, Query, Registry, Result, Row, Rule, StoreView, Table, Term};
 use crate::sources::Source;
 
 pub static FINDINGS: Table = Table {
@@ -40,15 +40,15 @@ pub static RULES: Table = Table {
     empty: "",
 };
 
-fn findings(world: &World, query: &Query) -> Result<Vec<Row>> {
-    query.term("rule").map(|id| world.registry().rule(id)).transpose()?;
-    let areas = world.registry().areas.iter().filter(|area| query.admits("area", area.name));
+fn findings(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
+    query.term("rule").map(|id| store.registry().rule(id)).transpose()?;
+    let areas = store.registry().areas.iter().filter(|area| query.admits("area", area.name));
     let rules =
         areas.flat_map(|area| &area.rules).map(|rule| rule.id).filter(|id| query.admits("rule", id)).collect_vec();
     if rules.is_empty() {
         crate::misuse!("no area has that name and such a rule; `get rules` lists both");
     }
-    let findings = world.report().findings.into_iter().filter(|finding| rules.contains(&finding.rule));
+    let findings = store.report().findings.into_iter().filter(|finding| rules.contains(&finding.rule));
     let rows = findings.map(|finding| {
         let (object, severity) = (&finding.object, Cell::status(finding.severity.tone(), finding.severity.word()));
         let cells =
@@ -60,16 +60,16 @@ fn findings(world: &World, query: &Query) -> Result<Vec<Row>> {
     Ok(rows.collect())
 }
 
-fn rules(world: &World, _: &Query) -> Result<Vec<Row>> {
+fn rules(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for area in &world.registry().areas {
-        for (rule, source) in area.rules.iter().cartesian_product(&world.sources) {
+    for area in &store.registry().areas {
+        for (rule, source) in area.rules.iter().cartesian_product(&store.sources) {
             let cells = cells![
                 rule.id,
                 area.name,
                 rule.severity.word(),
-                finding_count(world, source, rule),
-                enforce::rule_standing(source, rule),
+                finding_count(store, source, rule),
+                enforce::rule_state(source, rule),
                 break_glass(rule),
                 rule.summary,
             ];
@@ -86,12 +86,12 @@ fn break_glass(rule: &Rule) -> Option<&'static str> {
     refuses.then_some(if rule.waivable { "allowed" } else { "never" })
 }
 
-fn finding_count(world: &World, source: &Source, rule: &Rule) -> Cell {
-    let kinds = rule.reads(world.registry());
-    let found = world.surveys(source, &kinds).findings().filter(|finding| finding.rule == rule.id).count();
+fn finding_count(store: &StoreView, source: &Source, rule: &Rule) -> Cell {
+    let kinds = rule.reads(store.registry());
+    let found = store.results(source, &kinds).findings().filter(|finding| finding.rule == rule.id).count();
     match found {
         _ if kinds.is_empty() => Cell::default(),
-        0 if world.gaps(&kinds).iter().any(|gap| gap.source == source.name) => Cell::unknown(),
+        0 if store.gaps(&kinds).iter().any(|gap| gap.source == source.name) => Cell::unknown(),
         0 => Cell::from(0),
         found => Cell::from(found).toned(rule.severity.tone()),
     }

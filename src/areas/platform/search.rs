@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::engine::{Cell, Link, Query, Registry, Result, Row, Table, Term, World};
+use crate::engine::{Cell, Link, Query, Registry, Result, Row, StoreView, Table, Term};
 use crate::text::Str;
 use crate::{cells, misuse};
 
@@ -33,13 +33,13 @@ fn searched(registry: &Registry) -> impl Iterator<Item = &'static Table> {
     registry.table("tenants").into_iter().chain(homes)
 }
 
-fn rows(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let Some(text) = query.term("name").map(str::to_lowercase) else {
         misuse!("say what to look for, as in `search pay`")
     };
     let (mut found, now) = (Vec::new(), Timestamp::now());
-    for table in searched(world.registry()) {
-        for row in (table.rows)(world, &Query::default())? {
+    for table in searched(store.registry()) {
+        for row in (table.rows)(store, &Query::default())? {
             let under = |title: &&str| -> Option<Str> {
                 let cell = row.cells.get(table.columns.iter().position(|column| column == title)?)?;
                 Some(cell.text(now)).filter(|text| text != "-")

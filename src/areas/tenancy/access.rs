@@ -7,40 +7,40 @@ use itertools::Itertools;
 
 use super::rbac::{RoleRef, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding};
-use crate::engine::{Cell, Estate, Holding, Link, Row, Tone, World};
-use crate::sources::{Key, Lean, Object, Source};
+use crate::engine::{Cell, Link, Row, StoreView, TenantResource, TenantScope, Tone};
+use crate::sources::{Key, Object, Projection, Source};
 use crate::text::Str;
 
 /// Cluster-wide bindings of these roles reach into every tenant's namespaces.
 const BROAD_ROLES: [&str; 4] = ["cluster-admin", "admin", "edit", "view"];
 pub const ACCESS: &str = "Access";
 
-pub fn holdings(_: &World, source: &Source, estate: &Estate) -> Vec<Holding> {
-    let mut holdings = Vec::new();
-    let grant = |binding: &dyn Object, role: &RoleRef, subjects: &[Subject]| Holding {
+pub fn resources(_: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
+    let mut resources = Vec::new();
+    let grant = |binding: &dyn Object, role: &RoleRef, subjects: &[Subject]| TenantResource {
         row: Row::of(source, binding),
         noun: ACCESS,
         state: role.name.as_str().into(),
         detail: subjects.iter().map(|subject| subject.bound_in(&binding.meta().namespace)).join(", "),
     };
-    for name in &estate.namespaces {
+    for name in &scope.namespaces {
         if let Some(namespace) = source.get::<Namespace>(&Key::global(name)) {
             let state = if namespace.metadata.is_terminating() {
                 Cell::status(Tone::Warn, "terminating")
             } else {
                 Cell::default()
             };
-            let row = Row::of(source, namespace).leading_to(Link::to("namespaces").with("tenant", &estate.tenant));
-            holdings.push(Holding { row, noun: "Namespace", state, detail: String::new() });
+            let row = Row::of(source, namespace).leading_to(Link::to("namespaces").with("tenant", &scope.tenant));
+            resources.push(TenantResource { row, noun: "Namespace", state, detail: String::new() });
         }
-        holdings.extend(source.within::<RoleBinding>(name).map(|it| grant(it, &it.role_ref, &it.subjects)));
+        resources.extend(source.within::<RoleBinding>(name).map(|it| grant(it, &it.role_ref, &it.subjects)));
     }
     let wide = ClusterWide::of(source);
-    let of_accounts = estate.namespaces.iter().filter_map(|name| wide.by_account_namespace.get(name)).flatten();
-    let broad = wide.broad.iter().filter(|_| !estate.namespaces.is_empty());
+    let of_accounts = scope.namespaces.iter().filter_map(|name| wide.by_account_namespace.get(name)).flatten();
+    let broad = wide.broad.iter().filter(|_| !scope.namespaces.is_empty());
     let bindings = of_accounts.chain(broad).sorted().dedup().filter_map(|key| source.get::<ClusterRoleBinding>(key));
-    holdings.extend(bindings.map(|it| grant(it, &it.role_ref, &it.subjects)));
-    holdings
+    resources.extend(bindings.map(|it| grant(it, &it.role_ref, &it.subjects)));
+    resources
 }
 
 /// The ClusterRoleBindings that can concern a tenant, so that each tenant need not read them all.

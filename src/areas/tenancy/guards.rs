@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{CAPSULE, CapsuleTenant, Namespace, Owners};
-use crate::engine::{Live, Loss, Plan, Result, Rule};
+use crate::engine::{LiveReader, Loss, Plan, Result, Rule};
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, Scope};
-use crate::text::{Str, some_of};
+use crate::sources::{Key, Projection, Scope};
+use crate::text::{Str, truncated_list};
 
 pub const CONTROLLER_NAMESPACE: &str = "tenure-system";
 
@@ -51,7 +51,7 @@ fn home(loss: &Loss) -> &Str {
     if loss.is("", "Namespace") { &loss.object.key.name } else { &loss.object.key.namespace }
 }
 
-fn reaches_other_tenants(live: &Live, plan: &Plan) -> Result<Vec<String>> {
+fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
     let mut roots: Vec<&Loss> = Vec::new();
     for loss in &plan.losses {
         roots.push(loss.cause.map_or(loss, |cause| roots[cause]));
@@ -65,12 +65,15 @@ fn reaches_other_tenants(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     if abroad.is_empty() {
         return Ok(Vec::new());
     }
-    let world = live.world(&live.registry().tenant_kinds(), &Scope::default())?;
-    let owners = Owners::of(&world, &world.sources[0]);
+    let store = live.store_view(&live.registry().tenant_kinds(), &Scope::default())?;
+    let owners = Owners::of(&store, &store.sources[0]);
     let speaks_for = |root: &Loss, tenant: &Str| {
         owners.of_namespace(home(root)).contains(tenant)
             || root.meta.labels.get(&live.settings().tenancy.label) == Some(tenant)
-            || owners.tenants[tenant].claims.iter().any(|claim| claim.object.as_ref() == Some(&root.object))
+            || owners.tenants[tenant]
+                .tenant_declarations
+                .iter()
+                .any(|declaration| declaration.object.as_ref() == Some(&root.object))
     };
     let mut foreign = BTreeSet::new();
     for (loss, root) in abroad {
@@ -86,13 +89,13 @@ fn reaches_other_tenants(live: &Live, plan: &Plan) -> Result<Vec<String>> {
     let objection = |(tenant, homes): (&Str, String)| format!("it reaches tenant {tenant}, in {homes}");
     Ok(by_tenant
         .into_iter()
-        .map(|(tenant, homes)| (tenant, some_of(homes.map(|(_, home)| home))))
+        .map(|(tenant, homes)| (tenant, truncated_list(homes.map(|(_, home)| home))))
         .map(objection)
         .collect())
 }
 
 /// Capsule deletes the namespaces that a Tenant lists, by name.
-pub fn capsule_cascade(live: &Live, loss: &Loss) -> Result<Vec<Loss>> {
+pub fn capsule_cascade(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     let Some(tenant) =
         loss.is(CAPSULE, "Tenant").then(|| live.get::<CapsuleTenant>(&loss.object.key)).transpose()?.flatten()
     else {

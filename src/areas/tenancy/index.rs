@@ -7,15 +7,15 @@ use itertools::Itertools;
 
 use super::members::Membership;
 use super::{CapsuleTenant, ClusterRoleBinding, Namespace};
-use crate::engine::{Cell, Claim, Estate, World};
+use crate::engine::{Cell, StoreView, TenantDeclaration, TenantScope};
 use crate::sources::{Object, Source};
 use crate::text::Str;
 
 /// One source's part of a tenant.
 #[derive(Default)]
 pub struct Tenant {
-    pub estate: Estate,
-    pub claims: Vec<Claim>,
+    pub scope: TenantScope,
+    pub tenant_declarations: Vec<TenantDeclaration>,
 }
 
 pub struct Owners {
@@ -25,20 +25,25 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub fn of(world: &World, source: &Source) -> Arc<Self> {
-        let kinds = world.registry().tenant_kinds();
+    pub fn of(store: &StoreView, source: &Source) -> Arc<Self> {
+        let kinds = store.registry().tenant_kinds();
         source.derive("owners", source.revisions(&kinds), |_| {
-            let complete = kinds.iter().all(|kind| source.collection(kind).state.shortfall().is_none());
+            let complete = kinds.iter().all(|kind| source.collection(kind).state.gap_reason().is_none());
             let mut owners = Self { tenants: BTreeMap::new(), by_namespace: HashMap::new(), complete };
-            let claims = world.registry().areas.iter().filter_map(|area| area.claims);
-            for claim in claims.flat_map(|claims| (claims.answer)(world, source)) {
-                let name = world.settings().tenancy.aliases.get(&claim.tenant).unwrap_or(&claim.tenant).clone();
+            let tenant_declarations = store.registry().areas.iter().filter_map(|area| area.tenant_declarations);
+            for declaration in
+                tenant_declarations.flat_map(|tenant_declarations| (tenant_declarations.answer)(store, source))
+            {
+                let name =
+                    store.settings().tenancy.aliases.get(&declaration.tenant).unwrap_or(&declaration.tenant).clone();
                 let tenant = owners.tenants.entry(name.clone()).or_default();
-                tenant.estate.tenant = name.clone();
-                for namespace in claim.namespaces.iter().filter(|it| tenant.estate.namespaces.insert((*it).clone())) {
+                tenant.scope.tenant = name.clone();
+                for namespace in
+                    declaration.namespaces.iter().filter(|it| tenant.scope.namespaces.insert((*it).clone()))
+                {
                     owners.by_namespace.entry(namespace.clone()).or_default().push(name.clone());
                 }
-                tenant.claims.push(claim);
+                tenant.tenant_declarations.push(declaration);
             }
             owners
         })
@@ -58,8 +63,8 @@ impl Owners {
     }
 }
 
-pub fn claims(world: &World, source: &Source) -> Vec<Claim> {
-    let label = &world.settings().tenancy.label;
+pub fn tenant_declarations(store: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
+    let label = &store.settings().tenancy.label;
     let by = |tenant_of: &dyn Fn(&Namespace) -> Vec<&str>| {
         let pairs = source
             .all::<Namespace>()
@@ -71,13 +76,19 @@ pub fn claims(world: &World, source: &Source) -> Vec<Claim> {
     let mut in_capsule =
         by(&|namespace| <[_; 2]>::from(namespace.capsule_marks()).into_iter().flatten().dedup().collect());
 
-    let mut claims = Vec::new();
+    let mut tenant_declarations = Vec::new();
     for (tenant, namespaces) in labelled {
-        claims.push(Claim { tenant: tenant.into(), origin: "label", object: None, namespaces, members: Vec::new() });
+        tenant_declarations.push(TenantDeclaration {
+            tenant: tenant.into(),
+            origin: "label",
+            object: None,
+            namespaces,
+            members: Vec::new(),
+        });
     }
     for (binding, membership) in source.all::<ClusterRoleBinding>().filter_map(|it| Some((it, Membership::of(it)?))) {
         let members = membership.members.iter().map(|member| (member.to_string(), "member".into())).collect();
-        claims.push(Claim {
+        tenant_declarations.push(TenantDeclaration {
             tenant: membership.tenant,
             origin: "tenure",
             object: Some(binding.reference()),
@@ -87,7 +98,7 @@ pub fn claims(world: &World, source: &Source) -> Vec<Claim> {
     }
     for tenant in source.all::<CapsuleTenant>() {
         let marked = in_capsule.remove(tenant.metadata.name.as_str()).unwrap_or_default();
-        claims.push(Claim {
+        tenant_declarations.push(TenantDeclaration {
             tenant: tenant.metadata.name.clone(),
             origin: "Capsule",
             object: Some(tenant.reference()),
@@ -95,5 +106,5 @@ pub fn claims(world: &World, source: &Source) -> Vec<Claim> {
             members: tenant.spec.owners.iter().map(|owner| (owner.to_string(), "owner".into())).collect(),
         });
     }
-    claims
+    tenant_declarations
 }

@@ -1,9 +1,9 @@
 //! What a change of tenants, made by hand, tends to leave behind.
 
 use super::{CapsuleTenant, Membership, Namespace, People, RoleBinding};
-use crate::engine::{Mark, Reading, Rule, Severity, Survey, World};
-use crate::sources::{Key, Lean, Source};
-use crate::text::some_of;
+use crate::engine::{Mark, Rule, RuleResult, Severity, StoreQuery, StoreView};
+use crate::sources::{Key, Projection, Source};
+use crate::text::truncated_list;
 
 pub fn foreign_access() -> Rule {
     Rule {
@@ -13,21 +13,21 @@ pub fn foreign_access() -> Rule {
         explanation: "Changing a namespace's label changes nobody's rights. A binding that is left behind lets the \
                       former tenant read its secrets, and with cluster-admin even delete it.",
         remedy: "Remove the binding, in Git if Flux applies it, and rotate the namespace's secrets.",
-        survey: Some(Reading { kinds: &[RoleBinding::KIND], answer: foreign_bindings }),
+        findings: Some(StoreQuery { kinds: &[RoleBinding::KIND], answer: foreign_bindings }),
         knows_tenants: true,
         ..Rule::default()
     }
 }
 
-fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
-    let people = People::of(world, source);
+fn foreign_bindings(store: &StoreView, source: &Source, result: &mut RuleResult) {
+    let people = People::of(store, source);
     let marks = Mark::all_in(source, &[Namespace::KIND]);
     for binding in source.all::<RoleBinding>() {
         let (meta, owners) = (&binding.metadata, people.owners.of_namespace(&binding.metadata.namespace));
         let is_foreign = |tenants: &[&str]| {
             !owners.is_empty() && !tenants.is_empty() && !owners.iter().any(|it| tenants.contains(&it.as_str()))
         };
-        let labelled = meta.labels.get(&world.settings().tenancy.label).or(People::managed_for(meta));
+        let labelled = meta.labels.get(&store.settings().tenancy.label).or(People::managed_for(meta));
         let strangers: Vec<_> = binding
             .subjects
             .iter()
@@ -36,12 +36,13 @@ fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
             .collect();
         let (fault, tenants) = match (strangers.first(), labelled) {
             (Some(first), _) => {
-                let (who, tenant, owners) = (some_of(&strangers), some_of(people.tenants_of(first)), some_of(owners));
+                let (who, tenant, owners) =
+                    (truncated_list(&strangers), truncated_list(people.tenants_of(first)), truncated_list(owners));
                 let tenants = strangers.iter().flat_map(|it| people.tenants_of(it)).collect();
                 (format!("gives {who} of tenant {tenant} access to a namespace of {owners}"), tenants)
             }
             (None, Some(tenant)) if is_foreign(&[tenant]) => {
-                (format!("is labelled for {tenant}, in a namespace of {}", some_of(owners)), vec![tenant])
+                (format!("is labelled for {tenant}, in a namespace of {}", truncated_list(owners)), vec![tenant])
             }
             _ => continue,
         };
@@ -49,7 +50,7 @@ fn foreign_bindings(world: &World, source: &Source, survey: &mut Survey) {
         let home = Namespace::KIND.named(Key::global(&meta.namespace));
         let explains =
             |mark: &&Mark| mark.holds(&home) && tenants.iter().all(|it| mark.concerns(&Membership::object(it)));
-        survey.report(binding, fault + &marks.iter().find(explains).map(Mark::in_progress).unwrap_or_default());
+        result.report(binding, fault + &marks.iter().find(explains).map(Mark::in_progress).unwrap_or_default());
     }
 }
 
@@ -61,12 +62,12 @@ pub fn half_marked() -> Rule {
                       disagree. An owner whose UID is gone gets the namespace deleted by the garbage collector.",
         remedy: "As a Capsule administrator, set the label and the owner reference, with the Tenant's UID, \
             in one patch.",
-        survey: Some(Reading { kinds: &[Namespace::KIND, CapsuleTenant::KIND], answer: half_marked_namespaces }),
+        findings: Some(StoreQuery { kinds: &[Namespace::KIND, CapsuleTenant::KIND], answer: half_marked_namespaces }),
         ..Rule::default()
     }
 }
 
-fn half_marked_namespaces(_: &World, source: &Source, survey: &mut Survey) {
+fn half_marked_namespaces(_: &StoreView, source: &Source, result: &mut RuleResult) {
     // A manifest has no UID, and gets its owner from Capsule when it is applied.
     for namespace in source.all::<Namespace>().filter(|it| !it.metadata.uid.is_empty()) {
         let owners: Vec<_> =
@@ -76,7 +77,7 @@ fn half_marked_namespaces(_: &World, source: &Source, survey: &mut Survey) {
         };
         let fault = match namespace.capsule_marks() {
             _ if owners.len() > 1 => {
-                format!("is owned by several Tenants: {}", some_of(owners.iter().map(|owner| &owner.name)))
+                format!("is owned by several Tenants: {}", truncated_list(owners.iter().map(|owner| &owner.name)))
             }
             (Some(label), None) => format!("has the label of Tenant {label}, and no owner"),
             (None, Some(owner)) => format!("is owned by Tenant {owner}, and has no label"),
@@ -86,6 +87,6 @@ fn half_marked_namespaces(_: &World, source: &Source, survey: &mut Survey) {
             (_, Some(owner)) if is_outdated(owner) => format!("is owned by an earlier Tenant named {owner}"),
             _ => continue,
         };
-        survey.report(namespace, fault);
+        result.report(namespace, fault);
     }
 }

@@ -11,9 +11,11 @@ use super::guards::system_namespaces;
 use super::ownership::{OWNER_ROLE, tenants_rule};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
-use crate::engine::{Chore, Live, MANAGED_BY, PART, Result, Upkeep, World, differences, is_managed};
+use crate::engine::{
+    DesiredChange, LiveReader, MANAGED_BY, PART, Reconciler, Result, StoreView, differences, is_managed,
+};
 use crate::settings::Settings;
-use crate::sources::{Key, Lean, ObjectRef, Scope, Source};
+use crate::sources::{Key, ObjectRef, Projection, Scope, Source};
 use crate::text::Str;
 
 const PREFIX: &str = "tenure:tenant:";
@@ -34,7 +36,7 @@ impl Membership {
         Some(Self { tenant: tenant.into(), members: binding.subjects.to_vec() })
     }
 
-    pub fn find(live: &Live, tenant: &str) -> Result<Option<Self>> {
+    pub fn find(live: &LiveReader, tenant: &str) -> Result<Option<Self>> {
         Ok(live.get(&Self::key(tenant))?.as_ref().and_then(Self::of))
     }
 
@@ -48,9 +50,9 @@ impl Membership {
     }
 
     /// The bindings that are there now for a tenant, in any namespace.
-    pub(super) fn held_bindings(live: &Live, tenant: &str) -> Result<Source> {
+    pub(super) fn held_bindings(live: &LiveReader, tenant: &str) -> Result<Source> {
         let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={PART_NAME},{TENANT}={tenant}"));
-        Ok(live.world(&[RoleBinding::KIND], &ours)?.sources.remove(0))
+        Ok(live.store_view(&[RoleBinding::KIND], &ours)?.sources.remove(0))
     }
 
     pub(super) fn cluster_objects(&self) -> [Value; 2] {
@@ -90,9 +92,9 @@ pub(super) fn desired<'a>(
     bindings.flatten().collect()
 }
 
-pub const UPKEEP: Upkeep = Upkeep {
+pub const RECONCILER: Reconciler = Reconciler {
     kinds: &[Namespace::KIND, ClusterRoleBinding::KIND, RoleBinding::KIND],
-    chores,
+    desired_changes,
     rights: || {
         json!([
             rbac::rule(rbac::GROUP, &["rolebindings"], &["create", "update", "delete"]),
@@ -112,16 +114,17 @@ pub fn operator_rights() -> Value {
     ])
 }
 
-fn chores(world: &World, source: &Source) -> Vec<Chore> {
+fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange> {
     let tenants = source.all().filter_map(Membership::of).collect_vec();
-    let mut chores =
-        differences(source, RoleBinding::KIND, PART_NAME, desired(world.settings(), &tenants, source.all()));
+    let mut desired_changes =
+        differences(source, RoleBinding::KIND, PART_NAME, desired(store.settings(), &tenants, source.all()));
     // A terminating namespace is the namespace controller's to empty. One that a move is under way in is the move's:
     // there both tenants have access for a while.
     let is_left_alone = |name: &str| {
         let namespace = source.get::<Namespace>(&Key::global(name)).map(|it| &it.metadata);
         namespace.is_none_or(|meta| meta.is_terminating() || meta.annotations.get(super::MOVING).is_some())
     };
-    chores.retain(|chore| !matches!(chore, Chore::Remove(binding) if is_left_alone(&binding.key.namespace)));
-    chores
+    desired_changes
+        .retain(|change| !matches!(change, DesiredChange::Remove(binding) if is_left_alone(&binding.key.namespace)));
+    desired_changes
 }

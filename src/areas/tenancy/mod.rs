@@ -1,12 +1,12 @@
 //! Tenants and their namespaces: the ids and the index that every other area joins on.
 
 mod access;
-mod enrolment;
 mod guards;
 mod index;
 mod kinds;
 mod leftovers;
 mod members;
+mod membership_change;
 mod namespace;
 mod ownership;
 mod people;
@@ -21,9 +21,9 @@ pub use members::{Membership, tenant_bindings};
 pub use namespace::check_name;
 pub use people::{People, renamed};
 
-use crate::engine::{Area, CommandDef, Reading};
+use crate::engine::{Area, CommandDef, StoreQuery};
 use crate::settings::Settings;
-use crate::sources::Lean;
+use crate::sources::Projection;
 
 pub fn area(settings: &Settings) -> Area {
     Area {
@@ -37,21 +37,21 @@ pub fn area(settings: &Settings) -> Area {
         ],
         tables: vec![&tables::TENANTS, &tables::TENANT],
         commands: vec![
-            CommandDef::of::<tenant::Create>(),
-            CommandDef::of::<tenant::Change>(),
-            CommandDef::of::<tenant::Dissolve>(),
-            CommandDef::of::<namespace::Create>(),
+            CommandDef::of::<tenant::CreateTenant>(),
+            CommandDef::of::<tenant::ChangeMembers>(),
+            CommandDef::of::<tenant::DeleteTenant>(),
+            CommandDef::of::<namespace::CreateNamespace>(),
         ],
-        claims: Some(Reading {
+        tenant_declarations: Some(StoreQuery {
             kinds: &[Namespace::KIND, CapsuleTenant::KIND, ClusterRoleBinding::KIND],
-            answer: index::claims,
+            answer: index::tenant_declarations,
         }),
-        holdings: Some(Reading { kinds: &[RoleBinding::KIND], answer: access::holdings }),
+        resources: Some(StoreQuery { kinds: &[RoleBinding::KIND], answer: access::resources }),
         cascade: guards::capsule_cascade,
         impact: ownership::rights_lost,
-        installs: Some(Reading { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
+        installs: Some(StoreQuery { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
         operator_rights: members::operator_rights,
-        upkeep: Some(members::UPKEEP),
+        reconciler: Some(members::RECONCILER),
         ..Area::named("tenancy")
     }
 }

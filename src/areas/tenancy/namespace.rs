@@ -6,8 +6,8 @@ use serde_json::json;
 use super::guards::system_namespaces;
 use super::tenant::tenant_form;
 use super::{Membership, Namespace, Owners, tenant_bindings};
-use crate::engine::{Chore, Form, Job, Live, Operation, Outline, Plan, Result, Row, Tone, World};
-use crate::sources::{Access, Key, Lean, Scope, Source};
+use crate::engine::{DesiredChange, Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, StoreView, Tone};
+use crate::sources::{Access, Key, Projection, Scope, Source};
 use crate::text::Str;
 use crate::{absent, misuse, refuse};
 
@@ -22,7 +22,7 @@ pub fn check_name(noun: &str, name: &str) -> Result<()> {
 
 /// Create a namespace for a tenant, with its members' bindings
 #[derive(clap::Args, Serialize, Deserialize)]
-pub struct Create {
+pub struct CreateNamespace {
     /// The new namespace
     name: Str,
     /// Its tenant
@@ -30,7 +30,7 @@ pub struct Create {
     tenant: Str,
 }
 
-impl Operation for Create {
+impl Operation for CreateNamespace {
     const NAME: &'static str = "namespace create";
     const EXAMPLE: &'static str = "tenure namespace create shop --tenant blue --yes";
     const TABLES: &'static [&'static str] = &["namespaces"];
@@ -40,11 +40,11 @@ impl Operation for Create {
         tenant_form(rows, "tenant")
     }
 
-    fn suggest(field: &str, _: &Form, world: &World, source: &Source) -> Vec<String> {
-        Owners::of(world, source).tenants.keys().filter(|_| field == "tenant").map(ToString::to_string).collect()
+    fn suggest(field: &str, _: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        Owners::of(store, source).tenants.keys().filter(|_| field == "tenant").map(ToString::to_string).collect()
     }
 
-    fn begin(self, live: &Live) -> Result<Self> {
+    fn begin(self, live: &LiveReader) -> Result<Self> {
         check_name("namespace", &self.name)?;
         check_name("tenant", &self.tenant)?;
         if self.name.starts_with("kube-") || system_namespaces(live.settings()).contains(&&*self.name) {
@@ -54,13 +54,13 @@ impl Operation for Create {
     }
 }
 
-impl Job for Create {
-    fn outline(&self) -> Outline {
+impl Job for CreateNamespace {
+    fn outline(&self) -> JobOutline {
         let target = Namespace::KIND.named(Key::global(&self.name));
-        Outline::single(format!("Create namespace {} for tenant {}", self.name, self.tenant), target)
+        JobOutline::single(format!("Create namespace {} for tenant {}", self.name, self.tenant), target)
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let label = live.settings().tenancy.label.as_str();
         let metadata = json!({"name": self.name, "labels": {label: self.tenant}});
         let creation = live.creation(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
@@ -78,7 +78,7 @@ impl Job for Create {
         }
         match Membership::find(live, &self.tenant)? {
             Some(membership) => {
-                plan.keep(live, tenant_bindings(&membership, &self.name).map(Chore::Ensure))?;
+                plan.keep(live, tenant_bindings(&membership, &self.name).map(DesiredChange::Ensure))?;
                 plan.note(Tone::Good, "Access gained", &membership.members);
             }
             None if live

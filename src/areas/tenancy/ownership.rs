@@ -7,11 +7,11 @@ use super::guards::system_namespaces;
 use super::members::TENANT;
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
-use crate::engine::{Blanks, Live, Plan, Policy, Probe, Result, Rule, Section, Tone, is_managed};
+use crate::engine::{LiveReader, Placeholders, Plan, Policy, Probe, Result, Rule, Section, Tone, is_managed};
 use crate::settings::Settings;
 use crate::shapes;
-use crate::sources::{Access, Identity, Key, Lean, Meta, Scope, Write};
-use crate::text::{Str, some_of};
+use crate::sources::{Access, Identity, Key, Meta, Projection, Scope, Write};
+use crate::text::{Str, truncated_list};
 
 pub const ID: &str = "namespace-ownership";
 pub const OWNER_ROLE: &str = "tenure:namespace-owner";
@@ -36,14 +36,14 @@ const STEERING: [&str; 10] = [
 
 pub fn rule(settings: &Settings) -> Rule {
     let steering = STEERING.into_iter().chain(settings.tenancy.protected_keys.iter().map(Str::as_str)).collect_vec();
-    let blanks = Blanks::default()
+    let placeholders = Placeholders::default()
         .literal("LABEL", &settings.tenancy.label)
         .literal("RESERVED", system_namespaces(settings))
         .literal("STEERING", steering);
-    let probe = |live: &Live| {
+    let probe = |live: &LiveReader| {
         Ok(Some(Probe { acting_as: Some(Identity::user(PROBER, &[])), ..Probe::refused(new_namespace(live)?) }))
     };
-    let mut policy = Policy::new(ID, "", include_str!("ownership.yaml"), &blanks, Namespace::KIND, probe);
+    let mut policy = Policy::new(ID, "", include_str!("ownership.yaml"), &placeholders, Namespace::KIND, probe);
     policy.lockout = Some(new_namespace);
     Rule {
         id: ID,
@@ -58,7 +58,7 @@ pub fn rule(settings: &Settings) -> Rule {
 }
 
 /// A namespace of a tenant that has no members: only an admin may create it.
-fn new_namespace(live: &Live) -> Result<Write> {
+fn new_namespace(live: &LiveReader) -> Result<Write> {
     let labels = json!({live.settings().tenancy.label.as_str(): "tenure-probe"});
     let name = format!("tenure-probe-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]);
     live.creation(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))
@@ -88,11 +88,11 @@ pub fn roles() -> Vec<Value> {
 }
 
 shapes! {
-    struct Role { metadata: Meta, rules: Vec<PolicyRule> }
+    struct RbacRole { metadata: Meta, rules: Vec<PolicyRule> }
     struct PolicyRule { api_groups: Vec<Str>, resources: Vec<Str>, verbs: Vec<Str> }
 }
 
-impl Role {
+impl RbacRole {
     fn grants(&self, group: &str, resources: &[&str], verbs: &[&str]) -> bool {
         let covers =
             |granted: &[Str], wanted: &[&str]| granted.iter().any(|it| it == "*" || wanted.contains(&it.as_str()));
@@ -111,14 +111,14 @@ impl Role {
 }
 
 /// When a plan switches the policy on: who may change tenants' namespaces today, and would no longer.
-pub fn rights_lost(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
+pub fn rights_lost(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let name = format!("tenure-{ID}");
     if !plan.writes().any(|write| write.object.meta.name == name && write.after().is_some()) {
         return Ok(Vec::new());
     }
     let all = Scope::default();
     let roles = |kind| {
-        live.list_whole(rbac::GROUP, kind, &all)?.iter().map(|it| Ok(it.read::<Role>()?)).collect::<Result<Vec<_>>>()
+        live.list_raw(rbac::GROUP, kind, &all)?.iter().map(|it| Ok(it.read::<RbacRole>()?)).collect::<Result<Vec<_>>>()
     };
     let roles = [roles("ClusterRole")?, roles("Role")?].concat();
     let changing = roles
@@ -147,7 +147,7 @@ pub fn rights_lost(live: &Live, plan: &Plan) -> Result<Vec<Section>> {
         let passes = |verb| live.allows(Some(&subject.identity()), &Access::to(verb, "tenure.dev", "tenants"));
         let is_steward = stewards.as_array().is_some_and(|stewards| stewards.contains(&json!(subject)));
         if !is_steward && !passes("administer")? && !passes("manage")? {
-            lines.push(format!("{subject}, through binding {}", some_of(bindings)));
+            lines.push(format!("{subject}, through binding {}", truncated_list(bindings)));
         }
     }
     let exempting = [

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::members::TENANT;
 use super::rbac::Subject;
 use super::{Owners, RoleBinding};
-use crate::engine::{Registry, World};
-use crate::sources::{Kind, Lean, Meta, Source};
+use crate::engine::{Registry, StoreView};
+use crate::sources::{Kind, Meta, Projection, Source};
 use crate::text::Str;
 
 /// Where a tenant's name stands in another name as whole words: `blue` in `oidc:blue-team`, but not in `blueprint`.
@@ -39,10 +39,10 @@ impl People {
         registry.tenant_kinds().into_iter().chain([RoleBinding::KIND]).collect()
     }
 
-    pub fn of(world: &World, source: &Source) -> Self {
-        let mut people = Self { owners: Owners::of(world, source), declared: HashMap::new(), bound: HashMap::new() };
+    pub fn of(store: &StoreView, source: &Source) -> Self {
+        let mut people = Self { owners: Owners::of(store, source), declared: HashMap::new(), bound: HashMap::new() };
         for (name, tenant) in &people.owners.tenants {
-            for (member, _) in tenant.claims.iter().flat_map(|claim| &claim.members) {
+            for (member, _) in tenant.tenant_declarations.iter().flat_map(|declaration| &declaration.members) {
                 people.declared.entry(member.clone()).or_default().insert(name.clone());
             }
         }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Membership;
 use super::access::ACCESS;
 use super::index::{Owners, Tenant};
-use crate::engine::{Cell, Holding, Link, Query, Registry, Result, Row, Table, Term, Tone, World};
+use crate::engine::{Cell, Link, Query, Registry, Result, Row, StoreView, Table, TenantResource, Term, Tone};
 use crate::sources::{Kind, Source};
 use crate::text::{Str, count};
 use crate::{cells, misuse};
@@ -45,20 +45,25 @@ pub static TENANT: Table = Table {
 
 fn reads(registry: &Registry) -> Vec<&'static Kind> {
     let held =
-        registry.areas.iter().filter_map(|area| area.holdings).flat_map(|holdings| holdings.kinds.iter().copied());
+        registry.areas.iter().filter_map(|area| area.resources).flat_map(|resources| resources.kinds.iter().copied());
     registry.tenant_kinds().into_iter().chain(held).unique().collect()
 }
 
-fn holdings(world: &World, source: &Source, tenant: &Tenant, surveys: &crate::engine::Surveys) -> Vec<Holding> {
-    let areas = world.registry().areas.iter().filter_map(|area| area.holdings);
-    let mut holdings = areas.flat_map(|holdings| (holdings.answer)(world, source, &tenant.estate)).collect_vec();
-    for holding in &mut holdings {
-        holding.row.findings = surveys.about(&holding.row.object);
+fn resources(
+    store: &StoreView,
+    source: &Source,
+    tenant: &Tenant,
+    results: &crate::engine::RuleResults,
+) -> Vec<TenantResource> {
+    let areas = store.registry().areas.iter().filter_map(|area| area.resources);
+    let mut resources = areas.flat_map(|resources| (resources.answer)(store, source, &tenant.scope)).collect_vec();
+    for resource in &mut resources {
+        resource.row.findings = results.about(&resource.row.object);
     }
-    holdings
+    resources
 }
 
-fn tenants(world: &World, _: &Query) -> Result<Vec<Row>> {
+fn tenants(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     #[derive(Default)]
     struct Totals {
         sources: Vec<Str>,
@@ -67,13 +72,13 @@ fn tenants(world: &World, _: &Query) -> Result<Vec<Row>> {
         findings: Vec<Tone>,
         nouns: BTreeMap<&'static str, usize>,
     }
-    let kinds = reads(world.registry());
-    let complete = world.gaps(&kinds).is_empty();
+    let kinds = reads(store.registry());
+    let complete = store.gaps(&kinds).is_empty();
     let mut all: BTreeMap<Str, Totals> = BTreeMap::new();
-    for source in &world.sources {
-        let (owners, surveys) = (Owners::of(world, source), world.surveys(source, &kinds));
+    for source in &store.sources {
+        let (owners, results) = (Owners::of(store, source), store.results(source, &kinds));
         let tally = |tenant| {
-            let held = holdings(world, source, tenant, &surveys);
+            let held = resources(store, source, tenant, &results);
             let findings = held.iter().flat_map(|it| &it.row.findings).map(|finding| finding.severity.tone());
             (findings.collect_vec(), held.iter().counts_by(|it| it.noun))
         };
@@ -81,8 +86,8 @@ fn tenants(world: &World, _: &Query) -> Result<Vec<Row>> {
         for ((name, tenant), (findings, nouns)) in owners.tenants.iter().zip(tallies) {
             let totals = all.entry(name.clone()).or_default();
             totals.sources.push(source.name.clone());
-            totals.origins.extend(tenant.claims.iter().map(|claim| claim.origin));
-            totals.namespaces += tenant.estate.namespaces.len();
+            totals.origins.extend(tenant.tenant_declarations.iter().map(|declaration| declaration.origin));
+            totals.namespaces += tenant.scope.namespaces.len();
             totals.findings.extend(findings);
             nouns.into_iter().for_each(|(noun, n)| *totals.nouns.entry(noun).or_default() += n);
         }
@@ -102,42 +107,42 @@ fn tenants(world: &World, _: &Query) -> Result<Vec<Row>> {
     Ok(all.into_iter().map(row).collect())
 }
 
-fn page(world: &World, query: &Query) -> Result<Vec<Row>> {
+fn page(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let Some(name) = query.term("name") else { misuse!("say which tenant; `tenants` lists them") };
-    let name = world.settings().tenancy.aliases.get(name).map_or(name, Str::as_str);
-    let kinds = reads(world.registry());
+    let name = store.settings().tenancy.aliases.get(name).map_or(name, Str::as_str);
+    let kinds = reads(store.registry());
     let mut all = Vec::new();
-    for source in &world.sources {
-        let owners = Owners::of(world, source);
+    for source in &store.sources {
+        let owners = Owners::of(store, source);
         let Some(tenant) = owners.tenants.get(name) else { continue };
-        for claim in &tenant.claims {
-            let mut row = Row::named(&source.name, &claim.tenant);
-            row.object = claim.object.clone().unwrap_or(row.object);
-            let is_ours = row.object == Membership::object(&claim.tenant);
+        for declaration in &tenant.tenant_declarations {
+            let mut row = Row::named(&source.name, &declaration.tenant);
+            row.object = declaration.object.clone().unwrap_or(row.object);
+            let is_ours = row.object == Membership::object(&declaration.tenant);
             // A member is no object: deleting the one that declares it would take the whole tenant.
-            let member = |(who, role): &(String, String)| Holding {
-                row: Row { owner: is_ours.then(|| claim.tenant.clone()), ..Row::named(&source.name, who) },
+            let member = |(who, role): &(String, String)| TenantResource {
+                row: Row { owner: is_ours.then(|| declaration.tenant.clone()), ..Row::named(&source.name, who) },
                 noun: ACCESS,
                 state: role.as_str().into(),
                 detail: who.clone(),
             };
-            all.extend(claim.members.iter().map(member));
-            all.push(Holding {
+            all.extend(declaration.members.iter().map(member));
+            all.push(TenantResource {
                 row,
                 noun: "Origin",
-                state: claim.origin.into(),
-                detail: count(claim.namespaces.len(), "namespace"),
+                state: declaration.origin.into(),
+                detail: count(declaration.namespaces.len(), "namespace"),
             });
         }
-        all.extend(holdings(world, source, tenant, &world.surveys(source, &kinds)));
+        all.extend(resources(store, source, tenant, &store.results(source, &kinds)));
     }
-    if all.is_empty() && world.gaps(&kinds).is_empty() {
+    if all.is_empty() && store.gaps(&kinds).is_empty() {
         misuse!("no source knows a tenant named {name}; `tenants` lists them");
     }
-    all.sort_by_key(|holding| {
-        (holding.noun != "Origin", holding.noun != "Namespace", holding.noun == ACCESS, holding.noun)
+    all.sort_by_key(|resource| {
+        (resource.noun != "Origin", resource.noun != "Namespace", resource.noun == ACCESS, resource.noun)
     });
-    let lay_out = |Holding { row, noun, state, detail }| {
+    let lay_out = |TenantResource { row, noun, state, detail }| {
         let cells = cells![noun, &row.object.key.namespace, &row.object.key.name, state, detail];
         row.cells(cells)
     };

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::enrolment::Enrolment;
+use super::membership_change::MembershipChange;
 use super::rbac::{self, Subject};
 use super::{Membership, RoleBinding, check_name};
-use crate::engine::{Error, Form, Live, Operation, Result, Row};
+use crate::engine::{Error, Form, LiveReader, Operation, Result, Row};
 use crate::sources::ObjectRef;
-use crate::text::{Str, some_of};
+use crate::text::{Str, truncated_list};
 use crate::{absent, misuse, refuse};
 
 #[derive(clap::Args)]
@@ -43,14 +43,14 @@ impl Members {
 
 /// Create a tenant whose members manage their own namespaces with plain kubectl
 #[derive(clap::Args)]
-pub struct Create {
+pub struct CreateTenant {
     #[command(flatten)]
     members: Members,
 }
 
 /// Add members to a tenant, or remove them
 #[derive(clap::Args)]
-pub struct Change {
+pub struct ChangeMembers {
     #[command(flatten)]
     members: Members,
     /// Remove the named members instead of adding them
@@ -60,7 +60,7 @@ pub struct Change {
 
 /// Take away a tenant's members and their bindings; its namespaces stay
 #[derive(clap::Args)]
-pub struct Dissolve {
+pub struct DeleteTenant {
     /// The tenant
     name: Str,
 }
@@ -70,22 +70,22 @@ pub fn tenant_form(rows: &[&Row], field: &str) -> Option<Form> {
     Some(Form::default().with(field, row.link.as_ref().filter(|link| link.table == "tenant")?.query.term("name")?))
 }
 
-fn existing(live: &Live, tenant: &str) -> Result<Membership> {
+fn existing(live: &LiveReader, tenant: &str) -> Result<Membership> {
     Membership::find(live, tenant)?
         .map_or_else(|| absent!("tenant {tenant} has no members here; `tenure tenant create` gives it some"), Ok)
 }
 
-impl Operation for Create {
+impl Operation for CreateTenant {
     const NAME: &'static str = "tenant create";
     const EXAMPLE: &'static str = "tenure tenant create blue --group blue-team --yes";
     const TABLES: &'static [&'static str] = &["tenants"];
-    type Job = Enrolment;
+    type Job = MembershipChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         tenant_form(rows, "name")
     }
 
-    fn begin(self, live: &Live) -> Result<Enrolment> {
+    fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
         let (tenant, after) = (self.members.name.clone(), self.members.subjects()?.into_iter().unique().collect_vec());
         check_name("tenant", &tenant)?;
         if after.is_empty() {
@@ -93,16 +93,16 @@ impl Operation for Create {
         }
         let before = Membership::find(live, &tenant)?.map(|it| it.members).unwrap_or_default();
         if !before.is_empty() && BTreeSet::from_iter(&before) != BTreeSet::from_iter(&after) {
-            refuse!("tenant {tenant} exists, with {}; `tenure tenant members` changes them", some_of(&before));
+            refuse!("tenant {tenant} exists, with {}; `tenure tenant members` changes them", truncated_list(&before));
         }
-        Ok(Enrolment { tenant, before, after })
+        Ok(MembershipChange { tenant, before, after })
     }
 }
 
-impl Operation for Change {
+impl Operation for ChangeMembers {
     const NAME: &'static str = "tenant members";
     const EXAMPLE: &'static str = "tenure tenant members blue --user kim@example.com --yes";
-    type Job = Enrolment;
+    type Job = MembershipChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         // A member's row is no object, and has its tenant as its owner.
@@ -111,18 +111,18 @@ impl Operation for Change {
         tenant.map(|name| Form::default().with("name", name)).or_else(|| tenant_form(rows, "name"))
     }
 
-    fn begin(self, live: &Live) -> Result<Enrolment> {
+    fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
         let Membership { tenant, members: before } = existing(live, &self.members.name)?;
         let named = self.members.subjects()?;
         if named.is_empty() {
-            misuse!("name a --group, --user or --service-account; the members are {}", some_of(&before));
+            misuse!("name a --group, --user or --service-account; the members are {}", truncated_list(&before));
         }
         // An interrupted removal leaves someone bound in namespaces who is a member no more.
         let held = Membership::held_bindings(live, &tenant)?;
         let is_known =
             |it: &Subject| before.contains(it) || held.all::<RoleBinding>().any(|bound| bound.subjects.contains(it));
         if let Some(stranger) = named.iter().find(|subject| self.remove && !is_known(subject)) {
-            misuse!("{stranger} is not a member of {tenant}; the members are {}", some_of(&before));
+            misuse!("{stranger} is not a member of {tenant}; the members are {}", truncated_list(&before));
         }
         let after = before
             .iter()
@@ -134,30 +134,30 @@ impl Operation for Change {
         if after.is_empty() {
             refuse!("that would leave {tenant} with no member; `tenure tenant delete` does that");
         }
-        Ok(Enrolment { tenant, before, after })
+        Ok(MembershipChange { tenant, before, after })
     }
 }
 
-impl Operation for Dissolve {
+impl Operation for DeleteTenant {
     const NAME: &'static str = "tenant delete";
     const EXAMPLE: &'static str = "tenure tenant delete blue --confirm blue";
-    type Job = Enrolment;
+    type Job = MembershipChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         tenant_form(rows, "name")
     }
 
-    fn begin(self, live: &Live) -> Result<Enrolment> {
+    fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
         let before = match existing(live, &self.name) {
             Err(Error::Absent(_)) if has_remains(live, &self.name)? => Vec::new(),
             found => found?.members,
         };
-        Ok(Enrolment { tenant: self.name, before, after: Vec::new() })
+        Ok(MembershipChange { tenant: self.name, before, after: Vec::new() })
     }
 }
 
 /// An interrupted deletion leaves the role, or bindings that still give access.
-fn has_remains(live: &Live, tenant: &str) -> Result<bool> {
+fn has_remains(live: &LiveReader, tenant: &str) -> Result<bool> {
     check_name("tenant", tenant)?;
     let role = live.find(&ObjectRef::new(rbac::GROUP, "ClusterRole", Membership::object(tenant).key))?;
     Ok(role.is_some() || Membership::held_bindings(live, tenant)?.all::<RoleBinding>().next().is_some())

@@ -10,14 +10,14 @@ use super::columns::fitted;
 use super::{Hints, paragraph};
 use crate::console::keys::{FORM, FormKey};
 use crate::console::theme::Theme;
-use crate::console::wizard::{Field, FormPage, Value};
-use crate::engine::{Prose, Tone};
-use crate::text::some_of;
+use crate::console::wizard::{Field, FieldValue, FormPage};
+use crate::engine::{StyledText, Tone};
+use crate::text::truncated_list;
 
 pub fn draw(frame: &mut Frame, area: Rect, block: Block, page: &mut FormPage, command: &str, theme: &Theme) -> Hints {
     let inner = block.inner(area);
     frame.render_widget(block, area);
-    let mut intro = Prose::default();
+    let mut intro = StyledText::default();
     intro.line(Tone::Plain, page.command.about());
     if let Some(source) = &page.settled {
         intro.line(Tone::Heading, format!("on {source}"));
@@ -35,7 +35,7 @@ pub fn draw(frame: &mut Frame, area: Rect, block: Block, page: &mut FormPage, co
         draw_field(frame, row, field, width, index == page.focus, theme);
     }
 
-    let (mut below, field, suggestions) = (Prose::default(), page.fields.get(page.focus), page.suggestions());
+    let (mut below, field, suggestions) = (StyledText::default(), page.fields.get(page.focus), page.suggestions());
     if let Some(error) = &page.error {
         below.block(Tone::Bad, "", &format!("✗ {error}")).line(Tone::Plain, "");
     }
@@ -43,13 +43,13 @@ pub fn draw(frame: &mut Frame, area: Rect, block: Block, page: &mut FormPage, co
         below.line(Tone::Plain, format!("{}{}", field.help, if field.required { " (required)" } else { "" }));
     }
     if !suggestions.is_empty() {
-        below.line(Tone::Busy, format!("→ {}", some_of(&suggestions)));
+        below.line(Tone::Busy, format!("→ {}", truncated_list(&suggestions)));
     }
     below.heading(Tone::Muted, command);
     frame.render_widget(paragraph(&below.wrapped(rest.width.into()).0, theme), rest);
     FORM.hints(|key| match key {
         FormKey::Complete | FormKey::Suggest => !suggestions.is_empty(),
-        FormKey::Toggle => field.is_some_and(|field| matches!(field.value, Value::Flag(_))),
+        FormKey::Toggle => field.is_some_and(|field| matches!(field.value, FieldValue::Flag(_))),
         _ => true,
     })
 }
@@ -60,12 +60,12 @@ fn draw_field(frame: &mut Frame, row: Rect, field: &mut Field, width: usize, foc
     let place = draw_label(frame, row, &label, focused, theme);
     let help = |room: u16| Span::styled(fitted(&field.help, room.into()), theme.tone(Tone::Muted));
     match &mut field.value {
-        Value::Flag(set) => {
+        FieldValue::Flag(set) => {
             let mark = Span::raw(if *set { "[x] " } else { "[ ] " });
             frame.render_widget(Line::from(vec![mark, help(place.width.saturating_sub(4))]), place)
         }
-        Value::Text(input) if input.text().is_empty() && !focused => frame.render_widget(help(place.width), place),
-        Value::Text(input) => input.draw(frame, place, theme.base().bold(), focused),
+        FieldValue::Text(input) if input.text().is_empty() && !focused => frame.render_widget(help(place.width), place),
+        FieldValue::Text(input) => input.draw(frame, place, theme.base().bold(), focused),
     }
 }
 

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 
 use crate::console::app::App;
 use crate::engine::{Table, Tone, connection_cell};
-use crate::text::{count, inert};
+use crate::text::{count, sanitize};
 
 pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let mut rows = area.rows();
@@ -21,21 +21,21 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
 }
 
 fn draw_sources(frame: &mut Frame, area: Rect, app: &App) {
-    let (theme, sources, now) = (&app.theme, &app.world.sources, Timestamp::now());
+    let (theme, sources, now) = (&app.theme, &app.store.sources, Timestamp::now());
     let mut right = Line::default();
     if app.unfinished > 0 {
         right.push_span(Span::styled(format!("! {} unfinished :ops  ", app.unfinished), theme.tone(Tone::Warn)));
     }
-    if sources.iter().all(|source| app.world.engine.is_readonly(&source.name)) {
+    if sources.iter().all(|source| app.store.engine.is_readonly(&source.name)) {
         right.push_span(Span::styled("read-only  ", theme.tone(Tone::Warn)));
     }
     let users = sources.iter().filter_map(|source| Some(&source.identity.as_ref()?.username)).unique().collect_vec();
     let who =
-        if users.len() > 2 { count(users.len(), "user") } else { users.iter().map(|user| inert(user)).join(", ") };
+        if users.len() > 2 { count(users.len(), "user") } else { users.iter().map(|user| sanitize(user)).join(", ") };
     right.push_span(format!("{who} "));
 
     let states =
-        sources.iter().map(|source| (inert(&source.name).into_owned(), connection_cell(source, now))).collect_vec();
+        sources.iter().map(|source| (sanitize(&source.name).into_owned(), connection_cell(source, now))).collect_vec();
     let line = |states: &[&(String, crate::engine::Cell)], summary: String| {
         let mut line = Line::from(vec![
             Span::styled(" tenure", theme.tone(Tone::Heading)),
@@ -64,7 +64,7 @@ fn draw_sources(frame: &mut Frame, area: Rect, app: &App) {
 fn tabs(app: &App, width: usize) -> Line<'static> {
     let current = app.trail.first().unwrap_or(&app.view).table.name;
     let tables = app
-        .world
+        .store
         .registry()
         .tables()
         .filter_map(|table| Some((table.key?, table)))

@@ -13,8 +13,8 @@ use crate::console::gaps;
 use crate::console::keys::{EDITOR, MATRIX};
 use crate::console::matrix::MatrixPage;
 use crate::console::theme::Theme;
-use crate::engine::{Gap, Prose, Tone};
-use crate::text::{count, inert, some_of};
+use crate::engine::{Gap, StyledText, Tone};
+use crate::text::{count, sanitize, truncated_list};
 
 const WIDEST_COLUMN: usize = 16;
 
@@ -28,7 +28,7 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
     };
     let block =
         panel(&format!("Plans by {} in {}{toggled}", page.matrix.axis.word(), page.source), Tone::Heading, theme);
-    let (inner, mut said) = (block.inner(grid), Prose::default());
+    let (inner, mut said) = (block.inner(grid), StyledText::default());
     if let Some(complaint) = &page.complaint {
         said.block(Tone::Bad, "", complaint);
     }
@@ -55,7 +55,7 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
     }
     frame.render_widget(block, grid);
     if !page.toggles.cells.is_empty() {
-        said.line(Tone::Warn, format!("Toggled: {}", some_of(&page.toggles.cells)));
+        said.line(Tone::Warn, format!("Toggled: {}", truncated_list(&page.toggles.cells)));
     }
     let block = panel("Why", Tone::Heading, theme);
     frame.render_widget(paragraph(&said.wrapped(block.inner(reason).width.into()).0, theme).block(block), reason);
@@ -72,7 +72,7 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
 /// Gives how many more lines and columns lie beyond those drawn.
 fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Theme) -> [usize; 2] {
     let matrix = &page.matrix;
-    let label = |at: usize| inert(&format!("{} {}", matrix.lines[at].broker, matrix.lines[at].offer)).into_owned();
+    let label = |at: usize| sanitize(&format!("{} {}", matrix.lines[at].broker, matrix.lines[at].offer)).into_owned();
     let label_width =
         (0..matrix.lines.len()).map(|at| label(at).width()).max().unwrap_or(0).min(usize::from(area.width) / 2);
     let width = matrix.columns.iter().map(|name| name.width()).max().unwrap_or(0).clamp(6, WIDEST_COLUMN);
@@ -87,7 +87,7 @@ fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Them
     let position = format!("{} of {}", page.cursor[1] + 1, count(matrix.columns.len(), matrix.axis.word()));
     let heading = |at: usize| {
         Span::styled(
-            fitted(&inert(&matrix.columns[at]), width),
+            fitted(&sanitize(&matrix.columns[at]), width),
             theme.tone(if at == page.cursor[1] { Tone::Heading } else { Tone::Plain }),
         )
     };

@@ -8,21 +8,21 @@ use unicode_width::UnicodeWidthStr;
 
 use super::columns::{GUTTER, fitted};
 use super::{Hints, more_below, panel};
-use crate::console::menu::{Item, Menu};
+use crate::console::menu::{Menu, MenuItem};
 use crate::console::theme::Theme;
 use crate::engine::Tone;
-use crate::text::inert;
+use crate::text::sanitize;
 
 /// The borders, the cursor's sign and the gutters.
 const TRIM: usize = 3 + 2 * GUTTER;
 
 pub fn draw(frame: &mut Frame, body: Rect, menu: &Menu, theme: &Theme) -> Hints {
-    let widest = |text: fn(&Item) -> &str| menu.items.iter().map(|item| text(item).width()).max().unwrap_or(0);
+    let widest = |text: fn(&MenuItem) -> &str| menu.items.iter().map(|item| text(item).width()).max().unwrap_or(0);
     let labels = widest(|item| &item.label);
     let abouts = widest(|item| &item.about).max(menu.title.width().saturating_sub(labels));
     let abouts = abouts.min(usize::from(body.width).saturating_sub(labels + TRIM));
-    let line = |(index, item): (usize, &Item)| {
-        let (label, about) = (fitted(&item.label, labels), fitted(&inert(&item.about), abouts));
+    let line = |(index, item): (usize, &MenuItem)| {
+        let (label, about) = (fitted(&item.label, labels), fitted(&sanitize(&item.about), abouts));
         match index == menu.cursor {
             true => Line::from(vec![
                 Span::styled("▌", theme.tone(Tone::Heading)),

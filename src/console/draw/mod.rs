@@ -19,12 +19,12 @@ use unicode_width::UnicodeWidthStr;
 pub use detail::details;
 
 use super::app::App;
-use super::input::Input;
-use super::keys::{self, Action};
+use super::input::TextInput;
+use super::keys::{self, KeyAction};
 use super::layers::{Layer, Scroll};
 use super::theme::Theme;
 use super::view::label;
-use crate::engine::{self, Prose, Tone};
+use crate::engine::{self, StyledText, Tone};
 
 /// From this width on, details sit beside the table instead of under it.
 const SIDE_BY_SIDE: u16 = 140;
@@ -50,7 +50,7 @@ impl App {
         let hints = match &mut self.layer {
             None => {
                 let goes_back = !self.trail.is_empty() || !self.view.filter.is_empty() || self.view.faults_only;
-                keys::TABLES.hints(|action| action != if goes_back { Action::Quit } else { Action::Back })
+                keys::TABLES.hints(|action| action != if goes_back { KeyAction::Quit } else { KeyAction::Back })
             }
             Some(Layer::Menu(menu)) => menu::draw(frame, body, menu, theme),
             Some(Layer::Wizard(wizard)) => wizard::draw(frame, body, wizard, theme),
@@ -88,8 +88,8 @@ impl App {
         table::draw(frame, list, &mut self.view, &trail, &banner, &self.theme);
         if let Some(row) = self.view.current().filter(|_| !pane.is_empty()) {
             let mut block = panel(&label(row), Tone::Heading, &self.theme);
-            let (inner, prose) = (block.inner(pane), details(self.view.table, row, None));
-            let lines = prose.wrapped(inner.width.into()).0;
+            let (inner, styled) = (block.inner(pane), details(self.view.table, row, None));
+            let lines = styled.wrapped(inner.width.into()).0;
             if lines.len() > inner.height.into() {
                 block = block.title_bottom(corner("d shows all", &self.theme));
             }
@@ -110,7 +110,7 @@ impl App {
 }
 
 fn panel(title: &str, tone: Tone, theme: &Theme) -> Block<'static> {
-    let title = Span::styled(format!(" {} ", crate::text::inert(title)), theme.tone(tone).not_dim());
+    let title = Span::styled(format!(" {} ", crate::text::sanitize(title)), theme.tone(tone).not_dim());
     Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(theme.border())
@@ -139,7 +139,7 @@ fn more_below(lines: usize, theme: &Theme) -> Line<'static> {
 
 /// A long notice grows upwards, over the page.
 fn draw_notice(frame: &mut Frame, area: Rect, notice: &engine::Line, theme: &Theme) {
-    let lines = Prose(vec![notice.clone()]).wrapped(area.width.saturating_sub(2).into()).0;
+    let lines = StyledText(vec![notice.clone()]).wrapped(area.width.saturating_sub(2).into()).0;
     let height = Constraint::Length(lines.len().try_into().unwrap_or(u16::MAX));
     let [_, place] = Layout::vertical([Constraint::Fill(1), height]).areas(area);
     frame.render_widget(Clear, place);
@@ -158,7 +158,14 @@ fn draw_hints(frame: &mut Frame, area: Rect, hints: &Hints, theme: &Theme) {
     frame.render_widget(line, area);
 }
 
-fn draw_prompt(frame: &mut Frame, area: Rect, sign: &str, input: &mut Input, completions: &[String], theme: &Theme) {
+fn draw_prompt(
+    frame: &mut Frame,
+    area: Rect,
+    sign: &str,
+    input: &mut TextInput,
+    completions: &[String],
+    theme: &Theme,
+) {
     let typed = u16::try_from(input.text().width() + 3).unwrap_or(u16::MAX);
     let [mark, text, rest] =
         Layout::horizontal([Constraint::Length(2), Constraint::Length(typed), Constraint::Fill(1)]).areas(area);

@@ -11,8 +11,8 @@ use super::{Hints, draw_scroll, panel, paragraph};
 use crate::console::keys::{REVIEW, ReviewKey};
 use crate::console::theme::Theme;
 use crate::console::wizard::{Confirmation, Focus};
-use crate::engine::{Prose, Tone};
-use crate::text::inert;
+use crate::engine::{StyledText, Tone};
+use crate::text::sanitize;
 
 /// Below this, a plan cannot be shown well enough to be approved.
 const SMALLEST: (u16, u16) = (50, 14);
@@ -25,8 +25,8 @@ pub fn draw(
     command: &str,
     theme: &Theme,
 ) -> Hints {
-    let place = inert(&format!("on {} as {}", page.run.entry().source, page.judged.user.username)).into_owned();
-    let name_label = inert(&format!("Type {}:", page.judged.name_to_type().unwrap_or_default())).into_owned();
+    let place = sanitize(&format!("on {} as {}", page.run.entry().source, page.judged.user.username)).into_owned();
+    let name_label = sanitize(&format!("Type {}:", page.judged.name_to_type().unwrap_or_default())).into_owned();
     let too_long = place.width().max(name_label.width()) + 6 > area.width.into();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 || (too_long && area.width < 76) {
         page.drawn = None;
@@ -69,14 +69,14 @@ pub fn draw(
 }
 
 /// A short command line stays in view. A long one ends the plan, since a part of one is not safe to run.
-fn place_command(page: &mut Confirmation, command: &str, area: Rect) -> Prose {
-    let lines = Prose::default().block(Tone::Muted, "", command).wrapped(usize::from(area.width) - 4);
-    let (fits, mut tail) = (lines.0.len() <= usize::from(area.height) / 10, Prose::default());
+fn place_command(page: &mut Confirmation, command: &str, area: Rect) -> StyledText {
+    let lines = StyledText::default().block(Tone::Muted, "", command).wrapped(usize::from(area.width) - 4);
+    let (fits, mut tail) = (lines.0.len() <= usize::from(area.height) / 10, StyledText::default());
     if !fits {
         tail.line(Tone::Plain, "").line(Tone::Heading, "On the command line").block(Tone::Plain, "  ", command);
     }
     page.scroll.set_tail(tail);
-    if fits { lines } else { Prose::default() }
+    if fits { lines } else { StyledText::default() }
 }
 
 fn draw_question(frame: &mut Frame, area: Rect, page: &mut Confirmation, name_label: &str, theme: &Theme) {
@@ -100,7 +100,7 @@ fn draw_question(frame: &mut Frame, area: Rect, page: &mut Confirmation, name_la
             vec![button("Cancel", Focus::Cancel), " ".into(), button(word, Focus::Confirm)]
         }
     });
-    let remark = page.lack.clone().or(page.way_out()).unwrap_or_default();
-    buttons.push_span(Span::styled(format!("  {}", inert(&remark)), theme.tone(Tone::Warn)));
+    let remark = page.lack.clone().or(page.next_step()).unwrap_or_default();
+    buttons.push_span(Span::styled(format!("  {}", sanitize(&remark)), theme.tone(Tone::Warn)));
     rows.take(1).for_each(|row| frame.render_widget(&buttons, row));
 }

@@ -13,22 +13,23 @@ use crate::console::gaps;
 use crate::console::prepared::Prepared;
 use crate::console::theme::Theme;
 use crate::console::view::View;
-use crate::engine::{Cell, Datum, Link, Prose, Share, Tone};
-use crate::text::{count, inert};
+use crate::engine::{Cell, CellValue, Link, Share, StyledText, Tone};
+use crate::text::{count, sanitize};
 
 /// Two borders and the column titles.
 const FRAME: usize = 3;
 
 /// The height at which every row on show would fit.
-pub fn full_height(view: &View, banner: &Prose) -> usize {
+pub fn full_height(view: &View, banner: &StyledText) -> usize {
     view.shown.len() + banner.0.len() + FRAME
 }
 
-pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner: &Prose, theme: &Theme) {
+pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner: &StyledText, theme: &Theme) {
     let mut block = panel(&format!("{trail}{}", view.title()), Tone::Heading, theme).padding(Padding::ZERO);
     let only_source = view.prepared().and_then(|prepared| prepared.only_source.as_deref());
     if let Some(source) = view.link.query.term(Link::SOURCE.name).or(only_source) {
-        block = block.title_bottom(Span::styled(format!(" in {} ", inert(source)), theme.tone(Tone::Plain).not_dim()));
+        block =
+            block.title_bottom(Span::styled(format!(" in {} ", sanitize(source)), theme.tone(Tone::Plain).not_dim()));
     }
     let marks = match (view.marks.len(), view.hidden_marks()) {
         (0, _) => String::new(),
@@ -58,30 +59,30 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
 }
 
 /// Loading, forbidden, unreachable, not installed and empty each read differently.
-pub fn banner(view: &View) -> Prose {
-    let mut prose = Prose::default();
+pub fn banner(view: &View) -> StyledText {
+    let mut styled = StyledText::default();
     let sheet = match &view.content {
-        None => return prose.line(Tone::Busy, "◐ loading").clone(),
-        Some(Err(error)) => return prose.line(Tone::Bad, format!("✗ {error}")).clone(),
+        None => return styled.line(Tone::Busy, "◐ loading").clone(),
+        Some(Err(error)) => return styled.line(Tone::Bad, format!("✗ {error}")).clone(),
         Some(Ok(prepared)) => &prepared.sheet,
     };
     let (sources, blind) = (sheet.sources, sheet.gaps.iter().map(|gap| &gap.source).unique().count());
     if blind > 0 && sources > 1 {
-        prose.line(Tone::Warn, format!("! Complete for {} of {}", sources - blind, count(sources, "source")));
+        styled.line(Tone::Warn, format!("! Complete for {} of {}", sources - blind, count(sources, "source")));
     }
-    prose.append(&gaps::describe(&sheet.gaps));
+    styled.append(&gaps::describe(&sheet.gaps));
     match () {
-        () if !view.shown.is_empty() => &mut prose,
-        () if !sheet.rows.is_empty() => prose.heading(Tone::Plain, "No row matches; esc shows them all."),
-        () if sheet.gaps.is_empty() => prose.heading(Tone::Plain, sheet.emptiness()),
-        () if sheet.gaps.iter().all(|gap| gap.loading) => &mut prose,
-        () => prose.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
+        () if !view.shown.is_empty() => &mut styled,
+        () if !sheet.rows.is_empty() => styled.heading(Tone::Plain, "No row matches; esc shows them all."),
+        () if sheet.gaps.is_empty() => styled.heading(Tone::Plain, sheet.emptiness()),
+        () if sheet.gaps.iter().all(|gap| gap.loading) => &mut styled,
+        () => styled.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
     };
     // A mistyped namespace must not pass for a clean bill of health.
     if let Some(namespace) = view.table.namespace(&view.link.query).filter(|_| sheet.rows.is_empty()) {
-        prose.line(Tone::Warn, format!("! Only namespace {namespace} was looked at; 0 shows them all."));
+        styled.line(Tone::Warn, format!("! Only namespace {namespace} was looked at; 0 shows them all."));
     }
-    prose
+    styled
 }
 
 fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared, theme: &Theme) {
@@ -125,8 +126,8 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
         };
         let mut line = Line::from(Span::styled(sign, theme.tone(tone)));
         for (column, width) in visible() {
-            match row.cells.get(column).map(|cell| &cell.datum) {
-                Some(Datum::Bar(share)) => {
+            match row.cells.get(column).map(|cell| &cell.value) {
+                Some(CellValue::Bar(share)) => {
                     let parts = Share::PARTS.into_iter().zip(share.widths(width.min(Cell::BAR_WIDTH)));
                     line.extend(parts.map(|((sign, tone), cells)| Span::styled(sign.repeat(cells), theme.tone(tone))));
                     line.push_span(fitted("", width.saturating_sub(Cell::BAR_WIDTH)));

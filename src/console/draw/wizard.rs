@@ -7,31 +7,31 @@ use ratatui::widgets::Paragraph;
 use super::{Hints, draw_scroll, form, panel, paragraph, review};
 use crate::console::keys::RUNNING;
 use crate::console::theme::Theme;
-use crate::console::wizard::{Step, Wizard};
+use crate::console::wizard::{Wizard, WizardPage};
 use crate::engine::Tone;
 
 pub fn draw(frame: &mut Frame, area: Rect, wizard: &mut Wizard, theme: &Theme) -> Hints {
     let command = wizard.command_line().unwrap_or_default();
     let block = |step: &str| panel(&format!("{} › {step}", wizard.title), Tone::Heading, theme);
     match (&mut wizard.step, &mut wizard.form) {
-        (Step::Form, Some(page)) => form::draw(frame, area, block("form"), page, &command, theme),
-        (Step::Form | Step::Planning(_), _) => {
+        (WizardPage::Form, Some(page)) => form::draw(frame, area, block("form"), page, &command, theme),
+        (WizardPage::Form | WizardPage::Planning(_), _) => {
             let waiting = Paragraph::new("◐ reading live state and judging").style(theme.tone(Tone::Busy));
             frame.render_widget(waiting.block(block("planning")), area);
             vec!["esc back"]
         }
-        (Step::Review(page), _) => review::draw(frame, area, block("review"), page, &command, theme),
-        (Step::Running(running), _) => {
+        (WizardPage::Review(page), _) => review::draw(frame, area, block("review"), page, &command, theme),
+        (WizardPage::Running(running), _) => {
             let inner = block("").inner(area);
-            let prose = running.window(inner.height.into()).wrapped(inner.width.into());
-            frame.render_widget(paragraph(&prose.0, theme).block(block("running")), area);
+            let styled = running.window(inner.height.into()).wrapped(inner.width.into());
+            frame.render_widget(paragraph(&styled.0, theme).block(block("running")), area);
             if running.is_detaching() {
                 vec!["◐ stopping at the next wait", "ctrl-c quit now"]
             } else {
                 RUNNING.hints(|_| true)
             }
         }
-        (Step::End(scroll), form) => {
+        (WizardPage::End(scroll), form) => {
             draw_scroll(frame, area, block("result"), scroll, theme);
             ["enter close", "↑↓ scroll", "c copy"].into_iter().chain(form.as_ref().map(|_| "esc back")).collect()
         }

@@ -2,10 +2,10 @@
 
 use crossterm::event::Event;
 
-use crate::console::input::Input;
-use crate::console::keys::{Action, REVIEW, ReviewKey};
+use crate::console::input::TextInput;
+use crate::console::keys::{KeyAction, REVIEW, ReviewKey};
 use crate::console::layers::Scroll;
-use crate::engine::{Consent, Judged, Prose, Registry, Ruling, Run, Tone};
+use crate::engine::{Consent, Judged, Registry, Run, StyledText, Tone, VerdictKind};
 
 /// More keys than a person types between two frames.
 const BURST: usize = 100;
@@ -18,7 +18,7 @@ pub enum Focus {
     Confirm,
 }
 
-pub enum Choice {
+pub enum ReviewChoice {
     Stay,
     CopyPage,
     CopyCommand,
@@ -33,8 +33,8 @@ pub struct Confirmation {
     pub judged: Judged,
     pub scroll: Scroll,
     pub focus: Focus,
-    pub reason: Option<Input>,
-    pub name: Option<Input>,
+    pub reason: Option<TextInput>,
+    pub name: Option<TextInput>,
     /// The rule that break-glass could waive.
     pub glass: Option<&'static str>,
     pub lack: Option<String>,
@@ -46,17 +46,17 @@ pub struct Confirmation {
 
 impl Confirmation {
     pub fn new(run: Run, judged: Judged, registry: &Registry) -> Self {
-        let mut prose = Prose::default();
+        let mut styled = StyledText::default();
         if let Some(rule) = judged.waived().and_then(|id| registry.rule(id).ok()) {
-            prose.line(Tone::Bad, format!("This waives the rule that {}. It is recorded.", rule.summary));
+            styled.line(Tone::Bad, format!("This waives the rule that {}. It is recorded.", rule.summary));
         }
-        prose.append(&run.review(&judged));
+        styled.append(&run.review(&judged));
         let open = !judged.is_refused();
         Self {
-            scroll: Scroll::new(prose),
+            scroll: Scroll::new(styled),
             focus: Focus::Cancel,
-            reason: (open && judged.waived().is_some()).then(|| Input::new(&run.intent.reason)),
-            name: (open && judged.name_to_type().is_some()).then(|| Input::new("")),
+            reason: (open && judged.waived().is_some()).then(|| TextInput::new(&run.options.reason)),
+            name: (open && judged.name_to_type().is_some()).then(|| TextInput::new("")),
             glass: judged.waivable(registry.rules()).map(|rule| rule.id),
             lack: None,
             drawn: None,
@@ -67,9 +67,9 @@ impl Confirmation {
     }
 
     /// What to do about a refusal. A rule's remedy is in the plan.
-    pub fn way_out(&self) -> Option<String> {
+    pub fn next_step(&self) -> Option<String> {
         let blocking = || self.judged.verdicts.iter().filter(|verdict| verdict.blocks());
-        let is_blind = blocking().any(|verdict| verdict.check == "access" || verdict.ruling == Ruling::Unknown);
+        let is_blind = blocking().any(|verdict| verdict.check == "access" || verdict.ruling == VerdictKind::Unknown);
         match self.glass {
             Some(rule) => Some(format!("b breaks glass for {rule}")),
             None if is_blind => Some("close this; :doctor says what you may see and do here".into()),
@@ -100,21 +100,21 @@ impl Confirmation {
     }
 
     pub fn reason(&self) -> &str {
-        self.reason.as_ref().map_or(&self.run.intent.reason, |reason| reason.text())
+        self.reason.as_ref().map_or(&self.run.options.reason, |reason| reason.text())
     }
 
-    pub fn handle(&mut self, event: &Event, key: &str, action: Option<Action>) -> Choice {
+    pub fn handle(&mut self, event: &Event, key: &str, action: Option<KeyAction>) -> ReviewChoice {
         let stops = self.stops();
         let at = stops.iter().position(|stop| *stop == self.focus).unwrap_or(0);
         // Any other input takes back what was drawn, until it is drawn again.
         let drawn = self.drawn.take();
         (self.lack, self.keys_since_frame) = (None, self.keys_since_frame + 1);
         match (REVIEW.action(key), self.focus) {
-            (Some(ReviewKey::Back), _) => return Choice::Back,
-            (Some(ReviewKey::Press), Focus::Cancel) => return Choice::Cancel,
+            (Some(ReviewKey::Back), _) => return ReviewChoice::Back,
+            (Some(ReviewKey::Press), Focus::Cancel) => return ReviewChoice::Cancel,
             (Some(ReviewKey::Press), Focus::Confirm) if drawn == Some(Focus::Confirm) => {
                 self.lack = self.judged.lacks(Some(&self.consent()), self.reason());
-                return if self.lack.is_none() { Choice::Confirm } else { Choice::Stay };
+                return if self.lack.is_none() { ReviewChoice::Confirm } else { ReviewChoice::Stay };
             }
             (Some(ReviewKey::Press), Focus::Name) => {
                 self.lack = Some("tab to the Confirm button, then press enter".into())
@@ -125,18 +125,18 @@ impl Confirmation {
             (Some(ReviewKey::Previous), _) => self.focus = stops[(at + stops.len() - 1) % stops.len()],
             (Some(ReviewKey::Scroll(motion)), _) => self.scroll.go(motion),
             (Some(ReviewKey::Reason), _) if !self.judged.is_refused() => {
-                (self.reason, self.focus) = (Some(Input::new(self.reason())), Focus::Reason)
+                (self.reason, self.focus) = (Some(TextInput::new(self.reason())), Focus::Reason)
             }
-            (Some(ReviewKey::CopyCommand), _) if !self.judged.is_refused() => return Choice::CopyCommand,
+            (Some(ReviewKey::CopyCommand), _) if !self.judged.is_refused() => return ReviewChoice::CopyCommand,
             (Some(ReviewKey::BreakGlass), _) if self.judged.is_refused() => {
-                return self.glass.map_or(Choice::Stay, Choice::BreakGlass);
+                return self.glass.map_or(ReviewChoice::Stay, ReviewChoice::BreakGlass);
             }
             _ => return self.type_or_move(event, key, action),
         }
-        Choice::Stay
+        ReviewChoice::Stay
     }
 
-    fn type_or_move(&mut self, event: &Event, key: &str, action: Option<Action>) -> Choice {
+    fn type_or_move(&mut self, event: &Event, key: &str, action: Option<KeyAction>) -> ReviewChoice {
         let (stops, on_button) = (self.stops(), matches!(self.focus, Focus::Cancel | Focus::Confirm));
         let is_text = key.chars().count() <= 1 || ["space", "backspace"].contains(&key);
         match (key, action, self.focus) {
@@ -146,21 +146,21 @@ impl Confirmation {
                 self.focus = stops[1];
                 return self.type_or_move(event, key, None);
             }
-            (_, Some(Action::Move(motion)), _) if on_button || !(is_text || ["home", "end"].contains(&key)) => {
+            (_, Some(KeyAction::Move(motion)), _) if on_button || !(is_text || ["home", "end"].contains(&key)) => {
                 self.scroll.go(motion)
             }
             (.., Focus::Reason) => self.reason.iter_mut().for_each(|input| input.edit(event)),
             (.., Focus::Name) => self.name.iter_mut().for_each(|input| input.edit(event)),
-            (_, Some(Action::Copy), _) => return Choice::CopyPage,
-            (_, Some(Action::Back), _) => return Choice::Back,
+            (_, Some(KeyAction::Copy), _) => return ReviewChoice::CopyPage,
+            (_, Some(KeyAction::Back), _) => return ReviewChoice::Back,
             _ => {}
         }
-        Choice::Stay
+        ReviewChoice::Stay
     }
 
     pub fn conclude(mut self) -> (Run, Judged, Option<Consent>) {
         let consent = self.consent();
-        self.run.intent.reason = self.reason().into();
+        self.run.options.reason = self.reason().into();
         (self.run, self.judged, Some(consent))
     }
 }

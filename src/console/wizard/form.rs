@@ -3,15 +3,15 @@
 use crossterm::event::Event;
 use itertools::Itertools;
 
-use crate::console::input::{Input, completions};
+use crate::console::input::{TextInput, completions};
 use crate::console::keys::FormKey;
-use crate::engine::{CommandDef, Form, Result, World, shell_words};
+use crate::engine::{CommandDef, Form, Result, StoreView, shell_words};
 use crate::misuse;
-use crate::text::inert;
+use crate::text::sanitize;
 
 /// What a field is for. An argument may have any name, so the wizard's own fields are not told by theirs.
 #[derive(PartialEq)]
-enum Role {
+enum FieldRole {
     Source,
     Argument {
         id: String,
@@ -21,23 +21,23 @@ enum Role {
     Reason,
 }
 
-pub enum Value {
-    Text(Box<Input>),
+pub enum FieldValue {
+    Text(Box<TextInput>),
     Flag(bool),
 }
 
 pub struct Field {
-    role: Role,
+    role: FieldRole,
     pub label: String,
     pub help: String,
     pub required: bool,
-    pub value: Value,
+    pub value: FieldValue,
 }
 
 impl Field {
-    fn own(role: Role, label: &str, help: &str, text: &str) -> Self {
-        let value = Value::Text(Input::new(text).into());
-        Self { required: role == Role::Source, role, label: label.into(), help: help.into(), value }
+    fn own(role: FieldRole, label: &str, help: &str, text: &str) -> Self {
+        let value = FieldValue::Text(TextInput::new(text).into());
+        Self { required: role == FieldRole::Source, role, label: label.into(), help: help.into(), value }
     }
 
     fn of(arg: &clap::Arg, given: &Form) -> Self {
@@ -45,28 +45,28 @@ impl Field {
         let values = given.values(id);
         let text = if many { shell_words(values) } else { values.concat() };
         Self {
-            role: Role::Argument { id: id.into(), many },
+            role: FieldRole::Argument { id: id.into(), many },
             label: arg.get_long().unwrap_or(id).into(),
             help: arg.get_help().map(ToString::to_string).unwrap_or_default(),
             required: arg.is_required_set(),
             value: match arg.get_action().takes_values() {
-                true => Value::Text(Input::new(&text).into()),
-                false => Value::Flag(!values.is_empty()),
+                true => FieldValue::Text(TextInput::new(&text).into()),
+                false => FieldValue::Flag(!values.is_empty()),
             },
         }
     }
 
     pub fn text(&self) -> &str {
         match &self.value {
-            Value::Text(input) => input.text().trim(),
-            Value::Flag(_) => "",
+            FieldValue::Text(input) => input.text().trim(),
+            FieldValue::Flag(_) => "",
         }
     }
 }
 
 /// Where a command is to run.
 #[derive(Clone)]
-pub enum Place {
+pub enum SourceChoice {
     /// The rows that it acts on are there.
     Settled(String),
     /// The user may name another. It is empty if nothing suggests one.
@@ -87,44 +87,46 @@ pub struct FormPage {
 }
 
 impl FormPage {
-    pub fn new(command: CommandDef, given: Form, place: Place, world: &World) -> Self {
-        let (mut fields, only) = (Vec::new(), world.engine.venues(command.venue).into_iter().exactly_one());
+    pub fn new(command: CommandDef, given: Form, place: SourceChoice, store: &StoreView) -> Self {
+        let (mut fields, only) = (Vec::new(), store.engine.venues(command.venue).into_iter().exactly_one());
         let settled = match (place, only) {
-            (Place::Settled(source), _) | (_, Ok(source)) => Some(source),
-            (Place::Proposed(source), _) => {
-                fields.push(Field::own(Role::Source, "context", "Where to do it", &source));
+            (SourceChoice::Settled(source), _) | (_, Ok(source)) => Some(source),
+            (SourceChoice::Proposed(source), _) => {
+                fields.push(Field::own(FieldRole::Source, "context", "Where to do it", &source));
                 None
             }
         };
         let arguments = command.command();
         fields.extend(arguments.get_arguments().filter(|arg| !arg.is_hide_set()).map(|arg| Field::of(arg, &given)));
-        fields.extend(command.is_operation().then(|| Field::own(Role::Reason, "reason", "Why, for the audit log", "")));
+        fields.extend(
+            command.is_operation().then(|| Field::own(FieldRole::Reason, "reason", "Why, for the audit log", "")),
+        );
         let focus = fields.iter().position(|field| field.text().is_empty()).unwrap_or(0);
         let mut page = Self { command, fields, focus, error: None, choices: Vec::new(), settled, given };
-        page.gather_choices(world);
+        page.gather_choices(store);
         page
     }
 
-    fn text_of(&self, role: &Role) -> &str {
+    fn text_of(&self, role: &FieldRole) -> &str {
         self.fields.iter().find(|field| field.role == *role).map_or("", Field::text)
     }
 
     pub fn source(&self) -> &str {
-        self.settled.as_deref().unwrap_or(self.text_of(&Role::Source))
+        self.settled.as_deref().unwrap_or(self.text_of(&FieldRole::Source))
     }
 
     pub fn set_reason(&mut self, reason: &str) {
-        for field in self.fields.iter_mut().filter(|field| field.role == Role::Reason) {
-            field.value = Value::Text(Input::new(reason).into());
+        for field in self.fields.iter_mut().filter(|field| field.role == FieldRole::Reason) {
+            field.value = FieldValue::Text(TextInput::new(reason).into());
         }
     }
 
     pub fn form(&self) -> Result<Form> {
         let mut form = self.given.clone();
         for field in &self.fields {
-            let Role::Argument { id, many } = &field.role else { continue };
+            let FieldRole::Argument { id, many } = &field.role else { continue };
             let values = match (&field.value, field.text()) {
-                (Value::Flag(set), _) => Vec::from_iter(set.then(|| "true".into())),
+                (FieldValue::Flag(set), _) => Vec::from_iter(set.then(|| "true".into())),
                 (_, "") => Vec::new(),
                 (_, text) if *many => {
                     shlex::split(text).map_or_else(|| misuse!("{}: a quote is not closed", field.label), Ok)?
@@ -137,12 +139,12 @@ impl FormPage {
     }
 
     /// The source, the form and the reason, once they are complete. Until then, the focus goes to what is missing.
-    pub fn request(&mut self, world: &World) -> Result<(String, Form, String)> {
-        let venues = world.engine.venues(self.command.venue);
+    pub fn request(&mut self, store: &StoreView) -> Result<(String, Form, String)> {
+        let venues = store.engine.venues(self.command.venue);
         // An inquiry, such as doctor, can be put to any source.
         let can_take_it = |source: &str| match self.command.is_operation() {
             true => venues.iter().any(|venue| venue == source),
-            false => world.source(source).is_some(),
+            false => store.source(source).is_some(),
         };
         let is_placed = can_take_it(self.source());
         if !is_placed && venues.is_empty() {
@@ -150,7 +152,7 @@ impl FormPage {
         }
         if let Some(at) = self.fields.iter().position(|field| field.required && field.text().is_empty()) {
             self.focus = at;
-            self.gather_choices(world);
+            self.gather_choices(store);
             misuse!("fill in \"{}\"", self.fields[at].label);
         }
         if !is_placed {
@@ -158,19 +160,19 @@ impl FormPage {
         }
         let form = self.form()?;
         self.command.parse(&form)?;
-        Ok((self.source().into(), form, self.text_of(&Role::Reason).into()))
+        Ok((self.source().into(), form, self.text_of(&FieldRole::Reason).into()))
     }
 
-    fn gather_choices(&mut self, world: &World) {
+    fn gather_choices(&mut self, store: &StoreView) {
         let role = self.fields.get(self.focus).map(|field| &field.role);
-        let choices = match (role, world.source(self.source()), self.form()) {
-            (Some(Role::Source), ..) => world.engine.venues(self.command.venue),
-            (Some(Role::Argument { id, .. }), Some(source), Ok(form)) => {
-                (self.command.suggest)(id, &form, world, source)
+        let choices = match (role, store.source(self.source()), self.form()) {
+            (Some(FieldRole::Source), ..) => store.engine.venues(self.command.venue),
+            (Some(FieldRole::Argument { id, .. }), Some(source), Ok(form)) => {
+                (self.command.suggest)(id, &form, store, source)
             }
             _ => Vec::new(),
         };
-        self.choices = choices.iter().map(|word| inert(word).into_owned()).collect();
+        self.choices = choices.iter().map(|word| sanitize(word).into_owned()).collect();
     }
 
     /// The choices that fit the text, best first. Once it is one of them, those after it.
@@ -182,22 +184,24 @@ impl FormPage {
         }
     }
 
-    pub fn handle(&mut self, event: &Event, key: Option<FormKey>, world: &World) {
+    pub fn handle(&mut self, event: &Event, key: Option<FormKey>, store: &StoreView) {
         let (count, best) = (self.fields.len(), self.suggestions().into_iter().next());
         let Some(field) = self.fields.get_mut(self.focus) else { return };
         self.error = None;
         let is_partial = !field.text().is_empty() && !self.choices.iter().any(|choice| choice == field.text());
         match (key, &mut field.value, best) {
-            (Some(FormKey::Complete), Value::Text(input), Some(best)) if is_partial => **input = Input::new(&best),
-            (Some(FormKey::Suggest), Value::Text(input), Some(best)) if input.is_at_end() => {
-                **input = Input::new(&best)
+            (Some(FormKey::Complete), FieldValue::Text(input), Some(best)) if is_partial => {
+                **input = TextInput::new(&best)
+            }
+            (Some(FormKey::Suggest), FieldValue::Text(input), Some(best)) if input.is_at_end() => {
+                **input = TextInput::new(&best)
             }
             (Some(FormKey::Complete | FormKey::Next), ..) => self.focus = (self.focus + 1) % count,
             (Some(FormKey::Previous), ..) => self.focus = (self.focus + count - 1) % count,
-            (Some(FormKey::Toggle), Value::Flag(set), _) => *set ^= true,
-            (_, Value::Text(input), _) => input.edit(event),
+            (Some(FormKey::Toggle), FieldValue::Flag(set), _) => *set ^= true,
+            (_, FieldValue::Text(input), _) => input.edit(event),
             _ => {}
         }
-        self.gather_choices(world);
+        self.gather_choices(store);
     }
 }

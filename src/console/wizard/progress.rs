@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::console::task::{Task, Waker};
-use crate::engine::{Attendance, Consent, Judged, Progress, Prose, Reached, Result, Run, Step, Tone};
+use crate::engine::{Consent, Judged, Progress, Result, Run, RunObserver, StageOutcome, Step, StyledText, Tone};
 
 enum Message {
     Progress(Progress),
-    Ended(Box<(Run, Result<Reached>)>),
+    Ended(Box<(Run, Result<StageOutcome>)>),
 }
 
 pub struct Running {
-    heading: Prose,
-    closing: Prose,
+    heading: StyledText,
+    closing: StyledText,
     /// Every stage, and the one that this is.
     stages: (Vec<String>, usize),
     steps: Vec<String>,
@@ -28,7 +28,7 @@ pub struct Running {
 impl Running {
     pub fn start(mut run: Run, judged: Judged, consent: Option<Consent>, waker: &Waker) -> Self {
         let (outline, entry) = (run.outline(), run.entry());
-        let (mut heading, mut closing) = (Prose::default(), Prose::default());
+        let (mut heading, mut closing) = (StyledText::default(), StyledText::default());
         let number =
             if entry.stages > 1 { format!("Stage {} of {}: ", entry.stage + 1, entry.stages) } else { String::new() };
         heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[entry.stage], entry.source));
@@ -44,11 +44,11 @@ impl Running {
         }
         let (steps, detach) = (judged.plan.steps.iter().map(Step::summary).collect(), Arc::new(AtomicBool::new(false)));
         // A stage that rolls back when it runs out of patience must be allowed to.
-        let (flag, patience) = (detach.clone(), (!judged.plan.all_or_nothing).then_some(Duration::MAX));
+        let (flag, timeout) = (detach.clone(), (!judged.plan.all_or_nothing).then_some(Duration::MAX));
         let task = Task::spawn(waker, move |send| {
-            let attendance =
-                Attendance { report: &|progress| send(Message::Progress(progress)), patience, detach: &flag };
-            let reached = run.confirm(judged, consent).and_then(|confirmed| run.execute(confirmed, &attendance));
+            let observer =
+                RunObserver { report: &|progress| send(Message::Progress(progress)), timeout, detach: &flag };
+            let reached = run.confirm(judged, consent).and_then(|confirmed| run.execute(confirmed, &observer));
             send(Message::Ended((run, reached).into()));
         });
         Self { heading, closing, stages, steps, finished: 0, pending: String::new(), detach, task }
@@ -63,7 +63,7 @@ impl Running {
         self.detach.load(Ordering::Relaxed)
     }
 
-    pub fn catch_up(&mut self) -> Option<(Run, Result<Reached>)> {
+    pub fn catch_up(&mut self) -> Option<(Run, Result<StageOutcome>)> {
         loop {
             match self.task.next()? {
                 Message::Progress(Progress::Started(_)) => self.pending.clear(),
@@ -78,37 +78,37 @@ impl Running {
     }
 
     /// The steps from a few before the current one on, then where the stage stands among the others.
-    pub fn window(&self, height: usize) -> Prose {
-        let mut prose = self.lines(self.finished.saturating_sub(height / 4), height);
+    pub fn window(&self, height: usize) -> StyledText {
+        let mut styled = self.lines(self.finished.saturating_sub(height / 4), height);
         let (stages, current) = &self.stages;
         if stages.len() > 1 {
-            prose.heading(Tone::Heading, "Stages");
+            styled.heading(Tone::Heading, "Stages");
             for (index, stage) in stages.iter().enumerate() {
                 let tone = tone_at(index, *current);
-                prose.line(tone, format!("  {:<2}{stage}", tone.sign()));
+                styled.line(tone, format!("  {:<2}{stage}", tone.sign()));
             }
         }
-        prose
+        styled
     }
 
-    pub fn account(&self) -> Prose {
+    pub fn account(&self) -> StyledText {
         self.lines(0, usize::MAX)
     }
 
-    fn lines(&self, skip: usize, take: usize) -> Prose {
-        let mut prose = self.heading.clone();
+    fn lines(&self, skip: usize, take: usize) -> StyledText {
+        let mut styled = self.heading.clone();
         for (index, step) in self.steps.iter().enumerate().skip(skip).take(take) {
             let tone = tone_at(index, self.finished);
-            prose.line(tone, format!("  {:<2}{step}", tone.sign()));
+            styled.line(tone, format!("  {:<2}{step}", tone.sign()));
             if tone == Tone::Busy && !self.pending.is_empty() {
-                prose.line(Tone::Plain, format!("      {}", self.pending));
+                styled.line(Tone::Plain, format!("      {}", self.pending));
             }
         }
         if self.steps.is_empty() && self.closing.0.is_empty() {
-            prose.line(Tone::Good, "  ✓ nothing to change");
+            styled.line(Tone::Good, "  ✓ nothing to change");
         }
-        prose.append(&self.closing);
-        prose
+        styled.append(&self.closing);
+        styled
     }
 }
 

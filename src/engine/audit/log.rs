@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::Record;
 use crate::engine::replace_file;
 use crate::sources::BadInput;
-use crate::text::{inert_json, without_url_credentials};
+use crate::text::{sanitize_json, without_url_credentials};
 
 const FORMAT: u32 = 1;
 const HASH_FIELD: &str = r#","hash":""#;
@@ -25,13 +25,13 @@ pub struct Head {
 
 /// A line's place in the chain.
 #[derive(Deserialize)]
-pub(super) struct Link {
+pub(super) struct ChainLink {
     pub seq: u64,
     pub prev: String,
     pub hash: String,
 }
 
-impl Link {
+impl ChainLink {
     /// Fails unless the line is a record that matches its own hash.
     pub fn of(line: &[u8]) -> Result<Self, &'static str> {
         let link: Self = serde_json::from_slice(line).map_err(|_| "is not an audit record")?;
@@ -50,11 +50,11 @@ fn digest(bytes: &[u8]) -> String {
 }
 
 #[derive(Clone)]
-pub struct Log {
+pub struct AuditLog {
     pub path: PathBuf,
 }
 
-impl Log {
+impl AuditLog {
     pub fn in_folder(folder: &Path) -> Self {
         Self { path: folder.join("audit.jsonl") }
     }
@@ -90,7 +90,7 @@ impl Log {
         let [reason, detail] = [&record.reason, &record.detail].map(|text| without_url_credentials(text).into_owned());
         let record = &Record { reason, detail, ..record.clone() };
         let json = serde_json::to_string(&Chained { format: FORMAT, seq, record, prev: &previous.hash })?;
-        let sealed = inert_json(&json[..json.len() - 1]);
+        let sealed = sanitize_json(&json[..json.len() - 1]);
         let head = Head { seq, hash: digest(sealed.as_bytes()) };
         let length = file.metadata()?.len();
         let written = file
@@ -109,7 +109,7 @@ impl Log {
         let stored = self.stored_head()?;
         let (start, mut line) = last_line(file)?;
         if !line.is_empty() && !line.ends_with(b"\n") {
-            if Link::of(&line).is_ok() {
+            if ChainLink::of(&line).is_ok() {
                 file.write_all(b"\n")?;
             } else {
                 // The head was never moved to a torn line, so nothing was sent on its strength.
@@ -120,12 +120,12 @@ impl Log {
                 line = last_line(file)?.1;
             }
         }
-        Ok(match (stored, Link::of(&line)) {
+        Ok(match (stored, ChainLink::of(&line)) {
             // The process died between the two writes.
             (Some(head), Ok(last)) if last.seq > head.seq => last.head(),
             // If the log's end was removed or edited, chaining to the head keeps that visible.
             (Some(head), _) => head,
-            (None, last) => last.map(Link::head).unwrap_or_default(),
+            (None, last) => last.map(ChainLink::head).unwrap_or_default(),
         })
     }
 }

@@ -6,7 +6,7 @@ mod verify;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use log::{Head, Log, read_records};
+pub use log::{AuditLog, Head, read_records};
 pub use verify::{Break, Intact};
 
 use super::Verdict;

@@ -4,8 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use super::Log;
-use super::log::{Head, Link};
+use super::AuditLog;
+use super::log::{ChainLink, Head};
 use crate::text::count;
 
 #[derive(Debug, Default, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Break {
     pub lacks_head: bool,
 }
 
-impl Log {
+impl AuditLog {
     /// Finds the first line that is not as it was written.
     pub fn verify(&self) -> io::Result<Result<Intact, Break>> {
         let file = match File::open(&self.path) {
@@ -49,7 +49,7 @@ impl Log {
             && reader.read_until(b'\n', &mut line)? > 0
         {
             let number = chain.head.seq + 1;
-            let link = match Link::of(&line) {
+            let link = match ChainLink::of(&line) {
                 Ok(link) => link,
                 Err(_) if !line.ends_with(b"\n") && stored.as_ref().is_none_or(|head| head.seq < number) => {
                     chain.torn_end = true;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Live;
+use super::LiveReader;
 use crate::engine::Result;
 use crate::refuse;
-use crate::sources::{Action, Key, Meta, ObjectRef, Owner, Resource, Scope, Whole, Write, group_of};
+use crate::sources::{Action, Key, Meta, ObjectRef, Owner, RawObject, Resource, Scope, Write, group_of};
 use crate::text::Str;
 
 /// Past this many namespaces, one list per kind across the cluster is quicker.
@@ -50,7 +50,7 @@ impl Loss {
 
 /// The metadata of what has been looked at so far.
 #[derive(Default)]
-struct Census {
+struct MetadataIndex {
     objects: Vec<(Arc<Resource>, Meta)>,
     by_uid: HashMap<Str, usize>,
     by_owner: HashMap<Str, Vec<usize>>,
@@ -60,9 +60,9 @@ struct Census {
     unseen: Vec<String>,
 }
 
-impl Census {
+impl MetadataIndex {
     /// Looks at all that the losses could own or contain.
-    fn cover(&mut self, live: &Live, losses: &[Loss]) -> Result<()> {
+    fn cover(&mut self, live: &LiveReader, losses: &[Loss]) -> Result<()> {
         let local = || losses.iter().filter(|loss| !loss.remote);
         let emptied: HashSet<&Str> =
             local().filter(|it| it.is("", "Namespace")).map(|it| &it.object.key.name).collect();
@@ -78,7 +78,7 @@ impl Census {
         places.into_iter().try_for_each(|namespace| self.scan(live, namespace, false))
     }
 
-    fn scan(&mut self, live: &Live, namespace: &str, emptied: bool) -> Result<()> {
+    fn scan(&mut self, live: &LiveReader, namespace: &str, emptied: bool) -> Result<()> {
         self.scanned.insert(namespace.into());
         let discovered = live.discovered()?;
         let judged = live.registry().kinds();
@@ -126,7 +126,7 @@ impl Census {
     }
 
     /// What Kubernetes itself removes with a loss.
-    fn dependents(&self, live: &Live, loss: &Loss, gone: &HashSet<Str>) -> Result<Vec<Loss>> {
+    fn dependents(&self, live: &LiveReader, loss: &Loss, gone: &HashSet<Str>) -> Result<Vec<Loss>> {
         let pick = |indexes: Option<&Vec<usize>>| {
             indexes.into_iter().flatten().map(|index| &self.objects[*index]).collect_vec()
         };
@@ -157,7 +157,7 @@ impl Census {
     }
 }
 
-fn is_seen_to_stay(live: &Live, owner: &Owner, home: &str) -> bool {
+fn is_seen_to_stay(live: &LiveReader, owner: &Owner, home: &str) -> bool {
     let Ok(Some(resource)) = live.resource(group_of(&owner.api_version), &owner.kind) else { return false };
     let key = Key::new(if resource.namespaced { home } else { "" }, &owner.name);
     let found = live.find(&resource.named(key)).ok().flatten();
@@ -174,12 +174,12 @@ pub struct Cascade {
 }
 
 impl Cascade {
-    pub fn of<'a>(live: &Live, roots: impl IntoIterator<Item = &'a Whole>) -> Result<Arc<Self>> {
-        Self::once(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
+    pub fn of<'a>(live: &LiveReader, roots: impl IntoIterator<Item = &'a RawObject>) -> Result<Arc<Self>> {
+        Self::cached(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
     }
 
     /// Of the writes that delete or release an object.
-    pub fn of_writes<'a>(live: &Live, writes: impl IntoIterator<Item = &'a Write>) -> Result<Arc<Self>> {
+    pub fn of_writes<'a>(live: &LiveReader, writes: impl IntoIterator<Item = &'a Write>) -> Result<Arc<Self>> {
         let removals = writes.into_iter().filter(|write| write.action == Action::Delete || write.releases());
         let root = |it: &Write| {
             let released = it.action != Action::Delete;
@@ -189,22 +189,22 @@ impl Cascade {
                 ..Loss::of(it.target(), &it.object.meta, "")
             }
         };
-        Self::once(live, removals.map(root).collect())
+        Self::cached(live, removals.map(root).collect())
     }
 
-    fn once(live: &Live, roots: Vec<Loss>) -> Result<Arc<Self>> {
+    fn cached(live: &LiveReader, roots: Vec<Loss>) -> Result<Arc<Self>> {
         let name =
             format!("cascade {:?}", roots.iter().map(|root| (&root.object, root.released, root.orphans)).format(" "));
-        live.once(name, || Self::from_roots(live, roots))
+        live.cached(name, || Self::from_roots(live, roots))
     }
 
-    fn from_roots(live: &Live, mut losses: Vec<Loss>) -> Result<Self> {
+    fn from_roots(live: &LiveReader, mut losses: Vec<Loss>) -> Result<Self> {
         let mut gone: HashSet<Str> = losses.iter().map(|loss| loss.meta.uid.clone()).collect();
-        let (mut census, mut skipped) = (Census::default(), Vec::new());
+        let (mut index, mut skipped) = (MetadataIndex::default(), Vec::new());
         let mut done = 0;
         while done < losses.len() {
             let generation = std::mem::replace(&mut done, losses.len())..losses.len();
-            census.cover(live, &losses[generation.clone()])?;
+            index.cover(live, &losses[generation.clone()])?;
             for cause in generation {
                 if losses[cause].remote {
                     continue;
@@ -216,7 +216,7 @@ impl Cascade {
                 if losses[cause].released {
                     skipped.append(&mut next);
                 }
-                next.extend(census.dependents(live, &losses[cause], &gone)?);
+                next.extend(index.dependents(live, &losses[cause], &gone)?);
                 next.retain(|loss| loss.remote || gone.insert(loss.meta.uid.clone()));
                 losses.extend(next.into_iter().map(|loss| Loss { cause: Some(cause), ..loss }));
             }
@@ -224,7 +224,7 @@ impl Cascade {
         let abandoned =
             skipped.into_iter().filter(|it| it.remote || !gone.contains(&it.meta.uid)).map(|it| it.object).collect();
         let is_plain = |name: &String| !HOLDING_DATA.iter().any(|kind| *name == format!("{}s", kind.to_lowercase()));
-        let unseen = census.unseen.into_iter().sorted().dedup().sorted_by_key(is_plain).collect();
+        let unseen = index.unseen.into_iter().sorted().dedup().sorted_by_key(is_plain).collect();
         Ok(Self { losses, abandoned, unseen })
     }
 }

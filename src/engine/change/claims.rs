@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Live, Run};
+use super::{LiveReader, OperationRecord, Run};
 use crate::engine::{Error, Result};
 use crate::refuse;
 use crate::sources::{Kind, Meta, ObjectRef, Scope, Source};
@@ -26,13 +26,13 @@ impl Claims {
 /// An unfinished operation, and the object on which it was found.
 pub struct Mark {
     pub carrier: ObjectRef,
-    pub entry: Entry,
+    pub entry: OperationRecord,
 }
 
 impl Mark {
     /// Anyone who may edit an object can write a mark, so one counts only on an object that it names.
     pub fn on(carrier: ObjectRef, meta: &Meta) -> Option<Self> {
-        let entry = Entry::marked_on(meta).filter(|entry| entry.carriers().contains(&carrier))?;
+        let entry = OperationRecord::marked_on(meta).filter(|entry| entry.carriers().contains(&carrier))?;
         Some(Self { carrier, entry })
     }
 
@@ -51,7 +51,7 @@ impl Mark {
 
     /// Why the object is not to be touched, and the way on.
     pub fn obstacle(&self, object: &ObjectRef) -> String {
-        let (Entry { user, title, .. }, id) = (&self.entry, self.entry.short_id());
+        let (OperationRecord { user, title, .. }, id) = (&self.entry, self.entry.short_id());
         let place = if self.carrier == *object { String::new() } else { format!(", marked on {}", self.carrier) };
         format!(
             "{object} has an unfinished operation by {user}{place}: {title}. \
@@ -61,7 +61,7 @@ impl Mark {
 
     /// What a finding adds when this operation may be its cause. The finding stands: the operation may never end.
     pub fn in_progress(&self) -> String {
-        let (Entry { user, title, .. }, id) = (&self.entry, self.entry.short_id());
+        let (OperationRecord { user, title, .. }, id) = (&self.entry, self.entry.short_id());
         format!(
             "; in progress, by {user}: {title}. Do not mend it by hand: \
              go on with `tenure ops resume {id}`, or back with `tenure ops undo {id}`"
@@ -69,7 +69,7 @@ impl Mark {
     }
 }
 
-impl Live {
+impl LiveReader {
     /// The unfinished operations that are marked on objects of one kind.
     pub fn marks(&self, kind: &Kind) -> Result<Vec<Mark>> {
         let all = self.list_metadata(kind.group, kind.name, &Scope::default())?;
@@ -79,7 +79,7 @@ impl Live {
 
 impl Run {
     /// Refuses to start on what another operation has claimed. One that has left its mark was there first.
-    pub(super) fn check_claims(&self, live: &Live) -> Result<()> {
+    pub(super) fn check_claims(&self, live: &LiveReader) -> Result<()> {
         let Claims { holds, needs } = &self.entry.claims;
         if self.entry.marked || self.entry.claims.is_empty() {
             return Ok(());

@@ -10,8 +10,8 @@ use super::{Confirmed, Judged, Phase, Run, Step, Venue, Wait, replace_file};
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{Error, Result};
 use crate::refuse;
-use crate::sources::apic::Edit;
-use crate::sources::{Action, Sender, Write, essence};
+use crate::sources::apic::ApicEdit;
+use crate::sources::{Action, Attribution, Write, without_volatile_fields};
 
 const PLAN_LIFE: Duration = Duration::from_secs(15 * 60);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
@@ -25,16 +25,16 @@ pub enum Progress {
 }
 
 /// How the front end follows a stage.
-pub struct Attendance<'a> {
+pub struct RunObserver<'a> {
     pub report: &'a dyn Fn(Progress),
     /// Replaces each wait's own patience.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Set to stop waiting and leave the operation to be resumed.
     pub detach: &'a AtomicBool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reached {
+pub enum StageOutcome {
     NextStage,
     End,
     /// Not finished: this is what it waits for.
@@ -42,7 +42,7 @@ pub enum Reached {
 }
 
 impl Run {
-    pub fn execute(&mut self, Confirmed(shown): Confirmed, attendance: &Attendance) -> Result<Reached> {
+    pub fn execute(&mut self, Confirmed(shown): Confirmed, observer: &RunObserver) -> Result<StageOutcome> {
         let judged = self.revalidate(shown).map_err(|error| self.refused(None, error))?;
         self.has_consent |= judged.needs_consent();
         // A resumed run records even an empty stage, because the killed one left only its intent.
@@ -55,11 +55,12 @@ impl Run {
         }
         self.record_intent(&judged).map_err(|error| self.refused(Some(&judged), error))?;
 
-        let sender = Sender { acting_as: judged.acting_as(&self.intent.reason), audit_id: self.entry.id.to_string() };
+        let attribution =
+            Attribution { acting_as: judged.acting_as(&self.options.reason), audit_id: self.entry.id.to_string() };
         // A run that was killed at its very end may have taken its marks off already.
         let was_ending = is_resumed && self.entry.marked && self.entry.stage + 1 == self.entry.stages;
         let marked = if was_ending { Ok(()) } else { self.mark(false) };
-        let mut result = marked.and_then(|()| self.run_steps(&judged, &sender, attendance));
+        let mut result = marked.and_then(|()| self.run_steps(&judged, &attribution, observer));
         let (mut outcome, mut phase) = match &result {
             Ok(None) => {
                 (Outcome::Done, if self.entry.stage + 1 == self.entry.stages { Phase::Done } else { Phase::Unfinished })
@@ -69,7 +70,7 @@ impl Run {
         };
         if judged.plan.all_or_nothing && outcome != Outcome::Done {
             let cause = result.map_or_else(|error| error.to_string(), Option::unwrap_or_default);
-            result = Err(Error::Failed(match self.roll_back(&judged, &sender) {
+            result = Err(Error::Failed(match self.roll_back(&judged, &attribution) {
                 // What the interrupted run did is not in this plan, and so is still there.
                 Ok(()) if is_resumed => format!("{cause}; only what was changed since it was resumed was rolled back"),
                 Ok(()) => {
@@ -94,7 +95,7 @@ impl Run {
             self.entry.stage += 1;
             self.entry.steps_done.clear();
         }
-        let warn = |what: &str, error: Error| (attendance.report)(Progress::Warning(format!("{what}: {error}")));
+        let warn = |what: &str, error: Error| (observer.report)(Progress::Warning(format!("{what}: {error}")));
         self.mark(!phase.is_open()).unwrap_or_else(|error| warn("the mark on the target is out of date", error));
         let head = append(&self.live, &record)
             .map_err(|cause| Error::Failed(format!("the stage is {}, but {cause}", outcome.word())));
@@ -108,15 +109,15 @@ impl Run {
         }
 
         match result {
-            Ok(None) if phase == Phase::Done => Ok(Reached::End),
-            Ok(None) => Ok(Reached::NextStage),
-            Ok(Some(pending)) => Ok(Reached::Waiting(pending)),
+            Ok(None) if phase == Phase::Done => Ok(StageOutcome::End),
+            Ok(None) => Ok(StageOutcome::NextStage),
+            Ok(Some(pending)) => Ok(StageOutcome::Waiting(pending)),
             Err(error) if !phase.is_open() => Err(error),
-            Err(error) => Err(Error::Failed(format!("{error}. {}", self.way_on()))),
+            Err(error) => Err(Error::Failed(format!("{error}. {}", self.resume_hint()))),
         }
     }
 
-    fn skip_stage(&mut self) -> Result<Reached> {
+    fn skip_stage(&mut self) -> Result<StageOutcome> {
         self.entry.stage += 1;
         let finished = self.entry.stage == self.entry.stages;
         self.entry.phase = if finished { Phase::Done } else { Phase::Unfinished };
@@ -124,13 +125,13 @@ impl Run {
             self.mark(finished)?;
             self.save()?;
         }
-        Ok(if finished { Reached::End } else { Reached::NextStage })
+        Ok(if finished { StageOutcome::End } else { StageOutcome::NextStage })
     }
 
     /// Plans the stage again, and goes on only if it is still the plan that was approved.
     fn revalidate(&self, shown: Judged) -> Result<Judged> {
         write_key(&self.live)?;
-        if self.intent.rehearsal || shown.stage != self.entry.stage || shown.cluster_id != self.entry.cluster {
+        if self.options.dry_run || shown.stage != self.entry.stage || shown.cluster_id != self.entry.cluster {
             refuse!("this plan is not this operation's next stage");
         }
         if !shown.plan.changes_anything() {
@@ -177,15 +178,20 @@ impl Run {
     }
 
     /// Returns what is still awaited, if a wait was left.
-    fn run_steps(&mut self, judged: &Judged, sender: &Sender, attendance: &Attendance) -> Result<Option<String>> {
+    fn run_steps(
+        &mut self,
+        judged: &Judged,
+        attribution: &Attribution,
+        observer: &RunObserver,
+    ) -> Result<Option<String>> {
         let mut saved = Instant::now();
         for (index, step) in judged.plan.steps.iter().enumerate() {
-            (attendance.report)(Progress::Started(index));
+            (observer.report)(Progress::Started(index));
             let failed = |error: Error| Error::Failed(format!("{}: {error}", step.summary()));
             match step {
-                Step::Write(write) | Step::Sequel(write) => {
+                Step::Write(write) | Step::DeferredWrite(write) => {
                     self.has_changed = true;
-                    self.send(&self.keeping_mark(write), sender).map_err(failed)?;
+                    self.send(&self.keeping_mark(write), attribution).map_err(failed)?;
                 }
                 Step::Commit(commit, _) => {
                     self.has_changed = true;
@@ -200,7 +206,7 @@ impl Run {
                 }
                 Step::Wait(wait) => {
                     self.save()?;
-                    if let Some(pending) = self.wait(index, wait, attendance).map_err(failed)? {
+                    if let Some(pending) = self.wait(index, wait, observer).map_err(failed)? {
                         return Ok(Some(pending));
                     }
                 }
@@ -211,35 +217,33 @@ impl Run {
                 self.save()?;
                 saved = Instant::now();
             }
-            (attendance.report)(Progress::Finished(index));
+            (observer.report)(Progress::Finished(index));
         }
         Ok(None)
     }
 
-    pub(super) fn send(&self, write: &Write, sender: &Sender) -> Result<()> {
+    pub(super) fn send(&self, write: &Write, attribution: &Attribution) -> Result<()> {
         let cluster = self.live.cluster();
-        Ok(cluster.wait(cluster.write(write_key(&self.live)?, write, sender))?)
+        Ok(cluster.wait(cluster.write(write_key(&self.live)?, write, attribution))?)
     }
 
-    fn edit(&self, edit: &Edit) -> Result<()> {
+    fn edit(&self, edit: &ApicEdit) -> Result<()> {
         let Some(apic) = self.live.apic() else { refuse!("{} is not an APIC", self.live.name()) };
         Ok(apic.wait(apic.edit(write_key(&self.live)?, edit))?)
     }
 
-    fn wait(&self, index: usize, wait: &Wait, attendance: &Attendance) -> Result<Option<String>> {
+    fn wait(&self, index: usize, wait: &Wait, observer: &RunObserver) -> Result<Option<String>> {
         let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
         loop {
-            let pending = match (wait.pending)(&self.live.afresh()) {
+            let pending = match (wait.pending)(&self.live.uncached()) {
                 Ok(None) => return Ok(None),
                 Ok(Some(pending)) => pending,
                 // A long wait outlasts a lost connection.
                 Err(Error::Failed(cause)) => format!("cannot see: {cause}"),
                 Err(error) => return Err(error),
             };
-            (attendance.report)(Progress::Pending(index, pending.clone()));
-            if attendance.detach.load(Ordering::Relaxed)
-                || start.elapsed() >= attendance.patience.unwrap_or(wait.patience)
-            {
+            (observer.report)(Progress::Pending(index, pending.clone()));
+            if observer.detach.load(Ordering::Relaxed) || start.elapsed() >= observer.timeout.unwrap_or(wait.timeout) {
                 return Ok(Some(format!("waiting until {}: {pending}", wait.until)));
             }
             std::thread::sleep(pause);
@@ -247,21 +251,22 @@ impl Run {
         }
     }
 
-    fn roll_back(&self, judged: &Judged, sender: &Sender) -> Result<()> {
+    fn roll_back(&self, judged: &Judged, attribution: &Attribution) -> Result<()> {
         // The step that failed may have taken effect too.
         let attempted = judged.plan.steps.iter().take(self.entry.steps_done.len() + 1);
         for write in attempted.filter_map(Step::write).rev() {
-            let inverse = match (write.before().map(essence), self.live.afresh().find(&write.target())?) {
-                (None, None) => continue,
-                (None, Some(made)) => Write::new(made, Action::Delete),
-                (Some(before), Some(now)) if before == essence(&now.json) => continue,
-                (Some(before), Some(now)) => Write::new(now, Action::Replace(before)),
-                (Some(mut before), None) => {
-                    json_patch::merge(&mut before, &json!({"metadata": {"uid": null}}));
-                    self.live.creation(before)?
-                }
-            };
-            self.send(&inverse, sender)?;
+            let inverse =
+                match (write.before().map(without_volatile_fields), self.live.uncached().find(&write.target())?) {
+                    (None, None) => continue,
+                    (None, Some(made)) => Write::new(made, Action::Delete),
+                    (Some(before), Some(now)) if before == without_volatile_fields(&now.json) => continue,
+                    (Some(before), Some(now)) => Write::new(now, Action::Replace(before)),
+                    (Some(mut before), None) => {
+                        json_patch::merge(&mut before, &json!({"metadata": {"uid": null}}));
+                        self.live.creation(before)?
+                    }
+                };
+            self.send(&inverse, attribution)?;
         }
         Ok(())
     }
@@ -286,6 +291,6 @@ impl Run {
             warning,
             &message,
         )?;
-        self.send(&event, &Sender::default())
+        self.send(&event, &Attribution::default())
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Claims;
 use crate::sources::{BadInput, Meta, OPERATION_MARK, ObjectRef};
-use crate::text::{Str, inert_json, without_url_credentials};
+use crate::text::{Str, sanitize_json, without_url_credentials};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -35,7 +35,7 @@ impl Phase {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct OperationRecord {
     pub format: u32,
     pub id: Str,
     pub operation: Str,
@@ -66,7 +66,7 @@ pub struct Entry {
     pub job: Value,
 }
 
-impl Entry {
+impl OperationRecord {
     pub fn short_id(&self) -> &str {
         self.id.get(..8).unwrap_or(&self.id)
     }
@@ -112,10 +112,10 @@ impl Journal {
         Self { folder: state.join("journal") }
     }
 
-    pub(super) fn save(&self, entry: &Entry) -> io::Result<()> {
-        let entry = Entry { detail: without_url_credentials(&entry.detail).into_owned(), ..entry.clone() };
+    pub(super) fn save(&self, entry: &OperationRecord) -> io::Result<()> {
+        let entry = OperationRecord { detail: without_url_credentials(&entry.detail).into_owned(), ..entry.clone() };
         let json = serde_json::to_string_pretty(&entry)?;
-        replace_file(&self.folder.join(format!("{}.json", entry.id)), inert_json(&json).as_bytes())
+        replace_file(&self.folder.join(format!("{}.json", entry.id)), sanitize_json(&json).as_bytes())
     }
 
     /// Held for as long as a process works on the operation. The system releases it if the process dies.
@@ -130,12 +130,12 @@ impl Journal {
     }
 
     /// Newest first.
-    pub fn entries(&self) -> Result<Vec<Entry>, BadInput> {
+    pub fn entries(&self) -> Result<Vec<OperationRecord>, BadInput> {
         let files = match std::fs::read_dir(&self.folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             files => files.map_err(|error| BadInput::new(self.folder.display(), error))?,
         };
-        let mut entries: Vec<Entry> = Vec::new();
+        let mut entries: Vec<OperationRecord> = Vec::new();
         for path in
             files.flatten().map(|file| file.path()).filter(|path| path.extension().is_some_and(|it| it == "json"))
         {

@@ -5,15 +5,15 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Cascade, Live, Plan, Step, Venue};
-use crate::engine::{Admission, Decision, Error, Input, REASON_EXTRA, Result, Rule, Tone, waiver_group};
+use super::{Cascade, LiveReader, Plan, Step, Venue};
+use crate::engine::{Admission, CelInput, Decision, Error, REASON_EXTRA, Result, Rule, Tone, waiver_group};
 use crate::refuse;
-use crate::sources::{Access, Identity, Key, ObjectRef, Scope, Sender, Write};
-use crate::text::{Str, count, inert, some_of};
+use crate::sources::{Access, Attribution, Identity, Key, ObjectRef, Scope, Write};
+use crate::text::{Str, count, sanitize, truncated_list};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Ruling {
+pub enum VerdictKind {
     Passed,
     Refused,
     /// Data that the check reads could not be had. That refuses the plan, and no waiver helps.
@@ -26,28 +26,28 @@ pub enum Ruling {
 pub struct Verdict {
     /// A rule's id, or `rules`, `readiness`, `access` or `dry-run`.
     pub check: Str,
-    pub ruling: Ruling,
+    pub ruling: VerdictKind,
     pub message: String,
 }
 
 impl Verdict {
-    fn new(check: &str, ruling: Ruling, message: impl AsRef<str>) -> Self {
-        Self { check: check.into(), ruling, message: inert(message.as_ref()).into_owned() }
+    fn new(check: &str, ruling: VerdictKind, message: impl AsRef<str>) -> Self {
+        Self { check: check.into(), ruling, message: sanitize(message.as_ref()).into_owned() }
     }
 
     pub fn blocks(&self) -> bool {
-        matches!(self.ruling, Ruling::Refused | Ruling::Unknown)
+        matches!(self.ruling, VerdictKind::Refused | VerdictKind::Unknown)
     }
 }
 
 /// What the user adds to a request for a change.
 #[derive(Clone, Debug, Default)]
-pub struct Intent {
+pub struct RunOptions {
     pub reason: String,
     /// The one rule to waive.
     pub waiver: Option<String>,
     /// Only show and judge; record nothing.
-    pub rehearsal: bool,
+    pub dry_run: bool,
 }
 
 pub struct Judged {
@@ -79,12 +79,12 @@ impl Judged {
     }
 
     pub fn objections(&self) -> String {
-        some_of(self.verdicts.iter().filter(|it| it.blocks()).map(|it| format!("{}: {}", it.check, it.message)))
+        truncated_list(self.verdicts.iter().filter(|it| it.blocks()).map(|it| format!("{}: {}", it.check, it.message)))
     }
 
     /// The rule that break-glass waives in this plan.
     pub fn waived(&self) -> Option<&str> {
-        self.verdicts.iter().find(|verdict| verdict.ruling == Ruling::Waived).map(|verdict| verdict.check.as_str())
+        self.verdicts.iter().find(|verdict| verdict.ruling == VerdictKind::Waived).map(|verdict| verdict.check.as_str())
     }
 
     /// The rule whose waiver would let the plan through, if there is one.
@@ -93,7 +93,7 @@ impl Judged {
         let (check, ruling) = blocking.map(|verdict| (&verdict.check, verdict.ruling)).all_equal_value().ok()?;
         rules
             .into_iter()
-            .find(|rule| rule.id == check && rule.waivable && ruling == Ruling::Refused && self.waived().is_none())
+            .find(|rule| rule.id == check && rule.waivable && ruling == VerdictKind::Refused && self.waived().is_none())
     }
 
     pub fn needs_consent(&self) -> bool {
@@ -131,13 +131,19 @@ pub fn with_waiver(user: &Identity, rule: &str, reason: &str) -> Identity {
     // Impersonation drops the caller's groups, and the server adds `system:authenticated` by itself.
     let own = user.groups.iter().filter(|group| *group != "system:authenticated").cloned();
     let groups = own.chain([waiver_group(rule)]).collect();
-    let extra = [(REASON_EXTRA.to_owned(), vec![inert(reason.trim()).into_owned()])].into();
+    let extra = [(REASON_EXTRA.to_owned(), vec![sanitize(reason.trim()).into_owned()])].into();
     Identity { username: user.username.clone(), groups, extra }
 }
 
-pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, name: String) -> Result<Judged> {
+pub(super) fn judge(
+    live: &LiveReader,
+    mut plan: Plan,
+    options: &RunOptions,
+    stage: usize,
+    name: String,
+) -> Result<Judged> {
     let registry = live.registry();
-    if let Some(waiver) = &intent.waiver
+    if let Some(waiver) = &options.waiver
         && !registry.rule(waiver)?.waivable
     {
         refuse!("{waiver} can never be waived");
@@ -161,13 +167,13 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
     let rules = registry.rules().filter(|rule| rule.venue == live.venue());
     let mut verdicts = rules.flat_map(|rule| rule_verdicts(live, rule, &plan, &user)).unique().collect_vec();
     for verdict in &mut verdicts {
-        if verdict.ruling == Ruling::Refused && intent.waiver.as_deref() == Some(&verdict.check) {
-            verdict.ruling = Ruling::Waived;
+        if verdict.ruling == VerdictKind::Refused && options.waiver.as_deref() == Some(&verdict.check) {
+            verdict.ruling = VerdictKind::Waived;
         }
     }
-    verdicts.extend(plan.objections.iter().map(|objection| Verdict::new("readiness", Ruling::Refused, objection)));
+    verdicts.extend(plan.objections.iter().map(|objection| Verdict::new("readiness", VerdictKind::Refused, objection)));
     if verdicts.is_empty() && plan.changes_anything() {
-        verdicts.push(Verdict::new("rules", Ruling::Passed, "no rule of any area objects"));
+        verdicts.push(Verdict::new("rules", VerdictKind::Passed, "no rule of any area objects"));
     }
     let mut judged = Judged {
         plan,
@@ -180,14 +186,14 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
         shown: SystemTime::now(),
     };
     if live.venue() == Venue::Apic && judged.plan.changes_anything() {
-        judged.verdicts.push(Verdict::new("dry-run", Ruling::Untested, "an APIC offers none"));
+        judged.verdicts.push(Verdict::new("dry-run", VerdictKind::Untested, "an APIC offers none"));
     }
     if judged.plan.writes().next().is_some() {
         let access = access_verdicts(live, &judged)?;
         judged.verdicts.extend(access);
         if !judged.is_refused() {
-            let reason = if intent.reason.trim().is_empty() { "dry run" } else { &intent.reason };
-            let dry_run = dry_run_verdicts(live, &judged.plan, judged.acting_as(reason), intent.rehearsal)?;
+            let reason = if options.reason.trim().is_empty() { "dry run" } else { &options.reason };
+            let dry_run = dry_run_verdicts(live, &judged.plan, judged.acting_as(reason), options.dry_run)?;
             judged.verdicts.extend(dry_run);
         }
     }
@@ -196,7 +202,7 @@ pub(super) fn judge(live: &Live, mut plan: Plan, intent: &Intent, stage: usize, 
 
 /// What a rule's policies make of one write by `user`.
 pub fn decisions(
-    live: &Live,
+    live: &LiveReader,
     rule: &Rule,
     write: &Write,
     user: &Identity,
@@ -207,26 +213,26 @@ pub fn decisions(
     let decide = |policy: &crate::engine::Policy| {
         // Unreadable, it is null, and a policy that needs it cannot be judged.
         let home = live.find(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace))).ok().flatten();
-        let shared = Input::new(&request, Some(live.authorizer(reviewed.cloned())))
+        let shared = CelInput::new(&request, Some(live.authorizer(reviewed.cloned())))
             .in_namespace(home.as_ref().map(|it| &it.json));
         let input = shared.with_objects(write.after().as_ref(), write.before());
         policy.decide(&input, &request.key.namespace, |key| {
             let Some(kind) = policy.param_kind() else { return Ok(Vec::new()) };
             let found = match key {
                 Some(key) => live.find(&kind.named(key.clone())).map(Vec::from_iter),
-                None => live.list_whole(kind.group, kind.name, &Scope::default()),
+                None => live.list_raw(kind.group, kind.name, &Scope::default()),
             };
-            Ok(found.map_err(|error| error.to_string())?.into_iter().map(|whole| whole.json).collect())
+            Ok(found.map_err(|error| error.to_string())?.into_iter().map(|raw_object| raw_object.json).collect())
         })
     };
     covering.map(decide).collect()
 }
 
-fn rule_verdicts(live: &Live, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<Verdict> {
+fn rule_verdicts(live: &LiveReader, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<Verdict> {
     let verdict = |ruling, message: String| Verdict::new(rule.id, ruling, message);
     let mut verdicts = match rule.guard.map(|guard| guard(live, plan)) {
-        Some(Ok(objections)) => objections.into_iter().map(|message| verdict(Ruling::Refused, message)).collect(),
-        Some(Err(error)) => vec![verdict(Ruling::Unknown, format!("cannot be judged: {error}"))],
+        Some(Ok(objections)) => objections.into_iter().map(|message| verdict(VerdictKind::Refused, message)).collect(),
+        Some(Err(error)) => vec![verdict(VerdictKind::Unknown, format!("cannot be judged: {error}"))],
         None => Vec::new(),
     };
     let of_guard = verdicts.len();
@@ -237,14 +243,16 @@ fn rule_verdicts(live: &Live, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
             Decision::Allow => None,
             Decision::Deny(..) if is_said => None,
-            Decision::Deny(_, message) => Some(verdict(Ruling::Refused, format!("{target}: {message}"))),
-            Decision::Unknown(cause) => Some(verdict(Ruling::Unknown, format!("{target} cannot be judged: {cause}"))),
+            Decision::Deny(_, message) => Some(verdict(VerdictKind::Refused, format!("{target}: {message}"))),
+            Decision::Unknown(cause) => {
+                Some(verdict(VerdictKind::Unknown, format!("{target} cannot be judged: {cause}")))
+            }
         }));
     }
     verdicts
 }
 
-fn access_verdicts(live: &Live, judged: &Judged) -> Result<Vec<Verdict>> {
+fn access_verdicts(live: &LiveReader, judged: &Judged) -> Result<Vec<Verdict>> {
     let user = &judged.user.username;
     // Rights that earlier steps grant cannot be reviewed yet.
     let reviewable = judged.plan.steps.iter().filter(|step| matches!(step, Step::Write(_)));
@@ -253,35 +261,42 @@ fn access_verdicts(live: &Live, judged: &Judged) -> Result<Vec<Verdict>> {
     let mut verdicts = Vec::new();
     for access in needed {
         if !live.allows(None, &access)? {
-            verdicts.push(Verdict::new("access", Ruling::Refused, format!("{user} may not {access}")));
+            verdicts.push(Verdict::new("access", VerdictKind::Refused, format!("{user} may not {access}")));
         }
     }
     if verdicts.is_empty() {
-        verdicts.push(Verdict::new("access", Ruling::Passed, format!("{user} has the rights")));
+        verdicts.push(Verdict::new("access", VerdictKind::Passed, format!("{user} has the rights")));
     }
     Ok(verdicts)
 }
 
-fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>, rehearsal: bool) -> Result<Vec<Verdict>> {
-    let sender = Sender { acting_as, ..Sender::default() };
+fn dry_run_verdicts(
+    live: &LiveReader,
+    plan: &Plan,
+    acting_as: Option<Identity>,
+    dry_run: bool,
+) -> Result<Vec<Verdict>> {
+    let attribution = Attribution { acting_as, ..Attribution::default() };
     let tried = plan.steps.iter().filter(|step| matches!(step, Step::Write(_))).filter_map(Step::write).collect_vec();
-    let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &sender)));
+    let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &attribution)));
     let mut verdicts = Vec::new();
     for (write, error) in tried.iter().zip(replies).filter_map(|(write, reply)| Some((write, reply.err()?))) {
         if error.code().is_none() {
             return Err(Error::from(error));
         }
         verdicts.push(match write.subresource {
-            "" => Verdict::new("dry-run", Ruling::Refused, format!("{} {}: {error}", write.verb(), write.target())),
+            "" => {
+                Verdict::new("dry-run", VerdictKind::Refused, format!("{} {}: {error}", write.verb(), write.target()))
+            }
             subresource if error.is_not_found() => {
                 let message = format!(
                     "this server does not serve {}/{subresource}, so this plan cannot be run here",
                     write.object.resource.plural
                 );
-                Verdict::new("dry-run", if rehearsal { Ruling::Untested } else { Ruling::Refused }, message)
+                Verdict::new("dry-run", if dry_run { VerdictKind::Untested } else { VerdictKind::Refused }, message)
             }
             subresource => {
-                Verdict::new("dry-run", Ruling::Refused, format!("{subresource} of {}: {error}", write.target()))
+                Verdict::new("dry-run", VerdictKind::Refused, format!("{subresource} of {}: {error}", write.target()))
             }
         });
     }
@@ -289,14 +304,14 @@ fn dry_run_verdicts(live: &Live, plan: &Plan, acting_as: Option<Identity>, rehea
     if verdicts.is_empty() && !tried.is_empty() {
         verdicts.push(Verdict::new(
             "dry-run",
-            Ruling::Passed,
+            VerdictKind::Passed,
             format!("the server accepts {}", count(tried.len(), "write")),
         ));
     }
     let untried = plan.writes().count() - tried.len();
     if untried > 0 {
         let message = format!("{} can be tried only after the steps before", count(untried, "write"));
-        verdicts.push(Verdict::new("dry-run", Ruling::Untested, message));
+        verdicts.push(Verdict::new("dry-run", VerdictKind::Untested, message));
     }
     Ok(verdicts)
 }

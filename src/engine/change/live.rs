@@ -1,6 +1,6 @@
 //! Fresh reads for planning and judging. Plans are never made from the store, which may lag.
 //!
-//! The calls block, so that areas are plain sequential code. One `Live` reads each thing once.
+//! The calls block, so that areas are plain sequential code. One `LiveReader` reads each thing once.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -10,12 +10,12 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::engine::{Authorizer, Engine, Error, Registry, Result, World};
+use crate::engine::{Authorizer, Engine, Error, Registry, Result, StoreView};
 use crate::settings::Settings;
-use crate::sources::apic::{Apic, Tree};
+use crate::sources::apic::{Apic, FabricTree};
 use crate::sources::{
-    Access, Action, ApiError, Cluster, Collection, Discovered, Identity, Key, Kind, Lean, Meta, Object, ObjectRef,
-    Resource, Scope, Source, State, Whole, Write, group_of,
+    Access, Action, ApiError, Cluster, Collection, Discovered, Identity, Key, Kind, Meta, Object, ObjectRef,
+    Projection, RawObject, Resource, Scope, Source, State, Write, group_of,
 };
 use crate::text::Str;
 use crate::{absent, misuse, refuse};
@@ -40,14 +40,14 @@ enum Link {
 }
 
 #[derive(Clone)]
-pub struct Live {
+pub struct LiveReader {
     engine: Arc<Engine>,
     link: Link,
     cache: Arc<Mutex<Cache>>,
     lasting: Arc<Mutex<Cache>>,
 }
 
-impl Live {
+impl LiveReader {
     pub fn new(engine: &Arc<Engine>, source: &str) -> Result<Self> {
         Self::at(engine, source, Venue::Cluster)
     }
@@ -64,12 +64,12 @@ impl Live {
     }
 
     /// The same cluster, with nothing remembered.
-    pub fn afresh(&self) -> Self {
+    pub fn uncached(&self) -> Self {
         Self { cache: Arc::default(), ..self.clone() }
     }
 
-    /// Remembers across [`Self::afresh`], for what is costly to read and decides no write.
-    pub fn for_good(&self) -> Self {
+    /// Remembers across [`Self::uncached`], for what is costly to read and decides no write.
+    pub fn long_lived(&self) -> Self {
         Self { cache: self.lasting.clone(), ..self.clone() }
     }
 
@@ -107,13 +107,13 @@ impl Live {
     }
 
     /// All of an APIC's configuration.
-    pub fn fabric(&self) -> Result<Arc<Tree>> {
+    pub fn fabric(&self) -> Result<Arc<FabricTree>> {
         let Some(apic) = self.apic() else { misuse!("{} is not an APIC", self.name()) };
-        self.once("fabric".into(), || Ok(apic.wait(apic.fabric())?))
+        self.cached("fabric".into(), || Ok(apic.wait(apic.fabric())?))
     }
 
-    /// Does the work once for the life of this `Live`.
-    pub fn once<T: Any + Send + Sync>(&self, what: String, work: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    /// Does the work once for the life of this `LiveReader`.
+    pub fn cached<T: Any + Send + Sync>(&self, what: String, work: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         if let Some(known) = self.cache.lock().get(&what).and_then(|known| known.clone().downcast().ok()) {
             return Ok(known);
         }
@@ -127,7 +127,7 @@ impl Live {
         what: String,
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<Arc<T>> {
-        self.once(what, || Ok(self.cluster().wait(request)?))
+        self.cached(what, || Ok(self.cluster().wait(request)?))
     }
 
     /// Runs requests a few at a time, and keeps their order.
@@ -170,13 +170,13 @@ impl Live {
         Ok(self.resource(kind.group, kind.name)?.is_some())
     }
 
-    pub fn find(&self, object: &ObjectRef) -> Result<Option<Whole>> {
+    pub fn find(&self, object: &ObjectRef) -> Result<Option<RawObject>> {
         let Some(resource) = self.resource(&object.group, &object.kind)? else { return Ok(None) };
         Ok(Option::clone(&*self.ask(format!("get {object:?}"), self.cluster().get(&resource, &object.key))?))
     }
 
     /// Those of the objects that exist.
-    pub fn find_all<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) -> Result<Vec<Whole>> {
+    pub fn find_all<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) -> Result<Vec<RawObject>> {
         let mut located = Vec::new();
         for object in objects {
             located.extend(self.resource(&object.group, &object.kind)?.map(|resource| (resource, &object.key)));
@@ -196,16 +196,16 @@ impl Live {
     }
 
     /// An object that the user named.
-    pub fn require(&self, object: &ObjectRef) -> Result<Whole> {
+    pub fn require(&self, object: &ObjectRef) -> Result<RawObject> {
         self.find(object)?.map_or_else(|| absent!("{object} does not exist in {}", self.cluster().name), Ok)
     }
 
-    pub fn get<T: Lean>(&self, key: &Key) -> Result<Option<T>> {
-        Ok(self.find(&T::KIND.named(key.clone()))?.map(|whole| whole.read()).transpose()?)
+    pub fn get<T: Projection>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.find(&T::KIND.named(key.clone()))?.map(|raw_object| raw_object.read()).transpose()?)
     }
 
     fn objects(&self, kind: &Kind, scope: &Scope) -> Result<Arc<Vec<Arc<dyn Object>>>> {
-        self.once(format!("list {kind:?} {:?} {scope:?}", kind.only_labelled), || {
+        self.cached(format!("list {kind:?} {:?} {scope:?}", kind.only_labelled), || {
             let Some(resource) = self.resource(kind.group, kind.name)? else { return Ok(Vec::new()) };
             let (objects, _) = self.cluster().wait(self.cluster().list(&resource, kind, scope))?;
             let unreadable = |it: crate::sources::Malformed| {
@@ -216,14 +216,14 @@ impl Live {
     }
 
     /// Empty where the kind is not installed.
-    pub fn list<T: Lean>(&self, scope: &Scope) -> Result<Vec<Arc<T>>> {
+    pub fn list<T: Projection>(&self, scope: &Scope) -> Result<Vec<Arc<T>>> {
         let objects = self.objects(T::KIND, scope)?;
         Ok(objects.iter().filter_map(|object| (object.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()).collect())
     }
 
-    pub fn list_whole(&self, group: &str, kind: &str, scope: &Scope) -> Result<Vec<Whole>> {
+    pub fn list_raw(&self, group: &str, kind: &str, scope: &Scope) -> Result<Vec<RawObject>> {
         let Some(resource) = self.resource(group, kind)? else { return Ok(Vec::new()) };
-        Ok(self.cluster().wait(self.cluster().list_whole(&resource, scope))?)
+        Ok(self.cluster().wait(self.cluster().list_raw(&resource, scope))?)
     }
 
     pub fn list_metadata(&self, group: &str, kind: &str, scope: &Scope) -> Result<Arc<Vec<Meta>>> {
@@ -232,7 +232,7 @@ impl Live {
     }
 
     /// These kinds as they are now, for code that is written against the store.
-    pub fn world(&self, kinds: &[&'static Kind], scope: &Scope) -> Result<World> {
+    pub fn store_view(&self, kinds: &[&'static Kind], scope: &Scope) -> Result<StoreView> {
         let mut source = Source::new(&self.cluster().name, &self.cluster().server);
         for kind in kinds {
             let is_needed = kind.optional.is_none_or(|optional| (optional.is_needed)(&source));
@@ -245,7 +245,7 @@ impl Live {
             listed.state = state;
             source.edit(kind).replace(listed);
         }
-        Ok(self.engine.world(vec![source]))
+        Ok(self.engine.store_view(vec![source]))
     }
 
     /// Whether `who`, or else the caller, is authorised.
@@ -269,6 +269,9 @@ impl Live {
             refuse!("{} does not serve {kind} ({api_version})", self.cluster().name)
         };
         let version = api_version.rsplit('/').next().unwrap_or_default().into();
-        Ok(Write::new(Whole::new(&Arc::new(Resource { version, ..Resource::clone(&served) }), object)?, Action::Create))
+        Ok(Write::new(
+            RawObject::new(&Arc::new(Resource { version, ..Resource::clone(&served) }), object)?,
+            Action::Create,
+        ))
     }
 }

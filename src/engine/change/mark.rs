@@ -4,17 +4,17 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Entry, Live, Mark, Phase, Run};
+use super::{LiveReader, Mark, OperationRecord, Phase, Run};
 use crate::engine::{Error, Result};
-use crate::sources::{Action, OPERATION_MARK, ObjectRef, Sender, Whole, Write};
-use crate::text::inert_json;
+use crate::sources::{Action, Attribution, OPERATION_MARK, ObjectRef, RawObject, Write};
+use crate::text::sanitize_json;
 use crate::{misuse, refuse};
 
 /// Half of what an object's annotations may hold. A larger job stays in its journal only.
 const LARGEST_MARK: usize = 128 << 10;
 
 /// A plan that needs to read the object fails on that by itself.
-fn find_if_allowed(live: &Live, object: &ObjectRef) -> Result<Option<Whole>> {
+fn find_if_allowed(live: &LiveReader, object: &ObjectRef) -> Result<Option<RawObject>> {
     match live.find(object) {
         Err(Error::Refused(_)) => Ok(None),
         found => found,
@@ -23,16 +23,16 @@ fn find_if_allowed(live: &Live, object: &ObjectRef) -> Result<Option<Whole>> {
 
 impl Run {
     /// Whatever is marked on its target and its heir.
-    fn current_marks(&self, live: &Live) -> Result<Vec<Mark>> {
+    fn current_marks(&self, live: &LiveReader) -> Result<Vec<Mark>> {
         let mut marks = Vec::new();
         for carrier in std::iter::once(self.entry.target.clone()).chain(self.job.heir()) {
-            let entry = find_if_allowed(live, &carrier)?.and_then(|found| Entry::marked_on(&found.meta));
+            let entry = find_if_allowed(live, &carrier)?.and_then(|found| OperationRecord::marked_on(&found.meta));
             marks.extend(entry.map(|entry| Mark { carrier, entry }));
         }
         Ok(marks)
     }
 
-    pub(super) fn check_mark(&self, live: &Live) -> Result<()> {
+    pub(super) fn check_mark(&self, live: &LiveReader) -> Result<()> {
         for mark in self.current_marks(live)? {
             if !self.entry.follows(&mark.entry) {
                 refuse!("{}", mark.obstacle(&mark.carrier));
@@ -77,18 +77,18 @@ impl Run {
         if self.entry.stages == 1 {
             return Ok(());
         }
-        let live = self.live.afresh();
+        let live = self.live.uncached();
         let (target, heir) = (live.find(&self.entry.target)?, self.markable_heir(&live)?);
         if target.is_none() && heir.is_none() {
             return Ok(());
         }
         self.check_mark(&live)?;
-        let named_heir = heir.as_ref().map(Whole::reference);
+        let named_heir = heir.as_ref().map(RawObject::reference);
         let mark = (!finished).then(|| self.shared_entry(named_heir.clone()));
-        let is_outdated = |carrier: &Whole| carrier.meta.annotations.get(OPERATION_MARK) != mark.as_deref();
+        let is_outdated = |carrier: &RawObject| carrier.meta.annotations.get(OPERATION_MARK) != mark.as_deref();
         for carrier in target.into_iter().chain(heir).filter(is_outdated).collect_vec() {
             self.has_changed = true;
-            self.send(&marking(carrier, mark.as_deref()), &self.sender())?;
+            self.send(&marking(carrier, mark.as_deref()), &self.attribution())?;
         }
         (self.entry.marked, self.entry.heir) = (!finished, named_heir);
         Ok(())
@@ -105,7 +105,7 @@ impl Run {
     }
 
     /// The heir's copy is a courtesy, so the lack of a right to write it stops nothing.
-    fn markable_heir(&self, live: &Live) -> Result<Option<Whole>> {
+    fn markable_heir(&self, live: &LiveReader) -> Result<Option<RawObject>> {
         let Some(heir) = self.job.heir().map(|it| find_if_allowed(live, &it)).transpose()?.flatten() else {
             return Ok(None);
         };
@@ -115,21 +115,21 @@ impl Run {
     /// Paths and errors from this machine are of no use to a colleague.
     fn shared_entry(&self, heir: Option<ObjectRef>) -> String {
         let mut shared =
-            Entry { steps_done: Vec::new(), detail: String::new(), marked: true, heir, ..self.entry.clone() };
+            OperationRecord { steps_done: Vec::new(), detail: String::new(), marked: true, heir, ..self.entry.clone() };
         if shared.job.to_string().len() > LARGEST_MARK {
             shared.job = Value::Null;
         }
         if json!(shared.claims).to_string().len() > LARGEST_MARK / 2 {
             shared.claims = Default::default();
         }
-        inert_json(&json!(shared).to_string()).into_owned()
+        sanitize_json(&json!(shared).to_string()).into_owned()
     }
 
-    fn sender(&self) -> Sender {
-        Sender { acting_as: None, audit_id: self.entry.id.to_string() }
+    fn attribution(&self) -> Attribution {
+        Attribution { acting_as: None, audit_id: self.entry.id.to_string() }
     }
 }
 
-fn marking(carrier: Whole, mark: Option<&str>) -> Write {
+fn marking(carrier: RawObject, mark: Option<&str>) -> Write {
     Write::patch(carrier, json!({"metadata": {"annotations": {OPERATION_MARK: mark}}}))
 }

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Claims, Live, Plan, Venue};
-use crate::engine::{Form, Result, Row, World};
+use super::{Claims, LiveReader, Plan, Venue};
+use crate::engine::{Form, Result, Row, StoreView};
 use crate::refuse;
 use crate::sources::{Kind, ObjectRef, Source};
 
@@ -26,12 +26,12 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
     }
 
     /// Likely values for a field.
-    fn suggest(_field: &str, _form: &Form, _world: &World, _source: &Source) -> Vec<String> {
+    fn suggest(_field: &str, _form: &Form, _world: &StoreView, _source: &Source) -> Vec<String> {
         Vec::new()
     }
 
     /// Checks the request, and reads all that must be remembered from before the first change.
-    fn begin(self, live: &Live) -> Result<Self::Job>;
+    fn begin(self, live: &LiveReader) -> Result<Self::Job>;
 }
 
 /// An operation under way. It is journalled, so it holds no secret.
@@ -39,10 +39,10 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The kinds that carry the marks of operations whose claims can clash with its own.
     const RIVALS: &'static [&'static Kind] = &[];
 
-    fn outline(&self) -> Outline;
+    fn outline(&self) -> JobOutline;
 
     /// What is still to do in a stage, given what is live now. That makes a stage safe to run again.
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
 
     /// The rule that the request itself asks to waive.
     fn waiver(&self) -> Option<&'static str> {
@@ -64,7 +64,7 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
-pub struct Outline {
+pub struct JobOutline {
     pub title: String,
     pub target: ObjectRef,
     /// What must be typed to confirm.
@@ -74,15 +74,15 @@ pub struct Outline {
     pub approved_once: bool,
 }
 
-impl Outline {
+impl JobOutline {
     pub fn single(title: String, target: ObjectRef) -> Self {
         Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target, approved_once: false }
     }
 }
 
 pub(in crate::engine) trait AnyJob: Send + Sync {
-    fn outline(&self) -> Outline;
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan>;
+    fn outline(&self) -> JobOutline;
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
     fn undo(&self) -> Result<Box<dyn AnyJob>>;
     fn waiver(&self) -> Option<&'static str>;
     fn rivals(&self) -> &'static [&'static Kind];
@@ -92,11 +92,11 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
 }
 
 impl<J: Job> AnyJob for J {
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         Job::outline(self)
     }
 
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         Job::plan(self, stage, live)
     }
 

@@ -6,17 +6,17 @@ use std::time::Duration;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::{Live, Loss};
-use crate::engine::{Chore, Result, Tone};
-use crate::sources::apic::{Edit, Mo};
-use crate::sources::{Action, Commit, Key, ObjectRef, Write, essence};
+use super::{LiveReader, Loss};
+use crate::engine::{DesiredChange, Result, Tone};
+use crate::sources::apic::{ApicEdit, ManagedObject};
+use crate::sources::{Action, Commit, Key, ObjectRef, Write, without_volatile_fields};
 use crate::text::{Str, count};
 
 #[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     /// Writes that Git or a later stage will bring about. They are judged with the plan, and not sent by it.
-    pub foreseen: Vec<Write>,
+    pub predicted: Vec<Write>,
     /// The operation's own reasons to refuse. They are shown with the rules' verdicts.
     pub objections: Vec<String>,
     /// The stage ends, but as a failure.
@@ -28,7 +28,7 @@ pub struct Plan {
     /// The resources that could not be looked at for more losses. Judging fills it in too.
     pub unseen: Vec<String>,
     /// Needs the target's name typed, though it deletes nothing.
-    pub grave: bool,
+    pub needs_typed_name: bool,
     /// It deletes only what the product itself keeps in place, as the controller would.
     pub routine: bool,
     /// If a step fails, those before it are taken back.
@@ -42,22 +42,22 @@ pub struct Plan {
 pub enum Step {
     Write(Box<Write>),
     /// A write that only works once the steps before it are done, so that the server cannot try it beforehand.
-    Sequel(Box<Write>),
+    DeferredWrite(Box<Write>),
     /// With an account of its edits that is safe to show.
     Commit(Commit, String),
-    Apic(Edit),
+    Apic(ApicEdit),
     /// Writes a file that only its owner can read. Its content is never shown.
     Save(PathBuf, String),
     Wait(Wait),
 }
 
 /// Says what is still missing, or nothing once the wait is over. An error ends the stage.
-pub type Pending = Box<dyn Fn(&Live) -> Result<Option<String>> + Send + Sync>;
+pub type Pending = Box<dyn Fn(&LiveReader) -> Result<Option<String>> + Send + Sync>;
 
 pub struct Wait {
     pub until: String,
     /// How long the command line stays by default. After that the operation is left to be resumed.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub pending: Pending,
 }
 
@@ -77,17 +77,17 @@ impl Section {
 impl Step {
     pub fn write(&self) -> Option<&Write> {
         match self {
-            Self::Write(write) | Self::Sequel(write) => Some(write),
+            Self::Write(write) | Self::DeferredWrite(write) => Some(write),
             _ => None,
         }
     }
 
     pub fn summary(&self) -> String {
         match self {
-            Self::Write(write) | Self::Sequel(write) if write.subresource.is_empty() => {
+            Self::Write(write) | Self::DeferredWrite(write) if write.subresource.is_empty() => {
                 format!("{} {}", write.verb(), write.target())
             }
-            Self::Write(write) | Self::Sequel(write) => {
+            Self::Write(write) | Self::DeferredWrite(write) => {
                 format!("{} {} of {}", write.verb(), write.subresource, write.target())
             }
             Self::Commit(commit, _) => {
@@ -105,22 +105,22 @@ impl Plan {
         self.steps.push(Step::Write(write.into()));
     }
 
-    pub fn sequel(&mut self, write: Write) {
-        self.steps.push(Step::Sequel(write.into()));
+    pub fn deferred_write(&mut self, write: Write) {
+        self.steps.push(Step::DeferredWrite(write.into()));
     }
 
     /// Adds what the chores take.
-    pub fn keep(&mut self, live: &Live, chores: impl IntoIterator<Item = Chore>) -> Result<()> {
-        let mut chores: Vec<_> = chores.into_iter().collect();
-        chores.sort_by_key(|chore| matches!(chore, Chore::Afterwards(_)));
+    pub fn keep(&mut self, live: &LiveReader, desired_changes: impl IntoIterator<Item = DesiredChange>) -> Result<()> {
+        let mut desired_changes: Vec<_> = desired_changes.into_iter().collect();
+        desired_changes.sort_by_key(|change| matches!(change, DesiredChange::Afterwards(_)));
         let created =
             self.writes().filter(|write| write.action == Action::Create && write.object.resource.kind == "Namespace");
         let new_namespaces: Vec<_> = created.map(|write| write.object.meta.name.clone()).collect();
-        for writes in chores.par_iter().map(|chore| live.writes_for(chore)).collect::<Vec<_>>() {
+        for writes in desired_changes.par_iter().map(|change| live.writes_for(change)).collect::<Vec<_>>() {
             for (index, write) in writes?.into_iter().enumerate() {
                 let (is_new, name) = (write.action == Action::Create, write.target());
                 if index > 0 || new_namespaces.contains(&name.key.namespace) {
-                    self.sequel(write)
+                    self.deferred_write(write)
                 } else {
                     self.write(write)
                 }
@@ -146,10 +146,10 @@ impl Plan {
     pub fn wait(
         &mut self,
         until: impl Into<String>,
-        patience: Duration,
-        pending: impl Fn(&Live) -> Result<Option<String>> + Send + Sync + 'static,
+        timeout: Duration,
+        pending: impl Fn(&LiveReader) -> Result<Option<String>> + Send + Sync + 'static,
     ) {
-        self.steps.push(Step::Wait(Wait { until: until.into(), patience, pending: Box::new(pending) }));
+        self.steps.push(Step::Wait(Wait { until: until.into(), timeout, pending: Box::new(pending) }));
     }
 
     pub fn note(&mut self, tone: Tone, heading: impl Into<String>, lines: impl IntoIterator<Item = impl ToString>) {
@@ -162,20 +162,20 @@ impl Plan {
 
     /// What the rules judge: its own writes, and those that it sets in motion.
     pub fn effects(&self) -> impl Iterator<Item = &Write> {
-        self.writes().chain(&self.foreseen)
+        self.writes().chain(&self.predicted)
     }
 
-    pub fn lost_in_apic(&self) -> impl Iterator<Item = &Mo> {
+    pub fn lost_in_apic(&self) -> impl Iterator<Item = &ManagedObject> {
         let deleted = self
             .steps
             .iter()
-            .filter_map(|step| if let Step::Apic(Edit::Delete { lost, .. }) = step { Some(lost) } else { None });
+            .filter_map(|step| if let Step::Apic(ApicEdit::Delete { lost, .. }) = step { Some(lost) } else { None });
         deleted.flat_map(|lost| lost.iter())
     }
 
     /// The named objects among those. The steps show every part of them.
     pub(super) fn apic_losses(&self) -> impl Iterator<Item = Loss> {
-        let is_major = |mo: &Mo| mo.dn.depth() <= 2 || ["fvAEPg", "vmmUsrCustomAggr"].contains(&&*mo.class);
+        let is_major = |mo: &ManagedObject| mo.dn.depth() <= 2 || ["fvAEPg", "vmmUsrCustomAggr"].contains(&&*mo.class);
         let named = self.lost_in_apic().filter(move |mo| !mo.is_implicit() && !mo.name().is_empty() && is_major(mo));
         named.map(|mo| Loss::remote(ObjectRef::new("", &mo.class, Key::global(mo.dn.as_str())), ""))
     }
@@ -189,7 +189,7 @@ impl Plan {
     }
 
     pub fn is_destructive(&self) -> bool {
-        self.grave || (!self.routine && self.effects().any(|write| write.action == Action::Delete))
+        self.needs_typed_name || (!self.routine && self.effects().any(|write| write.action == Action::Delete))
     }
 
     /// A digest of all that was approved: the steps, their targets but for status, and what is lost.
@@ -204,7 +204,10 @@ impl Plan {
                 digest.update(edit.diff());
             }
             if let Some(write) = step.write() {
-                let pinned = serde_json::json!([write.before().map(essence), write.after().as_ref().map(essence)]);
+                let pinned = serde_json::json!([
+                    write.before().map(without_volatile_fields),
+                    write.after().as_ref().map(without_volatile_fields)
+                ]);
                 digest.update(pinned.to_string());
             }
         }

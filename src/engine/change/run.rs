@@ -8,20 +8,20 @@ use jiff::Timestamp;
 use super::journal::FORMAT;
 use super::judge::judge;
 use super::operation::AnyJob;
-use super::{Confirmed, Consent, Entry, Intent, Judged, Live, Outline, Phase, Step, Venue};
+use super::{Confirmed, Consent, JobOutline, Judged, LiveReader, OperationRecord, Phase, RunOptions, Step, Venue};
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{CommandDef, Engine, Error, Form, Registry, Result};
 use crate::sources::WriteKey;
 use crate::{misuse, refuse};
 
 pub struct Run {
-    pub intent: Intent,
-    pub(super) live: Live,
-    pub(super) entry: Entry,
+    pub options: RunOptions,
+    pub(super) live: LiveReader,
+    pub(super) entry: OperationRecord,
     pub(super) job: Box<dyn AnyJob>,
     pub(super) claim: Option<File>,
     /// The operation that this one takes over from, until its first stage starts.
-    pub(super) undone: Option<Entry>,
+    pub(super) undone: Option<OperationRecord>,
     /// Whether this process has sent any change.
     pub(super) has_changed: bool,
     pub(super) has_recorded: bool,
@@ -35,25 +35,31 @@ impl Run {
         source: &str,
         operation: &CommandDef,
         form: &Form,
-        intent: Intent,
+        options: RunOptions,
     ) -> Result<Self> {
-        let live = Live::at(engine, source, operation.venue)?;
+        let live = LiveReader::at(engine, source, operation.venue)?;
         let command = operation.command_line(form);
         let start = || {
-            if !intent.rehearsal {
+            if !options.dry_run {
                 write_key(&live)?;
             }
-            Self::new(&live, operation.name, command.clone(), operation.begin(form, &live)?, intent.clone())
+            Self::new(&live, operation.name, command.clone(), operation.begin(form, &live)?, options.clone())
         };
         start().map_err(|error| {
-            let record = Record { command: command.clone(), ..blank_record(&live, &intent) };
-            record_refusal(&live, &intent, record, error)
+            let record = Record { command: command.clone(), ..blank_record(&live, &options) };
+            record_refusal(&live, &options, record, error)
         })
     }
 
-    fn new(live: &Live, operation: &str, command: String, job: Box<dyn AnyJob>, intent: Intent) -> Result<Self> {
-        let Outline { title, target, stages, .. } = job.outline();
-        let entry = Entry {
+    fn new(
+        live: &LiveReader,
+        operation: &str,
+        command: String,
+        job: Box<dyn AnyJob>,
+        options: RunOptions,
+    ) -> Result<Self> {
+        let JobOutline { title, target, stages, .. } = job.outline();
+        let entry = OperationRecord {
             format: FORMAT,
             id: uuid::Uuid::new_v4().to_string().into(),
             operation: operation.into(),
@@ -76,17 +82,17 @@ impl Run {
             claims: job.claims(),
             job: job.to_json(),
         };
-        Ok(Self::of(live.clone(), entry, job, intent))
+        Ok(Self::of(live.clone(), entry, job, options))
     }
 
-    fn of(live: Live, entry: Entry, job: Box<dyn AnyJob>, intent: Intent) -> Self {
+    fn of(live: LiveReader, entry: OperationRecord, job: Box<dyn AnyJob>, options: RunOptions) -> Self {
         let (claim, undone, has_changed, has_recorded, has_consent) = Default::default();
-        Self { intent, live, entry, job, claim, undone, has_changed, has_recorded, has_consent }
+        Self { options, live, entry, job, claim, undone, has_changed, has_recorded, has_consent }
     }
 
     /// Takes up an unfinished operation where it stopped.
-    pub fn resume(engine: &Arc<Engine>, entry: Entry, intent: Intent) -> Result<Self> {
-        let run = Self::restore(engine, entry, intent)?;
+    pub fn resume(engine: &Arc<Engine>, entry: OperationRecord, options: RunOptions) -> Result<Self> {
+        let run = Self::restore(engine, entry, options)?;
         if !run.entry.phase.is_open() {
             misuse!("{} is already finished", run.entry.title);
         }
@@ -94,31 +100,31 @@ impl Run {
     }
 
     /// Starts the operation that leads back to where another began.
-    pub fn undo(engine: &Arc<Engine>, entry: Entry, intent: Intent) -> Result<Self> {
-        let old = Self::restore(engine, entry, intent)?;
+    pub fn undo(engine: &Arc<Engine>, entry: OperationRecord, options: RunOptions) -> Result<Self> {
+        let old = Self::restore(engine, entry, options)?;
         if old.entry.phase == Phase::Undone {
             misuse!("{} is already undone", old.entry.title);
         }
         let job = old.job.undo().map_err(|error| old.refused(None, error))?;
         let command = format!("tenure ops undo {}", old.entry.id);
-        let mut run = Self::new(&old.live, &old.entry.operation, command, job, old.intent)?;
+        let mut run = Self::new(&old.live, &old.entry.operation, command, job, old.options)?;
         (run.entry.undoes, run.undone) = (Some(old.entry.id.clone()), Some(old.entry));
         Ok(run)
     }
 
     /// Why an operation has no way back, as far as that is known without asking its cluster.
-    pub fn bar_to_undo(registry: &Registry, entry: &Entry) -> Option<Error> {
+    pub fn why_no_undo(registry: &Registry, entry: &OperationRecord) -> Option<Error> {
         job_of(registry, entry)?.undo().err()
     }
 
-    fn restore(engine: &Arc<Engine>, mut entry: Entry, intent: Intent) -> Result<Self> {
+    fn restore(engine: &Arc<Engine>, mut entry: OperationRecord, options: RunOptions) -> Result<Self> {
         // A name does not identify a cluster, and a colleague's context is named differently.
         let venue = engine.registry.command(&entry.operation).map(|command| command.venue).unwrap_or_default();
         let all = engine.sources.store().snapshot();
-        let sources = all.iter().filter_map(|source| Live::at(engine, &source.name, venue).ok());
+        let sources = all.iter().filter_map(|source| LiveReader::at(engine, &source.name, venue).ok());
         let (named, others): (Vec<_>, Vec<_>) = sources.partition(|live| *live.name() == entry.source);
         let mut unreachable = None;
-        let is_its_cluster = |live: &Live| {
+        let is_its_cluster = |live: &LiveReader| {
             live.cluster_id().map_err(|error| unreachable = Some(error)).is_ok_and(|id| id == entry.cluster)
         };
         let Some(live) = named.into_iter().chain(others).find(is_its_cluster) else {
@@ -134,8 +140,8 @@ impl Run {
         let Some(job) = job_of(&engine.registry, &entry) else {
             refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
         };
-        let mut run = Self::of(live, entry, job, intent);
-        if !run.intent.rehearsal {
+        let mut run = Self::of(live, entry, job, options);
+        if !run.options.dry_run {
             write_key(&run.live).map_err(|error| run.refused(None, error))?;
         }
         run.claim()?;
@@ -155,11 +161,11 @@ impl Run {
         Ok(())
     }
 
-    pub fn outline(&self) -> Outline {
+    pub fn outline(&self) -> JobOutline {
         self.job.outline()
     }
 
-    pub fn entry(&self) -> &Entry {
+    pub fn entry(&self) -> &OperationRecord {
         &self.entry
     }
 
@@ -173,7 +179,7 @@ impl Run {
     }
 
     pub(super) fn judge_quietly(&self) -> Result<Judged> {
-        let live = self.live.afresh();
+        let live = self.live.uncached();
         if live.cluster_id()? != self.entry.cluster {
             refuse!("{} is no longer the cluster that this was planned on", self.entry.source);
         }
@@ -186,18 +192,20 @@ impl Run {
             .map(|change| format!("{change} was done, and has been reversed since; `tenure ops undo` closes this"))
             .collect();
         plan.objections.extend(reversed);
-        let Outline { name, approved_once, .. } = self.outline();
-        let intent =
-            Intent { waiver: self.intent.waiver.clone().or(self.job.waiver().map(Into::into)), ..self.intent.clone() };
+        let JobOutline { name, approved_once, .. } = self.outline();
+        let options = RunOptions {
+            waiver: self.options.waiver.clone().or(self.job.waiver().map(Into::into)),
+            ..self.options.clone()
+        };
         Ok(Judged {
             covered: approved_once && self.has_consent,
-            ..judge(&live, plan, &intent, self.entry.stage, name)?
+            ..judge(&live, plan, &options, self.entry.stage, name)?
         })
     }
 
     /// Turns a judged plan into one that can be executed, if the consent is enough. If not, that is recorded.
     pub fn confirm(&self, judged: Judged, consent: Option<Consent>) -> Result<Confirmed> {
-        match judged.lacks(consent.as_ref(), &self.intent.reason) {
+        match judged.lacks(consent.as_ref(), &self.options.reason) {
             None => Ok(Confirmed(judged)),
             Some(objections) if judged.is_refused() => {
                 Err(self.after_changes(Error::Refused(format!("refused by {objections}"))))
@@ -205,21 +213,21 @@ impl Run {
             Some(lack) => {
                 let record = Record { outcome: Outcome::NotConfirmed, ..self.record(Some(&judged)) };
                 let error = Error::Refused(format!("not confirmed: {lack}"));
-                Err(self.after_changes(record_refusal(&self.live, &self.intent, record, error)))
+                Err(self.after_changes(record_refusal(&self.live, &self.options, record, error)))
             }
         }
     }
 
     pub(super) fn refused(&self, judged: Option<&Judged>, error: Error) -> Error {
-        self.after_changes(record_refusal(&self.live, &self.intent, self.record(judged), error))
+        self.after_changes(record_refusal(&self.live, &self.options, self.record(judged), error))
     }
 
     /// "Refused" promises that nothing was changed.
     fn after_changes(&self, error: Error) -> Error {
-        if self.has_changed { Error::Failed(format!("{error}. {}", self.way_on())) } else { error }
+        if self.has_changed { Error::Failed(format!("{error}. {}", self.resume_hint())) } else { error }
     }
 
-    pub fn way_on(&self) -> String {
+    pub fn resume_hint(&self) -> String {
         format!("Go on with `tenure ops resume {}`", self.entry.short_id())
     }
 
@@ -234,28 +242,28 @@ impl Run {
             break_glass: judged.and_then(Judged::waived).map(Into::into),
             steps: judged.iter().flat_map(|judged| &judged.plan.steps).map(Step::summary).collect(),
             verdicts: judged.map(|judged| judged.verdicts.clone()).unwrap_or_default(),
-            ..blank_record(&self.live, &self.intent)
+            ..blank_record(&self.live, &self.options)
         }
     }
 }
 
 /// An entry may come from a mark that anyone wrote, so its job must be the one that it describes.
-fn job_of(registry: &Registry, entry: &Entry) -> Option<Box<dyn AnyJob>> {
+fn job_of(registry: &Registry, entry: &OperationRecord) -> Option<Box<dyn AnyJob>> {
     let job = registry.command(&entry.operation)?.restore(entry.job.clone())?;
-    let Outline { target, stages, .. } = job.outline();
+    let JobOutline { target, stages, .. } = job.outline();
     let is_described =
         target == entry.target && entry.stage <= stages.len() && (entry.heir.is_none() || entry.heir == job.heir());
     is_described.then_some(job)
 }
 
-pub(in crate::engine) fn write_key(live: &Live) -> Result<&WriteKey> {
+pub(in crate::engine) fn write_key(live: &LiveReader) -> Result<&WriteKey> {
     match &live.engine().key {
         Some(key) if !live.engine().is_readonly(live.name()) => Ok(key),
         _ => refuse!("{} is read-only", live.name()),
     }
 }
 
-pub(in crate::engine) fn blank_record(live: &Live, intent: &Intent) -> Record {
+pub(in crate::engine) fn blank_record(live: &LiveReader, options: &RunOptions) -> Record {
     let user = live.identity().unwrap_or_default();
     Record {
         time: Timestamp::now(),
@@ -265,23 +273,23 @@ pub(in crate::engine) fn blank_record(live: &Live, intent: &Intent) -> Record {
         groups: user.groups.clone(),
         source: live.name().clone(),
         server: live.address().clone(),
-        reason: intent.reason.clone(),
+        reason: options.reason.clone(),
         ..Record::default()
     }
 }
 
-pub(in crate::engine) fn append(live: &Live, record: &Record) -> Result<Head, String> {
+pub(in crate::engine) fn append(live: &LiveReader, record: &Record) -> Result<Head, String> {
     let log = &live.engine().audit;
     log.append(record).map_err(|error| format!("the audit log {} cannot be written: {error}", log.path.display()))
 }
 
 /// Passes the error on. Only refusals are recorded: bad input and dry runs attempt nothing.
-fn record_refusal(live: &Live, intent: &Intent, record: Record, error: Error) -> Error {
+fn record_refusal(live: &LiveReader, options: &RunOptions, record: Record, error: Error) -> Error {
     let Error::Refused(detail) = &error else { return error };
-    if intent.rehearsal {
+    if options.dry_run {
         return error;
     }
-    let break_glass = record.break_glass.clone().or(intent.waiver.as_deref().map(Into::into));
+    let break_glass = record.break_glass.clone().or(options.waiver.as_deref().map(Into::into));
     match append(live, &Record { detail: detail.clone(), break_glass, ..record }) {
         Ok(_) => error,
         Err(unrecorded) => Error::Refused(format!("{detail} (and {unrecorded})")),

@@ -27,8 +27,8 @@ impl Check {
     }
 
     pub fn declare(root: &mut Context) -> Result<(), cel::DeclarationError> {
-        type Part = fn(&mut Access) -> &mut crate::text::Str;
-        let parts: [(&str, Part); 5] = [
+        type AccessField = fn(&mut Access) -> &mut crate::text::Str;
+        let parts: [(&str, AccessField); 5] = [
             ("group", |access| &mut access.group),
             ("resource", |access| &mut access.resource),
             ("namespace", |access| &mut access.namespace),

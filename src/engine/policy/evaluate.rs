@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::authorizer::{Authorizer, Check};
-use super::{Clause, Policy};
+use super::{CelExpression, Policy};
 use crate::sources::{Action, Identity, Key, Write};
 
 /// A request, apart from its objects.
@@ -70,19 +70,19 @@ static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
 });
 
 /// The variables of one request.
-pub struct Input<'a>(Context<'a, 'static>);
+pub struct CelInput<'a>(Context<'a, 'static>);
 
 fn to_cel(value: &(impl Serialize + ?Sized)) -> Box<dyn Val> {
     let converted = cel::to_value(value).ok().and_then(|value| value.try_into().ok());
     converted.expect("what can be JSON can be CEL")
 }
 
-impl Input<'_> {
-    pub fn new(request: &Admission, authorizer: Option<Authorizer>) -> Input<'static> {
+impl CelInput<'_> {
+    pub fn new(request: &Admission, authorizer: Option<Authorizer>) -> CelInput<'static> {
         let mut scope = ROOT.new_inner_scope();
         scope.add_variable_as_val("request", to_cel(&request.variable()));
         scope.add_variable_from_value("authorizer", Check::start(authorizer));
-        Input(scope)
+        CelInput(scope)
     }
 
     pub fn in_namespace(mut self, namespace: Option<&serde_json::Value>) -> Self {
@@ -90,11 +90,11 @@ impl Input<'_> {
         self
     }
 
-    pub fn with_objects<T: Serialize + ?Sized>(&self, object: Option<&T>, old: Option<&T>) -> Input<'_> {
+    pub fn with_objects<T: Serialize + ?Sized>(&self, object: Option<&T>, old: Option<&T>) -> CelInput<'_> {
         let mut scope = self.0.new_inner_scope();
         scope.add_variable_as_val("object", to_cel(&object));
         scope.add_variable_as_val("oldObject", to_cel(&old));
-        Input(scope)
+        CelInput(scope)
     }
 }
 
@@ -123,7 +123,7 @@ fn holds(program: &Program, scope: &Context) -> Result<bool, ExecutionError> {
 
 impl Policy {
     pub(super) fn programs(&self) -> &Programs {
-        let message = |it: &Clause| (!it.message_expression.is_empty()).then(|| compile(&it.message_expression));
+        let message = |it: &CelExpression| (!it.message_expression.is_empty()).then(|| compile(&it.message_expression));
         self.programs.get_or_init(|| Programs {
             param_names: self.params.as_ref().and_then(|params| params.names.as_deref()).map(compile),
             conditions: self.spec.match_conditions.iter().map(|it| compile(&it.expression)).collect(),
@@ -144,7 +144,7 @@ impl Policy {
     /// The policy's decision on a request in `namespace`. `find` looks up one param or all, or says why it cannot.
     pub fn decide<P: Serialize>(
         &self,
-        input: &Input,
+        input: &CelInput,
         namespace: &str,
         mut find: impl FnMut(Option<&Key>) -> Result<Vec<P>, String>,
     ) -> Decision {

@@ -1,25 +1,25 @@
 //! ValidatingAdmissionPolicies. The text that the API server is given is the text evaluated here.
 
 mod authorizer;
-mod blanks;
 mod evaluate;
+mod field_usage;
+mod findings;
+mod placeholders;
 mod probe;
-mod reach;
-mod standing;
-mod survey;
+mod state;
 
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
 pub use authorizer::Authorizer;
-pub use blanks::Blanks;
-pub use evaluate::{Admission, Decision, Input};
-pub use probe::{Proof, prove};
-pub use standing::*;
-pub(super) use survey::survey_by_policies;
+pub use evaluate::{Admission, CelInput, Decision};
+pub(super) use findings::evaluate_policies;
+pub use placeholders::Placeholders;
+pub use probe::{ProbeResult, prove};
+pub use state::*;
 
-use super::{Live, MANAGED_BY, Result};
+use super::{LiveReader, MANAGED_BY, Result};
 use crate::shapes;
 use crate::sources::{Identity, Kind, Write, from_value};
 use crate::text::Str;
@@ -31,15 +31,15 @@ pub fn waiver_group(rule: &str) -> String {
 }
 
 shapes! {
-    struct Spec {
+    struct PolicySpec {
         match_constraints: Constraints,
-        match_conditions: Vec<Clause>,
-        variables: Vec<Clause>,
-        validations: Vec<Clause>,
+        match_conditions: Vec<CelExpression>,
+        variables: Vec<CelExpression>,
+        validations: Vec<CelExpression>,
     }
     struct Constraints { resource_rules: Vec<ResourceRule> }
     struct ResourceRule { api_groups: Vec<Str>, operations: Vec<Str>, resources: Vec<Str>, resource_names: Vec<Str> }
-    struct Clause { name: String, expression: String, message: String, message_expression: String }
+    struct CelExpression { name: String, expression: String, message: String, message_expression: String }
 }
 
 /// The live objects that a policy is judged against.
@@ -67,7 +67,7 @@ impl Probe {
 }
 
 /// Finds a probe among what the cluster holds, if there is anything to try the policy on.
-pub type Prober = fn(&Live) -> Result<Option<Probe>>;
+pub type Prober = fn(&LiveReader) -> Result<Option<Probe>>;
 
 #[derive(Clone)]
 pub struct Policy {
@@ -79,10 +79,10 @@ pub struct Policy {
     pub params: Option<Params>,
     pub probe: Prober,
     /// A request that whoever installs the policy must still be able to make.
-    pub lockout: Option<fn(&Live) -> Result<Write>>,
+    pub lockout: Option<fn(&LiveReader) -> Result<Write>>,
     /// Its kind comes from an aggregated API server, which may not run admission policies.
     pub aggregated: bool,
-    spec: Spec,
+    spec: PolicySpec,
     programs: Arc<OnceLock<evaluate::Programs>>,
 }
 
@@ -93,12 +93,12 @@ impl Policy {
         rule: &'static str,
         suffix: &str,
         yaml: &str,
-        blanks: &Blanks,
+        placeholders: &Placeholders,
         needs: &'static Kind,
         probe: Prober,
     ) -> Self {
         let mut spec: Value = serde_saphyr::from_str(yaml).expect("a built-in policy is valid YAML");
-        blanks.fill_all(&mut spec);
+        placeholders.fill_all(&mut spec);
         let defaults = json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}});
         json_patch::merge(&mut spec, &json!({"failurePolicy": "Fail", "matchConstraints": defaults}));
         for resource_rule in spec["matchConstraints"]["resourceRules"].as_array_mut().into_iter().flatten() {
@@ -126,7 +126,7 @@ impl Policy {
             probe,
             lockout: None,
             aggregated: false,
-            spec: Spec::default(),
+            spec: PolicySpec::default(),
             programs: Arc::default(),
         }
         .edited(|_| {})

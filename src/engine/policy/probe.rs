@@ -1,14 +1,14 @@
 //! Proof by dry run. A stored policy may still do nothing: it takes a moment to load, and an aggregated API server
 //! may not run admission policies at all.
 
-use crate::engine::{Live, Policy, Probe, Result};
-use crate::sources::Sender;
+use crate::engine::{LiveReader, Policy, Probe, Result};
+use crate::sources::Attribution;
 
 #[derive(PartialEq)]
-pub enum Proof {
-    Bites,
+pub enum ProbeResult {
+    Denied,
     /// The server accepted what the policy should refuse.
-    Toothless,
+    Admitted,
     /// The server cannot load its params, and refuses every write that it matches.
     Blocking(String),
     /// The cluster holds nothing to try it on.
@@ -17,22 +17,22 @@ pub enum Proof {
     Unproved(String),
 }
 
-pub fn prove(live: &Live, policy: &Policy) -> Result<Proof> {
+pub fn prove(live: &LiveReader, policy: &Policy) -> Result<ProbeResult> {
     let probe = match (policy.probe)(live) {
         Ok(Some(probe)) => probe,
-        Ok(None) => return Ok(Proof::Untried),
-        Err(crate::engine::Error::Refused(cause)) => return Ok(Proof::Unproved(cause)),
+        Ok(None) => return Ok(ProbeResult::Untried),
+        Err(crate::engine::Error::Refused(cause)) => return Ok(ProbeResult::Unproved(cause)),
         Err(error) => return Err(error),
     };
     let Probe { write, acting_as, conclusive } = probe;
     let cluster = live.cluster();
-    match cluster.wait(cluster.dry_run(&write, &Sender { acting_as, ..Sender::default() })) {
+    match cluster.wait(cluster.dry_run(&write, &Attribution { acting_as, ..Attribution::default() })) {
         Err(error) if error.code().is_none() => Err(error.into()),
-        Err(error) if error.to_string().contains("failed to configure") => Ok(Proof::Blocking(error.to_string())),
-        _ if !conclusive => Ok(Proof::Untried),
-        Ok(()) => Ok(Proof::Toothless),
-        Err(error) if is_denial_by(policy, &error.to_string()) => Ok(Proof::Bites),
-        Err(error) => Ok(Proof::Unproved(error.to_string())),
+        Err(error) if error.to_string().contains("failed to configure") => Ok(ProbeResult::Blocking(error.to_string())),
+        _ if !conclusive => Ok(ProbeResult::Untried),
+        Ok(()) => Ok(ProbeResult::Admitted),
+        Err(error) if is_denial_by(policy, &error.to_string()) => Ok(ProbeResult::Denied),
+        Err(error) => Ok(ProbeResult::Unproved(error.to_string())),
     }
 }
 
@@ -41,12 +41,12 @@ fn is_denial_by(policy: &Policy, message: &str) -> bool {
     message.contains(&format!("'{}'", policy.name())) && message.contains(&format!("denied request: {}: ", policy.rule))
 }
 
-impl Proof {
+impl ProbeResult {
     /// What there is still to wait for.
     pub fn pending(self) -> Option<String> {
         match self {
-            Self::Bites | Self::Untried => None,
-            Self::Toothless => Some("it let its probe through".into()),
+            Self::Denied | Self::Untried => None,
+            Self::Admitted => Some("it let its probe through".into()),
             Self::Unproved(why) | Self::Blocking(why) => Some(why),
         }
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::engine::Tone;
-use crate::text::{Str, age, inert};
+use crate::text::{Str, age, sanitize};
 
 /// How many of something are fine, faulty and not judged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -46,7 +46,7 @@ impl FromIterator<Tone> for Share {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Datum {
+pub enum CellValue {
     #[default]
     Nothing,
     Text(Str),
@@ -62,23 +62,23 @@ pub enum Datum {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {
-    pub datum: Datum,
+    pub value: CellValue,
     pub tone: Tone,
 }
 
 impl Cell {
     pub const BAR_WIDTH: usize = 24;
 
-    fn new(datum: Datum) -> Self {
-        Self { datum, tone: Tone::Plain }
+    fn new(value: CellValue) -> Self {
+        Self { value, tone: Tone::Plain }
     }
 
     pub fn status(tone: Tone, word: impl AsRef<str>) -> Self {
-        Self { datum: Datum::Status(tone, inert(word.as_ref()).into()), tone }
+        Self { value: CellValue::Status(tone, sanitize(word.as_ref()).into()), tone }
     }
 
     pub fn flag(set: bool) -> Self {
-        Self { datum: Datum::Flag(set), tone: if set { Tone::Good } else { Tone::Muted } }
+        Self { value: CellValue::Flag(set), tone: if set { Tone::Good } else { Tone::Muted } }
     }
 
     pub fn unknown() -> Self {
@@ -86,7 +86,7 @@ impl Cell {
     }
 
     pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self::new(Datum::List(items.into_iter().map(|item| inert(item.as_ref()).into()).collect()))
+        Self::new(CellValue::List(items.into_iter().map(|item| sanitize(item.as_ref()).into()).collect()))
     }
 
     pub fn toned(self, tone: Tone) -> Self {
@@ -94,18 +94,18 @@ impl Cell {
     }
 
     pub fn text(&self, now: Timestamp) -> Str {
-        match &self.datum {
-            Datum::Nothing => "-".into(),
-            Datum::List(items) if items.is_empty() => "-".into(),
-            Datum::Text(text) => text.clone(),
-            Datum::Status(tone, word) => compact_str::format_compact!("{}{word}", tone.sign()),
-            Datum::List(items) => {
+        match &self.value {
+            CellValue::Nothing => "-".into(),
+            CellValue::List(items) if items.is_empty() => "-".into(),
+            CellValue::Text(text) => text.clone(),
+            CellValue::Status(tone, word) => compact_str::format_compact!("{}{word}", tone.sign()),
+            CellValue::List(items) => {
                 items.join(if items.iter().any(|item| item.contains(' ')) { "; " } else { "," }).into()
             }
-            Datum::Flag(set) => if *set { "✓ yes" } else { "no" }.into(),
-            Datum::Count(count) => compact_str::format_compact!("{count}"),
-            Datum::Since(time) => age(now.duration_since(time.0)).into(),
-            Datum::Bar(share) => Share::PARTS
+            CellValue::Flag(set) => if *set { "✓ yes" } else { "no" }.into(),
+            CellValue::Count(count) => compact_str::format_compact!("{count}"),
+            CellValue::Since(time) => age(now.duration_since(time.0)).into(),
+            CellValue::Bar(share) => Share::PARTS
                 .iter()
                 .zip(share.widths(Self::BAR_WIDTH))
                 .map(|((sign, _), width)| sign.repeat(width))
@@ -114,21 +114,21 @@ impl Cell {
     }
 
     pub fn to_json(&self) -> Value {
-        match &self.datum {
-            Datum::Nothing => Value::Null,
-            Datum::Text(text) | Datum::Status(_, text) => json!(text),
-            Datum::List(items) => json!(items),
-            Datum::Flag(set) => json!(set),
-            Datum::Count(count) => json!(count),
-            Datum::Since(time) => json!(time.0),
-            Datum::Bar(share) => json!(share),
+        match &self.value {
+            CellValue::Nothing => Value::Null,
+            CellValue::Text(text) | CellValue::Status(_, text) => json!(text),
+            CellValue::List(items) => json!(items),
+            CellValue::Flag(set) => json!(set),
+            CellValue::Count(count) => json!(count),
+            CellValue::Since(time) => json!(time.0),
+            CellValue::Bar(share) => json!(share),
         }
     }
 }
 
 impl From<&str> for Cell {
     fn from(text: &str) -> Self {
-        Self::new(if text.is_empty() { Datum::Nothing } else { Datum::Text(inert(text).into()) })
+        Self::new(if text.is_empty() { CellValue::Nothing } else { CellValue::Text(sanitize(text).into()) })
     }
 }
 
@@ -146,19 +146,19 @@ impl From<String> for Cell {
 
 impl From<usize> for Cell {
     fn from(count: usize) -> Self {
-        Self::new(Datum::Count(count))
+        Self::new(CellValue::Count(count))
     }
 }
 
 impl From<Timestamp> for Cell {
     fn from(time: Timestamp) -> Self {
-        Self::new(Datum::Since(std::cmp::Reverse(time)))
+        Self::new(CellValue::Since(std::cmp::Reverse(time)))
     }
 }
 
 impl From<Share> for Cell {
     fn from(share: Share) -> Self {
-        Self::new(Datum::Bar(share))
+        Self::new(CellValue::Bar(share))
     }
 }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Cell, Datum, Row};
+use super::{Cell, CellValue, Row};
 
 pub fn write_csv<'a>(
     out: impl std::io::Write,
@@ -17,7 +17,7 @@ pub fn write_csv<'a>(
 
 /// A bar becomes its good part, rounded down so that a single fault never reads as 100%.
 fn scalar(cell: &Cell) -> Cell {
-    let Datum::Bar(share) = &cell.datum else { return cell.clone() };
+    let CellValue::Bar(share) = &cell.value else { return cell.clone() };
     (share.good * 100).checked_div(share.total()).map(|percent| format!("{percent}%")).into()
 }
 

@@ -14,10 +14,10 @@ pub use cell::*;
 pub use export::*;
 pub use layout::*;
 
-use super::{Finding, Gap, Prose, Registry, Result, Surveys, Tone, World};
+use super::{Finding, Gap, Registry, Result, RuleResults, StoreView, StyledText, Tone};
 use crate::sources::apic::ApicObject;
-use crate::sources::{Key, Kind, Lean, Object, ObjectRef, Source, State};
-use crate::text::{Str, inert};
+use crate::sources::{Key, Kind, Object, ObjectRef, Projection, Source, State};
+use crate::text::{Str, sanitize};
 
 pub struct Table {
     pub name: &'static str,
@@ -35,7 +35,7 @@ pub struct Table {
     pub shows: &'static [&'static Kind],
     /// The kinds it needs loaded.
     pub reads: fn(&Registry) -> Vec<&'static Kind>,
-    pub rows: fn(&World, &Query) -> Result<Vec<Row>>,
+    pub rows: fn(&StoreView, &Query) -> Result<Vec<Row>>,
     /// What to say when it is complete and has no rows.
     pub empty: &'static str,
 }
@@ -56,8 +56,8 @@ impl Query {
         self.terms.get(name).map(Str::as_str)
     }
 
-    pub fn sources<'a>(&self, world: &'a World) -> impl Iterator<Item = &'a Source> {
-        world.sources.iter().filter(|source| self.admits(Link::SOURCE.name, &source.name))
+    pub fn sources<'a>(&self, store: &'a StoreView) -> impl Iterator<Item = &'a Source> {
+        store.sources.iter().filter(|source| self.admits(Link::SOURCE.name, &source.name))
     }
 
     /// Whether a term is absent or has this value.
@@ -97,7 +97,7 @@ impl Link {
 }
 
 /// A table's rows, and what they may be missing.
-pub struct Sheet {
+pub struct TableData {
     pub table: &'static Table,
     pub rows: Vec<Row>,
     pub gaps: Vec<Gap>,
@@ -109,7 +109,7 @@ pub struct Sheet {
     not_installed: Option<&'static Kind>,
 }
 
-impl Sheet {
+impl TableData {
     /// What it means that a complete sheet has no rows.
     pub fn emptiness(&self) -> String {
         match self.not_installed {
@@ -134,38 +134,38 @@ impl Table {
         query.namespace.as_ref().filter(|_| is_namespaced)
     }
 
-    pub fn sheet(&'static self, world: &World, query: &Query) -> Result<Sheet> {
-        let kinds = (self.reads)(world.registry());
+    pub fn sheet(&'static self, store: &StoreView, query: &Query) -> Result<TableData> {
+        let kinds = (self.reads)(store.registry());
         let only = query.term(Link::SOURCE.name);
-        let world = &only.map_or_else(|| Ok(world.clone()), |name| world.narrowed_to(name))?;
-        let mut rows = (self.rows)(world, query)?;
+        let store = &only.map_or_else(|| Ok(store.clone()), |name| store.narrowed_to(name))?;
+        let mut rows = (self.rows)(store, query)?;
         if let Some(source) = only {
             // A row can be of no source, or of several.
             rows.retain(|row| ["", source].contains(&&*row.source) || row.source.split(',').contains(&source));
         }
-        let mut gaps = world.gaps(&kinds);
+        let mut gaps = store.gaps(&kinds);
         if let Some(namespace) = self.namespace(query) {
             if self.columns.contains(&"NAMESPACE") {
                 rows.retain(|row| row.object.key.namespace == namespace);
             }
             // Rights in the one namespace asked for are enough, unless rows hang on objects elsewhere.
-            for (source, kind) in world.sources.iter().cartesian_product(&kinds) {
+            for (source, kind) in store.sources.iter().cartesian_product(&kinds) {
                 let state = &source.collection(kind).state;
                 if matches!(state, State::Partial(visible) if visible.contains(namespace)) {
-                    let covered = state.shortfall().map(|reason| Gap::new(source, kind, &reason));
+                    let covered = state.gap_reason().map(|reason| Gap::new(source, kind, &reason));
                     gaps.retain(|gap| Some(gap) != covered.as_ref());
                 }
             }
         }
         let absent = |kind: &Kind| match kind == ApicObject::KIND {
-            true => world.engine.sources.apic().is_none(),
-            false => world.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled),
+            true => store.engine.sources.apic().is_none(),
+            false => store.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled),
         };
-        Ok(Sheet {
+        Ok(TableData {
             table: self,
             rows,
             gaps,
-            sources: world.sources.len(),
+            sources: store.sources.len(),
             only: only.map(Into::into),
             not_installed: self.shows.first().copied().filter(|_| self.shows.iter().all(|kind| absent(kind))),
         })
@@ -187,7 +187,7 @@ pub struct Row {
     pub depth: u8,
     pub cells: Vec<Cell>,
     pub findings: Vec<Arc<Finding>>,
-    pub notes: Prose,
+    pub notes: StyledText,
     pub link: Option<Box<Link>>,
 }
 
@@ -206,10 +206,10 @@ impl Row {
     }
 
     /// Attaches what the rules say of its object.
-    pub fn judged(mut self, surveys: &Surveys) -> Self {
-        self.findings = surveys.about(&self.object);
-        if let Some(doubt) = surveys.doubt(&self.object) {
-            self.notes.line(Tone::Unknown, format!("{}Cannot be judged: {doubt}", Tone::Unknown.sign()));
+    pub fn judged(mut self, results: &RuleResults) -> Self {
+        self.findings = results.about(&self.object);
+        if let Some(unevaluated) = results.unevaluated(&self.object) {
+            self.notes.line(Tone::Unknown, format!("{}Cannot be judged: {unevaluated}", Tone::Unknown.sign()));
         }
         self
     }
@@ -229,7 +229,8 @@ impl Row {
 
     pub fn to_json(&self, columns: &[&str]) -> Value {
         let Key { namespace, name } = &self.object.key;
-        let mut row = json!({"source": inert(&self.source), "namespace": inert(namespace), "name": inert(name)});
+        let mut row =
+            json!({"source": sanitize(&self.source), "namespace": sanitize(namespace), "name": sanitize(name)});
         for (column, cell) in columns.iter().zip(&self.cells) {
             let field = column.to_lowercase().replace(' ', "_");
             if row.get(&field).is_none() {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::objects::Objects;
 use super::{Api, Refusal};
-use crate::engine::{Admission, Decision, Input, ValidatingAdmissionPolicyBinding};
-use crate::sources::{Key, Lean, ObjectRef};
+use crate::engine::{Admission, CelInput, Decision, ValidatingAdmissionPolicyBinding};
+use crate::sources::{Key, ObjectRef, Projection};
 
 impl Api {
     /// With no RBAC here, `authorizer` takes a client's own user for an admin, and anyone it poses as for nobody.
@@ -38,7 +38,7 @@ impl Api {
                 continue;
             }
             let home = objects.get(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace)));
-            let shared = Input::new(request, Some(Arc::new(move |_| Ok(own)))).in_namespace(home);
+            let shared = CelInput::new(request, Some(Arc::new(move |_| Ok(own)))).in_namespace(home);
             let param = |key: Option<&Key>| {
                 Ok(match (policy.param_kind(), key) {
                     (Some(kind), Some(key)) => Vec::from_iter(objects.get(&kind.named(key.clone()))),

@@ -82,11 +82,11 @@ impl Objects {
         if self.history.front().is_some_and(|(oldest, _)| since + 1 < *oldest) {
             return None;
         }
-        let (sender, events) = unbounded_channel();
+        let (attribution, events) = unbounded_channel();
         for (_, event) in self.history.iter().filter(|(version, event)| *version > since && concerns(resource, event)) {
-            sender.send(event.clone()).ok()?;
+            attribution.send(event.clone()).ok()?;
         }
-        self.watchers.push((resource.clone(), sender));
+        self.watchers.push((resource.clone(), attribution));
         Some(events)
     }
 
@@ -94,7 +94,8 @@ impl Objects {
         self.version += 1;
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
         let event = json!({"type": change, "object": object});
-        self.watchers.retain(|(resource, sender)| !concerns(resource, &event) || sender.send(event.clone()).is_ok());
+        self.watchers
+            .retain(|(resource, attribution)| !concerns(resource, &event) || attribution.send(event.clone()).is_ok());
         self.history.push_back((self.version, event));
         if self.history.len() > HISTORY {
             self.history.pop_front();

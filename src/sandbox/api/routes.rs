@@ -21,7 +21,7 @@ use crate::sources::{Identity, Key, ObjectRef, Resource};
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
-fn whole(value: &Value) -> Body {
+fn raw_object(value: &Value) -> Body {
     Full::new(value.to_string().into()).boxed_unsync()
 }
 
@@ -29,7 +29,7 @@ fn not_found(what: impl std::fmt::Display) -> Refusal {
     (404, format!("{what} not found"))
 }
 
-struct Call<'a> {
+struct ApiRequest<'a> {
     parts: &'a Parts,
     query: HashMap<String, String>,
     resource: Arc<Resource>,
@@ -45,7 +45,7 @@ impl Api {
         let body = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
         self.route(user, &parts, body).map(Response::new).unwrap_or_else(|(code, message)| {
             let reason = if code == 404 { "NotFound" } else { "" };
-            let mut response = Response::new(whole(
+            let mut response = Response::new(raw_object(
                 &json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message}),
             ));
             *response.status_mut() = code.try_into().unwrap_or_default();
@@ -65,12 +65,14 @@ impl Api {
         let user = caller(own_user, parts);
         let mut objects = self.objects.lock();
         let (group, rest) = match path[..] {
-            ["version"] => return Ok(whole(&json!({"major": "1", "minor": "34"}))),
-            [.., "selfsubjectreviews"] => return Ok(whole(&json!({"status": {"userInfo": user}}))),
-            ["apis", "authorization.k8s.io", ..] => return Ok(whole(&json!({"status": {"allowed": true}}))),
+            ["version"] => return Ok(raw_object(&json!({"major": "1", "minor": "34"}))),
+            [.., "selfsubjectreviews"] => return Ok(raw_object(&json!({"status": {"userInfo": user}}))),
+            ["apis", "authorization.k8s.io", ..] => return Ok(raw_object(&json!({"status": {"allowed": true}}))),
             ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),
             ["apis", group, _, ref rest @ ..] if !rest.is_empty() => (group, rest),
-            _ => return discovery(&objects, &path).map(|found| whole(&found)).ok_or(not_found("the resource was")),
+            _ => {
+                return discovery(&objects, &path).map(|found| raw_object(&found)).ok_or(not_found("the resource was"));
+            }
         };
         let (namespace, rest) = match rest {
             ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => (*namespace, rest),
@@ -85,15 +87,16 @@ impl Api {
             .ok_or(not_found(part(0)))?;
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let own = user.username == own_user;
-        let call = Call { parts, query, resource, key: Key::new(namespace, part(1)), subresource: part(2), user, own };
+        let call =
+            ApiRequest { parts, query, resource, key: Key::new(namespace, part(1)), subresource: part(2), user, own };
         match (&parts.method, part(1)) {
             (&Method::GET, "") if call.query.contains_key("watch") => watch(&mut objects, &call),
-            (&Method::GET, "") => Ok(whole(&list(&objects, &call))),
-            _ => self.handle_object(&mut objects, call, body).map(|object| whole(&object)),
+            (&Method::GET, "") => Ok(raw_object(&list(&objects, &call))),
+            _ => self.handle_object(&mut objects, call, body).map(|object| raw_object(&object)),
         }
     }
 
-    fn handle_object(&self, objects: &mut Objects, mut call: Call, mut body: Value) -> Result<Value, Refusal> {
+    fn handle_object(&self, objects: &mut Objects, mut call: ApiRequest, mut body: Value) -> Result<Value, Refusal> {
         let creating = call.parts.method == Method::POST;
         if creating {
             call.key.name = body["metadata"]["name"].as_str().unwrap_or_default().into();
@@ -198,7 +201,7 @@ fn updated(old: &Value, body: Value, is_patch: bool, subresource: &str) -> Value
 }
 
 /// Label selectors here are equalities and bare keys, which is all that the product sends.
-fn list(objects: &Objects, call: &Call) -> Value {
+fn list(objects: &Objects, call: &ApiRequest) -> Value {
     let wanted = call.query.get("labelSelector").map_or("", String::as_str).split_terminator(',').collect_vec();
     let is_selected = |object: &&Value| {
         let meta = &object["metadata"];
@@ -216,7 +219,7 @@ fn list(objects: &Objects, call: &Call) -> Value {
     })
 }
 
-fn watch(objects: &mut Objects, call: &Call) -> Result<Body, Refusal> {
+fn watch(objects: &mut Objects, call: &ApiRequest) -> Result<Body, Refusal> {
     let number = |name: &str| call.query.get(name).and_then(|text| text.parse().ok());
     let since = number("resourceVersion").unwrap_or(objects.version());
     let events = objects.watch(&call.resource, since).ok_or((410, "the resource version is too old".into()))?;

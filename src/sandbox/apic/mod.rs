@@ -19,12 +19,12 @@ use tokio_rustls::TlsAcceptor;
 
 pub use model::merge;
 
-use crate::sources::apic::{Apic, Credentials, Endpoint, Proof, Tree, Trust, fingerprint};
+use crate::sources::apic::{Apic, AuthMethod, Credentials, Endpoint, FabricTree, Trust, fingerprint};
 
 const LARGEST_BODY: usize = 1 << 20;
 
-pub struct State {
-    pub tree: Tree,
+pub struct SimulatorState {
+    pub tree: FabricTree,
     pub faults: Faults,
     /// The method and path of every request, latest last. It holds a bounded number.
     pub requests: Vec<String>,
@@ -48,7 +48,7 @@ pub struct Faults {
 
 #[derive(Clone)]
 pub struct Simulator {
-    pub state: Arc<Mutex<State>>,
+    pub state: Arc<Mutex<SimulatorState>>,
     pub address: SocketAddr,
     /// In PEM.
     pub certificate: String,
@@ -67,7 +67,7 @@ impl Simulator {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.serialize_der().try_into()?)?;
-        let state = Arc::new(Mutex::new(State {
+        let state = Arc::new(Mutex::new(SimulatorState {
             tree: model::small_fabric(),
             faults: Faults::default(),
             requests: Vec::new(),
@@ -80,14 +80,14 @@ impl Simulator {
     }
 
     pub fn client(&self, runtime: &Handle) -> Result<Apic, crate::sources::BadInput> {
-        let proof = Proof::Password(self.state.lock().password.clone());
+        let proof = AuthMethod::Password(self.state.lock().password.clone());
         let credentials = Credentials { user: "admin".into(), domain: None, proof };
         let trust = Trust::new(None, std::slice::from_ref(&self.fingerprint))?;
         Apic::new(Endpoint { hosts: vec![self.address.to_string()], trust, credentials }, runtime)
     }
 }
 
-async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<State>>) {
+async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<SimulatorState>>) {
     while let Ok((stream, _)) = listener.accept().await {
         let (tls, state) = (tls.clone(), state.clone());
         tokio::spawn(async move {

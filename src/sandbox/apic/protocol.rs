@@ -15,16 +15,16 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
-use super::State;
-use super::model::{Refusal, delete, post};
-use crate::sources::apic::{Dn, Mo};
+use super::SimulatorState;
+use super::model::{ApicRefusal, delete, post};
+use crate::sources::apic::{Dn, ManagedObject};
 
 const REMEMBERED_REQUESTS: usize = 10_000;
 
 /// The size of the whole result, and the part of it that was asked for.
 type Results = (usize, Vec<Value>);
 
-impl State {
+impl SimulatorState {
     pub(super) fn answer(&mut self, head: &Parts, body: &[u8]) -> (StatusCode, String) {
         let target = head.uri.path_and_query().map_or("", |it| it.as_str());
         let target = percent_decode_str(target).decode_utf8_lossy();
@@ -36,7 +36,7 @@ impl State {
         }
         let (status, (total, imdata)) = match self.route(head, &target, body) {
             Ok(results) => (StatusCode::OK, results),
-            Err(Refusal(code, text)) => (
+            Err(ApicRefusal(code, text)) => (
                 match code {
                     401 => StatusCode::UNAUTHORIZED,
                     403 => StatusCode::FORBIDDEN,
@@ -48,15 +48,15 @@ impl State {
         (status, json!({"totalCount": total.to_string(), "imdata": imdata}).to_string())
     }
 
-    fn route(&mut self, head: &Parts, target: &str, body: &[u8]) -> Result<Results, Refusal> {
+    fn route(&mut self, head: &Parts, target: &str, body: &[u8]) -> Result<Results, ApicRefusal> {
         let path = target.split('?').next().unwrap_or_default();
         let path = path.trim_start_matches("/api/").trim_start_matches("node/").trim_end_matches(".json");
-        let json = || serde_json::from_slice::<Value>(body).map_err(|error| Refusal(400, error.to_string()));
+        let json = || serde_json::from_slice::<Value>(body).map_err(|error| ApicRefusal(400, error.to_string()));
         if path == "aaaLogin" {
             let login = &json()?["aaaUser"]["attributes"];
             let user = login["name"].as_str().and_then(|name| name.rsplit('\\').next());
             if user != Some("admin") || login["pwd"] != self.password {
-                return Err(Refusal(401, "Username or password is incorrect - FAILED local authentication".into()));
+                return Err(ApicRefusal(401, "Username or password is incorrect - FAILED local authentication".into()));
             }
             return Ok(self.grant());
         }
@@ -67,7 +67,7 @@ impl State {
         let has_session = self.tokens.get(token).is_some_and(|issued| issued.elapsed().as_secs() < self.token_seconds);
         let signed = [head.method.as_str().as_bytes(), target.as_bytes(), body].concat();
         if !has_session && self.verify(&cookies, &signed).is_none() {
-            return Err(Refusal(403, "Token was invalid (Error: Token timeout)".into()));
+            return Err(ApicRefusal(403, "Token was invalid (Error: Token timeout)".into()));
         }
         let options = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         match (&head.method, path.split_once('/').unwrap_or((path, ""))) {
@@ -85,7 +85,7 @@ impl State {
                 let tags = self.tree.of_class("tagInst").filter(|mo| mo.name() == tag);
                 self.select(tags.filter_map(|mo| self.tree.get(&mo.dn.parent())).collect(), &options)
             }
-            (_, ("mo", _)) if self.faults.writes_left == Some(0) => Err(Refusal(1, "the write is refused".into())),
+            (_, ("mo", _)) if self.faults.writes_left == Some(0) => Err(ApicRefusal(1, "the write is refused".into())),
             (method @ (&Method::POST | &Method::DELETE), ("mo", dn)) => {
                 self.faults.writes_left = self.faults.writes_left.map(|left| left - 1);
                 match *method {
@@ -94,7 +94,7 @@ impl State {
                 }
                 Ok(Results::default())
             }
-            _ => Err(Refusal(400, format!("the simulator does not serve {} {path}", head.method))),
+            _ => Err(ApicRefusal(400, format!("the simulator does not serve {} {path}", head.method))),
         }
     }
 
@@ -114,10 +114,10 @@ impl State {
         key.verify(signed, &Signature::try_from(&signature[..]).ok()?).ok()
     }
 
-    fn select(&self, roots: Vec<&Mo>, options: &HashMap<String, String>) -> Result<Results, Refusal> {
+    fn select(&self, roots: Vec<&ManagedObject>, options: &HashMap<String, String>) -> Result<Results, ApicRefusal> {
         let option = |name: &str| options.get(name).map(String::as_str);
         if option("query-target-filter").is_some() {
-            return Err(Refusal(400, "the simulator does not evaluate query-target-filter".into()));
+            return Err(ApicRefusal(400, "the simulator does not evaluate query-target-filter".into()));
         }
         let mut found = match option("query-target") {
             Some("children") => roots.iter().flat_map(|root| self.tree.children(&root.dn)).collect_vec(),
@@ -137,9 +137,9 @@ impl State {
             Some("full") => usize::MAX,
             depth => usize::from(depth == Some("children")),
         };
-        let weight = |mo: &&Mo| if levels == usize::MAX { self.tree.subtree(&mo.dn).count() } else { 1 };
+        let weight = |mo: &&ManagedObject| if levels == usize::MAX { self.tree.subtree(&mo.dn).count() } else { 1 };
         if self.faults.largest_reply.is_some_and(|limit| page.iter().map(weight).sum::<usize>() > limit) {
-            return Err(Refusal(400, "Unable to process the query, result dataset is too big".into()));
+            return Err(ApicRefusal(400, "Unable to process the query, result dataset is too big".into()));
         }
         Ok((total, page.into_iter().map(|mo| self.tree.nested(mo, levels)).collect()))
     }

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::object;
-use crate::areas::aci::{Input, blueprint};
+use crate::areas::aci::{ProvisionInput, blueprint};
 use crate::engine::{Error, Result};
 use crate::sandbox::Api;
 use crate::sandbox::apic::{Simulator, merge};
-use crate::sources::apic::{Dn, Mo};
+use crate::sources::apic::{Dn, ManagedObject};
 use crate::sources::from_value;
 
 const TENANT: &str = "platform";
@@ -15,7 +15,7 @@ const TENANT: &str = "platform";
 pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
     let tree = &mut apic.state.lock().tree;
     for (n, id) in [(1, "eu"), (2, "us"), (3, "lab")] {
-        let input: Input = from_value(&json!({
+        let input: ProvisionInput = from_value(&json!({
             "aci_config": {
                 "system_id": id, "tenant": {"name": TENANT}, "aep": "kube-aep",
                 "vrf": {"name": "kube", "tenant": "common"},
@@ -29,8 +29,8 @@ pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
         .map_err(Error::Failed)?;
         blueprint(&input, (6, 0, 8), 4093, "").into_iter().for_each(|mo| merge(tree, mo));
     }
-    let profile = Mo::under(&Dn::tenant(TENANT), "fvAp", &[("name", "mainframe")]);
-    let epg = Mo::under(&profile.dn, "fvAEPg", &[("name", "gateway")]);
+    let profile = ManagedObject::under(&Dn::tenant(TENANT), "fvAp", &[("name", "mainframe")]);
+    let epg = ManagedObject::under(&profile.dn, "fvAEPg", &[("name", "gateway")]);
     [profile, epg].into_iter().for_each(|mo| merge(tree, mo));
     for (api, id) in clusters {
         let config = json!({"aci-prefix": id, "aci-vmm-domain": id, "aci-policy-tenant": TENANT}).to_string();

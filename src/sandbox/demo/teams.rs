@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{days_ago, object};
-use crate::areas::flux::repo::Tree;
+use crate::areas::flux::repo::WorkTree;
 use crate::areas::tenancy::CAPSULE_LABEL;
 use crate::engine::{Error, Result};
 use crate::sandbox::Api;
@@ -83,10 +83,10 @@ pub fn plant(api: &Api, root: &Path, cluster: &str, revision: &str) -> Result<()
     ));
     let top = serde_saphyr::from_str(&sync("flux-system", &format!("clusters/{cluster}")))
         .map_err(|error| Error::Failed(error.to_string()))?;
-    grow(api, &Tree::read(root)?, top, revision).map_err(Error::Failed)
+    grow(api, &WorkTree::read(root)?, top, revision).map_err(Error::Failed)
 }
 
-fn grow(api: &Api, tree: &Tree, mut object: Value, revision: &str) -> Result<(), String> {
+fn grow(api: &Api, tree: &WorkTree, mut object: Value, revision: &str) -> Result<(), String> {
     object["metadata"]["creationTimestamp"] = days_ago(120);
     if object["kind"] == "Kustomization" {
         let rendered = tree.as_written(&from_value(&object)?)?;

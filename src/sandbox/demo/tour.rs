@@ -1,7 +1,7 @@
 //! A tour of the five problems, each leading to the view in which the demo shows it.
 
 use crate::cells;
-use crate::engine::{Area, Link, Query, Result, Row, Table, Tone, World};
+use crate::engine::{Area, Link, Query, Result, Row, StoreView, Table, Tone};
 
 static TABLE: Table = Table {
     name: "tour",
@@ -65,10 +65,10 @@ const STOPS: [Stop; 5] = [
 ];
 
 pub fn area() -> Area {
-    Area { tables: vec![&TABLE], signpost: Some(&TABLE), ..Area::named("tour") }
+    Area { tables: vec![&TABLE], overview_link: Some(&TABLE), ..Area::named("tour") }
 }
 
-fn rows(_: &World, _: &Query) -> Result<Vec<Row>> {
+fn rows(_: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let row = |stop: &Stop| {
         let mut row = Row::named("", stop.name).cells(cells![stop.name, stop.job, stop.view]);
         row.notes.line(Tone::Plain, stop.problem);

@@ -7,7 +7,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{Kube, Result, Type, is_terminating, items, key_of, text};
-use crate::areas::flux::repo::{Rendered, Tree};
+use crate::areas::flux::repo::{Rendered, WorkTree};
 use crate::areas::flux::{
     Kustomization, OWNER_NAME, OWNER_NAMESPACE, has_marker, inventory, is_prunable_by, is_skipped,
 };
@@ -105,13 +105,14 @@ impl Flux {
         if !due && crate::sources::contains(&object["status"], &status) && lean.status.conditions.holds("Ready") {
             return Ok(true);
         }
-        let applied = match Tree::read(&root).map_err(|error| error.to_string()).and_then(|tree| tree.render(&object)) {
-            Ok(Some(rendered)) => {
-                apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
-            }
-            Ok(None) => Err("kustomization path not found".into()),
-            Err(cause) => Err(cause),
-        };
+        let applied =
+            match WorkTree::read(&root).map_err(|error| error.to_string()).and_then(|tree| tree.render(&object)) {
+                Ok(Some(rendered)) => {
+                    apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
+                }
+                Ok(None) => Err("kustomization path not found".into()),
+                Err(cause) => Err(cause),
+            };
         let (ready, reason) =
             if applied.is_ok() { ("True", "ReconciliationSucceeded") } else { ("False", "ReconciliationFailed") };
         let message = applied.as_ref().err().cloned().unwrap_or_default();

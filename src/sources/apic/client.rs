@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 use super::tree::Node;
-use super::{Credentials, Dn, Mo, Proof, Trust};
+use super::{AuthMethod, Credentials, Dn, ManagedObject, Trust};
 use crate::sources::{ApiError, BadInput, error_cause, http_client};
 use crate::text::Str;
 
@@ -37,11 +37,11 @@ pub struct Apic {
     current: AtomicUsize,
     credentials: Credentials,
     http: reqwest::Client,
-    session: Mutex<Session>,
+    session: Mutex<ApicSession>,
     pub(in crate::sources) runtime: Handle,
 }
 
-enum Session {
+enum ApicSession {
     None,
     Open {
         controller: usize,
@@ -52,11 +52,11 @@ enum Session {
     Rejected(ApiError),
 }
 
-pub(super) struct Reply {
+pub(super) struct ApicReply {
     pub total: usize,
     /// How many results this reply holds. `objects` has their descendants too.
     pub results: usize,
-    pub objects: Vec<Mo>,
+    pub objects: Vec<ManagedObject>,
 }
 
 fn controller_url(host: &str) -> Result<Url, BadInput> {
@@ -84,7 +84,7 @@ impl Apic {
             current: AtomicUsize::new(0),
             credentials,
             http: http.timeout(REQUEST_DEADLINE).build().map_err(|error| BadInput::new("TLS", error))?,
-            session: Mutex::new(Session::None),
+            session: Mutex::new(ApicSession::None),
             runtime: runtime.clone(),
         })
     }
@@ -98,7 +98,13 @@ impl Apic {
     }
 
     /// Every request may be repeated: the APIC's writes are idempotent.
-    pub(super) async fn request(&self, method: Method, path: &str, query: &str, body: &str) -> Result<Reply, ApiError> {
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        query: &str,
+        body: &str,
+    ) -> Result<ApicReply, ApiError> {
         let (mut pauses, mut unreachable, mut has_logged_in_again) = (0, Vec::new(), false);
         loop {
             let controller = self.current.load(Ordering::Relaxed);
@@ -121,7 +127,7 @@ impl Apic {
                 // 403 is an expired token or a lack of rights, and only a new login tells which.
                 Err(ApiError::Status { code: 403, .. }) if !has_logged_in_again => {
                     has_logged_in_again = true;
-                    *self.session.lock().await = Session::None;
+                    *self.session.lock().await = ApicSession::None;
                 }
                 result => return result,
             }
@@ -129,11 +135,11 @@ impl Apic {
     }
 
     async fn token(&self, controller: usize) -> Result<Option<String>, ApiError> {
-        let Proof::Password(password) = &self.credentials.proof else { return Ok(None) };
+        let AuthMethod::Password(password) = &self.credentials.proof else { return Ok(None) };
         let mut session = self.session.lock().await;
         let refreshed = match &*session {
-            Session::Rejected(error) => return Err(error.clone()),
-            Session::Open { controller: own, token, refresh_at } if *own == controller => {
+            ApicSession::Rejected(error) => return Err(error.clone()),
+            ApicSession::Open { controller: own, token, refresh_at } if *own == controller => {
                 if SystemTime::now() < *refresh_at {
                     return Ok(Some(token.clone()));
                 }
@@ -147,7 +153,7 @@ impl Apic {
             None => match self.send(controller, Method::POST, "aaaLogin", "", &login, None).await {
                 Err(ApiError::Status { code: 401, message }) => {
                     let error = ApiError::Status { code: 401, message: format!("login as {}: {message}", self.user()) };
-                    *session = Session::Rejected(error.clone());
+                    *session = ApicSession::Rejected(error.clone());
                     return Err(error);
                 }
                 reply => reply?,
@@ -157,7 +163,7 @@ impl Apic {
         let grant = grant.ok_or_else(|| ApiError::Garbled("the APIC's login reply holds no token".into()))?;
         let life = Duration::from_secs(grant.get("refreshTimeoutSeconds").parse::<u32>().unwrap_or(300).into());
         let token = grant.get("token").to_owned();
-        *session = Session::Open { controller, token: token.clone(), refresh_at: SystemTime::now() + life / 2 };
+        *session = ApicSession::Open { controller, token: token.clone(), refresh_at: SystemTime::now() + life / 2 };
         Ok(Some(token))
     }
 
@@ -169,7 +175,7 @@ impl Apic {
         query: &str,
         body: &str,
         token: Option<&str>,
-    ) -> Result<Reply, ApiError> {
+    ) -> Result<ApicReply, ApiError> {
         let mut url = self.controllers[controller].clone();
         url.set_path(&format!("/api/{}.json", path.replace('%', "%25")));
         url.set_query(Some(query).filter(|query| !query.is_empty()));
@@ -186,14 +192,14 @@ impl Apic {
     }
 }
 
-fn decode(status: u16, body: &[u8], only_top: bool) -> Result<Reply, ApiError> {
+fn decode(status: u16, body: &[u8], only_top: bool) -> Result<ApicReply, ApiError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Envelope {
+    struct ApicEnvelope {
         total_count: Option<Str>,
         imdata: Vec<Node>,
     }
-    let envelope = match serde_json::from_slice::<Envelope>(body) {
+    let envelope = match serde_json::from_slice::<ApicEnvelope>(body) {
         Ok(envelope) if ![429, 503].contains(&status) => envelope,
         // When busy, the web server in front of the API answers in HTML.
         _ if [404, 405, 429, 500, 501, 502, 503, 504].contains(&status) => {
@@ -215,5 +221,9 @@ fn decode(status: u16, body: &[u8], only_top: bool) -> Result<Reply, ApiError> {
         let said = error.map(|error| format!("APIC error {}: {}", error.get("code"), error.get("text")));
         return Err(ApiError::Status { code: status, message: said.unwrap_or(format!("HTTP {status}")) });
     }
-    Ok(Reply { total: envelope.total_count.and_then(|total| total.parse().ok()).unwrap_or(results), results, objects })
+    Ok(ApicReply {
+        total: envelope.total_count.and_then(|total| total.parse().ok()).unwrap_or(results),
+        results,
+        objects,
+    })
 }

@@ -3,24 +3,24 @@
 use itertools::Itertools;
 use reqwest::Method;
 
-use super::{Apic, Dn, Mo, Tree};
+use super::{Apic, Dn, FabricTree, ManagedObject};
 use crate::sources::{ApiError, WriteKey};
 
-pub enum Edit {
+pub enum ApicEdit {
     /// Creates or merges the objects, which all lie within the root. `before` has those that exist.
-    Post { root: Dn, objects: Tree, before: Tree },
+    Post { root: Dn, objects: FabricTree, before: FabricTree },
     /// Removes the root and all inside it.
-    Delete { root: Dn, lost: Tree },
+    Delete { root: Dn, lost: FabricTree },
 }
 
-impl Edit {
-    pub fn delete(fabric: &Tree, root: &Dn) -> Self {
+impl ApicEdit {
+    pub fn delete(fabric: &FabricTree, root: &Dn) -> Self {
         Self::Delete { root: root.clone(), lost: fabric.subtree(root).cloned().collect() }
     }
 
     /// The posts that add `objects`, in their order. Parents come before children.
-    pub fn posts(fabric: &Tree, objects: Vec<Mo>) -> Vec<Self> {
-        let mut posts: Vec<(Dn, Tree)> = Vec::new();
+    pub fn posts(fabric: &FabricTree, objects: Vec<ManagedObject>) -> Vec<Self> {
+        let mut posts: Vec<(Dn, FabricTree)> = Vec::new();
         for mo in objects {
             let parent = mo.dn.parent();
             // A whole tenant could pass the APIC's limit on a request. Only its tags must never be apart from it.
@@ -30,7 +30,7 @@ impl Edit {
                 None => posts.push((mo.dn.clone(), [mo].into_iter().collect())),
             }
         }
-        let before = |objects: &Tree| objects.iter().filter_map(|mo| fabric.get(&mo.dn)).cloned().collect();
+        let before = |objects: &FabricTree| objects.iter().filter_map(|mo| fabric.get(&mo.dn)).cloned().collect();
         posts.into_iter().map(|(root, objects)| Self::Post { root, before: before(&objects), objects }).collect()
     }
 
@@ -44,7 +44,7 @@ impl Edit {
     /// One line for each object, without secrets. Its annotation is given only if it is not its parent's.
     pub fn diff(&self) -> String {
         let (Self::Post { objects: all, .. } | Self::Delete { lost: all, .. }) = self;
-        let line = |sign: char, root: &Dn, mo: &Mo, keys: &Mo| {
+        let line = |sign: char, root: &Dn, mo: &ManagedObject, keys: &ManagedObject| {
             let (shown, annotation) = (mo.redacted(), mo.get("annotation"));
             let inherited = all.get(&mo.dn.parent()).map_or("", |parent| parent.get("annotation"));
             let is_news = |key: &str| !shown.get(key).is_empty() && (key != "annotation" || annotation != inherited);
@@ -72,15 +72,15 @@ impl Edit {
 }
 
 impl Apic {
-    pub async fn edit(&self, _: &WriteKey, edit: &Edit) -> Result<(), ApiError> {
+    pub async fn edit(&self, _: &WriteKey, edit: &ApicEdit) -> Result<(), ApiError> {
         let unconfirmed = |what: String| ApiError::Garbled(format!("the APIC accepted it, but {what}"));
         match edit {
-            Edit::Delete { root, .. } => {
+            ApicEdit::Delete { root, .. } => {
                 self.request(Method::DELETE, &format!("mo/{root}"), "", "").await?;
                 let remains = self.object(root, "no").await?.has(root);
                 if remains { Err(unconfirmed("it is still there".into())) } else { Ok(()) }
             }
-            Edit::Post { root, objects, .. } => {
+            ApicEdit::Post { root, objects, .. } => {
                 let body = objects.get(root).map(|mo| objects.nested(mo, usize::MAX)).unwrap_or_default();
                 self.request(Method::POST, &format!("mo/{root}"), "", &body.to_string()).await?;
                 let is_deep = objects.iter().any(|mo| mo.dn.depth() > root.depth() + 1);

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::{Apic, Fabric};
 use crate::sources::store::Slot;
-use crate::sources::{Identity, Kind, Lean, State};
+use crate::sources::{Identity, Kind, Projection, State};
 
 const POLL_EVERY: Duration = Duration::from_secs(10);
 /// A large fabric is read for at most one part of the time in this many.

@@ -14,10 +14,10 @@ use crate::sources::{BadInput, read_typed};
 pub struct Credentials {
     pub user: String,
     pub domain: Option<String>,
-    pub proof: Proof,
+    pub proof: AuthMethod,
 }
 
-pub enum Proof {
+pub enum AuthMethod {
     Password(String),
     /// Every request is signed, and there is no session.
     Signature {
@@ -43,9 +43,9 @@ impl Credentials {
                 let pem = if key.contains("-----BEGIN") { key } else { read_typed(Path::new(&key))? };
                 let key = private_key(&pem).ok_or_else(|| BadInput::new("ACI_PRIVATE_KEY", "not an RSA key in PEM"))?;
                 let certificate = variable("ACI_CERTIFICATE_NAME").unwrap_or_else(|| format!("{user}.crt"));
-                Proof::Signature { key: SigningKey::new(key).into(), certificate }
+                AuthMethod::Signature { key: SigningKey::new(key).into(), certificate }
             }
-            (None, Some(password)) => Proof::Password(password),
+            (None, Some(password)) => AuthMethod::Password(password),
             (None, None) => return Err(BadInput::new("ACI_PASSWORD", "not set, and neither is ACI_PRIVATE_KEY")),
         };
         Ok(Self { user, domain: variable("ACI_LOGIN_DOMAIN"), proof })
@@ -57,7 +57,7 @@ impl Credentials {
 
     /// The cookies that prove a request, whose method, decoded path with query, and body are given joined.
     pub(super) fn signature_cookies(&self, request: &str) -> Option<String> {
-        let Proof::Signature { key, certificate } = &self.proof else { return None };
+        let AuthMethod::Signature { key, certificate } = &self.proof else { return None };
         let signature = key.sign_with_rng(&mut rsa::rand_core::OsRng, request.as_bytes());
         Some(format!(
             "APIC-Request-Signature={}; APIC-Certificate-Algorithm=v1.0; APIC-Certificate-Fingerprint=fingerprint; \

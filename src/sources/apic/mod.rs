@@ -13,17 +13,17 @@ use std::sync::Arc;
 
 pub use client::{Apic, Endpoint};
 pub use dn::Dn;
-pub use edit::Edit;
-pub use login::{Credentials, Proof, private_key};
+pub use edit::ApicEdit;
+pub use login::{AuthMethod, Credentials, private_key};
 pub use tls::{Trust, fingerprint};
-pub use tree::{Mo, Tree};
+pub use tree::{FabricTree, ManagedObject};
 
 use super::{Key, Meta, Source};
 use crate::{kind, shapes};
 
 shapes! {
     /// All that was read of one APIC. It is the only object of that source.
-    struct Fabric { metadata: Meta, #[serde(skip)] tree: Arc<Tree> }
+    struct Fabric { metadata: Meta, #[serde(skip)] tree: Arc<FabricTree> }
     /// Stands for one managed object in rows and findings. Its name is the DN.
     struct ApicObject { metadata: Meta }
 }
@@ -31,7 +31,7 @@ kind!(Fabric, "apic.tenure.dev", "fabrics", global);
 kind!(ApicObject, "apic.tenure.dev", "apicobjects", global);
 
 impl Fabric {
-    pub fn of(source: &Source) -> Option<&Arc<Tree>> {
+    pub fn of(source: &Source) -> Option<&Arc<FabricTree>> {
         source.get::<Self>(&Key::default()).map(|fabric| &fabric.tree)
     }
 }

@@ -6,7 +6,7 @@ use futures::future::{BoxFuture, FutureExt};
 use itertools::Itertools;
 use reqwest::Method;
 
-use super::{Apic, Dn, Mo, Tree};
+use super::{Apic, Dn, FabricTree, ManagedObject};
 use crate::sources::ApiError;
 
 const PAGE: usize = 1000;
@@ -32,7 +32,7 @@ fn says(error: &ApiError, text: &str) -> bool {
 
 impl Apic {
     /// All of the configuration that matters here, or an error.
-    pub async fn fabric(&self) -> Result<Tree, ApiError> {
+    pub async fn fabric(&self) -> Result<FabricTree, ApiError> {
         let mut objects = Vec::new();
         for class in ROOTS {
             match self.whole(format!("class/{class}"), String::new(), class.into()).await {
@@ -41,7 +41,7 @@ impl Apic {
                 listed => objects.extend(listed?),
             }
         }
-        let tree: Tree = objects.into_iter().collect();
+        let tree: FabricTree = objects.into_iter().collect();
         // The APIC leaves out silently what an account may not see. Only one that sees everything sees these.
         match ["common", "infra"].into_iter().find(|tenant| !tree.has(&Dn::tenant(tenant))) {
             None => Ok(tree),
@@ -53,13 +53,13 @@ impl Apic {
     }
 
     /// One object, down to `depth`: `no`, `children` or `full`. Empty if it does not exist.
-    pub async fn object(&self, dn: &Dn, depth: &str) -> Result<Tree, ApiError> {
+    pub async fn object(&self, dn: &Dn, depth: &str) -> Result<FabricTree, ApiError> {
         let reply = self.request(Method::GET, &format!("mo/{dn}"), &format!("rsp-subtree={depth}"), "").await?;
         Ok(reply.objects.into_iter().collect())
     }
 
     /// Objects of one class with their subtrees. What is too big for one reply is read a level at a time.
-    fn whole(&self, path: String, scope: String, class: String) -> BoxFuture<'_, Result<Vec<Mo>, ApiError>> {
+    fn whole(&self, path: String, scope: String, class: String) -> BoxFuture<'_, Result<Vec<ManagedObject>, ApiError>> {
         async move {
             for size in [PAGE, PAGE / 50] {
                 match self.list(&path, &format!("{scope}rsp-subtree=full&"), &class, size).await {
@@ -77,7 +77,7 @@ impl Apic {
     }
 
     /// Children of mixed classes cannot be ordered, so their pages only show which classes to list.
-    async fn children(&self, path: String) -> Result<Vec<Mo>, ApiError> {
+    async fn children(&self, path: String) -> Result<Vec<ManagedObject>, ApiError> {
         let (mut objects, mut classes, mut seen) = (Vec::new(), HashSet::new(), 0);
         let mut page = 0;
         loop {
@@ -104,8 +104,8 @@ impl Apic {
         }
     }
 
-    async fn list(&self, path: &str, scope: &str, class: &str, size: usize) -> Result<Vec<Mo>, ApiError> {
-        let mut shortfall = (0, 0);
+    async fn list(&self, path: &str, scope: &str, class: &str, size: usize) -> Result<Vec<ManagedObject>, ApiError> {
+        let mut gap_reason = (0, 0);
         for _ in 0..ATTEMPTS {
             let (mut objects, mut totals, mut results) = (Vec::new(), HashSet::new(), 0);
             for page in 0.. {
@@ -114,17 +114,17 @@ impl Apic {
                 totals.insert(reply.total);
                 objects.extend(reply.objects);
                 results += reply.results;
-                shortfall.1 = reply.total;
+                gap_reason.1 = reply.total;
                 if reply.results == 0 || results >= reply.total {
                     break;
                 }
             }
-            shortfall.0 = objects.iter().filter(|mo| mo.class == class).map(|mo| &mo.dn).unique().count();
-            if totals.len() == 1 && shortfall.0 >= shortfall.1 {
+            gap_reason.0 = objects.iter().filter(|mo| mo.class == class).map(|mo| &mo.dn).unique().count();
+            if totals.len() == 1 && gap_reason.0 >= gap_reason.1 {
                 return Ok(objects);
             }
         }
-        Err(incomplete(path, shortfall.0, shortfall.1))
+        Err(incomplete(path, gap_reason.0, gap_reason.1))
     }
 }
 

@@ -18,13 +18,13 @@ const OPERATIONAL: &str = "\
     tContextDn";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Mo {
+pub struct ManagedObject {
     pub class: Str,
     pub dn: Dn,
     pub attributes: BTreeMap<Str, Str>,
 }
 
-impl Mo {
+impl ManagedObject {
     /// Panics unless the class is one whose naming is known and the attributes name it.
     pub fn under(parent: &Dn, class: &str, attributes: &[(&str, &str)]) -> Self {
         let attributes = attributes.iter().map(|&(key, value)| (key.into(), value.into())).collect();
@@ -90,10 +90,10 @@ impl Mo {
 
 /// `{"class": {"attributes": {...}, "children": [...]}}`
 #[derive(Deserialize)]
-pub struct Node(BTreeMap<Str, Body>);
+pub struct Node(BTreeMap<Str, NodeBody>);
 
 #[derive(Deserialize)]
-struct Body {
+struct NodeBody {
     #[serde(default)]
     attributes: BTreeMap<Str, Str>,
     #[serde(default)]
@@ -106,18 +106,18 @@ impl Node {
     }
 
     /// The object alone, for replies such as errors and logins that have no DN.
-    pub fn top(self) -> impl Iterator<Item = Mo> {
-        self.0.into_iter().map(|(class, body)| Mo { class, dn: Dn::default(), attributes: body.attributes })
+    pub fn top(self) -> impl Iterator<Item = ManagedObject> {
+        self.0.into_iter().map(|(class, body)| ManagedObject { class, dn: Dn::default(), attributes: body.attributes })
     }
 
     /// Adds the object and all inside it to `flat`, parents first.
-    pub fn flatten(self, parent: &Dn, flat: &mut Vec<Mo>) -> Result<(), String> {
-        for (class, Body { mut attributes, children }) in self.0 {
+    pub fn flatten(self, parent: &Dn, flat: &mut Vec<ManagedObject>) -> Result<(), String> {
+        for (class, NodeBody { mut attributes, children }) in self.0 {
             let rn = attributes.remove("rn").map(String::from).filter(|rn| !rn.is_empty());
             let dn = attributes.remove("dn").filter(|dn| !dn.is_empty()).map(Dn::new);
             let dn = dn.or_else(|| Some(parent.child(&rn.or_else(|| rn_of(&class, &attributes))?)));
             let dn = dn.ok_or_else(|| format!("an object of class {class} has no name"))?;
-            flat.push(Mo { class, dn: dn.clone(), attributes });
+            flat.push(ManagedObject { class, dn: dn.clone(), attributes });
             children.into_iter().try_for_each(|child| child.flatten(&dn, flat))?;
         }
         Ok(())
@@ -125,17 +125,17 @@ impl Node {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tree(BTreeMap<Dn, Mo>);
+pub struct FabricTree(BTreeMap<Dn, ManagedObject>);
 
-impl Tree {
+impl FabricTree {
     /// The objects in a node's JSON, whose parent is given.
-    pub fn flatten(node: &Value, parent: &Dn) -> Result<Vec<Mo>, String> {
+    pub fn flatten(node: &Value, parent: &Dn) -> Result<Vec<ManagedObject>, String> {
         let mut flat = Vec::new();
         Node::deserialize(node).map_err(|error| error.to_string())?.flatten(parent, &mut flat)?;
         Ok(flat)
     }
 
-    pub fn get(&self, dn: &Dn) -> Option<&Mo> {
+    pub fn get(&self, dn: &Dn) -> Option<&ManagedObject> {
         self.0.get(dn)
     }
 
@@ -144,29 +144,29 @@ impl Tree {
     }
 
     /// In order of DN, so each parent comes before its children.
-    pub fn iter(&self) -> impl Iterator<Item = &Mo> {
+    pub fn iter(&self) -> impl Iterator<Item = &ManagedObject> {
         self.0.values()
     }
 
-    pub fn of_class<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a Mo> {
+    pub fn of_class<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a ManagedObject> {
         self.iter().filter(move |mo| mo.class == class)
     }
 
-    pub fn below(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+    pub fn below(&self, dn: &Dn) -> impl Iterator<Item = &ManagedObject> + use<'_> {
         // `0` is the character after `/`.
         self.0.range(Dn::new(format!("{dn}/"))..Dn::new(format!("{dn}0"))).map(|(_, mo)| mo)
     }
 
-    pub fn subtree(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+    pub fn subtree(&self, dn: &Dn) -> impl Iterator<Item = &ManagedObject> + use<'_> {
         self.get(dn).into_iter().chain(self.below(dn))
     }
 
-    pub fn children(&self, dn: &Dn) -> impl Iterator<Item = &Mo> + use<'_> {
+    pub fn children(&self, dn: &Dn) -> impl Iterator<Item = &ManagedObject> + use<'_> {
         let depth = dn.depth() + 1;
         self.below(dn).filter(move |mo| mo.dn.depth() == depth)
     }
 
-    pub fn insert(&mut self, mo: Mo) {
+    pub fn insert(&mut self, mo: ManagedObject) {
         self.0.insert(mo.dn.clone(), mo);
     }
 
@@ -176,7 +176,7 @@ impl Tree {
     }
 
     /// What a relation points at. One by name looks in its own tenant, then in `common`.
-    pub fn target_of(&self, relation: &Mo) -> Option<&Mo> {
+    pub fn target_of(&self, relation: &ManagedObject) -> Option<&ManagedObject> {
         let Some((key, name)) = relation.names_by_name().next() else {
             return self.get(&Dn::new(relation.get("tDn"))).filter(|_| relation.class.contains("Rs"));
         };
@@ -188,11 +188,11 @@ impl Tree {
     }
 
     /// An object with its descendants, down to `levels`. The APIC wants attributes before children.
-    pub fn nested(&self, mo: &Mo, levels: usize) -> Value {
+    pub fn nested(&self, mo: &ManagedObject, levels: usize) -> Value {
         self.node(mo, ("dn", mo.dn.as_str()), levels)
     }
 
-    fn node(&self, mo: &Mo, (key, name): (&str, &str), levels: usize) -> Value {
+    fn node(&self, mo: &ManagedObject, (key, name): (&str, &str), levels: usize) -> Value {
         let mut body = json!({"attributes": mo.attributes});
         body["attributes"][key] = name.into();
         if levels > 0 && self.below(&mo.dn).next().is_some() {
@@ -202,8 +202,8 @@ impl Tree {
     }
 }
 
-impl FromIterator<Mo> for Tree {
-    fn from_iter<I: IntoIterator<Item = Mo>>(objects: I) -> Self {
+impl FromIterator<ManagedObject> for FabricTree {
+    fn from_iter<I: IntoIterator<Item = ManagedObject>>(objects: I) -> Self {
         Self(objects.into_iter().map(|mo| (mo.dn.clone(), mo)).collect())
     }
 }

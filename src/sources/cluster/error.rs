@@ -21,11 +21,11 @@ pub enum ApiError {
 impl ApiError {
     pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
         #[derive(Deserialize)]
-        struct Status {
+        struct StatusBody {
             message: String,
         }
         let plain = || format!("HTTP {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim());
-        let message = serde_json::from_slice(body).map_or_else(|_| plain(), |status: Status| status.message);
+        let message = serde_json::from_slice(body).map_or_else(|_| plain(), |status: StatusBody| status.message);
         Self::Status { code, message }
     }
 

@@ -11,11 +11,11 @@ use tokio::runtime::Handle;
 use super::login::Login;
 use super::{Cluster, Identity};
 use crate::sources::input::{BadInput, explained, read_typed};
-use crate::text::{Str, is_slip_for, some_of, without_url_credentials};
+use crate::text::{Str, is_typo_of, truncated_list, without_url_credentials};
 
 /// Which contexts to open, and as whom.
 #[derive(Clone, Debug, Default)]
-pub struct Choice {
+pub struct ContextSelection {
     pub kubeconfig: Option<PathBuf>,
     pub contexts: Vec<String>,
     pub all_contexts: bool,
@@ -24,7 +24,7 @@ pub struct Choice {
     pub readonly: Vec<Str>,
 }
 
-impl Choice {
+impl ContextSelection {
     /// Whether a cluster was asked for, or a kubeconfig has a current one.
     pub fn has_any(&self) -> bool {
         let is_asked = self.kubeconfig.is_some() || self.all_contexts || !self.contexts.is_empty();
@@ -34,7 +34,7 @@ impl Choice {
 }
 
 /// The chosen clusters, and warnings about what is there twice or seems misspelt.
-pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
+pub fn open_contexts(choice: &ContextSelection, runtime: &Handle) -> Result<(Vec<Cluster>, Vec<String>), BadInput> {
     let paths = paths(choice);
     if paths.is_empty() {
         let config = Config::incluster().map_err(|_| {
@@ -46,8 +46,8 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
     let (merged, mut warnings) = merge(&paths)?;
     let known: Vec<String> = merged.contexts.iter().map(|context| context.name.clone()).collect();
     let names = match choice {
-        Choice { all_contexts: true, .. } => known.clone(),
-        Choice { contexts, .. } if !contexts.is_empty() => contexts.clone(),
+        ContextSelection { all_contexts: true, .. } => known.clone(),
+        ContextSelection { contexts, .. } if !contexts.is_empty() => contexts.clone(),
         _ => merged.current_context.iter().filter(|name| !name.is_empty()).cloned().collect(),
     };
     if names.is_empty() {
@@ -55,7 +55,7 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
     }
     let open = |name: &String| {
         if !known.contains(name) {
-            return Err(BadInput::new(&place, format!("no context named {name}; there is {}", some_of(&known))));
+            return Err(BadInput::new(&place, format!("no context named {name}; there is {}", truncated_list(&known))));
         }
         let options = KubeConfigOptions { context: Some(name.clone()), ..Default::default() };
         let config = runtime.block_on(Config::from_custom_kubeconfig(merged.clone(), &options));
@@ -68,18 +68,18 @@ pub fn open_contexts(choice: &Choice, runtime: &Handle) -> Result<(Vec<Cluster>,
     // Settings may be for other kubeconfigs too, so only a near miss is suspect.
     let unmatched = choice.readonly.iter().filter(|set| !known.contains(&set.to_string()));
     let writable = names.iter().filter(|name| !choice.readonly.iter().any(|set| set == *name));
-    for (set, name) in unmatched.cartesian_product(writable).filter(|(set, name)| is_slip_for(set, name)) {
+    for (set, name) in unmatched.cartesian_product(writable).filter(|(set, name)| is_typo_of(set, name)) {
         warnings.push(format!("{name} is not read-only: the settings name {set}, and there is no such context"));
     }
     let clusters: Vec<Cluster> = names.iter().unique().map(open).try_collect()?;
     for server in clusters.iter().map(|it| &it.server).filter(|server| !server.is_empty()).duplicates() {
         let twins = clusters.iter().filter(|it| it.server == server).map(|it| &it.name);
-        warnings.push(format!("{} are one server, which totals count once for each", some_of(twins)));
+        warnings.push(format!("{} are one server, which totals count once for each", truncated_list(twins)));
     }
     Ok((clusters, warnings))
 }
 
-fn paths(choice: &Choice) -> Vec<PathBuf> {
+fn paths(choice: &ContextSelection) -> Vec<PathBuf> {
     if let Some(path) = &choice.kubeconfig {
         return vec![path.clone()];
     }
@@ -118,7 +118,7 @@ fn merge(paths: &[PathBuf]) -> Result<(Kubeconfig, Vec<String>), BadInput> {
     Ok((merged, collisions))
 }
 
-fn cluster(name: &str, mut config: Result<Config, BadInput>, choice: &Choice, runtime: &Handle) -> Cluster {
+fn cluster(name: &str, mut config: Result<Config, BadInput>, choice: &ContextSelection, runtime: &Handle) -> Cluster {
     // Impersonation is sent per request, so that break-glass can replace it.
     let configured = config.as_mut().ok().and_then(|config| {
         let auth = &mut config.auth_info;

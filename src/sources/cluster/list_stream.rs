@@ -18,7 +18,7 @@ struct ListMeta {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ListPosition {
     Start,
     Fields,
     Items,
@@ -29,7 +29,7 @@ pub struct ListStream<T, D> {
     decode: D,
     buffer: Vec<u8>,
     wanted: usize,
-    place: Place,
+    place: ListPosition,
     items: Option<Vec<T>>,
     meta: ListMeta,
 }
@@ -37,7 +37,14 @@ pub struct ListStream<T, D> {
 impl<T, D: Fn(&[u8]) -> serde_json::Result<(T, usize)>> ListStream<T, D> {
     /// `decode` reads the item at the start of a slice, and gives its length.
     pub fn new(decode: D) -> Self {
-        Self { decode, buffer: Vec::new(), wanted: BATCH, place: Place::Start, items: None, meta: ListMeta::default() }
+        Self {
+            decode,
+            buffer: Vec::new(),
+            wanted: BATCH,
+            place: ListPosition::Start,
+            items: None,
+            meta: ListMeta::default(),
+        }
     }
 
     pub fn push(&mut self, chunk: &[u8]) -> serde_json::Result<()> {
@@ -49,7 +56,7 @@ impl<T, D: Fn(&[u8]) -> serde_json::Result<(T, usize)>> ListStream<T, D> {
     pub fn finish(mut self) -> serde_json::Result<(Vec<T>, String)> {
         self.drain()?;
         match (self.place, self.items) {
-            (Place::End, Some(items)) => Ok((items, self.meta.resource_version)),
+            (ListPosition::End, Some(items)) => Ok((items, self.meta.resource_version)),
             _ => Err(Error::custom("the list is incomplete")),
         }
     }
@@ -75,16 +82,16 @@ impl<T, D: Fn(&[u8]) -> serde_json::Result<(T, usize)>> ListStream<T, D> {
     fn step<'a>(&mut self, bytes: &'a [u8]) -> serde_json::Result<Option<&'a [u8]>> {
         let Some((first, rest)) = bytes.split_first() else { return Ok(None) };
         self.place = match (self.place, first) {
-            (Place::Start, b'{') | (Place::Items, b']') => Place::Fields,
-            (Place::Fields, b'}') => Place::End,
-            (Place::Fields | Place::Items, b',') => self.place,
-            (Place::Fields, _) => return self.field(bytes),
-            (Place::Items, _) => {
+            (ListPosition::Start, b'{') | (ListPosition::Items, b']') => ListPosition::Fields,
+            (ListPosition::Fields, b'}') => ListPosition::End,
+            (ListPosition::Fields | ListPosition::Items, b',') => self.place,
+            (ListPosition::Fields, _) => return self.field(bytes),
+            (ListPosition::Items, _) => {
                 let (item, length) = (self.decode)(bytes)?;
                 self.items.get_or_insert_default().push(item);
                 return Ok(Some(&bytes[length..]));
             }
-            (Place::Start | Place::End, _) => return Err(Error::custom("the reply is not a list")),
+            (ListPosition::Start | ListPosition::End, _) => return Err(Error::custom("the reply is not a list")),
         };
         Ok(Some(rest))
     }
@@ -95,7 +102,7 @@ impl<T, D: Fn(&[u8]) -> serde_json::Result<(T, usize)>> ListStream<T, D> {
         let value = value.trim_ascii_start();
         let length = match (name.as_str(), value.first()) {
             ("items", Some(b'[')) => {
-                self.place = Place::Items;
+                self.place = ListPosition::Items;
                 1
             }
             ("metadata", _) => {

@@ -126,7 +126,7 @@ struct Credential {
 /// Errors never quote the plugin's output, which may hold a credential.
 async fn run_plugin(plugin: &ExecConfig, interactive: bool) -> Result<Credential, String> {
     #[derive(Deserialize)]
-    struct Reply {
+    struct ExecCredential {
         status: Credential,
     }
     let mut spec = json!({"interactive": interactive});
@@ -152,6 +152,7 @@ async fn run_plugin(plugin: &ExecConfig, interactive: bool) -> Result<Credential
     if !output.status.success() {
         return Err(format!("failed ({})", output.status));
     }
-    let reply: Reply = serde_saphyr::from_slice(&output.stdout).map_err(|_| "did not print an ExecCredential")?;
+    let reply: ExecCredential =
+        serde_saphyr::from_slice(&output.stdout).map_err(|_| "did not print an ExecCredential")?;
     Ok(reply.status)
 }

@@ -21,11 +21,11 @@ use tokio::time::{sleep, timeout};
 
 pub use discovery::Discovered;
 pub use error::{ApiError, error_cause};
-pub use kubeconfig::{Choice, open_contexts};
+pub use kubeconfig::{ContextSelection, open_contexts};
 pub use list_stream::ListStream;
-pub use read::{Change, Scope};
+pub use read::{Scope, WatchEvent};
 pub use review::{Access, Identity};
-pub use write::{Action, Sender, Write, contains};
+pub use write::{Action, Attribution, Write, contains};
 
 use crate::text::Str;
 use login::Login;

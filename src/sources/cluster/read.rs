@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::error::found;
 use super::{ApiError, Call, Cluster, LONG_DEADLINE, ListStream};
-use crate::sources::{Decoded, Key, Kind, Meta, MetaOnly, Resource, Whole, prefix};
+use crate::sources::{Decoded, Key, Kind, Meta, MetaOnly, RawObject, Resource, prefix};
 use crate::text::Str;
 
 /// The server ends each watch after this long, which bounds how long a dead one can go unnoticed.
@@ -55,18 +55,18 @@ impl Scope {
     }
 }
 
-pub enum Change {
+pub enum WatchEvent {
     Put(Decoded),
     Deleted(Key),
 }
 
 impl Cluster {
-    pub async fn get(&self, resource: &Arc<Resource>, key: &Key) -> Result<Option<Whole>, ApiError> {
+    pub async fn get(&self, resource: &Arc<Resource>, key: &Key) -> Result<Option<RawObject>, ApiError> {
         // These would address a collection, or another path altogether.
         if ["", ".", ".."].contains(&&*key.name) || (resource.namespaced && key.namespace.is_empty()) {
             return Ok(None);
         }
-        found(self.fetch(&Call::get(resource.path(key))).await)?.map(|json| Whole::new(resource, json)).transpose()
+        found(self.fetch(&Call::get(resource.path(key))).await)?.map(|json| RawObject::new(resource, json)).transpose()
     }
 
     /// Lean objects, and the resource version to watch from.
@@ -86,9 +86,9 @@ impl Cluster {
         Ok(self.stream_list(scope.url(resource), METADATA_ONLY, decode).await?.0)
     }
 
-    pub async fn list_whole(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<Whole>, ApiError> {
+    pub async fn list_raw(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<RawObject>, ApiError> {
         let (items, _) = self.stream_list(scope.url(resource), "application/json", prefix::<Value>).await?;
-        items.into_iter().map(|json| Whole::new(resource, json)).collect()
+        items.into_iter().map(|json| RawObject::new(resource, json)).collect()
     }
 
     /// No `limit` is sent, so the reply is never paged.
@@ -113,7 +113,7 @@ impl Cluster {
         resource: &Resource,
         kind: &Kind,
         version: &mut String,
-        mut report: impl FnMut(Change),
+        mut report: impl FnMut(WatchEvent),
     ) -> Result<(), ApiError> {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs([("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", version)])
@@ -137,11 +137,11 @@ impl Cluster {
     }
 }
 
-async fn next_chunk(body: &mut Body, patience: Duration) -> Result<Option<Bytes>, ApiError> {
-    Ok(timeout(patience, body.frame()).await?.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
+async fn next_chunk(body: &mut Body, deadline: Duration) -> Result<Option<Bytes>, ApiError> {
+    Ok(timeout(deadline, body.frame()).await?.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn read_event(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<Change>, ApiError> {
+fn read_event(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<WatchEvent>, ApiError> {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
@@ -159,9 +159,9 @@ fn read_event(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<C
         *version = object.meta().resource_version.to_string();
     }
     Ok(match event.r#type {
-        "ADDED" | "MODIFIED" => Some(Change::Put(decoded)),
+        "ADDED" | "MODIFIED" => Some(WatchEvent::Put(decoded)),
         "DELETED" => {
-            Some(Change::Deleted(decoded.map_or_else(|malformed| malformed.key, |object| object.meta().key())))
+            Some(WatchEvent::Deleted(decoded.map_or_else(|malformed| malformed.key, |object| object.meta().key())))
         }
         _ => None,
     })

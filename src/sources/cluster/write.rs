@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Access, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
-use crate::sources::{Key, Kind, ObjectRef, Resource, Whole, WriteKey, essence};
+use crate::sources::{Key, Kind, ObjectRef, RawObject, Resource, WriteKey, without_volatile_fields};
 
 /// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
 const MANAGER: &str = "tenure";
@@ -24,20 +24,20 @@ pub enum Action {
 #[derive(Clone)]
 pub struct Write {
     /// The object as it was read, or the one to create.
-    pub object: Whole,
+    pub object: RawObject,
     pub action: Action,
     pub subresource: &'static str,
 }
 
 /// Who a write is sent as, and under which id the API server's audit log records it.
 #[derive(Clone, Default)]
-pub struct Sender {
+pub struct Attribution {
     pub acting_as: Option<Identity>,
     pub audit_id: String,
 }
 
 impl Write {
-    pub fn new(object: Whole, action: Action) -> Self {
+    pub fn new(object: RawObject, action: Action) -> Self {
         Self { object, action, subresource: "" }
     }
 
@@ -54,10 +54,10 @@ impl Write {
             short_names,
             verbs,
         };
-        Ok(Self::new(Whole::new(&resource.into(), object)?, Action::Create))
+        Ok(Self::new(RawObject::new(&resource.into(), object)?, Action::Create))
     }
 
-    pub fn patch(object: Whole, patch: Value) -> Self {
+    pub fn patch(object: RawObject, patch: Value) -> Self {
         Self::new(object, Action::Patch(patch))
     }
 
@@ -115,14 +115,14 @@ impl Write {
     }
 
     /// Whether the object, as it now is, shows this change.
-    fn is_shown_by(&self, live: Option<&Whole>, was_accepted: bool) -> bool {
+    fn is_shown_by(&self, live: Option<&RawObject>, was_accepted: bool) -> bool {
         let Some(live) = live else {
             // Releasing its last finalizer lets an object go.
             return self.action == Action::Delete || self.object.meta.is_terminating();
         };
         let same = live.meta.uid == self.object.meta.uid;
         match &self.action {
-            Action::Create => contains(&live.json, &essence(&self.object.json)),
+            Action::Create => contains(&live.json, &without_volatile_fields(&self.object.json)),
             Action::Replace(desired) => {
                 let [before, desired, now] = [&self.object.json, desired, &live.json].map(|it| self.written(it));
                 // The old object contains a replacement that only drops fields. But the server may fill some in again.
@@ -139,15 +139,19 @@ impl Write {
 
     /// The part of a replacement that the server stores.
     fn written(&self, desired: &Value) -> Value {
-        if self.subresource == "status" { json!({"status": desired["status"]}) } else { essence(desired) }
+        if self.subresource == "status" {
+            json!({"status": desired["status"]})
+        } else {
+            without_volatile_fields(desired)
+        }
     }
 
     /// Whether what this change was decided on still holds: the fields that a patch sets, or else all but status.
-    fn still_applies_to(&self, live: &Whole) -> bool {
+    fn still_applies_to(&self, live: &RawObject) -> bool {
         live.meta.uid == self.object.meta.uid
             && match &self.action {
                 Action::Patch(patch) => agree_under(patch, &live.json, &self.object.json),
-                _ => essence(&live.json) == essence(&self.object.json),
+                _ => without_volatile_fields(&live.json) == without_volatile_fields(&self.object.json),
             }
     }
 }
@@ -187,12 +191,12 @@ fn agree_under(patch: &Value, one: &Value, other: &Value) -> bool {
 
 impl Cluster {
     /// Runs authorisation, validation and admission, and stores nothing.
-    pub async fn dry_run(&self, write: &Write, sender: &Sender) -> Result<(), ApiError> {
-        self.send(write, None, sender, true).await
+    pub async fn dry_run(&self, write: &Write, attribution: &Attribution) -> Result<(), ApiError> {
+        self.send(write, None, attribution, true).await
     }
 
     /// The dry run of a server-side apply by which `manager` takes over all the fields that it sets.
-    pub async fn dry_apply(&self, object: &Whole, manager: &str) -> Result<(), ApiError> {
+    pub async fn dry_apply(&self, object: &RawObject, manager: &str) -> Result<(), ApiError> {
         let url = format!("{}?fieldManager={manager}&force=true&dryRun=All", object.resource.path(&object.meta.key()));
         let (headers, body) = (vec![("content-type", "application/apply-patch+yaml")], Some(&object.json));
         let call = Call { method: Method::PATCH, url, headers, body, acting_as: None, deadline: LONG_DEADLINE };
@@ -200,12 +204,12 @@ impl Cluster {
     }
 
     /// Makes the change at most once, and succeeds only when the object is read back with it.
-    pub async fn write(&self, _: &WriteKey, write: &Write, sender: &Sender) -> Result<(), ApiError> {
+    pub async fn write(&self, _: &WriteKey, write: &Write, attribution: &Attribution) -> Result<(), ApiError> {
         let (resource, key) = (&write.object.resource, write.object.meta.key());
         let conflict = |what: &str| ApiError::Status { code: 409, message: format!("{} {what}", write.target()) };
         let mut version = write.object.meta.resource_version.clone();
         for _ in 0..ATTEMPTS {
-            let sent = self.send(write, Some(&version), sender, false).await;
+            let sent = self.send(write, Some(&version), attribution, false).await;
             if sent.as_ref().is_err_and(|error| error.is_rejection() && !matches!(error.code(), Some(404 | 409))) {
                 return sent;
             }
@@ -229,8 +233,14 @@ impl Cluster {
     }
 
     /// Without a `version` only the UID is required to match.
-    async fn send(&self, write: &Write, version: Option<&str>, sender: &Sender, dry: bool) -> Result<(), ApiError> {
-        let Whole { resource, meta, json: object } = &write.object;
+    async fn send(
+        &self,
+        write: &Write,
+        version: Option<&str>,
+        attribution: &Attribution,
+        dry: bool,
+    ) -> Result<(), ApiError> {
+        let RawObject { resource, meta, json: object } = &write.object;
         let mut guard = json!({"uid": meta.uid});
         if let Some(version) = version {
             guard["resourceVersion"] = version.into();
@@ -264,10 +274,10 @@ impl Cluster {
         let url = format!("{path}{slash}{}?fieldManager={MANAGER}&fieldValidation=Strict{dry_run}", write.subresource);
         let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let mut headers = vec![("content-type", format)];
-        if !dry && !sender.audit_id.is_empty() {
-            headers.push(("audit-id", &sender.audit_id));
+        if !dry && !attribution.audit_id.is_empty() {
+            headers.push(("audit-id", &attribution.audit_id));
         }
-        let acting_as = sender.acting_as.as_ref();
+        let acting_as = attribution.acting_as.as_ref();
         let call = Call { method, url, headers, body: Some(&body), acting_as, deadline: LONG_DEADLINE };
         self.fetch::<serde::de::IgnoredAny>(&call).await.map(drop)
     }

@@ -12,11 +12,11 @@ use serde_json::value::RawValue;
 
 use crate::sources::input::{display_name, parse_yaml};
 use crate::sources::{BadInput, Kind, Object, group_of, read_text};
-use crate::text::{Str, is_slip_for};
+use crate::text::{Str, is_typo_of};
 
 const MAX_NESTED_LISTS: usize = 10;
 
-pub struct Found {
+pub struct FileEntry {
     pub object: Arc<dyn Object>,
     pub json: Bytes,
 }
@@ -46,7 +46,7 @@ impl<'de> Deserialize<'de> for AsJson {
 }
 
 /// An object of a kind that nothing reads is `None`.
-pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Vec<Option<Found>>, BadInput> {
+pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Vec<Option<FileEntry>>, BadInput> {
     let bad = |cause: String| BadInput::new(display_name(path), cause);
     let text = read_text(path)?;
     // That is what a failed `kubectl get > file` can leave; it must not read as all clear.
@@ -100,7 +100,7 @@ fn unpack(
     json: Bytes,
     kinds: &[&'static Kind],
     depth: usize,
-) -> Result<Vec<Option<Found>>, String> {
+) -> Result<Vec<Option<FileEntry>>, String> {
     let (Some(api_version), Some(kind)) = (&envelope.api_version, &envelope.kind) else {
         return Err("not a Kubernetes object: it needs apiVersion and kind".into());
     };
@@ -136,7 +136,7 @@ fn unpack(
 }
 
 /// `None` for an object that no rule or view reads.
-fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Result<Option<Found>, String> {
+fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Result<Option<FileEntry>, String> {
     let mut named = kinds.iter().filter(|known| known.name == kind && known.group == group).peekable();
     if named.peek().is_none() {
         return match kinds.iter().find(|known| misspells(known, group, kind)) {
@@ -153,7 +153,7 @@ fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Resu
     let Some(known) = named.rfind(|known| known.optional.is_none() || is_read(known)) else { return Ok(None) };
     match known.decode(&json).map_err(|error| error.to_string())?.0 {
         Ok(object) if object.meta().name.is_empty() => Err(format!("{kind} has no metadata.name")),
-        Ok(object) => Ok(Some(Found { object, json })),
+        Ok(object) => Ok(Some(FileEntry { object, json })),
         Err(malformed) => Err(format!("{kind} {}: {}", malformed.key, malformed.cause)),
     }
 }
@@ -161,8 +161,8 @@ fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Resu
 /// Whether it is a known kind's plural, or a keystroke from it. Passed over, it would read as all clear.
 fn misspells(known: &Kind, group: &str, kind: &str) -> bool {
     match group == known.group {
-        true => is_slip_for(kind, known.name) || kind.eq_ignore_ascii_case(known.plural),
-        false => kind == known.name && is_slip_for(group, known.group),
+        true => is_typo_of(kind, known.name) || kind.eq_ignore_ascii_case(known.plural),
+        false => kind == known.name && is_typo_of(group, known.group),
     }
 }
 

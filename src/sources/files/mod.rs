@@ -10,13 +10,13 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::input::display_name;
-use super::{BadInput, Collection, Kind, ObjectRef, Source, State, essence};
-use documents::{Found, read_file};
+use super::{BadInput, Collection, Kind, ObjectRef, Source, State, without_volatile_fields};
+use documents::{FileEntry, read_file};
 
 pub const NAME: &str = "files";
 
 /// The objects that the product has a kind for, in the order of their keys, each with its JSON text.
-pub struct Files(Vec<(&'static Kind, Vec<Found>)>);
+pub struct Files(Vec<(&'static Kind, Vec<FileEntry>)>);
 
 impl Files {
     pub fn read(paths: &[PathBuf], kinds: &[&'static Kind]) -> Result<(Self, Source), BadInput> {
@@ -26,7 +26,7 @@ impl Files {
         if contents.iter().all(|found| found.as_ref().is_ok_and(Vec::is_empty)) {
             return Err(BadInput::new(address, "holds no object, which is also what kubectl prints when it fails"));
         }
-        let mut by_kind: HashMap<&Kind, Vec<(Found, &Path)>> = HashMap::new();
+        let mut by_kind: HashMap<&Kind, Vec<(FileEntry, &Path)>> = HashMap::new();
         for ((path, _), found) in files.iter().zip(contents) {
             found?.into_iter().flatten().for_each(|it| by_kind.entry(it.object.kind()).or_default().push((it, path)));
         }
@@ -44,7 +44,7 @@ impl Files {
         Ok((Self(texts), source))
     }
 
-    pub fn whole(&self, object: &ObjectRef) -> Option<Value> {
+    pub fn raw_object(&self, object: &ObjectRef) -> Option<Value> {
         self.0.iter().filter(|(kind, _)| kind.describes(object)).find_map(|(_, found)| {
             let at = found.binary_search_by_key(&object.key, |it| it.object.meta().key()).ok()?;
             serde_json::from_slice(&found[at].json).ok()
@@ -53,8 +53,8 @@ impl Files {
 }
 
 /// One kind's objects, each once.
-fn collect(mut found: Vec<(Found, &Path)>) -> Result<(Vec<Found>, Collection), BadInput> {
-    let key = |(it, _): &(Found, &Path)| it.object.meta().key();
+fn collect(mut found: Vec<(FileEntry, &Path)>) -> Result<(Vec<FileEntry>, Collection), BadInput> {
+    let key = |(it, _): &(FileEntry, &Path)| it.object.meta().key();
     found.sort_by_cached_key(key);
     let mut twins = found.iter().tuple_windows().filter(|(one, other)| key(one) == key(other));
     // Either choice could hide a finding.
@@ -73,7 +73,11 @@ fn collect(mut found: Vec<(Found, &Path)>) -> Result<(Vec<Found>, Collection), B
 }
 
 fn same_object(one: &[u8], other: &[u8]) -> bool {
-    let read = |json| serde_json::from_slice(json).ok().map(|whole: Value| (essence(&whole), whole["status"].clone()));
+    let read = |json| {
+        serde_json::from_slice(json)
+            .ok()
+            .map(|raw_object: Value| (without_volatile_fields(&raw_object), raw_object["status"].clone()))
+    };
     read(one) == read(other)
 }
 

@@ -24,12 +24,12 @@ pub trait Object: Any + Send + Sync + erased_serde::Serialize {
 erased_serde::serialize_trait_object!(Object);
 
 impl dyn Object {
-    pub fn downcast<T: Lean>(&self) -> Option<&T> {
+    pub fn downcast<T: Projection>(&self) -> Option<&T> {
         (self as &dyn Any).downcast_ref()
     }
 }
 
-pub trait Lean: Object + DeserializeOwned {
+pub trait Projection: Object + DeserializeOwned {
     const KIND: &'static Kind;
 }
 
@@ -66,7 +66,12 @@ pub struct Malformed {
 pub type Decoded = Result<Arc<dyn Object>, Malformed>;
 
 impl Kind {
-    pub const fn of<T: Lean>(group: &'static str, name: &'static str, plural: &'static str, namespaced: bool) -> Self {
+    pub const fn of<T: Projection>(
+        group: &'static str,
+        name: &'static str,
+        plural: &'static str,
+        namespaced: bool,
+    ) -> Self {
         Self {
             group,
             name,
@@ -187,7 +192,7 @@ macro_rules! kind {
     (
         $type:ident as $name:expr, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*
     ) => {
-        impl $crate::sources::Lean for $type {
+        impl $crate::sources::Projection for $type {
             const KIND: &'static $crate::sources::Kind =
                 &$crate::sources::Kind::of::<$type>($group, $name, $plural, $crate::kind!(@ $scope))
                     $(.$option($($argument),*))*;
@@ -195,7 +200,7 @@ macro_rules! kind {
 
         impl $crate::sources::Object for $type {
             fn kind(&self) -> &'static $crate::sources::Kind {
-                <Self as $crate::sources::Lean>::KIND
+                <Self as $crate::sources::Projection>::KIND
             }
 
             fn meta(&self) -> &$crate::sources::Meta {

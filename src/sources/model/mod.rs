@@ -2,8 +2,8 @@
 
 mod kind;
 mod meta;
-mod whole;
+mod raw;
 
 pub use kind::*;
 pub use meta::*;
-pub use whole::*;
+pub use raw::*;

@@ -66,11 +66,12 @@ fn a_large_fabric_is_read_in_ordered_pages_and_a_short_list_feeds_no_plan() {
     fabric.provision("kube", 1, json!({}));
     fabric.make("uni/tn-common", "fvAp", &[("name", "big")]);
     (0..1200).for_each(|n| fabric.make("uni/tn-common/ap-big", "fvAEPg", &[("name", &format!("e{n}"))]));
-    let whole = fabric.run("get apic -o json").exits(0).out;
+    let raw_object = fabric.run("get apic -o json").exits(0).out;
     fabric.simulator.state.lock().faults.largest_reply = Some(1000);
-    assert_eq!(fabric.run("get apic -o json").exits(0).out, whole);
+    assert_eq!(fabric.run("get apic -o json").exits(0).out, raw_object);
     assert!(
-        whole.contains("epg-e1199") && fabric.simulator.state.lock().requests.iter().any(|it| it.ends_with("page=1"))
+        raw_object.contains("epg-e1199")
+            && fabric.simulator.state.lock().requests.iter().any(|it| it.ends_with("page=1"))
     );
 
     fabric.simulator.state.lock().faults.loses_objects = true;

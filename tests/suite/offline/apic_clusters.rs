@@ -5,7 +5,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use tenure::areas::aci::{Ownership, Removal, blueprint};
-use tenure::sources::apic::{Dn, Mo, Tree};
+use tenure::sources::apic::{Dn, FabricTree, ManagedObject};
 use tenure::sources::from_value;
 
 use crate::support::fabric::{Fabric, MARKER, in_tenant, input};
@@ -309,8 +309,8 @@ proptest! {
     ) {
         let removed = ids.iter().nth(pick.index(ids.len())).unwrap();
         let by_hand = ["fvBD", "vzBrCP", "fvAp"]
-            .map(|class| Mo::under(&Dn::tenant("t"), class, &[("name", &format!("aci-containers-{removed}-x"))]));
-        let build = |skipped: &str| -> Tree {
+            .map(|class| ManagedObject::under(&Dn::tenant("t"), class, &[("name", &format!("aci-containers-{removed}-x"))]));
+        let build = |skipped: &str| -> FabricTree {
             let inputs =
                 ids.iter().enumerate().filter(|(_, id)| *id != skipped).map(|(n, id)| input(id, n, in_tenant("t")));
             inputs

@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use tenure::engine::audit::{Log, Record};
+use tenure::engine::audit::{AuditLog, Record};
 
 use crate::support::*;
 
@@ -12,7 +12,7 @@ fn append(home: &Home, user: &str) {
         time: jiff::Timestamp::now(),
         ..Record::default()
     };
-    Log::in_folder(&home.folders().state).append(&record).unwrap();
+    AuditLog::in_folder(&home.folders().state).append(&record).unwrap();
 }
 
 fn with_log(records: usize) -> Home {
@@ -148,6 +148,6 @@ proptest! {
         let at = at.index(bytes.len() - 1);
         bytes[at] ^= flip;
         home.write(LOG, bytes);
-        prop_assert!(Log::in_folder(&home.folders().state).verify().unwrap().is_err());
+        prop_assert!(AuditLog::in_folder(&home.folders().state).verify().unwrap().is_err());
     }
 }

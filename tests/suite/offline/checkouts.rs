@@ -4,7 +4,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tenure::areas::flux::repo::{Edit, Tree};
+use tenure::areas::flux::repo::{FieldEdit, WorkTree};
 use tenure::sources::{Checkout, Commit, Sources, from_value};
 
 use crate::support::objects::kustomization;
@@ -12,15 +12,15 @@ use crate::support::*;
 
 const FILE: &str = "kind: A # one\nteam: blue\n---\n# two\nkind: B\n";
 
-fn tree_of(home: &Home, content: impl AsRef<[u8]>) -> Tree {
+fn tree_of(home: &Home, content: impl AsRef<[u8]>) -> WorkTree {
     home.write("repo/a.yaml", content);
-    Tree::read(&home.path("repo")).unwrap()
+    WorkTree::read(&home.path("repo")).unwrap()
 }
 
 fn edited(content: impl AsRef<[u8]>) -> Result<String, String> {
     let (home, path) = (Home::new(), Path::new("a.yaml"));
     let mut tree = tree_of(&home, content);
-    tree.edit(path, 0, &Edit::Field { path: vec!["team".into()], value: json!("green") })?;
+    tree.edit(path, 0, &FieldEdit::Field { path: vec!["team".into()], value: json!("green") })?;
     Ok(String::from_utf8(tree.edits[path].clone().unwrap()).unwrap())
 }
 
@@ -83,7 +83,7 @@ fn a_commit_keeps_a_files_mode_and_a_revert_restores_every_byte() {
     commit.make(&Sources::of_clusters(Vec::new()).1, "kim").unwrap();
     assert!(checkout.git(&["ls-tree", "HEAD"]).unwrap().starts_with("100755"));
 
-    let mut tree = Tree::read(&checkout.root).unwrap();
+    let mut tree = WorkTree::read(&checkout.root).unwrap();
     tree.revert("HEAD").unwrap();
     assert_eq!(tree.edits[Path::new("a.yaml")].as_deref(), Some(text.as_bytes()));
 }

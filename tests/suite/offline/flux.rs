@@ -1,5 +1,5 @@
 use proptest::prelude::*;
-use tenure::areas::flux::repo::{Edit, Tree, repository_id};
+use tenure::areas::flux::repo::{FieldEdit, WorkTree, repository_id};
 use tenure::areas::tenancy::renamed;
 
 use crate::support::objects::*;
@@ -74,7 +74,7 @@ fn a_folder_outside_the_applied_path_is_not_blamed_on_a_missing_list() {
     let home = Home::new();
     home.write("repo/production/kustomization.yaml", "resources: []\n");
     let [folder, root] = ["base/green", "production"].map(std::path::Path::new);
-    let why = Tree::read(&home.path("repo")).unwrap().enlist(folder, folder, root).unwrap_err();
+    let why = WorkTree::read(&home.path("repo")).unwrap().enlist(folder, folder, root).unwrap_err();
     assert!(why.starts_with("base/green lies outside production"), "{why}");
 }
 
@@ -136,10 +136,10 @@ proptest! {
         let (home, path) = (Home::new(), std::path::Path::new("a.yaml"));
         home.write("repo/a.yaml", ends(&text));
         let edit = match on_list {
-            true => Edit::Item { list: "subjects".into(), item: json!("x"), present },
-            false => Edit::Field { path: ["metadata", "labels", "team"].map(String::from).into(), value: json!(value) },
+            true => FieldEdit::Item { list: "subjects".into(), item: json!("x"), present },
+            false => FieldEdit::Field { path: ["metadata", "labels", "team"].map(String::from).into(), value: json!(value) },
         };
-        let mut tree = Tree::read(&home.path("repo")).unwrap();
+        let mut tree = WorkTree::read(&home.path("repo")).unwrap();
         prop_assert_eq!(tree.edit(path, 1, &edit), Ok(()));
         let after =
             tree.edits.get(path).map_or(ends(&text), |bytes| String::from_utf8(bytes.clone().unwrap()).unwrap());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use proptest::prelude::*;
-use tenure::engine::{Intent, Run};
+use tenure::engine::{Run, RunOptions};
 use tenure::sandbox::stand_ins::gardener as gardenlet;
 
 use crate::support::objects::*;
@@ -116,7 +116,8 @@ fn a_migration_goes_through_binding_and_is_followed_until_restore_has_succeeded(
 
     let resume = || {
         at_once(
-            Run::resume(&lab.engine(), lab.engine().journal.entries().unwrap().remove(0), Intent::default()).unwrap(),
+            Run::resume(&lab.engine(), lab.engine().journal.entries().unwrap().remove(0), RunOptions::default())
+                .unwrap(),
         )
     };
     let mut seen = String::new();
@@ -311,10 +312,10 @@ proptest! {
 fn a_stage_that_only_waits_approves_no_later_one() {
     let lab = Lab::new(garden(vec![shoot("p/a", "eu", "eu", json!({}))]));
     let mut run = lab.begin("shoot restrict p/a --to eu", None).unwrap();
-    let attendance = tenure::engine::Attendance { report: &|_| {}, patience: None, detach: &Default::default() };
+    let observer = tenure::engine::RunObserver { report: &|_| {}, timeout: None, detach: &Default::default() };
     let waiting = run.judge().unwrap();
     assert!(run.review(&waiting).to_string().contains("- name: eu-access-only"));
-    run.execute(run.confirm(waiting, None).unwrap(), &attendance).unwrap();
+    run.execute(run.confirm(waiting, None).unwrap(), &observer).unwrap();
     assert!(run.confirm(run.judge().unwrap(), None).is_err_and(|it| it.to_string().contains("needs --yes")));
 }
 
@@ -338,12 +339,12 @@ fn a_migration_that_was_reversed_is_not_made_again_by_resuming_it() {
     at_once(lab.begin("shoot migrate p/a --to eu", None).unwrap());
     let id = lab.home.last_operation().id;
     let first = || lab.engine().journal.entries().unwrap().into_iter().find(|it| it.id == id).unwrap();
-    let resume = || at_once(Run::resume(&lab.engine(), first(), Intent::default()).unwrap());
+    let resume = || at_once(Run::resume(&lab.engine(), first(), RunOptions::default()).unwrap());
     assert!(resume().contains("not started"));
     lab.user.set_status(&find(&lab, "a"), json!({"seedName": "eu"}));
     RUNTIME.spawn(lab.user.0.clone().keep_running(vec![gardenlet::SHOOT], gardenlet::pass));
     lab.run("shoot migrate p/a --to plain").unwrap();
     assert!(resume().contains("has been reversed since"));
-    Lab::drive(Run::undo(&lab.engine(), first(), Intent::default()).unwrap(), None).unwrap();
+    Lab::drive(Run::undo(&lab.engine(), first(), RunOptions::default()).unwrap(), None).unwrap();
     assert_eq!(find(&lab, "a")["spec"]["seedName"], "plain");
 }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use tenure::areas::flux::inventory;
 use tenure::engine::Share;
 use tenure::sources::{Key, ListStream, ObjectRef, prefix};
-use tenure::text::{inert, inert_json};
+use tenure::text::{sanitize, sanitize_json};
 
 use crate::support::*;
 
@@ -66,8 +66,8 @@ proptest! {
     #[test]
     fn inert_text_holds_nothing_that_steers_a_terminal(text in "(.|[\\x00-\\x1f\\x7f-\\x9f\u{202e}\u{2066}])*") {
         let steers = |c: char| c.is_control() || ['\u{202e}', '\u{2066}'].contains(&c);
-        prop_assert!(!inert(&text).contains(steers));
-        let escaped = inert_json(&json!(text).to_string()).into_owned();
+        prop_assert!(!sanitize(&text).contains(steers));
+        let escaped = sanitize_json(&json!(text).to_string()).into_owned();
         prop_assert!(!escaped.contains(steers));
         prop_assert_eq!(serde_json::from_str::<String>(&escaped).unwrap(), text);
     }

@@ -1,6 +1,6 @@
 //! PlanVisibility files, acc-provision inputs and kubeconfigs, with the slips that people make in them.
 
-use tenure::areas::aci::Input;
+use tenure::areas::aci::ProvisionInput;
 
 use crate::support::catalog::{broker, visibility};
 use crate::support::fabric::{in_tenant, input};
@@ -46,9 +46,9 @@ fn an_entry_for_nobody_is_pointed_out() {
     apply(&[visibility("shared", entries)]).exits(0).says("is not narrowed\n  tenant gren\n\n");
 }
 
-fn read_input(patch: Value) -> Result<Input, String> {
+fn read_input(patch: Value) -> Result<ProvisionInput, String> {
     let home = Home::new();
-    Input::read(&home.write("c1.yaml", input("c1", 1, patch).to_string())).map_err(|error| error.to_string())
+    ProvisionInput::read(&home.write("c1.yaml", input("c1", 1, patch).to_string())).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -218,7 +218,7 @@ fn declare(lab: &Lab, object: Value, flags: &str) -> Result<String, String> {
     lab.run(&format!("visibility apply -f {} {flags}", file.display()))
 }
 
-fn market(more: impl IntoIterator<Item = Value>) -> Lab {
+fn catalog_index(more: impl IntoIterator<Item = Value>) -> Lab {
     let homes = [crd(), namespace("shop", "blue"), namespace("crm", "green")];
     Lab::new(homes.into_iter().chain(stocked(broker("shared", json!({})), &two_plans())).chain(more).collect())
 }
@@ -229,13 +229,13 @@ fn admitted(lab: &Lab, namespace: &str) -> Vec<bool> {
 
 fn findings(lab: &Lab) -> String {
     let engine = lab.engine();
-    let world = engine.world(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds())));
-    world.report().findings.iter().map(|it| format!("{}: {}", it.rule, it.message)).join("\n")
+    let store = engine.store_view(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds())));
+    store.report().findings.iter().map(|it| format!("{}: {}", it.rule, it.message)).join("\n")
 }
 
 #[test]
 fn a_tenants_cell_reaches_its_namespaces_that_entries_name() {
-    let lab = market([]);
+    let lab = catalog_index([]);
     declare(&lab, visibility("shared", json!({"namespaces": ["crm"], "tenants": ["blue"]})), "").unwrap();
     lab.run("visibility revoke shared --plan plan-A --tenant green").unwrap();
     lab.run("visibility revoke shared --plan plan-B -n shop").unwrap();
@@ -246,7 +246,7 @@ fn a_tenants_cell_reaches_its_namespaces_that_entries_name() {
 
 #[test]
 fn a_plain_broker_does_not_open_a_declared_one() {
-    let (lab, declared) = (market([]), visibility("shared", json!({"tenants": ["blue", "bleu"]})));
+    let (lab, declared) = (catalog_index([]), visibility("shared", json!({"tenants": ["blue", "bleu"]})));
     assert!(declare(&lab, declared, "").unwrap().contains("have no namespace\n  bleu"));
     for stock in [json!({"relistBehavior": "Manual"}), json!({"catalogRestrictions": {"servicePlan": ["name!=a"]}})] {
         let refusal = declare(&lab, broker("shared", stock), "").unwrap_err();
@@ -261,7 +261,7 @@ fn a_plain_broker_does_not_open_a_declared_one() {
 
 #[test]
 fn delivery_by_brokers_leaves_nothing_open_unreported() {
-    let (lab, declared) = (market([]), visibility("shared", json!({"tenants": ["blue"]})));
+    let (lab, declared) = (catalog_index([]), visibility("shared", json!({"tenants": ["blue"]})));
     let source = broker("shared", json!({}));
     lab.user.patch(&source, json!({"spec": {"catalogRestrictions": {"servicePlan": ["spec.externalName==plan-A"]}}}));
     declare(&lab, declared.clone(), "").unwrap();
@@ -288,7 +288,7 @@ fn a_copied_secret_is_neither_another_brokers_nor_a_namespaces_own() {
     let elsewhere = json!({"authInfo": {"bearer": {"secretRef": {"namespace": "crm"}}}});
     let other = merged(broker_secret("crm"), json!({"data": {"token": "b3RoZXI="}}));
     let brokers = [broker("one", locked()), broker("another", merged(locked(), elsewhere))];
-    let lab = market(brokers.into_iter().chain([broker_secret("default"), other]));
+    let lab = catalog_index(brokers.into_iter().chain([broker_secret("default"), other]));
     let deliver = |name, credentials| {
         let flags = format!("--delivery Brokers --credentials {credentials}");
         declare(&lab, visibility(name, json!({"tenants": ["blue"]})), &flags).unwrap()

@@ -11,9 +11,9 @@ fn handover(rest: &str) -> String {
 }
 
 /// Two Kustomizations with a Deployment each.
-pub fn pair(giver: &str, taker: &str, files: &[(&str, String)]) -> GitOps {
+pub fn pair(old_owner: &str, new_owner: &str, files: &[(&str, String)]) -> GitOps {
     let own = [
-        ("clusters/all.yaml", sync("giver", "giver", giver) + &sync("taker", "taker", taker)),
+        ("clusters/all.yaml", sync("giver", "giver", old_owner) + &sync("taker", "taker", new_owner)),
         ("giver/web/web.yaml", deployment("@flux/web")),
         ("taker/api.yaml", deployment("@flux/api")),
     ];
@@ -84,13 +84,13 @@ fn a_base_of_two_namespaces_is_not_edited_for_one() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_rename_commits_variables_and_not_what_they_stood_for() {
-    let giver = sync("giver", "giver", "  postBuild:\n    substitute:\n      PASSWORD: ${PASSWORD}\n");
+    let old_owner = sync("giver", "giver", "  postBuild:\n    substitute:\n      PASSWORD: ${PASSWORD}\n");
     let added = [("/spec/postBuild/substitute/AGAIN", "${PASSWORD}"), ("/spec/postBuild/substitute/CLUSTER", "prod")];
     let patch = json!(added.map(|(path, value)| json!({"op": "add", "path": path, "value": value})));
     let patches = json!([{"target": {"name": "giver"}, "patch": patch.to_string()}]);
     let fleet = GitOps::new(&[
         ("clusters/parent.yaml", sync("parent", "parent", "  postBuild: {substitute: {PASSWORD: hunter2}}\n")),
-        ("parent/giver.yaml", giver),
+        ("parent/giver.yaml", old_owner),
         ("parent/kustomization.yaml", list(&["giver.yaml"]) + &format!("patches: {patches}\n")),
         ("giver/web.yaml", deployment("@flux/web")),
     ]);
@@ -101,7 +101,7 @@ fn a_rename_commits_variables_and_not_what_they_stood_for() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_taker_that_would_fill_in_or_wait_otherwise_is_refused() {
+fn a_new_owner_that_would_fill_in_or_wait_otherwise_is_refused() {
     let from_cluster = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: settings, optional: true}]}\n";
     let variable = ("giver/web/web.yaml", deployment("@flux/web").replace("web:1", "'web:${TAG}'"));
     assert_refused(&pair(from_cluster, "", &[variable]), &handover(""), "align their spec.postBuild");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use tenure::engine::{Admission, Decision, Engine, Live, decisions, reference_of, with_waiver};
-use tenure::sources::{Action, Choice, Identity, Sender, Sources, Write, open_contexts};
+use tenure::engine::{Admission, Decision, Engine, LiveReader, decisions, reference_of, with_waiver};
+use tenure::sources::{Action, Attribution, ContextSelection, Identity, Sources, Write, open_contexts};
 
 use crate::support::catalog::*;
 use crate::support::objects::*;
@@ -23,7 +23,7 @@ impl Dice {
 /// Objects that exist, and the ways to vary them. Each request creates, patches or deletes one.
 struct Family {
     existing: Vec<Value>,
-    blanks: Vec<Value>,
+    placeholders: Vec<Value>,
     patches: Vec<Value>,
     users: Vec<Identity>,
 }
@@ -53,7 +53,7 @@ fn namespaces(admin: &User) -> Family {
         meta("annotations", json!({"opflex.cisco.com/endpoint-group": "{}"})),
         meta("ownerReferences", json!([{"apiVersion": "v1", "kind": "Namespace", "name": "x", "uid": "1"}])),
     ]);
-    let blanks = vec![
+    let placeholders = vec![
         namespace("d-new", "blue"),
         namespace("d-new", "blue"),
         namespace("d-new", ""),
@@ -67,7 +67,7 @@ fn namespaces(admin: &User) -> Family {
         user("backup", "backups"),
         user("root", "operators"),
     ];
-    Family { existing: existing.map(|it| admin.create(it)).into(), blanks, patches, users }
+    Family { existing: existing.map(|it| admin.create(it)).into(), placeholders, patches, users }
 }
 
 fn intermediates(admin: &User) -> Family {
@@ -97,7 +97,7 @@ fn intermediates(admin: &User) -> Family {
     let controller = user(tenure::areas::clusternet::CONTROLLER, "controllers");
     let users =
         vec![with_waiver(&root, "intermediate-protected", "x"), unreasoned, root, controller.clone(), controller];
-    Family { existing, blanks: Vec::new(), patches, users }
+    Family { existing, placeholders: Vec::new(), patches, users }
 }
 
 fn shoots(admin: &User) -> Family {
@@ -123,7 +123,7 @@ fn shoots(admin: &User) -> Family {
     let root = user("root", "operators");
     Family {
         existing: all("old").into_iter().map(|it| admin.create(it)).collect(),
-        blanks: all("new").into_iter().map(|it| merged(it, json!({"status": null}))).collect(),
+        placeholders: all("new").into_iter().map(|it| merged(it, json!({"status": null}))).collect(),
         patches: changes.map(|spec| json!({"spec": spec})).into(),
         users: vec![with_waiver(&root, "shoot-restriction-kept", "x"), root.clone(), root],
     }
@@ -147,18 +147,18 @@ fn instances(admin: &User) -> Family {
             .collect()
     };
     Family {
-        blanks: all("new"),
+        placeholders: all("new"),
         existing: admin.create_all(all("old")),
         patches: specs.iter().map(|spec| json!({"spec": spec})).collect(),
         users: vec![user("root", "operators")],
     }
 }
 
-fn generate(dice: &mut Dice, family: &Family, live: &Live) -> Write {
+fn generate(dice: &mut Dice, family: &Family, live: &LiveReader) -> Write {
     let existing = live.require(&reference_of(&dice.pick(&family.existing))).unwrap();
     match dice.pick(&["create", "patch", "patch", "delete"]) {
-        "create" if !family.blanks.is_empty() => {
-            let (blank, patch) = (dice.pick(&family.blanks), dice.pick(&family.patches));
+        "create" if !family.placeholders.is_empty() => {
+            let (blank, patch) = (dice.pick(&family.placeholders), dice.pick(&family.patches));
             live.creation(merged(blank, dice.pick(&[patch, json!({})]))).unwrap()
         }
         "delete" | "create" => Write::new(existing, Action::Delete),
@@ -167,7 +167,7 @@ fn generate(dice: &mut Dice, family: &Family, live: &Live) -> Write {
 }
 
 fn engine(home: &Home) -> Arc<Engine> {
-    let choice = Choice { kubeconfig: Some(home.kubeconfig.clone().into()), ..Choice::default() };
+    let choice = ContextSelection { kubeconfig: Some(home.kubeconfig.clone().into()), ..ContextSelection::default() };
     let (sources, _) = Sources::of_clusters(open_contexts(&choice, RUNTIME.handle()).unwrap().0);
     Engine::new(tenure::areas::registry(Default::default()), sources, None, home.folders())
 }
@@ -190,9 +190,9 @@ fn the_engines_verdict_equals_the_servers() {
 
     let engine = engine(&home);
     let (live, mut dice) =
-        (Live::new(&engine, "admin").unwrap(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32])));
+        (LiveReader::new(&engine, "admin").unwrap(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32])));
     let mut outcomes: BTreeMap<&str, BTreeSet<Option<usize>>> = BTreeMap::new();
-    let mut compare = |live: &Live, family: &Family| {
+    let mut compare = |live: &LiveReader, family: &Family| {
         let (write, user) = (generate(&mut dice, family, live), dice.pick(&family.users));
         let mut denials = Vec::new();
         for rule in engine.registry.rules() {
@@ -216,7 +216,7 @@ fn the_engines_verdict_equals_the_servers() {
         let request = format!("{} {:?} {:?} as {user:?}", write.target(), write.action, write.after());
         match live
             .cluster()
-            .wait(live.cluster().dry_run(&write, &Sender { acting_as: Some(user), ..Sender::default() }))
+            .wait(live.cluster().dry_run(&write, &Attribution { acting_as: Some(user), ..Attribution::default() }))
         {
             Ok(()) => assert_eq!(denials, [""; 0], "the server allowed {request}"),
             Err(error) => assert!(
@@ -230,7 +230,7 @@ fn the_engines_verdict_equals_the_servers() {
     let status = format!("{}/status", admin.path(&visibility("shared", json!({}))));
     admin.send("PATCH", &status, &json!({"status": null}));
     eventually("the server knows", || !admin.admits(&instance("d-blue/new", &two_plans()[0])));
-    let unsynced = Live::new(&engine, "admin").unwrap();
+    let unsynced = LiveReader::new(&engine, "admin").unwrap();
     (0..40).for_each(|_| compare(&unsynced, &families[3]));
     for policy in engine.registry.rules().flat_map(|rule| &rule.policies) {
         let every = (0..policy.validation_count()).map(Some).chain([None]).collect();
@@ -250,19 +250,19 @@ fn lean_and_whole_objects_get_the_same_verdict() {
     plant_probe_material(&plane.admin());
     let (shoots, home) = (shoots(&plane.admin()).existing, plane.home());
     let (engine, nobody) = (engine(&home), Identity::default());
-    let live = Live::new(&engine, "admin").unwrap();
-    let report = engine.world(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds()))).report();
+    let live = LiveReader::new(&engine, "admin").unwrap();
+    let report = engine.store_view(RUNTIME.block_on(engine.sources.load(&engine.registry.judged_kinds()))).report();
 
-    let mut whole = Vec::new();
+    let mut raw_object = Vec::new();
     for (rule, shoot) in
         itertools::iproduct!(engine.registry.rules().filter(|rule| rule.subject.is_some()).collect::<Vec<_>>(), &shoots)
     {
         for decision in decisions(&live, rule, &live.creation(shoot.clone()).unwrap(), &nobody, None) {
             if let Decision::Deny(_, message) = decision {
-                whole.push((rule.id, reference_of(shoot), message));
+                raw_object.push((rule.id, reference_of(shoot), message));
             }
         }
     }
     let lean: BTreeSet<_> = report.findings.iter().map(|it| (it.rule, it.object.clone(), it.message.clone())).collect();
-    assert_eq!((lean.len(), lean), (6, whole.into_iter().collect()));
+    assert_eq!((lean.len(), lean), (6, raw_object.into_iter().collect()));
 }

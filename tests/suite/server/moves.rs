@@ -114,7 +114,7 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
+fn a_whole_handover_retires_the_old_owner_and_a_rename_keeps_the_workloads() {
     let fleet = two_parents();
     let before = fleet.uids();
     fleet.attended(|| fleet.run(HANDOVER)).exits(0);
@@ -134,8 +134,8 @@ fn a_whole_handover_retires_the_giver_and_a_rename_keeps_the_workloads() {
     assert_eq!(fleet.uids(), before);
 }
 
-/// A handover whose last commit, which removes the giver, is made and not pushed.
-/// The journal lacks the giver's variables.
+/// A handover whose last commit, which removes the old owner, is made and not pushed.
+/// The journal lacks the old owner's variables.
 pub fn about_to_release() -> GitOps {
     let variables = "  postBuild: {substitute: {key: hunter2}}\n";
     let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));
@@ -153,7 +153,7 @@ pub fn about_to_release() -> GitOps {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn an_undo_takes_back_the_commit_that_removed_the_giver() {
+fn an_undo_takes_back_the_commit_that_removed_the_old_owner() {
     for is_pruned in [false, true] {
         let fleet = about_to_release();
         let before = fleet.uids();
@@ -171,7 +171,7 @@ fn an_undo_takes_back_the_commit_that_removed_the_giver() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn an_undo_that_cannot_restore_the_giver_names_the_commit_and_changes_nothing() {
+fn an_undo_that_cannot_restore_the_old_owner_names_the_commit_and_changes_nothing() {
     let fleet = about_to_release();
     let removal = fleet.git("log -1 --format=%h");
     fleet.write(&[("clusters/tenants.yaml", fleet.read("clusters/tenants.yaml").replace("10m", "5m"))]);

@@ -1,5 +1,5 @@
 use tenure::sandbox::System;
-use tenure::sources::{Choice, Identity};
+use tenure::sources::{ContextSelection, Identity};
 
 use crate::support::objects::*;
 use crate::support::*;
@@ -12,8 +12,8 @@ fn with_context(mut kubeconfig: Value, name: &str, cluster: Value, user: Value) 
     kubeconfig
 }
 
-fn contexts(names: &[&str]) -> Choice {
-    Choice { contexts: names.iter().map(|name| name.to_string()).collect(), ..Choice::default() }
+fn contexts(names: &[&str]) -> ContextSelection {
+    ContextSelection { contexts: names.iter().map(|name| name.to_string()).collect(), ..ContextSelection::default() }
 }
 
 #[test]
@@ -193,8 +193,10 @@ fn an_expired_token_is_renewed_through_the_plugin() {
 #[ignore = "needs a control plane"]
 fn impersonation_holds_in_every_context_and_the_server_names_the_identity() {
     let home = Plane::shared().home();
-    let choice =
-        Choice { impersonate: Some(Identity::user("kim", &["operators"])), ..contexts(&["admin", "operator"]) };
+    let choice = ContextSelection {
+        impersonate: Some(Identity::user("kim", &["operators"])),
+        ..contexts(&["admin", "operator"])
+    };
     let mut console = Console::with(&home, choice, "overview");
     console.until("both say kim", |screen| screen.matches(" as kim").count() >= 2);
     home.run("--as kim --as-group operators delete ns kube-public --confirm kube-public").exits(3);

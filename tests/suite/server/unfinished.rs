@@ -14,7 +14,7 @@ fn findings(fleet: &GitOps, rule: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_colleague_sees_and_finishes_a_handover_whose_giver_is_gone() {
+fn a_colleague_sees_and_finishes_a_handover_whose_old_owner_is_gone() {
     let (fleet, colleague) = (about_to_release(), plane().home());
     fleet.git("push -q origin HEAD:main");
     fleet.settle();
@@ -58,7 +58,7 @@ fn a_move_and_a_handover_that_meet_wait_for_each_other() {
     fleet.run(&format!("{MOVE} --wait 0")).exits(4);
     fleet.run(rename).exits(3).says("has an unfinished operation");
     fleet.run("ops resume --readonly").exits(3).says("is read-only");
-    // Each move would turn the giver's prune back on while the other still counts on its being off.
+    // Each move would turn the old owner's prune back on while the other still counts on its being off.
     let second = "namespace move @search --to green --repo repo --confirm @search";
     fleet.run(second).exits(3).says(&fleet.fill("Kustomization @flux/blue has an unfinished operation"));
 }
@@ -113,16 +113,16 @@ fn access_that_a_move_explains_is_still_a_finding_and_says_how_to_go_on() {
 #[ignore = "needs a control plane"]
 fn an_overlap_that_a_handover_explains_is_still_an_error_and_says_how_to_go_on() {
     let fleet = about_to_release();
-    let way_on = format!("ops resume {}", fleet.home.last_operation().short_id());
+    let resume_hint = format!("ops resume {}", fleet.home.last_operation().short_id());
     let overlaps = findings(&fleet, "inventory-overlap");
-    assert!(overlaps.len() == 2 && overlaps.iter().all(|it| it.contains(&way_on)), "{overlaps:?}");
+    assert!(overlaps.len() == 2 && overlaps.iter().all(|it| it.contains(&resume_hint)), "{overlaps:?}");
 
     let marked = ["blue", "green"].map(|name| fleet.kustomization(name).unwrap());
     let third = kustomization(&fleet.fill("@flux/third"), json!({}), &[&fleet.fill("_@search__Namespace")]);
     let report = fleet.home.run_on(&[&marked[..], &[third]].concat(), "check -o json").json();
     let overlaps = report["findings"].as_array().unwrap().iter().filter(|it| it["rule"] == "inventory-overlap");
     let verdicts: Vec<_> = overlaps
-        .map(|it| (it["severity"].as_str().unwrap(), it["message"].as_str().unwrap().contains(&way_on)))
+        .map(|it| (it["severity"].as_str().unwrap(), it["message"].as_str().unwrap().contains(&resume_hint)))
         .collect();
     assert_eq!(verdicts, [("error", true), ("error", false), ("error", true), ("error", false)]);
 }

@@ -11,7 +11,7 @@ use tenure::console::{App, Launch, Request, SourceFlags, Theme};
 use tenure::engine::{Engine, Link, Registry};
 use tenure::sandbox::Demo;
 use tenure::settings::Settings;
-use tenure::sources::{Choice, Cluster, Sources, open_contexts};
+use tenure::sources::{Cluster, ContextSelection, Sources, open_contexts};
 
 use super::{Home, PATIENCE, RUNTIME};
 
@@ -56,14 +56,14 @@ impl Console {
         Self { _demo: Some(demo), ..Self::launched(engine, view, flags) }
     }
 
-    pub fn with(home: &Home, choice: Choice, view: &'static str) -> Self {
-        let choice = Choice { kubeconfig: Some(home.kubeconfig.clone().into()), ..choice };
+    pub fn with(home: &Home, choice: ContextSelection, view: &'static str) -> Self {
+        let choice = ContextSelection { kubeconfig: Some(home.kubeconfig.clone().into()), ..choice };
         Self::on_clusters(home, registry(home), open_contexts(&choice, RUNTIME.handle()).unwrap().0, view)
     }
 
     /// On the kubeconfig's current context.
     pub fn open(home: &Home, view: &'static str) -> Self {
-        Self::with(home, Choice::default(), view)
+        Self::with(home, ContextSelection::default(), view)
     }
 
     pub fn on_objects(home: &Home, objects: &[Value], view: &'static str) -> Self {

@@ -6,7 +6,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tenure::sandbox::apic::{Simulator, merge};
-use tenure::sources::apic::{Dn, Mo, Tree};
+use tenure::sources::apic::{Dn, FabricTree, ManagedObject};
 
 use super::{Home, Output, Proxy, RUNTIME, merged};
 
@@ -97,14 +97,14 @@ impl Fabric {
 
     /// As a person would in the APIC's own interface.
     pub fn make(&self, parent: &str, class: &str, attributes: &[(&str, &str)]) {
-        merge(&mut self.simulator.state.lock().tree, Mo::under(&Dn::new(parent), class, attributes));
+        merge(&mut self.simulator.state.lock().tree, ManagedObject::under(&Dn::new(parent), class, attributes));
     }
 
     pub fn remove(&self, dn: &str) {
         self.simulator.state.lock().tree.remove(&Dn::new(dn));
     }
 
-    pub fn tree(&self) -> Tree {
+    pub fn tree(&self) -> FabricTree {
         self.simulator.state.lock().tree.clone()
     }
 

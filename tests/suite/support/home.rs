@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use tenure::engine::{Entry, Journal};
+use tenure::engine::{Journal, OperationRecord};
 use tenure::settings::Folders;
 
 pub struct Home {
@@ -121,7 +121,7 @@ impl Home {
     }
 
     /// The journal's newest entry.
-    pub fn last_operation(&self) -> Entry {
+    pub fn last_operation(&self) -> OperationRecord {
         Journal::in_folder(&self.folders().state).entries().unwrap().remove(0)
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tenure::engine::{Phase, reference_of};
-use tenure::sources::{OPERATION_MARK, essence};
+use tenure::sources::{OPERATION_MARK, without_volatile_fields};
 
 use super::{Fate, Home, Output, Proxy, Seen, merged};
 
@@ -181,7 +181,7 @@ impl EndState {
             let is_original = uids.contains(&object["metadata"]["uid"]);
             let mark = &object["metadata"]["annotations"][OPERATION_MARK];
             assert!(mark.is_null(), "{} is still marked", reference_of(&object));
-            let mut content = merged(essence(&object), json!({"metadata": {"uid": null}}));
+            let mut content = merged(without_volatile_fields(&object), json!({"metadata": {"uid": null}}));
             content.sort_all_objects();
             (plain(reference_of(&object).to_string()), plain(format!("original: {is_original}, {content}")))
         };

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde_json::Value;
-use tenure::engine::{Attendance, CommandDef, Consent, Engine, Form, Intent, Reached, Registry, Run};
+use tenure::engine::{CommandDef, Consent, Engine, Form, Registry, Run, RunObserver, RunOptions, StageOutcome};
 use tenure::sandbox::stand_ins::Kube;
 use tenure::sandbox::{Api, crds};
 use tenure::sources::{Cluster, Sources};
@@ -56,24 +56,24 @@ impl Lab {
     }
 
     pub fn begin(&self, line: &str, waiver: Option<&str>) -> Result<Run, String> {
-        let ((command, form), intent) =
-            (self.parse(line), Intent { reason: "testing".into(), waiver: waiver.map(Into::into), rehearsal: false });
-        Run::begin(&self.engine(), "lab", &command, &form, intent).map_err(|error| error.to_string())
+        let ((command, form), options) =
+            (self.parse(line), RunOptions { reason: "testing".into(), waiver: waiver.map(Into::into), dry_run: false });
+        Run::begin(&self.engine(), "lab", &command, &form, options).map_err(|error| error.to_string())
     }
 
     /// Approves every stage. Gives the plans as shown, or what stopped it and the plans so far.
-    pub fn drive(mut run: Run, patience: Option<Duration>) -> Result<String, String> {
+    pub fn drive(mut run: Run, timeout: Option<Duration>) -> Result<String, String> {
         let mut shown = String::new();
         loop {
-            let attendance = Attendance { report: &|_| {}, patience, detach: &AtomicBool::new(false) };
+            let observer = RunObserver { report: &|_| {}, timeout, detach: &AtomicBool::new(false) };
             let stage = run.judge().and_then(|judged| {
                 shown += &run.review(&judged).to_string();
-                run.execute(run.confirm(judged, Some(Consent::Named(run.outline().name)))?, &attendance)
+                run.execute(run.confirm(judged, Some(Consent::Named(run.outline().name)))?, &observer)
             });
             match stage {
-                Ok(Reached::NextStage) => {}
-                Ok(Reached::End) => return Ok(shown),
-                Ok(Reached::Waiting(what)) => return Err(what),
+                Ok(StageOutcome::NextStage) => {}
+                Ok(StageOutcome::End) => return Ok(shown),
+                Ok(StageOutcome::Waiting(what)) => return Err(what),
                 Err(error) => return Err(format!("{error}\n{shown}")),
             }
         }

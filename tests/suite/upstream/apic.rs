@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tenure::areas::aci::{Input, Ownership, Removal, blueprint};
-use tenure::sources::apic::{Dn, Mo, Tree};
+use tenure::areas::aci::{Ownership, ProvisionInput, Removal, blueprint};
+use tenure::sources::apic::{Dn, FabricTree, ManagedObject};
 
 use crate::support::Home;
 use crate::support::fabric::{Fabric, PASSWORD, in_tenant, input};
@@ -18,14 +18,14 @@ fn samples(folder: &str, suffix: &str) -> Vec<PathBuf> {
 }
 
 /// The objects that a file of requests posts.
-fn expected(text: &str) -> Tree {
-    let mut tree = Tree::default();
+fn expected(text: &str) -> FabricTree {
+    let mut tree = FabricTree::default();
     for request in format!("\n{text}").split("\n/api/").skip(1) {
         let (path, body) = request.split_once('\n').unwrap();
         let Ok(body) = serde_json::from_str::<Value>(body) else { continue };
         let url = Dn::new(path.split_once("mo/").unwrap().1.trim_end_matches(".json"));
-        let itself = Tree::flatten(&body, &url.parent()).unwrap();
-        for mut mo in if itself[0].dn == url { itself } else { Tree::flatten(&body, &url).unwrap() } {
+        let itself = FabricTree::flatten(&body, &url.parent()).unwrap();
+        for mut mo in if itself[0].dn == url { itself } else { FabricTree::flatten(&body, &url).unwrap() } {
             mo.attributes.extend(tree.get(&mo.dn).map(|it| it.attributes.clone()).unwrap_or_default());
             tree.insert(mo);
         }
@@ -41,10 +41,11 @@ fn each_sample_input_gives_the_expected_objects_but_for_the_documented_differenc
     for path in inputs {
         let text = std::fs::read_to_string(path.to_str().unwrap().replace(".inp.yaml", ".apic.txt")).unwrap();
         let version = if text.contains("leafOpflexp") { (5, 2, 7) } else { (1, 0, 0) };
-        let planned: Tree = blueprint(&Input::read(&path).unwrap(), version, 4093, "dummy\n").into_iter().collect();
-        let comparable = |tree: &Tree| -> Vec<Mo> {
+        let planned: FabricTree =
+            blueprint(&ProvisionInput::read(&path).unwrap(), version, 4093, "dummy\n").into_iter().collect();
+        let comparable = |tree: &FabricTree| -> Vec<ManagedObject> {
             let skipped = ["fvTenant", "infraAttEntityP", "vmmInjectedClusterDetails"];
-            tree.iter().filter(|mo| !skipped.contains(&mo.class.as_str())).map(Mo::configuration).collect()
+            tree.iter().filter(|mo| !skipped.contains(&mo.class.as_str())).map(ManagedObject::configuration).collect()
         };
         let (ours, theirs) = (comparable(&planned), comparable(&expected(&text)));
         let odd: Vec<_> = ours.iter().chain(&theirs).filter(|mo| ours.contains(mo) != theirs.contains(mo)).collect();
@@ -62,7 +63,8 @@ fn recorded_replies_parse_and_nothing_unmarked_in_them_is_removed() {
         let nodes = replies.flat_map(|reply| reply["imdata"].as_array().unwrap());
         // The hand-written recordings leave out even the names of some objects.
         let is_named = |node: &&Value| node.to_string().contains("\"dn\"");
-        let tree: Tree = nodes.filter(is_named).flat_map(|node| Tree::flatten(node, &Dn::default()).unwrap()).collect();
+        let tree: FabricTree =
+            nodes.filter(is_named).flat_map(|node| FabricTree::flatten(node, &Dn::default()).unwrap()).collect();
         objects += tree.iter().count();
         for root in Removal::of(&Ownership::of(Arc::new(tree.clone())), "kube", false, false).roots {
             assert!(tree.subtree(&root).all(|mo| mo.is_implicit() || !mo.get("annotation").is_empty()), "{root}");

@@ -5,20 +5,20 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::amendment::{Amendment, managing, manifest_of};
+use super::object_edit::{ObjectEdit, managing, manifest_of};
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership, People, RoleBinding, renamed, tenant_bindings};
-use crate::engine::{Live, Result, is_managed};
+use crate::engine::{LiveReader, Result, is_managed};
 use crate::refuse;
-use crate::sources::{Access, Key, Meta, Object, ObjectRef, Source, Whole, from_value};
-use crate::text::{Str, some_of};
+use crate::sources::{Access, Key, Meta, Object, ObjectRef, RawObject, Source, from_value};
+use crate::text::{Str, truncated_list};
 
-pub fn subjects(binding: &Whole) -> Vec<Subject> {
+pub fn subjects(binding: &RawObject) -> Vec<Subject> {
     from_value(&binding.json["subjects"]).unwrap_or_default()
 }
 
 /// The rights that an account lacks to apply and prune these objects.
-pub fn lacking(live: &Live, account: &Subject, objects: &[ObjectRef]) -> Result<Vec<Access>> {
+pub fn lacking(live: &LiveReader, account: &Subject, objects: &[ObjectRef]) -> Result<Vec<Access>> {
     let (identity, mut lacking) = (account.identity(), Vec::new());
     for object in objects
         .iter()
@@ -34,30 +34,30 @@ pub fn lacking(live: &Live, account: &Subject, objects: &[ObjectRef]) -> Result<
 }
 
 /// A binding that is added or removed, as a line of the impact page.
-pub fn grant_line(amendment: &Amendment) -> String {
-    match amendment {
-        Amendment::Presence { manifest, .. } if manifest["roleRef"].is_object() => {
+pub fn grant_line(object_edit: &ObjectEdit) -> String {
+    match object_edit {
+        ObjectEdit::Presence { manifest, .. } if manifest["roleRef"].is_object() => {
             let subjects: Vec<Subject> = from_value(&manifest["subjects"]).unwrap_or_default();
             format!(
                 "{}: {}, through {}",
                 subjects.iter().join(", "),
                 manifest["roleRef"]["name"].as_str().unwrap_or_default(),
-                amendment.object()
+                object_edit.object()
             )
         }
-        Amendment::Change { edit: crate::areas::flux::repo::Edit::Item { item, .. }, object, .. } => {
+        ObjectEdit::Change { edit: crate::areas::flux::repo::FieldEdit::Item { item, .. }, object, .. } => {
             format!("{}, through {object}", from_value::<Subject>(item).unwrap_or_default())
         }
-        _ => amendment.object().to_string(),
+        _ => object_edit.object().to_string(),
     }
 }
 
 /// One namespace's change of custody.
-pub struct Custody<'a> {
-    pub live: &'a Live,
+pub struct AccessTransfer<'a> {
+    pub live: &'a LiveReader,
     pub source: &'a Source,
     pub people: &'a People,
-    pub namespace: &'a Whole,
+    pub namespace: &'a RawObject,
     pub from: &'a str,
     pub to: &'a str,
     /// Reconciler accounts, old to new.
@@ -71,15 +71,15 @@ pub struct Custody<'a> {
 
 #[derive(Default)]
 pub struct AccessChange {
-    pub grants: Vec<Amendment>,
-    pub revocations: Vec<Amendment>,
+    pub grants: Vec<ObjectEdit>,
+    pub revocations: Vec<ObjectEdit>,
     /// Who keeps access because nothing ties them to the old tenant.
     pub staying: Vec<String>,
     /// What the old tenant keeps through cluster-wide bindings.
     pub residual: Vec<String>,
 }
 
-impl Custody<'_> {
+impl AccessTransfer<'_> {
     fn is_leaving(&self, subject: &Subject) -> bool {
         self.leaving.iter().any(|name| *name == subject.name)
             || (subject.namespace != self.namespace.meta.name
@@ -135,21 +135,22 @@ impl Custody<'_> {
             }
             people_lose |= leaving.iter().any(|it| !it.is_account());
 
-            let whole = self.live.require(&binding.reference())?;
+            let raw_object = self.live.require(&binding.reference())?;
             let is_needed = is_here || meta.namespace.is_empty() || self.applied_in.contains(&meta.namespace);
             let mut mirrored =
                 retiring.iter().filter_map(|it| self.successor(it)).filter(|_| is_needed).cloned().collect_vec();
             if !is_old_managed && leaving.iter().any(|it| !it.is_account()) {
-                mirrored.extend(self.newcomers(whole.json["roleRef"]["name"].as_str().unwrap_or_default(), &leaving));
+                mirrored
+                    .extend(self.newcomers(raw_object.json["roleRef"]["name"].as_str().unwrap_or_default(), &leaving));
             }
             // A binding goes if all that would be left is what Flux adds for the namespace itself.
             let others = placed.iter().filter(|it| !leaving.contains(it) && !retiring.contains(it)).collect_vec();
             let goes = others.iter().all(|it| self.is_local(it) && !it.is_account())
                 && (others.is_empty() || !mirrored.is_empty());
             mirrored.extend(others.into_iter().filter(|_| goes).cloned());
-            let mirror = (!mirrored.is_empty()).then(|| self.mirror(&whole, mirrored)).transpose()?;
+            let mirror = (!mirrored.is_empty()).then(|| self.mirror(&raw_object, mirrored)).transpose()?;
             if goes {
-                change.revocations.push(self.removal(&whole, mirror.as_ref().map(Amendment::object))?);
+                change.revocations.push(self.removal(&raw_object, mirror.as_ref().map(ObjectEdit::object))?);
             } else {
                 let unbound = bound
                     .iter()
@@ -157,7 +158,7 @@ impl Custody<'_> {
                     .filter(|(_, placed)| leaving.contains(placed) || retiring.contains(placed));
                 change
                     .revocations
-                    .extend(unbound.map(|(as_written, _)| Amendment::unbind(whole.reference(), as_written)));
+                    .extend(unbound.map(|(as_written, _)| ObjectEdit::unbind(raw_object.reference(), as_written)));
             }
             change.grants.extend(mirror);
         }
@@ -175,10 +176,10 @@ impl Custody<'_> {
         let name = &self.namespace.meta.name;
         let membership = Membership::find(self.live, self.to)?;
         for manifest in membership.iter().flat_map(|membership| tenant_bindings(membership, name)) {
-            change.grants.push(Amendment::Presence { manifest, present: true, beside: None, parent: None });
+            change.grants.push(ObjectEdit::Presence { manifest, present: true, beside: None, parent: None });
         }
-        let has_people = |grant: &Amendment| {
-            let Amendment::Presence { manifest, .. } = grant else { return false };
+        let has_people = |grant: &ObjectEdit| {
+            let ObjectEdit::Presence { manifest, .. } = grant else { return false };
             from_value::<Vec<Subject>>(&manifest["subjects"])
                 .unwrap_or_default()
                 .iter()
@@ -199,7 +200,7 @@ impl Custody<'_> {
                 "roleRef": role,
                 "subjects": self.joining,
             });
-            change.grants.push(Amendment::Presence {
+            change.grants.push(ObjectEdit::Presence {
                 manifest,
                 present: true,
                 beside: Some(self.namespace.reference()),
@@ -218,7 +219,7 @@ impl Custody<'_> {
     }
 
     /// The same object for the new tenant, declared beside the old.
-    pub fn twin(&self, model: &Whole, name: &str) -> Value {
+    pub fn twin(&self, model: &RawObject, name: &str) -> Value {
         let (mut manifest, label) = (manifest_of(model), self.live.settings().tenancy.label.as_str());
         let tenant = model.meta.labels.get(label).map(|_| self.to);
         json_patch::merge(&mut manifest, &json!({"metadata": {"name": name, "annotations": null}}));
@@ -228,7 +229,7 @@ impl Custody<'_> {
         manifest
     }
 
-    fn mirror(&self, model: &Whole, subjects: Vec<Subject>) -> Result<Amendment> {
+    fn mirror(&self, model: &RawObject, subjects: Vec<Subject>) -> Result<ObjectEdit> {
         let old = &model.meta.name;
         let names = renamed(old, self.from, self.to)
             .into_iter()
@@ -238,7 +239,7 @@ impl Custody<'_> {
             if self.live.find(&model.resource.named(Key::new(&model.meta.namespace, name)))?.is_none() {
                 let mut manifest = self.twin(model, name);
                 manifest["subjects"] = json!(subjects.iter().unique().collect_vec());
-                return Ok(Amendment::Presence {
+                return Ok(ObjectEdit::Presence {
                     manifest,
                     present: true,
                     beside: Some(model.reference()),
@@ -246,17 +247,22 @@ impl Custody<'_> {
                 });
             }
         }
-        refuse!("{} needs a twin for {}, and these names are taken: {}", model.reference(), self.to, some_of(names))
+        refuse!(
+            "{} needs a twin for {}, and these names are taken: {}",
+            model.reference(),
+            self.to,
+            truncated_list(names)
+        )
     }
 
     /// `beside` is where an undo declares it again.
-    pub fn removal(&self, object: &Whole, beside: Option<ObjectRef>) -> Result<Amendment> {
+    pub fn removal(&self, object: &RawObject, beside: Option<ObjectRef>) -> Result<ObjectEdit> {
         let parent = managing(self.live, object)?.map(|parent| parent.meta.key());
         let mut manifest = manifest_of(object);
         if is_managed(&object.meta) {
             manifest["metadata"]["labels"] = json!(object.meta.labels);
         }
-        Ok(Amendment::Presence { manifest, present: false, beside: beside.filter(|_| parent.is_some()), parent })
+        Ok(ObjectEdit::Presence { manifest, present: false, beside: beside.filter(|_| parent.is_some()), parent })
     }
 }
 

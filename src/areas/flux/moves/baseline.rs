@@ -9,13 +9,13 @@ use sha2::{Digest, Sha256};
 
 use super::stage::PATIENCE;
 use crate::areas::flux::{KUSTOMIZE, Kustomization, has_marker};
-use crate::engine::{Live, Plan, Result, Tone};
+use crate::engine::{LiveReader, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Checkout, ObjectRef, Whole};
-use crate::text::{Str, count, some_of};
+use crate::sources::{Checkout, ObjectRef, RawObject};
+use crate::text::{Str, count, truncated_list};
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Print {
+struct ObjectFingerprint {
     #[serde(flatten)]
     object: ObjectRef,
     uid: Str,
@@ -24,8 +24,8 @@ struct Print {
     pods: Str,
 }
 
-impl Print {
-    fn of(object: &Whole) -> Self {
+impl ObjectFingerprint {
+    fn of(object: &RawObject) -> Self {
         let digest = |mut template: serde_json::Value| {
             template.sort_all_objects();
             hex::encode(&Sha256::digest(template.to_string())[..8]).into()
@@ -38,15 +38,15 @@ impl Print {
     }
 }
 
-pub fn pod_template(object: &Whole) -> Option<&serde_json::Value> {
+pub fn pod_template(object: &RawObject) -> Option<&serde_json::Value> {
     ["/spec/template", "/spec/jobTemplate/spec/template"].iter().find_map(|pointer| object.json.pointer(pointer))
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Baseline(Vec<Print>);
+pub struct Baseline(Vec<ObjectFingerprint>);
 
 /// The objects, and all that the Kustomizations among them apply, to any depth.
-pub fn with_applied(live: &Live, mut objects: Vec<Whole>) -> Result<Vec<Whole>> {
+pub fn with_applied(live: &LiveReader, mut objects: Vec<RawObject>) -> Result<Vec<RawObject>> {
     let mut known: BTreeSet<ObjectRef> = BTreeSet::new();
     objects.retain(|object| known.insert(object.reference()));
     let mut next = 0;
@@ -65,11 +65,11 @@ pub fn with_applied(live: &Live, mut objects: Vec<Whole>) -> Result<Vec<Whole>> 
 }
 
 /// Refuses to start from a state in which even a careful move can destroy.
-pub fn check_calm(live: &Live, objects: &[Whole], appliers: &[&Kustomization]) -> Result<()> {
+pub fn check_preconditions(live: &LiveReader, objects: &[RawObject], appliers: &[&Kustomization]) -> Result<()> {
     if let Some(object) = objects.iter().find(|object| object.meta.is_terminating()) {
         refuse!("{} is being deleted; let that finish first", object.reference());
     }
-    let forced = objects.iter().filter(|it| has_marker(&it.meta, "force", "enabled")).map(Whole::reference);
+    let forced = objects.iter().filter(|it| has_marker(&it.meta, "force", "enabled")).map(RawObject::reference);
     if let Some(object) =
         appliers.iter().filter(|it| it.spec.force).map(|it| crate::sources::Object::reference(*it)).chain(forced).next()
     {
@@ -78,22 +78,25 @@ pub fn check_calm(live: &Live, objects: &[Whole], appliers: &[&Kustomization]) -
         );
     }
     let all = live.list::<Kustomization>(&Default::default())?;
-    let moved: BTreeSet<_> = objects.iter().map(Whole::reference).collect();
+    let moved: BTreeSet<_> = objects.iter().map(RawObject::reference).collect();
     let listings = all
         .iter()
         .filter(|it| !it.is_remote())
         .flat_map(|it| it.objects().filter(|object| moved.contains(object)).map(|object| (object, it.metadata.key())));
     match listings.into_group_map().into_iter().filter(|(_, listers)| listers.len() > 1).min() {
         Some((object, listers)) => {
-            refuse!("{object} is in the inventories of {}; settle that first (inventory-overlap)", some_of(listers))
+            refuse!(
+                "{object} is in the inventories of {}; settle that first (inventory-overlap)",
+                truncated_list(listers)
+            )
         }
         None => Ok(()),
     }
 }
 
 impl Baseline {
-    pub fn of<'a>(objects: impl IntoIterator<Item = &'a Whole>) -> Self {
-        Self(objects.into_iter().map(Print::of).collect())
+    pub fn of<'a>(objects: impl IntoIterator<Item = &'a RawObject>) -> Self {
+        Self(objects.into_iter().map(ObjectFingerprint::of).collect())
     }
 
     /// "2 Deployments", and so on.
@@ -108,11 +111,12 @@ impl Baseline {
     }
 
     /// The last stage. `unpushed` are checkouts that must not be ahead of their upstream.
-    pub fn proof(&self, live: &Live, unpushed: &[PathBuf]) -> Result<Plan> {
+    pub fn proof(&self, live: &LiveReader, unpushed: &[PathBuf]) -> Result<Plan> {
         let now =
             live.find_all(self.0.iter().map(|print| &print.object))?.into_iter().filter(|it| !it.meta.is_terminating());
-        let now: std::collections::BTreeMap<_, _> = now.map(|it| (it.reference(), Print::of(&it))).collect();
-        let fault = |before: &Print| match now.get(&before.object) {
+        let now: std::collections::BTreeMap<_, _> =
+            now.map(|it| (it.reference(), ObjectFingerprint::of(&it))).collect();
+        let fault = |before: &ObjectFingerprint| match now.get(&before.object) {
             None => Some(format!("{} is gone", before.object)),
             Some(after) if after.uid != before.uid => Some(format!("{} was recreated", before.object)),
             Some(after) => (after.pods != before.pods).then(|| format!("{} has another pod template", before.object)),
@@ -122,14 +126,14 @@ impl Baseline {
         let proved = format!("{} and {} unchanged", count(self.0.len(), "UID"), count(templates, "pod template"));
         plan.note(Tone::Good, "Proof", faults.is_empty().then_some(&proved));
         plan.note(Tone::Bad, "Changed since the move began", &faults);
-        plan.failure =
-            (!faults.is_empty()).then(|| format!("the move is made, but not proved harmless: {}", some_of(&faults)));
+        plan.failure = (!faults.is_empty())
+            .then(|| format!("the move is made, but not proved harmless: {}", truncated_list(&faults)));
 
         // The cluster may be as it should be only because the last commits have yet to arrive.
         let checkouts =
             unpushed.iter().map(|root| Checkout { root: root.clone() }).filter(Checkout::is_ahead).collect_vec();
         if !checkouts.is_empty() {
-            let pending = move |_: &Live| {
+            let pending = move |_: &LiveReader| {
                 Ok(checkouts
                     .iter()
                     .find(|it| it.is_ahead())

@@ -7,13 +7,19 @@ use itertools::Itertools;
 use super::files::{Checkouts, differences, is_same, render};
 use super::transfer::have_one_source;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::{Outcome, Rendered, Tree};
-use crate::engine::{Live, Result};
-use crate::sources::{Key, Object, ObjectRef, Scope, Whole, from_value};
+use crate::areas::flux::repo::{Rendered, RepoResult, WorkTree};
+use crate::engine::{LiveReader, Result};
+use crate::sources::{Key, Object, ObjectRef, RawObject, Scope, from_value};
 
 impl Checkouts {
     /// Fails if the edits since `before` change what any Kustomization but the `parties` renders, beside `objects`.
-    pub fn spare_bystanders(&self, before: &Self, live: &Live, parties: &[Key], objects: &[ObjectRef]) -> Outcome<()> {
+    pub fn spare_bystanders(
+        &self,
+        before: &Self,
+        live: &LiveReader,
+        parties: &[Key],
+        objects: &[ObjectRef],
+    ) -> RepoResult<()> {
         for (index, applier) in &self.appliers {
             let (old, new) = (&before.trees[*index], &self.trees[*index]);
             let edited = new.edits.iter().filter(|(path, content)| old.edits.get(*path) != Some(content));
@@ -23,7 +29,7 @@ impl Checkouts {
                     rendered.retain(|it, _| !objects.iter().any(|object| is_same(it, object)));
                     rendered
                 };
-                let compare = |was, is: Outcome<Rendered>| differences(&others(was), &others(is?));
+                let compare = |was, is: RepoResult<Rendered>| differences(&others(was), &others(is?));
                 // Flux may have files that the checkout lacks, so one that cannot be rendered here still counts.
                 let outcome =
                     render(old, &other.json).map(|was| compare(was, render(new, &other.json))).or_else(|_| {
@@ -39,8 +45,8 @@ impl Checkouts {
     }
 
     /// Whether another Kustomization reaches the file in which the declarer has the object. It needs no rendering.
-    pub fn is_read_by_others(&self, live: &Live, declarer: &Whole, object: &ObjectRef) -> Result<bool> {
-        let applier: Kustomization = declarer.read()?;
+    pub fn is_read_by_others(&self, live: &LiveReader, owner: &RawObject, object: &ObjectRef) -> Result<bool> {
+        let applier: Kustomization = owner.read()?;
         let Ok(tree) = self.of(live, &applier).map(|index| &self.trees[index]) else { return Ok(false) };
         let declarations = tree.declarations(&applier).unwrap_or_default();
         let files = declarations.iter().filter(|it| it.is_of(object)).map(|it| &it.file).collect_vec();
@@ -49,7 +55,13 @@ impl Checkouts {
 }
 
 /// The Kustomizations of the applier's source that reach one of the files.
-fn readers(live: &Live, applier: &Kustomization, tree: &Tree, files: &[&PathBuf], but: &[Key]) -> Result<Vec<Whole>> {
+fn readers(
+    live: &LiveReader,
+    applier: &Kustomization,
+    tree: &WorkTree,
+    files: &[&PathBuf],
+    but: &[Key],
+) -> Result<Vec<RawObject>> {
     let mut readers = Vec::new();
     for it in live.list::<Kustomization>(&Scope::default())?.iter().filter(|it| !but.contains(&it.metadata.key())) {
         if tree.reaches(it, files) && have_one_source(live, it, applier)? {

@@ -3,21 +3,21 @@
 
 use serde_json::json;
 
-use super::amendment::{Amendment, flux_owns, strings};
+use super::object_edit::{ObjectEdit, flux_owns, strings};
 use crate::areas::tenancy::{CAPSULE, CAPSULE_LABEL, CapsuleTenant};
-use crate::engine::{Live, Result};
+use crate::engine::{LiveReader, Result};
 use crate::refuse;
-use crate::sources::{Key, Lean, Scope, Whole};
+use crate::sources::{Key, Projection, RawObject, Scope};
 
-pub fn relabelling(live: &Live, namespaces: &[Whole], to: &str) -> Result<Vec<Amendment>> {
+pub fn relabelling(live: &LiveReader, namespaces: &[RawObject], to: &str) -> Result<Vec<ObjectEdit>> {
     let is_capsules =
-        |it: &&Whole| it.meta.labels.get(CAPSULE_LABEL).is_some() || it.meta.owner(CAPSULE, "Tenant").is_some();
-    let moved: Vec<&Whole> = namespaces.iter().filter(is_capsules).collect();
+        |it: &&RawObject| it.meta.labels.get(CAPSULE_LABEL).is_some() || it.meta.owner(CAPSULE, "Tenant").is_some();
+    let moved: Vec<&RawObject> = namespaces.iter().filter(is_capsules).collect();
     if moved.is_empty() {
         return Ok(Vec::new());
     }
-    let whole = live.require(&CapsuleTenant::KIND.named(Key::global(to)))?;
-    let CapsuleTenant { spec, metadata, .. } = whole.read()?;
+    let raw_object = live.require(&CapsuleTenant::KIND.named(Key::global(to)))?;
+    let CapsuleTenant { spec, metadata, .. } = raw_object.read()?;
     let held = live.list_metadata("", "Namespace", &Scope::default().labelled(format!("{CAPSULE_LABEL}={to}")))?.len();
     if spec.cordoned || metadata.is_terminating() {
         refuse!("Capsule Tenant {to} is cordoned or being deleted");
@@ -25,12 +25,12 @@ pub fn relabelling(live: &Live, namespaces: &[Whole], to: &str) -> Result<Vec<Am
     if let Some(quota) = spec.namespace_options.quota.filter(|quota| held + moved.len() > *quota) {
         refuse!("Capsule Tenant {to} has {held} of its quota of {quota} namespaces; raise the quota first");
     }
-    let configurations = live.list_whole(CAPSULE, "CapsuleConfiguration", &Scope::default())?;
+    let configurations = live.list_raw(CAPSULE, "CapsuleConfiguration", &Scope::default())?;
     let needs_prefix = spec
         .force_tenant_prefix
         .unwrap_or(configurations.iter().any(|it| it.json["spec"]["forceTenantPrefix"] == true));
 
-    let mut amendments = Vec::new();
+    let mut edits = Vec::new();
     for namespace in moved {
         let (name, label) = (&namespace.meta.name, ["metadata", "labels", CAPSULE_LABEL]);
         if needs_prefix && !name.starts_with(&format!("{to}-")) {
@@ -50,15 +50,16 @@ pub fn relabelling(live: &Live, namespaces: &[Whole], to: &str) -> Result<Vec<Am
             .into_iter()
             .flatten()
             .filter(|owner| owner["kind"] != "Tenant");
-        let owner = json!({"apiVersion": whole.json["apiVersion"], "kind": "Tenant", "name": to, "uid": metadata.uid});
+        let owner =
+            json!({"apiVersion": raw_object.json["apiVersion"], "kind": "Tenant", "name": to, "uid": metadata.uid});
         let owners: Vec<_> = others.chain([&owner]).collect();
-        amendments.extend(
+        edits.extend(
             [
-                Amendment::set(namespace, &label, to),
-                Amendment::set(namespace, &["metadata", "ownerReferences"], owners),
+                ObjectEdit::set(namespace, &label, to),
+                ObjectEdit::set(namespace, &["metadata", "ownerReferences"], owners),
             ]
-            .map(Amendment::in_cluster),
+            .map(ObjectEdit::in_cluster),
         );
     }
-    Ok(amendments)
+    Ok(edits)
 }

@@ -6,18 +6,20 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::amendment::Amendment;
+use super::object_edit::ObjectEdit;
 use super::variables::as_declared;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::{Declaration, Edit, Outcome, Rendered, Tree, clean, has_kustomize, repository_id};
-use crate::engine::{Live, Plan, Result, Step, Tone};
+use crate::areas::flux::repo::{
+    FieldEdit, FileObject, Rendered, RepoResult, WorkTree, clean, has_kustomize, repository_id,
+};
+use crate::engine::{LiveReader, Plan, Result, Step, Tone};
 use crate::refuse;
-use crate::sources::{Checkout, Commit, ObjectRef, Whole, from_value};
-use crate::text::some_of;
+use crate::sources::{Checkout, Commit, ObjectRef, RawObject, from_value};
+use crate::text::truncated_list;
 
 #[derive(Clone)]
 pub struct Checkouts {
-    pub(super) trees: Vec<Tree>,
+    pub(super) trees: Vec<WorkTree>,
     /// For each checkout that was edited, a Kustomization that applies it.
     pub(super) appliers: BTreeMap<usize, Kustomization>,
     /// Edited files outside their Kustomization's own path.
@@ -27,12 +29,12 @@ pub struct Checkouts {
 }
 
 /// A Kustomization and the folder of it that objects leave or enter.
-pub struct Place<'a> {
+pub struct Location<'a> {
     pub manifest: &'a Value,
     pub folder: PathBuf,
 }
 
-pub fn render(tree: &Tree, manifest: &Value) -> Outcome<Rendered> {
+pub fn render(tree: &WorkTree, manifest: &Value) -> RepoResult<Rendered> {
     Ok(tree.render(manifest)?.unwrap_or_default())
 }
 
@@ -42,7 +44,7 @@ pub fn is_same(rendered: &ObjectRef, object: &ObjectRef) -> bool {
         && (object.key.namespace.is_empty() || rendered.key.namespace == object.key.namespace)
 }
 
-pub fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
+pub fn differences(expected: &Rendered, actual: &Rendered) -> RepoResult<()> {
     let differing =
         expected.keys().chain(actual.keys()).unique().filter(|object| expected.get(object) != actual.get(object));
     let describe = |object: &ObjectRef| match (expected.contains_key(object), actual.contains_key(object)) {
@@ -50,11 +52,11 @@ pub fn differences(expected: &Rendered, actual: &Rendered) -> Outcome<()> {
         (true, false) => format!("{object} would no longer be rendered"),
         _ => format!("{object} would be new"),
     };
-    Some(some_of(differing.map(describe))).filter(|text| !text.is_empty()).map_or(Ok(()), Err)
+    Some(truncated_list(differing.map(describe))).filter(|text| !text.is_empty()).map_or(Ok(()), Err)
 }
 
 /// An object as a Kustomization renders it before any variable is filled in. Null if it does not.
-fn unfilled(tree: &Tree, manifest: &Value, object: Option<&ObjectRef>) -> Outcome<Value> {
+fn unfilled(tree: &WorkTree, manifest: &Value, object: Option<&ObjectRef>) -> RepoResult<Value> {
     let mut manifest = manifest.clone();
     manifest["spec"]["postBuild"] = Value::Null;
     let mut rendered = render(tree, &manifest)?.into_iter();
@@ -62,7 +64,7 @@ fn unfilled(tree: &Tree, manifest: &Value, object: Option<&ObjectRef>) -> Outcom
 }
 
 /// Null if the source does not exist.
-fn source_spec(live: &Live, kustomization: &Kustomization) -> Outcome<Value> {
+fn source_spec(live: &LiveReader, kustomization: &Kustomization) -> RepoResult<Value> {
     let source = live.find(&kustomization.source()).map_err(|error| error.to_string())?;
     Ok(source.map(|it| it.json["spec"].clone()).unwrap_or_default())
 }
@@ -70,12 +72,12 @@ fn source_spec(live: &Live, kustomization: &Kustomization) -> Outcome<Value> {
 impl Checkouts {
     pub fn open(roots: &[PathBuf]) -> Result<Self> {
         // A colleague who resumes has no such folder, and is shown the edits instead.
-        let trees = roots.iter().filter(|root| root.is_dir()).map(|root| Tree::read(root)).try_collect()?;
+        let trees = roots.iter().filter(|root| root.is_dir()).map(|root| WorkTree::read(root)).try_collect()?;
         Ok(Self { trees, appliers: BTreeMap::new(), shared: Vec::new(), this_cluster_only: false })
     }
 
     /// The checkout of a Kustomization's source: by its remote, or else by what it declares.
-    pub fn of(&self, live: &Live, kustomization: &Kustomization) -> Outcome<usize> {
+    pub fn of(&self, live: &LiveReader, kustomization: &Kustomization) -> RepoResult<usize> {
         let url = source_spec(live, kustomization).unwrap_or_default()["url"].as_str().map(repository_id);
         let applied = kustomization.objects().collect_vec();
         let mut scores = Vec::new();
@@ -97,33 +99,35 @@ impl Checkouts {
         }
     }
 
-    pub fn amend(&mut self, live: &Live, declarer: &Whole, amendment: &Amendment) -> Outcome<()> {
-        let kustomization: Kustomization = from_value(&declarer.json)?;
+    pub fn apply_edits(&mut self, live: &LiveReader, owner: &RawObject, object_edit: &ObjectEdit) -> RepoResult<()> {
+        let kustomization: Kustomization = from_value(&owner.json)?;
         let index = self.of(live, &kustomization)?;
         let (mut tree, object, root) =
-            (self.trees[index].clone(), amendment.object(), clean(&*kustomization.spec.path));
+            (self.trees[index].clone(), object_edit.object(), clean(&*kustomization.spec.path));
         let declarations = tree.declarations(&kustomization)?;
         let find = |object: &ObjectRef| declarations.iter().find(|it| it.is_of(object));
-        let is_off_limits = |it: &Declaration| self.this_cluster_only && self.trees[index].is_shared(it);
-        match (amendment, find(&object)) {
-            (Amendment::Change { edit: edit @ Edit::Field { path, .. }, .. }, Some(found)) if is_off_limits(found) => {
+        let is_off_limits = |it: &FileObject| self.this_cluster_only && self.trees[index].is_shared(it);
+        match (object_edit, find(&object)) {
+            (ObjectEdit::Change { edit: edit @ FieldEdit::Field { path, .. }, .. }, Some(found))
+                if is_off_limits(found) =>
+            {
                 let change = (!edit.holds_in(&found.content)).then(|| edit.merge_patch(&found.content));
                 tree.patch_in_overlay(&root, found, path.last().map_or("", String::as_str), change)?;
             }
-            (Amendment::Presence { present, .. }, Some(found)) if is_off_limits(found) => {
+            (ObjectEdit::Presence { present, .. }, Some(found)) if is_off_limits(found) => {
                 tree.patch_in_overlay(&root, found, "$patch", (!present).then(|| json!({"$patch": "delete"})))?;
             }
-            (Amendment::Change { edit, .. }, Some(found)) => tree.edit(&found.file, found.index, edit)?,
-            (Amendment::Change { .. }, None) => return Err("no file declares it".into()),
-            (Amendment::Presence { present: false, .. }, Some(found)) => {
+            (ObjectEdit::Change { edit, .. }, Some(found)) => tree.edit(&found.file, found.index, edit)?,
+            (ObjectEdit::Change { .. }, None) => return Err("no file declares it".into()),
+            (ObjectEdit::Presence { present: false, .. }, Some(found)) => {
                 tree.undeclare(found)?;
                 tree.keep_folder(&root)?;
             }
-            (Amendment::Presence { manifest, present: true, beside, .. }, None) => {
+            (ObjectEdit::Presence { manifest, present: true, beside, .. }, None) => {
                 let own_file = root
                     .join(format!("{}-{}.yaml", object.kind, object.key.name).to_lowercase().replace([':', '/'], "-"));
                 let applied = live.find_all(beside).map_err(|error| error.to_string())?.pop().map(|it| it.json);
-                let declared = unfilled(&tree, &declarer.json, beside.as_ref())?;
+                let declared = unfilled(&tree, &owner.json, beside.as_ref())?;
                 let manifest = &as_declared(live, manifest, &applied.unwrap_or_default(), &declared)?;
                 let neighbour = beside.as_ref().and_then(find).filter(|it| !is_off_limits(it));
                 tree.declare(neighbour.map_or(&own_file, |it| &it.file), manifest, &live.registry().redact(manifest))?;
@@ -132,28 +136,28 @@ impl Checkouts {
                 }
                 tree.check_shipped(&self.trees[index], &source_spec(live, &kustomization)?)?;
                 // A patch that appends would otherwise add to the copy what it has already added to the model.
-                let made = unfilled(&tree, &declarer.json, Some(&object))?;
+                let made = unfilled(&tree, &owner.json, Some(&object))?;
                 let mut fields = made["spec"].as_object().into_iter().flatten();
                 if let Some((field, _)) = fields.find(|(field, value)| manifest["spec"][field] != **value) {
                     return Err(format!("a patch or overlay would change its spec.{field}"));
                 }
             }
-            (Amendment::Presence { .. }, _) => {}
+            (ObjectEdit::Presence { .. }, _) => {}
         }
         if tree.edits.is_empty()
             && self.trees[index].edits.is_empty()
-            && amendment.is_shown(live, true).unwrap_or(false)
+            && object_edit.is_shown(live, true).unwrap_or(false)
         {
             return Ok(());
         }
 
-        let (mut before, mut after) = (render(&self.trees[index], &declarer.json)?, render(&tree, &declarer.json)?);
+        let (mut before, mut after) = (render(&self.trees[index], &owner.json)?, render(&tree, &owner.json)?);
         before.retain(|it, _| !is_same(it, &object));
-        let amended = after.extract_if(.., |it, _| is_same(it, &object)).next().map(|(_, content)| content);
+        let edited = after.extract_if(.., |it, _| is_same(it, &object)).next().map(|(_, content)| content);
         differences(&before, &after)?;
-        let took_effect = match amendment {
-            Amendment::Change { edit, .. } => amended.is_some_and(|content| edit.holds_in(&content)),
-            Amendment::Presence { present, .. } => amended.is_some() == *present,
+        let took_effect = match object_edit {
+            ObjectEdit::Change { edit, .. } => edited.is_some_and(|content| edit.holds_in(&content)),
+            ObjectEdit::Presence { present, .. } => edited.is_some() == *present,
         };
         if !took_effect {
             return Err("a patch or overlay overrides its file".into());
@@ -173,14 +177,14 @@ impl Checkouts {
     /// Returns the checkout, if there is one and such a commit is in it. The error says what to do by hand.
     pub fn restore(
         &mut self,
-        live: &Live,
-        declarer: &Whole,
+        live: &LiveReader,
+        owner: &RawObject,
         object: &ObjectRef,
         subject: &str,
-    ) -> Outcome<Option<Checkout>> {
-        let Ok(index) = self.of(live, &from_value(&declarer.json)?) else { return Ok(None) };
+    ) -> RepoResult<Option<Checkout>> {
+        let Ok(index) = self.of(live, &from_value(&owner.json)?) else { return Ok(None) };
         let mut tree = self.trees[index].clone();
-        let renders = |tree: &Tree| render(tree, &declarer.json).map(|all| all.keys().any(|it| is_same(it, object)));
+        let renders = |tree: &WorkTree| render(tree, &owner.json).map(|all| all.keys().any(|it| is_same(it, object)));
         let (checkout, removal) = (Checkout { root: tree.root.clone() }, tree.commit_titled(subject));
         if renders(&tree)? {
             return Ok(removal.map(|_| checkout));
@@ -198,16 +202,16 @@ impl Checkouts {
     /// Moves the objects' declarations within one checkout. They must render exactly as before, and all else too.
     pub fn relocate(
         &mut self,
-        live: &Live,
+        live: &LiveReader,
         index: usize,
-        from: &Place,
-        to: &Place,
+        from: &Location,
+        to: &Location,
         objects: &[ObjectRef],
         from_retires: bool,
-    ) -> Outcome<()> {
+    ) -> RepoResult<()> {
         let (old, mut new) = (&self.trees[index], self.trees[index].clone());
         let (source, target): (Kustomization, Kustomization) = (from_value(from.manifest)?, from_value(to.manifest)?);
-        let is_chosen = |it: &Declaration| objects.iter().any(|object| it.is_of(object));
+        let is_chosen = |it: &FileObject| objects.iter().any(|object| it.is_of(object));
         let arrived = new.declarations(&target)?;
         let is_same_parent = source.metadata.key() == target.metadata.key();
         // What the target already declares is only taken out of the source.
@@ -227,8 +231,8 @@ impl Checkouts {
             new.keep_folder(&clean(&*source.spec.path))?;
         }
 
-        // The giver itself is among them only until it is protected.
-        let mut bereaved = old.bereaved_by(&new);
+        // The old owner itself is among them only until it is protected.
+        let mut bereaved = old.would_prune_after(&new);
         if let Some(own) =
             bereaved.iter().position(|(it, _)| source.spec.prune && it.metadata.name == source.metadata.name)
         {
@@ -264,7 +268,7 @@ impl Checkouts {
     }
 
     /// These objects, as a Kustomization renders them from its checkout.
-    pub fn rendered(&self, live: &Live, manifest: &Value, objects: &[ObjectRef]) -> Outcome<Rendered> {
+    pub fn rendered(&self, live: &LiveReader, manifest: &Value, objects: &[ObjectRef]) -> RepoResult<Rendered> {
         let mut rendered = render(&self.trees[self.of(live, &from_value(manifest)?)?], manifest)?;
         rendered.retain(|it, _| objects.iter().any(|object| is_same(it, object)));
         Ok(rendered)
@@ -293,7 +297,7 @@ impl Checkouts {
                 refuse!(
                     "{} has uncommitted work in {}; commit or stash it first",
                     tree.root.display(),
-                    some_of(uncommitted)
+                    truncated_list(uncommitted)
                 );
             }
             let commit = Commit {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::amendment::{Amendment, manifest_of};
-use super::baseline::{Baseline, check_calm, with_applied};
-use super::journey::{Journey, Leg};
+use super::baseline::{Baseline, check_preconditions, with_applied};
+use super::job::{MoveJob, MovePhase};
+use super::object_edit::{ObjectEdit, manifest_of};
 use super::side::Side;
 use super::transfer::Transfer;
 use super::{Repos, access};
@@ -15,9 +15,9 @@ use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
-use crate::sources::{Key, Kind, Lean, ObjectRef, Scope, Source, Whole, from_value};
-use crate::text::{Str, some_of};
+use crate::engine::{Claims, Form, LiveReader, Operation, Result, Row, Section, StoreView, Tone};
+use crate::sources::{Key, Kind, ObjectRef, Projection, RawObject, Scope, Source, from_value};
+use crate::text::{Str, truncated_list};
 use crate::{misuse, refuse};
 
 /// Pass a Kustomization's objects to another, existing or new, with nothing recreated
@@ -31,13 +31,13 @@ pub struct HandOver {
     /// The one that takes them; it is created if it does not exist
     #[arg(long, value_name = "NAMESPACE/NAME")]
     to: String,
-    /// Only this object; repeatable. Without it all go, and the giver is removed
+    /// Only this object; repeatable. Without it all go, and the old owner is removed
     #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
     only: Vec<String>,
-    /// The path of a new taker, if not the giver's
+    /// The path of a newly created owner, if not the old owner's
     #[arg(long)]
     path: Option<PathBuf>,
-    /// The service account of a new taker
+    /// The service account of a newly created owner
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
     #[command(flatten)]
@@ -49,7 +49,7 @@ impl Operation for HandOver {
     const EXAMPLE: &'static str =
         "tenure kustomization handover shop -n blue --to green/apps --repo ~/fleet --confirm shop";
     const MARKS: Option<&'static Kind> = Some(Kustomization::KIND);
-    type Job = Journey;
+    type Job = MoveJob;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         let [row] = rows else { return None };
@@ -58,17 +58,17 @@ impl Operation for HandOver {
             .then(|| Form::default().with("name", &row.object.key.name).with("namespace", &row.object.key.namespace))
     }
 
-    fn suggest(field: &str, form: &Form, _: &World, source: &Source) -> Vec<String> {
-        let giver = Key::parse(form.value("name"), form.value("namespace"));
+    fn suggest(field: &str, form: &Form, _: &StoreView, source: &Source) -> Vec<String> {
+        let old_owner = Key::parse(form.value("name"), form.value("namespace"));
         match field {
             "name" | "to" => source
                 .all::<Kustomization>()
                 .map(|it| it.metadata.key())
-                .filter(|key| *key != giver)
+                .filter(|key| *key != old_owner)
                 .map(|key| key.to_string())
                 .collect(),
             "only" => source
-                .get::<Kustomization>(&giver)
+                .get::<Kustomization>(&old_owner)
                 .iter()
                 .flat_map(|it| it.objects())
                 .map(|it| format!("{}/{}", it.kind, it.key))
@@ -77,48 +77,53 @@ impl Operation for HandOver {
         }
     }
 
-    fn begin(self, live: &Live) -> Result<Journey> {
+    fn begin(self, live: &LiveReader) -> Result<MoveJob> {
         let key = live.key(&self.name, self.namespace.as_deref())?;
-        let whole = live.require(&Kustomization::KIND.named(key.clone()))?;
-        let (giver, to): (Kustomization, _) = (whole.read()?, Key::parse(&self.to, &key.namespace));
+        let raw_object = live.require(&Kustomization::KIND.named(key.clone()))?;
+        let (old_owner, to): (Kustomization, _) = (raw_object.read()?, Key::parse(&self.to, &key.namespace));
         if to == key {
             misuse!("{key} cannot hand over to itself");
         }
-        let objects = live.find_all(&self.chosen(&giver)?)?;
-        let from = Side::of(live, &whole, self.only.is_empty())?;
+        let objects = live.find_all(&self.chosen(&old_owner)?)?;
+        let from = Side::of(live, &raw_object, self.only.is_empty())?;
         let existing = live.find(&Kustomization::KIND.named(to.clone()))?;
-        let taker_side = match &existing {
+        let new_side = match &existing {
             Some(_) if self.path.is_some() || self.service_account.is_some() => {
                 misuse!("{to} exists; --path and --service-account are for a new one")
             }
-            Some(taker) => Side::of(live, taker, false)?,
-            None => self.new_taker(live, &from, &giver, &to)?,
+            Some(new_owner) => Side::of(live, new_owner, false)?,
+            None => self.new_owner_side(live, &from, &old_owner, &to)?,
         };
-        let transfer = Transfer { from, to: taker_side, objects: objects.iter().map(Whole::reference).collect() };
-        let taker_json =
-            existing.as_ref().map_or_else(|| transfer.taker_manifest(Some(&whole)), |it| Ok(it.json.clone()))?;
-        let taker: Kustomization = from_value(&taker_json).map_err(crate::engine::Error::Failed)?;
+        let transfer = Transfer { from, to: new_side, objects: objects.iter().map(RawObject::reference).collect() };
+        let new_owner_json = existing
+            .as_ref()
+            .map_or_else(|| transfer.new_owner_manifest(Some(&raw_object)), |it| Ok(it.json.clone()))?;
+        let new_owner: Kustomization = from_value(&new_owner_json).map_err(crate::engine::Error::Failed)?;
 
         let repos = self.repos.roots(live)?;
-        check_adoptable(&giver, &taker, &objects, transfer.from.transient)?;
+        check_adoptable(&old_owner, &new_owner, &objects, transfer.from.transient)?;
         let untouched = with_applied(live, objects.clone())?;
-        check_calm(live, &[&untouched[..], std::slice::from_ref(&whole)].concat(), &[&giver, &taker])?;
-        let by_hand = transfer.rehearse(live, &repos, &whole.json, &taker_json)?;
-        let grants = grants(live, &giver, &taker, &objects)?;
+        check_preconditions(
+            live,
+            &[&untouched[..], std::slice::from_ref(&raw_object)].concat(),
+            &[&old_owner, &new_owner],
+        )?;
+        let by_hand = transfer.check_in_advance(live, &repos, &raw_object.json, &new_owner_json)?;
+        let grants = grants(live, &old_owner, &new_owner, &objects)?;
 
-        let dependents = live.list_whole(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
-        let names_giver = |it: &Whole, field: &str| {
+        let dependents = live.list_raw(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
+        let names_old_owner = |it: &RawObject, field: &str| {
             let named = |on: &Value| {
                 Key::new(
                     on["namespace"].as_str().unwrap_or(&it.meta.namespace),
                     on["name"].as_str().unwrap_or_default(),
                 )
             };
-            let is_giver = |on: &Value| named(on) == key && on.get("kind").is_none_or(|it| it == "Kustomization");
-            transfer.from.transient && it.json["spec"][field].as_array().is_some_and(|all| all.iter().any(is_giver))
+            let is_old_owner = |on: &Value| named(on) == key && on.get("kind").is_none_or(|it| it == "Kustomization");
+            transfer.from.transient && it.json["spec"][field].as_array().is_some_and(|all| all.iter().any(is_old_owner))
         };
-        let depends = |it: &&Whole| names_giver(it, "dependsOn") || names_giver(it, "healthChecks");
-        if existing.iter().any(|taker| depends(&taker)) {
+        let depends = |it: &&RawObject| names_old_owner(it, "dependsOn") || names_old_owner(it, "healthChecks");
+        if existing.iter().any(|new_owner| depends(&new_owner)) {
             refuse!("{to} waits for {key}, which goes; take it out of its dependsOn or healthChecks first");
         }
         let impact = vec![
@@ -127,29 +132,29 @@ impl Operation for HandOver {
             Section::new(
                 Tone::Warn,
                 "Removed at the end, taking nothing along",
-                transfer.from.transient.then(|| whole.reference()),
+                transfer.from.transient.then(|| raw_object.reference()),
             ),
             Section::new(
                 Tone::Warn,
                 format!("Will wait for {key} until their dependsOn or healthChecks name {to}"),
-                dependents.iter().filter(depends).map(Whole::reference),
+                dependents.iter().filter(depends).map(RawObject::reference),
             ),
-            Section::new(Tone::Unknown, "Not checked: that the taker renders them unchanged", by_hand),
+            Section::new(Tone::Unknown, "Not checked: that the new owner renders them unchanged", by_hand),
         ];
-        let mut legs = Vec::new();
-        if let Some(account) = account_of(&taker) {
-            legs.push(Leg::Amend { title: format!("Give {account} its rights"), amendments: grants });
-            legs.push(Leg::Rights { account, objects: transfer.objects.clone() });
+        let mut phases = Vec::new();
+        if let Some(account) = account_of(&new_owner) {
+            phases.push(MovePhase::Edit { title: format!("Give {account} its rights"), edits: grants });
+            phases.push(MovePhase::Rights { account, objects: transfer.objects.clone() });
         }
         let claims = Claims { needs: homes(&transfer), ..Claims::default() };
-        legs.push(Leg::Transfer(transfer.into()));
+        phases.push(MovePhase::Transfer(transfer.into()));
         let title =
             format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
-        Ok(Journey {
+        Ok(MoveJob {
             title,
-            target: whole.reference(),
+            target: raw_object.reference(),
             repos,
-            legs,
+            phases,
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
@@ -159,10 +164,10 @@ impl Operation for HandOver {
 }
 
 impl HandOver {
-    fn chosen(&self, giver: &Kustomization) -> Result<Vec<ObjectRef>> {
-        let applied = giver.objects().collect_vec();
+    fn chosen(&self, old_owner: &Kustomization) -> Result<Vec<ObjectRef>> {
+        let applied = old_owner.objects().collect_vec();
         if applied.is_empty() {
-            refuse!("{} has applied nothing, so there is nothing to hand over", giver.metadata.key());
+            refuse!("{} has applied nothing, so there is nothing to hand over", old_owner.metadata.key());
         }
         let pick = |text: &String| {
             let (kind, name) = text.split_once('/').unwrap_or_default();
@@ -173,18 +178,18 @@ impl HandOver {
                 Ok(object) => Ok(object.clone()),
                 Err(_) => misuse!(
                     "--only {text} must name one of: {}",
-                    some_of(applied.iter().map(|it| format!("{}/{}", it.kind, it.key)))
+                    truncated_list(applied.iter().map(|it| format!("{}/{}", it.kind, it.key)))
                 ),
             }
         };
         if self.only.is_empty() { Ok(applied) } else { self.only.iter().map(pick).try_collect() }
     }
 
-    /// The giver's twin, under another name.
-    fn new_taker(&self, live: &Live, from: &Side, giver: &Kustomization, to: &Key) -> Result<Side> {
+    /// The old owner's twin, under another name.
+    fn new_owner_side(&self, live: &LiveReader, from: &Side, old_owner: &Kustomization, to: &Key) -> Result<Side> {
         let home = live.require(&Namespace::KIND.named(Key::global(&to.namespace)))?;
         if self.path.is_none() && !self.only.is_empty() {
-            misuse!("{to} does not exist, and a new taker of some objects needs a --path of its own");
+            misuse!("{to} does not exist, and a newly created owner of some objects needs a --path of its own");
         }
         let mut manifest = from.manifest.clone();
         let (label, path) = (
@@ -193,25 +198,25 @@ impl HandOver {
         );
         json_patch::merge(&mut manifest, &json!({"metadata": {"name": to.name, "namespace": to.namespace}}));
         let spec = &mut manifest["spec"];
-        spec["path"] = path.as_deref().unwrap_or(&giver.spec.path).into();
+        spec["path"] = path.as_deref().unwrap_or(&old_owner.spec.path).into();
         if let Some(account) = &self.service_account {
             spec["serviceAccountName"] = account.as_str().into();
         }
-        if to.namespace != giver.metadata.namespace {
+        if to.namespace != old_owner.metadata.namespace {
             let exists = |kind: &str, name: &str| {
                 Result::<_>::Ok(live.find(&ObjectRef::new("", kind, Key::new(&to.namespace, name)))?.is_some())
             };
             // Under lockdown a source must be in its Kustomization's namespace, so an equal one there is preferred.
-            let source = giver.source();
+            let source = old_owner.source();
             let theirs = live.find(&source)?.map(|it| it.json["spec"].clone()).unwrap_or_default();
-            let local = live.list_whole(&source.group, &source.kind, &Scope::within(&to.namespace))?;
+            let local = live.list_raw(&source.group, &source.kind, &Scope::within(&to.namespace))?;
             let local =
                 local.iter().find(|it| ["url", "ref"].iter().all(|field| it.json["spec"][field] == theirs[field]));
             spec["sourceRef"] = local.map_or(
                 json!({"kind": source.kind, "name": source.key.name, "namespace": source.key.namespace}),
                 |it| json!({"kind": source.kind, "name": it.meta.name}),
             );
-            if self.service_account.is_none() && !giver.spec.service_account_name.is_empty() {
+            if self.service_account.is_none() && !old_owner.spec.service_account_name.is_empty() {
                 match home.meta.labels.get(label) {
                     Some(tenant) if exists("ServiceAccount", tenant)? => spec["serviceAccountName"] = tenant.into(),
                     _ => misuse!("say which account {to} runs as, with --service-account"),
@@ -240,7 +245,7 @@ impl HandOver {
                 .flatten()
                 .filter(|on| on["namespace"].is_null())
             {
-                on["namespace"] = json!(giver.metadata.namespace);
+                on["namespace"] = json!(old_owner.metadata.namespace);
             }
             if manifest["metadata"]["labels"][label].is_string() {
                 json_patch::merge(
@@ -266,15 +271,20 @@ fn account_of(kustomization: &Kustomization) -> Option<Subject> {
     (!name.is_empty()).then(|| Subject::service_account(&kustomization.metadata.namespace, name))
 }
 
-pub fn check_adoptable(giver: &Kustomization, taker: &Kustomization, objects: &[Whole], retires: bool) -> Result<()> {
-    let (from, to, target) = (giver.metadata.key(), taker.metadata.key(), &taker.spec.target_namespace);
-    if giver.is_remote() || taker.is_remote() {
+pub fn check_adoptable(
+    old_owner: &Kustomization,
+    new_owner: &Kustomization,
+    objects: &[RawObject],
+    retires: bool,
+) -> Result<()> {
+    let (from, to, target) = (old_owner.metadata.key(), new_owner.metadata.key(), &new_owner.spec.target_namespace);
+    if old_owner.is_remote() || new_owner.is_remote() {
         refuse!(
             "a Kustomization with kubeConfig applies to another cluster, where nothing could be verified from here"
         );
     }
     if let Some(stopped) =
-        [Some(taker), Some(giver).filter(|_| !retires)].into_iter().flatten().find(|it| it.spec.suspend)
+        [Some(new_owner), Some(old_owner).filter(|_| !retires)].into_iter().flatten().find(|it| it.spec.suspend)
     {
         refuse!("{} is suspended, so it would never take or let go; resume it first", stopped.metadata.key());
     }
@@ -305,19 +315,26 @@ pub fn check_adoptable(giver: &Kustomization, taker: &Kustomization, objects: &[
     Ok(())
 }
 
-/// The taker's account gets what the giver's has, in each namespace where it lacks rights.
-fn grants(live: &Live, giver: &Kustomization, taker: &Kustomization, objects: &[Whole]) -> Result<Vec<Amendment>> {
-    let Some(account) = account_of(taker) else { return Ok(Vec::new()) };
-    let references = objects.iter().map(Whole::reference).collect_vec();
+/// The new owner's account gets what the old owner's has, in each namespace where it lacks rights.
+fn grants(
+    live: &LiveReader,
+    old_owner: &Kustomization,
+    new_owner: &Kustomization,
+    objects: &[RawObject],
+) -> Result<Vec<ObjectEdit>> {
+    let Some(account) = account_of(new_owner) else { return Ok(Vec::new()) };
+    let references = objects.iter().map(RawObject::reference).collect_vec();
     let mut grants = Vec::new();
     for lack in access::lacking(live, &account, &references)?.into_iter().unique_by(|access| access.namespace.clone()) {
-        let bindings = live.list_whole(RoleBinding::KIND.group, "RoleBinding", &Scope::within(&lack.namespace))?;
-        let is_givers = |it: &&Whole| {
-            access::subjects(it).iter().any(|subject| Some(subject.bound_in(&it.meta.namespace)) == account_of(giver))
+        let bindings = live.list_raw(RoleBinding::KIND.group, "RoleBinding", &Scope::within(&lack.namespace))?;
+        let is_old_owners = |it: &&RawObject| {
+            access::subjects(it)
+                .iter()
+                .any(|subject| Some(subject.bound_in(&it.meta.namespace)) == account_of(old_owner))
         };
-        let models = bindings.iter().filter(|_| !lack.namespace.is_empty()).filter(is_givers).collect_vec();
+        let models = bindings.iter().filter(|_| !lack.namespace.is_empty()).filter(is_old_owners).collect_vec();
         if models.is_empty() {
-            refuse!("{account} may not {lack}, and the giver has no binding there to copy; grant it first");
+            refuse!("{account} may not {lack}, and the old owner has no binding there to copy; grant it first");
         }
         for model in models {
             let mut manifest = manifest_of(model);
@@ -325,9 +342,9 @@ fn grants(live: &Live, giver: &Kustomization, taker: &Kustomization, objects: &[
             let name = format!("{}-{}-{role}", account.namespace, account.name);
             manifest["metadata"] = json!({"name": name, "namespace": lack.namespace});
             manifest["subjects"] = json!([account]);
-            // Beside a binding that itself moves, a new one would stay behind with the giver.
+            // Beside a binding that itself moves, a new one would stay behind with the old owner.
             let beside = Some(model.reference()).filter(|model| !references.contains(model));
-            grants.push(Amendment::Presence { manifest, present: true, beside, parent: None });
+            grants.push(ObjectEdit::Presence { manifest, present: true, beside, parent: None });
         }
     }
     Ok(grants)

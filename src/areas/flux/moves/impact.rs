@@ -1,10 +1,10 @@
 //! What a namespace move leaves for people to look at.
 
-use crate::engine::{Live, Result, Section, Tone};
+use crate::engine::{LiveReader, Result, Section, Tone};
 use crate::sources::{Key, Scope};
 
 /// Names only. Listing Secrets' metadata may be forbidden, and that is said rather than passed over.
-pub fn secrets(live: &Live, namespace: &str, tenant: &str) -> Section {
+pub fn secrets(live: &LiveReader, namespace: &str, tenant: &str) -> Section {
     let heading = format!("Secrets in {namespace} that {tenant} could read: rotate them");
     match live.list_metadata("", "Secret", &Scope::within(namespace)) {
         Ok(secrets) => Section::new(Tone::Warn, heading, secrets.iter().map(|secret| &secret.name)),
@@ -13,7 +13,7 @@ pub fn secrets(live: &Live, namespace: &str, tenant: &str) -> Section {
 }
 
 /// Network policies and quotas anywhere that mention the tenant label together with either tenant.
-pub fn selecting(live: &Live, labels: &[&str], tenants: [&str; 2]) -> Result<Section> {
+pub fn selecting(live: &LiveReader, labels: &[&str], tenants: [&str; 2]) -> Result<Section> {
     let kinds = [
         ("networking.k8s.io", "NetworkPolicy"),
         ("policy.networking.k8s.io", "AdminNetworkPolicy"),
@@ -24,7 +24,7 @@ pub fn selecting(live: &Live, labels: &[&str], tenants: [&str; 2]) -> Result<Sec
     ];
     let mut lines = Vec::new();
     for (group, kind) in kinds {
-        match live.list_whole(group, kind, &Scope::default()) {
+        match live.list_raw(group, kind, &Scope::default()) {
             Err(error) => lines.push(format!("{kind} cannot be listed: {error}")),
             Ok(objects) => {
                 for object in objects {

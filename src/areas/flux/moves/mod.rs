@@ -1,9 +1,8 @@
 //! Moving a system between tenants with nothing recreated.
 //!
-//! A move is stages of [`amendment::Amendment`]s. Each goes to the cluster, or to Git where Flux would revert it.
+//! A move is stages of [`object_edit::ObjectEdit`]s. Each goes to the cluster, or to Git where Flux would revert it.
 
 mod access;
-mod amendment;
 mod baseline;
 mod bystanders;
 mod capsule;
@@ -11,8 +10,9 @@ mod files;
 mod gate;
 mod handover;
 mod impact;
-mod journey;
+mod job;
 mod namespace;
+mod object_edit;
 mod side;
 mod stage;
 mod transfer;
@@ -21,11 +21,11 @@ mod variables;
 use std::path::PathBuf;
 
 pub use handover::HandOver;
-pub use journey::MARKED;
+pub use job::MARKED;
 pub use namespace::Move;
 pub use side::SUSPENDED_BY;
 
-use crate::engine::{Live, Result};
+use crate::engine::{LiveReader, Result};
 use crate::sources::Checkout;
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub struct Repos {
 
 impl Repos {
     /// Absolute, because the move may be resumed from another folder.
-    fn roots(&self, live: &Live) -> Result<Vec<PathBuf>> {
+    fn roots(&self, live: &LiveReader) -> Result<Vec<PathBuf>> {
         let folders = if self.repo.is_empty() { &live.settings().flux.checkouts } else { &self.repo };
         Ok(folders
             .iter()

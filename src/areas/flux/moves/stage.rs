@@ -7,24 +7,24 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::amendment::Amendment;
 use super::files::Checkouts;
+use super::object_edit::ObjectEdit;
 use crate::areas::flux::Kustomization;
-use crate::engine::{Live, Plan, Result, Tone};
+use crate::engine::{LiveReader, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Action, Key, ObjectRef, Whole, Write};
-use crate::text::some_of;
+use crate::sources::{Action, Key, ObjectRef, RawObject, Write};
+use crate::text::truncated_list;
 
 /// Long enough for a Flux that already has the commit. A person who must still push resumes later.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The writes that would make the amendments in the cluster, one per object.
-pub fn writes(live: &Live, amendments: &[&Amendment]) -> Result<Vec<Write>> {
-    let mut patches: BTreeMap<ObjectRef, (Whole, Value, Value)> = BTreeMap::new();
+pub fn writes(live: &LiveReader, edits: &[&ObjectEdit]) -> Result<Vec<Write>> {
+    let mut patches: BTreeMap<ObjectRef, (RawObject, Value, Value)> = BTreeMap::new();
     let mut writes = Vec::new();
-    for amendment in amendments {
-        match (amendment, live.find(&amendment.object())?) {
-            (Amendment::Change { object, edit, .. }, Some(found)) => {
+    for object_edit in edits {
+        match (object_edit, live.find(&object_edit.object())?) {
+            (ObjectEdit::Change { object, edit, .. }, Some(found)) => {
                 let (_, edited, patch) =
                     patches.entry(object.clone()).or_insert_with(|| (found.clone(), found.json, json!({})));
                 if !edit.holds_in(edited) {
@@ -33,10 +33,10 @@ pub fn writes(live: &Live, amendments: &[&Amendment]) -> Result<Vec<Write>> {
                     combine(patch, part);
                 }
             }
-            (Amendment::Presence { manifest, present: true, .. }, None) => {
+            (ObjectEdit::Presence { manifest, present: true, .. }, None) => {
                 writes.push(live.creation(manifest.clone())?)
             }
-            (Amendment::Presence { present: false, .. }, Some(found)) if !found.meta.is_terminating() => {
+            (ObjectEdit::Presence { present: false, .. }, Some(found)) if !found.meta.is_terminating() => {
                 writes.push(Write::new(found, Action::Delete))
             }
             _ => {}
@@ -59,17 +59,17 @@ fn combine(patch: &mut Value, part: Value) {
     }
 }
 
-pub struct Stage<'a> {
-    live: &'a Live,
+pub struct StagePlanner<'a> {
+    live: &'a LiveReader,
     pub plan: Plan,
     pub checkouts: Checkouts,
     instructions: Vec<String>,
-    awaited: Vec<Amendment>,
+    awaited: Vec<ObjectEdit>,
     is_undo: bool,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(live: &'a Live, repos: &[PathBuf], is_undo: bool) -> Result<Self> {
+impl<'a> StagePlanner<'a> {
+    pub fn new(live: &'a LiveReader, repos: &[PathBuf], is_undo: bool) -> Result<Self> {
         Ok(Self {
             live,
             plan: Plan::default(),
@@ -80,44 +80,44 @@ impl<'a> Stage<'a> {
         })
     }
 
-    pub fn amend(&mut self, amendments: &[Amendment]) -> Result<()> {
+    pub fn apply_edits(&mut self, edits: &[ObjectEdit]) -> Result<()> {
         let (before, mut in_cluster, mut in_git) = (self.checkouts.clone(), Vec::new(), Vec::new());
-        let mut declarers = Vec::new();
-        for amendment in amendments {
-            let Some(declarer) = amendment.declarer(self.live)? else {
-                in_cluster.push(amendment);
+        let mut owners = Vec::new();
+        for object_edit in edits {
+            let Some(owner) = object_edit.owner(self.live)? else {
+                in_cluster.push(object_edit);
                 continue;
             };
-            declarers.push(declarer.meta.key());
+            owners.push(owner.meta.key());
             // The checkout is edited even if the cluster already agrees: it may hold a commit that was never pushed.
-            let edited = self.checkouts.amend(self.live, &declarer, amendment);
-            if !amendment.is_shown(self.live, true)? {
+            let edited = self.checkouts.apply_edits(self.live, &owner, object_edit);
+            if !object_edit.is_shown(self.live, true)? {
                 if let Err(why) = edited {
-                    self.instruct(&declarer, &why, amendment.describe(self.live.registry()))?;
+                    self.instruct(&owner, &why, object_edit.describe(self.live.registry()))?;
                 }
-                in_git.push(amendment);
+                in_git.push(object_edit);
             }
         }
         // Each edit was held to its own declarer's rendering, so a lone one needs no second look.
-        let lone = Vec::from_iter(declarers.into_iter().all_equal_value().ok());
-        self.spare_bystanders(&before, &lone, amendments)?;
+        let lone = Vec::from_iter(owners.into_iter().all_equal_value().ok());
+        self.spare_bystanders(&before, &lone, edits)?;
         writes(self.live, &in_cluster)?.into_iter().for_each(|write| self.plan.write(write));
-        self.plan.foreseen.extend(writes(self.live, &in_git)?);
+        self.plan.predicted.extend(writes(self.live, &in_git)?);
         self.awaited.extend(in_git.into_iter().cloned());
         Ok(())
     }
 
     /// Tries later stages' edits as far as they can be made now, for what they would do to others.
-    pub fn rehearse(mut self, amendments: &[&Amendment]) -> Result<()> {
+    pub fn check_in_advance(mut self, edits: &[&ObjectEdit]) -> Result<()> {
         let before = self.checkouts.clone();
-        for amendment in amendments.iter().filter(|_| !before.trees.is_empty()) {
-            if let Some(declarer) = amendment.declarer(self.live)?
-                && before.is_read_by_others(self.live, &declarer, &amendment.object())?
+        for object_edit in edits.iter().filter(|_| !before.trees.is_empty()) {
+            if let Some(owner) = object_edit.owner(self.live)?
+                && before.is_read_by_others(self.live, &owner, &object_edit.object())?
             {
-                let _ = self.checkouts.amend(self.live, &declarer, amendment);
+                let _ = self.checkouts.apply_edits(self.live, &owner, object_edit);
             }
         }
-        self.spare_bystanders(&before, &[], amendments.iter().copied())
+        self.spare_bystanders(&before, &[], edits.iter().copied())
     }
 
     /// An undo is not held to this: it puts back what was there, for the others too.
@@ -125,9 +125,9 @@ impl<'a> Stage<'a> {
         &self,
         before: &Checkouts,
         but: &[Key],
-        made: impl IntoIterator<Item = &'b Amendment>,
+        made: impl IntoIterator<Item = &'b ObjectEdit>,
     ) -> Result<()> {
-        let objects = made.into_iter().map(Amendment::object).collect_vec();
+        let objects = made.into_iter().map(ObjectEdit::object).collect_vec();
         match (!self.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, but, &objects)) {
             Some(Err(why)) => refuse!("{why}. Give it files of its own first"),
             _ => Ok(()),
@@ -135,13 +135,13 @@ impl<'a> Stage<'a> {
     }
 
     /// Awaits what an edit made in the checkouts directly will bring about.
-    pub fn expect(&mut self, amendment: Amendment) {
-        self.awaited.push(amendment);
+    pub fn expect(&mut self, object_edit: ObjectEdit) {
+        self.awaited.push(object_edit);
     }
 
     /// Asks for an edit by hand, in the Git that a Kustomization applies.
-    pub fn instruct(&mut self, declarer: &Whole, why: &str, edit: Vec<String>) -> Result<()> {
-        let kustomization: Kustomization = declarer.read()?;
+    pub fn instruct(&mut self, owner: &RawObject, why: &str, edit: Vec<String>) -> Result<()> {
+        let kustomization: Kustomization = owner.read()?;
         let url = self
             .live
             .find(&kustomization.source())?
@@ -149,7 +149,7 @@ impl<'a> Stage<'a> {
         let origin =
             crate::text::without_url_credentials(&url.unwrap_or(kustomization.source().to_string())).into_owned();
         let place =
-            format!("In {origin}, under {} (Kustomization {}; {why}):", kustomization.spec.path, declarer.meta.key());
+            format!("In {origin}, under {} (Kustomization {}; {why}):", kustomization.spec.path, owner.meta.key());
         if self.instructions.iter().rfind(|line| line.starts_with("In ")) != Some(&place) {
             self.instructions.push(place);
         }
@@ -167,11 +167,11 @@ impl<'a> Stage<'a> {
         let (awaited, unpushed) = (self.awaited, self.checkouts.reminder());
         self.plan.wait("Git has it and Flux has applied it", PATIENCE, move |live| {
             let mut missing = Vec::new();
-            for amendment in &awaited {
-                missing.extend((!amendment.is_shown(live, true)?).then(|| amendment.object()));
+            for object_edit in &awaited {
+                missing.extend((!object_edit.is_shown(live, true)?).then(|| object_edit.object()));
             }
             Ok((!missing.is_empty())
-                .then(|| format!("waiting for Git on {}{unpushed}", some_of(missing.iter().unique()))))
+                .then(|| format!("waiting for Git on {}{unpushed}", truncated_list(missing.iter().unique()))))
         });
         Ok(self.plan)
     }

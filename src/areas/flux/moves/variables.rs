@@ -8,13 +8,13 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::areas::flux::has_marker;
-use crate::areas::flux::repo::{Outcome, Rendered};
-use crate::engine::{Live, Result, reference_of};
+use crate::areas::flux::repo::{Rendered, RepoResult};
+use crate::engine::{LiveReader, Result, reference_of};
 use crate::refuse;
 use crate::sources::{Key, ObjectRef, meta_of};
 
 /// A manifest that was modelled on a live object, with the variables of that object's declaration put back.
-pub fn as_declared(live: &Live, manifest: &Value, applied: &Value, declared: &Value) -> Outcome<Value> {
+pub fn as_declared(live: &LiveReader, manifest: &Value, applied: &Value, declared: &Value) -> RepoResult<Value> {
     let manifest = with_variables(manifest, applied, declared);
     let is_new_to_git =
         |hidden: &PatchOperation| manifest.pointer(hidden.path().as_str()) != declared.pointer(hidden.path().as_str());
@@ -37,20 +37,21 @@ fn with_variables(wanted: &Value, applied: &Value, declared: &Value) -> Value {
     }
 }
 
-/// Refuses objects that the taker would fill in or decrypt otherwise than the giver does.
-pub fn check_inputs(live: &Live, objects: &Rendered, [giver, taker]: [&Value; 2]) -> Result<()> {
-    let to = reference_of(taker);
+/// Refuses objects that the new owner would fill in or decrypt otherwise than the old owner does.
+pub fn check_inputs(live: &LiveReader, objects: &Rendered, [old_owner, new_owner]: [&Value; 2]) -> Result<()> {
+    let to = reference_of(new_owner);
     if let Some((object, _)) = objects.iter().find(|(_, content)| content["sops"].is_object())
-        && taker["spec"]["decryption"].is_null()
+        && new_owner["spec"]["decryption"].is_null()
     {
         refuse!("{object} is encrypted, and {to} has no spec.decryption");
     }
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{#?(\w+)").expect("valid pattern"));
     let is_exempt = |content: &Value| meta_of(content).is_ok_and(|meta| has_marker(&meta, "substitute", "disabled"));
-    let have_same_inputs = LazyCell::new(|| have_same_inputs(live, [giver, taker]));
+    let have_same_inputs = LazyCell::new(|| have_same_inputs(live, [old_owner, new_owner]));
     for (object, content) in objects.iter().filter(|(_, content)| !is_exempt(content)) {
         for variable in VARIABLE.captures_iter(&content.to_string()) {
-            let [one, other] = [giver, taker].map(|side| &side["spec"]["postBuild"]["substitute"][&variable[1]]);
+            let [one, other] =
+                [old_owner, new_owner].map(|side| &side["spec"]["postBuild"]["substitute"][&variable[1]]);
             if one != other || !Result::clone(&have_same_inputs)? {
                 refuse!("{to} would fill in {} in {object} otherwise; align their spec.postBuild", &variable[1]);
             }
@@ -60,8 +61,8 @@ pub fn check_inputs(live: &Live, objects: &Rendered, [giver, taker]: [&Value; 2]
 }
 
 /// Whether both substitute or neither does, and from the same ConfigMaps and Secrets or equal ones.
-fn have_same_inputs(live: &Live, sides: [&Value; 2]) -> Result<bool> {
-    let [giver, taker] = sides.map(|side| {
+fn have_same_inputs(live: &LiveReader, sides: [&Value; 2]) -> Result<bool> {
+    let [old_owner, new_owner] = sides.map(|side| {
         let (post_build, home) = (&side["spec"]["postBuild"], reference_of(side).key.namespace);
         let input = |it: &Value| {
             let [kind, name] = ["kind", "name"].map(|field| it[field].as_str().unwrap_or_default());
@@ -72,5 +73,5 @@ fn have_same_inputs(live: &Live, sides: [&Value; 2]) -> Result<bool> {
     let data = |inputs: &Vec<ObjectRef>| {
         Result::<Value>::Ok(live.find_all(inputs)?.iter().map(|it| it.json["data"].clone()).collect())
     };
-    Ok(giver == taker || (giver.0 == taker.0 && data(&giver.1)? == data(&taker.1)?))
+    Ok(old_owner == new_owner || (old_owner.0 == new_owner.0 && data(&old_owner.1)? == data(&new_owner.1)?))
 }

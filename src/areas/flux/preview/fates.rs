@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::merge::{Merge, Run};
+use super::merge::{Merge, Reconciliation};
 use super::recreation::Recreation;
 use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by};
 use crate::engine::{Cascade, Cell, Result, Tone};
-use crate::sources::{Key, ObjectRef, Whole};
+use crate::sources::{Key, ObjectRef, RawObject};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
@@ -19,7 +19,7 @@ pub enum Fate {
     Kept,
 }
 
-type Verdict = (Fate, Key, ObjectRef, String);
+type Prediction = (Fate, Key, ObjectRef, String);
 
 impl Fate {
     pub fn cell(self) -> Cell {
@@ -34,9 +34,9 @@ impl Fate {
 }
 
 impl Merge<'_> {
-    pub fn verdicts(&mut self) -> Result<Vec<Verdict>> {
-        let (mut verdicts, mut doomed): (Vec<Verdict>, Vec<(Key, Whole)>) = Default::default();
-        let (inventories, mut doubts) = (self.inventories()?, Vec::new());
+    pub fn verdicts(&mut self) -> Result<Vec<Prediction>> {
+        let (mut verdicts, mut doomed): (Vec<Prediction>, Vec<(Key, RawObject)>) = Default::default();
+        let (inventories, mut unevaluated) = (self.inventories()?, Vec::new());
         let listers =
             inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
         for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
@@ -55,7 +55,7 @@ impl Merge<'_> {
                 };
                 let recreation = self.recreation(run, live, content)?;
                 if let Recreation::Unknown(why) = &recreation {
-                    doubts.push(format!("{object} may be recreated, as force is on, and {why}"));
+                    unevaluated.push(format!("{object} may be recreated, as force is on, and {why}"));
                 }
                 let (fate, why) = match (recreation, applier(&live.meta)) {
                     (Recreation::Certain(why), _) => (Fate::Deleted, why.into()),
@@ -96,7 +96,7 @@ impl Merge<'_> {
             .sorted()
             .collect();
         verdicts.retain(|(fate, _, object, _)| *fate != Fate::Orphaned || adopted.binary_search(object).is_err());
-        self.doubts.extend(doubts);
+        self.unevaluated.extend(unevaluated);
         Ok(verdicts.into_iter().sorted().unique_by(|(_, _, object, _)| object.clone()).collect())
     }
 
@@ -105,9 +105,9 @@ impl Merge<'_> {
     }
 
     /// What becomes of an object that a run no longer renders, given the Kustomizations that list it.
-    fn dropped(&self, run: &Run, live: &Whole, listers: &[&Key]) -> (Fate, String) {
+    fn dropped(&self, run: &Reconciliation, live: &RawObject, listers: &[&Key]) -> (Fate, String) {
         let (key, object) = (run.kustomization.metadata.key(), live.reference());
-        let taker = self
+        let new_owner = self
             .runs
             .iter()
             .find(|other| other.kustomization.metadata.key() != key && other.rendered.contains_key(&object));
@@ -116,15 +116,15 @@ impl Merge<'_> {
         let is_shared = is_contested || listers.iter().any(|other| **other != key);
         let is_outdated =
             self.runs.iter().any(|other| other.kustomization.metadata.key() == key && other.spec != run.spec);
-        match taker.map(|taker| taker.kustomization.metadata.key()) {
+        match new_owner.map(|new_owner| new_owner.kustomization.metadata.key()) {
             _ if !run.kustomization.spec.prune => (Fate::Orphaned, "prune is off".into()),
             _ if is_shared => (
                 Fate::Deleted,
                 format!("depends on the order: two Kustomizations list it, and {key} prunes it if it ran last"),
             ),
             _ if !is_prunable_by(&live.meta, &key) => (Fate::Orphaned, "marked not to be pruned".into()),
-            Some(taker) => {
-                (Fate::Deleted, format!("depends on the order: pruned if {key} runs before {taker} adopts it"))
+            Some(new_owner) => {
+                (Fate::Deleted, format!("depends on the order: pruned if {key} runs before {new_owner} adopts it"))
             }
             None if is_outdated => {
                 (Fate::Deleted, format!("pruned by {key}, whose own spec changes in this commit too"))

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::areas::flux::repo::{Rendered, Tree, clean, has_kustomize};
+use crate::areas::flux::repo::{Rendered, WorkTree, clean, has_kustomize};
 use crate::areas::flux::{GitRepository, KUSTOMIZE, Kustomization, applier};
-use crate::engine::{Error, Live, Result};
-use crate::sources::{Key, Lean, ObjectRef, Whole, from_value};
+use crate::engine::{Error, LiveReader, Result};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
 
 /// How deep Kustomizations may define each other before the preview gives up.
 const GENERATIONS: usize = 10;
@@ -16,23 +16,23 @@ const GENERATIONS: usize = 10;
 const RESHAPING: [&str; 3] = ["ignore", "include", "sparseCheckout"];
 
 /// One Kustomization's run on the new commit, with the spec that it has now or one that it is about to get.
-pub struct Run {
+pub struct Reconciliation {
     pub kustomization: Kustomization,
     pub spec: Value,
     pub rendered: Rendered,
 }
 
 pub struct Merge<'a> {
-    pub live: &'a Live,
+    pub live: &'a LiveReader,
     sources: Vec<ObjectRef>,
-    pub now: BTreeMap<Key, Whole>,
-    pub runs: Vec<Run>,
-    pub doubts: Vec<String>,
+    pub now: BTreeMap<Key, RawObject>,
+    pub runs: Vec<Reconciliation>,
+    pub unevaluated: Vec<String>,
 }
 
 impl<'a> Merge<'a> {
-    pub fn of(live: &'a Live, tree: &Tree, sources: Vec<ObjectRef>, all: Vec<Whole>) -> Result<Self> {
-        let mut merge = Self { live, sources, now: BTreeMap::new(), runs: Vec::new(), doubts: Vec::new() };
+    pub fn of(live: &'a LiveReader, tree: &WorkTree, sources: Vec<ObjectRef>, all: Vec<RawObject>) -> Result<Self> {
+        let mut merge = Self { live, sources, now: BTreeMap::new(), runs: Vec::new(), unevaluated: Vec::new() };
         merge.now = all.into_iter().filter(|it| merge.concerns(&it.json)).map(|it| (it.meta.key(), it)).collect();
         merge.render(tree)?;
         Ok(merge)
@@ -42,13 +42,13 @@ impl<'a> Merge<'a> {
         from_value::<Kustomization>(manifest).is_ok_and(|it| self.sources.contains(&it.source()))
     }
 
-    fn render(&mut self, tree: &Tree) -> Result<()> {
+    fn render(&mut self, tree: &WorkTree) -> Result<()> {
         if !has_kustomize() {
             return Err(Error::Failed("the checkout cannot be rendered: install kustomize or kubectl".into()));
         }
         for source in self.live.find_all(&self.sources)? {
             let reshaping = RESHAPING.into_iter().filter(|field| !source.json["spec"][field].is_null());
-            self.doubts.extend(
+            self.unevaluated.extend(
                 reshaping.map(|field| {
                     format!("{} has spec.{field}, so Flux sees other files than these", source.reference())
                 }),
@@ -68,9 +68,9 @@ impl<'a> Merge<'a> {
                 tried.push((key.clone(), spec.clone()));
                 match copy.render(&manifest) {
                     Ok(None) => pathless.push(kustomization),
-                    Err(why) => self.doubts.push(format!("{key} cannot be rendered: {why}")),
+                    Err(why) => self.unevaluated.push(format!("{key} cannot be rendered: {why}")),
                     Ok(Some(_)) if kustomization.is_remote() => {
-                        self.doubts.push(format!("{key} applies to another cluster"))
+                        self.unevaluated.push(format!("{key} applies to another cluster"))
                     }
                     Ok(Some(rendered)) => {
                         let rendered = self.scoped(rendered)?;
@@ -81,7 +81,7 @@ impl<'a> Merge<'a> {
                             )
                         });
                         if let Some(unfilled) = steering.into_iter().find(|text| text.contains("${")) {
-                            self.doubts.push(format!("{key} names {unfilled} by a variable from the cluster"));
+                            self.unevaluated.push(format!("{key} names {unfilled} by a variable from the cluster"));
                             continue;
                         }
                         waiting.extend(
@@ -91,14 +91,14 @@ impl<'a> Merge<'a> {
                                 .map(|(_, it)| it.clone()),
                         );
                         self.note_new_sources(&rendered);
-                        self.runs.push(Run { kustomization, spec, rendered });
+                        self.runs.push(Reconciliation { kustomization, spec, rendered });
                     }
                 }
             }
         }
-        self.doubts.extend(waiting.first().map(|_| "Kustomizations define each other too deeply".into()));
+        self.unevaluated.extend(waiting.first().map(|_| "Kustomizations define each other too deeply".into()));
         pathless.retain(|it| !it.spec.suspend && self.keeps_path(it));
-        self.doubts.extend(pathless.iter().map(|it| {
+        self.unevaluated.extend(pathless.iter().map(|it| {
             let (key, path) = (it.metadata.key(), &it.spec.path);
             format!(
                 "{key} cannot be rendered: its path {path} is not in the checkout, so it would fail and apply nothing"
@@ -111,7 +111,8 @@ impl<'a> Merge<'a> {
     fn keeps_path(&self, kustomization: &Kustomization) -> bool {
         let object = Kustomization::KIND.named(kustomization.metadata.key());
         let parent = applier(&kustomization.metadata);
-        let is_pruner = |run: &Run| run.kustomization.spec.prune && Some(run.kustomization.metadata.key()) == parent;
+        let is_pruner =
+            |run: &Reconciliation| run.kustomization.spec.prune && Some(run.kustomization.metadata.key()) == parent;
         match self.runs.iter().rev().find_map(|run| run.rendered.get(&object)) {
             Some(next) => clean(next["spec"]["path"].as_str().unwrap_or_default()) == clean(&*kustomization.spec.path),
             None => !self.runs.iter().any(is_pruner),
@@ -125,7 +126,7 @@ impl<'a> Merge<'a> {
             let next: Kustomization = from_value(content).unwrap_or_default();
             let steers = |it: &Kustomization| (it.source(), clean(&*it.spec.path), it.spec.target_namespace.clone());
             if !self.concerns(content) && steers(&now) != steers(&next) {
-                self.doubts.push(format!(
+                self.unevaluated.push(format!(
                     "{} changes its source, path or target, and its files are in {}",
                     object.key,
                     next.source()
@@ -136,10 +137,11 @@ impl<'a> Merge<'a> {
             let Some(now) = self.live.find(object).ok().flatten() else { continue };
             let (now, next) = (&now.json["spec"], &content["spec"]);
             if ["url", "ref"].iter().any(|it| !crate::sources::contains(&now[it], &next[it])) {
-                self.doubts.push(format!("{object} changes its URL or ref, so other files than these will be applied"));
+                self.unevaluated
+                    .push(format!("{object} changes its URL or ref, so other files than these will be applied"));
             }
             let reshaped = RESHAPING.iter().filter(|field| now[field] != next[field]);
-            self.doubts.extend(
+            self.unevaluated.extend(
                 reshaped.map(|field| format!("{object} changes spec.{field}, so Flux will see other files than these")),
             );
         }

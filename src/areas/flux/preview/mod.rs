@@ -10,11 +10,11 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::repo::Tree;
+use super::repo::WorkTree;
 use super::{KUSTOMIZE, Kustomization};
-use crate::engine::{Answer, Gap, Inquiry, Live, Result, Row, Tone, World};
-use crate::sources::{Checkout, Lean, Scope, Source};
-use crate::text::{count, some_of};
+use crate::engine::{Answer, Gap, LiveReader, ReadCommand, Result, Row, StoreView, Tone};
+use crate::sources::{Checkout, Projection, Scope, Source};
+use crate::text::{count, truncated_list};
 use crate::{cells, misuse};
 use fates::Fate;
 use merge::Merge;
@@ -30,13 +30,13 @@ pub struct Preview {
     source: Vec<String>,
 }
 
-impl Inquiry for Preview {
+impl ReadCommand for Preview {
     const NAME: &'static str = "kustomization preview";
     const EXAMPLE: &'static str = "tenure kustomization preview --repo .";
     const TABLES: &'static [&'static str] = &["kustomizations"];
 
-    fn suggest(field: &str, _: &crate::engine::Form, world: &World, _: &Source) -> Vec<String> {
-        world
+    fn suggest(field: &str, _: &crate::engine::Form, store: &StoreView, _: &Source) -> Vec<String> {
+        store
             .settings()
             .flux
             .checkouts
@@ -46,19 +46,21 @@ impl Inquiry for Preview {
             .collect()
     }
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
         if !self.repo.is_dir() {
             misuse!("--repo {}: no such folder", self.repo.display());
         }
-        let live = Live::new(&world.engine, &source.name)?;
-        let tree = Tree::read(&Checkout::open(&self.repo).map_or(self.repo.clone(), |checkout| checkout.root))?;
-        let all = live.list_whole(KUSTOMIZE, "Kustomization", &Scope::default())?;
+        let live = LiveReader::new(&store.engine, &source.name)?;
+        let tree = WorkTree::read(&Checkout::open(&self.repo).map_or(self.repo.clone(), |checkout| checkout.root))?;
+        let all = live.list_raw(KUSTOMIZE, "Kustomization", &Scope::default())?;
         let mut merge = Merge::of(&live, &tree, self.sources(&live, &tree, &all)?, all)?;
         let verdicts = merge.verdicts()?;
 
         let mut answer =
             Answer { columns: &["FATE", "KIND", "NAMESPACE", "NAME", "KUSTOMIZATION", "WHY"], ..Answer::default() };
-        answer.gaps.extend(merge.doubts.iter().unique().map(|doubt| Gap::new(source, Kustomization::KIND, doubt)));
+        answer.gaps.extend(
+            merge.unevaluated.iter().unique().map(|unevaluated| Gap::new(source, Kustomization::KIND, unevaluated)),
+        );
         let tally = verdicts
             .iter()
             .map(|(fate, ..)| *fate)
@@ -72,8 +74,14 @@ impl Inquiry for Preview {
         let suspended = merge.runs.iter().filter(|run| run.kustomization.spec.suspend);
         let untracked = Checkout { root: tree.root.clone() }.untracked().unwrap_or_default();
         for (caveat, names) in [
-            ("Left out while suspended", some_of(suspended.map(|run| run.kustomization.metadata.key()).unique())),
-            ("Counted as committed, though not yet added to Git", some_of(untracked.iter().map(|it| it.display()))),
+            (
+                "Left out while suspended",
+                truncated_list(suspended.map(|run| run.kustomization.metadata.key()).unique()),
+            ),
+            (
+                "Counted as committed, though not yet added to Git",
+                truncated_list(untracked.iter().map(|it| it.display())),
+            ),
         ] {
             if !names.is_empty() {
                 answer.remarks.line(Tone::Warn, format!("{caveat}: {names}"));

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::merge::{Merge, Run};
+use super::merge::{Merge, Reconciliation};
 use crate::areas::flux::{FLUX_MANAGER, HELM, has_marker, is_skipped, release_identity};
 use crate::engine::Result;
-use crate::sources::{Key, Meta, ObjectRef, Whole, meta_of};
+use crate::sources::{Key, Meta, ObjectRef, RawObject, meta_of};
 
 const IMMUTABLE: [&str; 2] = ["is immutable", "immutable field"];
 
@@ -17,7 +17,7 @@ pub enum Recreation {
 }
 
 impl Merge<'_> {
-    pub fn recreation(&self, run: &Run, live: &Whole, rendered: &Value) -> Result<Recreation> {
+    pub fn recreation(&self, run: &Reconciliation, live: &RawObject, rendered: &Value) -> Result<Recreation> {
         if live.resource.group == HELM && release_identity(&live.json) != release_identity(rendered) {
             return Ok(Recreation::Certain(
                 "uninstalled and installed anew: its release name, target or storage namespace, or chart changes",
@@ -39,14 +39,14 @@ impl Merge<'_> {
     }
 
     /// No error's own words are passed on, as they can quote a Secret's value.
-    fn try_update(&self, live: &Whole, mut content: Value) -> Result<Recreation> {
+    fn try_update(&self, live: &RawObject, mut content: Value) -> Result<Recreation> {
         // Flux always sends this map. Leaving it out would drop the labels that the server gave a Job's pods.
         if live.resource.kind == "Job" && live.resource.group == "batch" {
             json_patch::merge(&mut content, &json!({"spec": {"template": {"metadata": {}}}}));
         }
         let unknown = |why: &str| Recreation::Unknown(why.into());
         let Ok(write) = self.live.creation(content) else { return Ok(unknown("its metadata is malformed")) };
-        let (cluster, applied) = (self.live.cluster(), Whole { meta: live.meta.clone(), ..write.object });
+        let (cluster, applied) = (self.live.cluster(), RawObject { meta: live.meta.clone(), ..write.object });
         let Err(error) = cluster.wait(cluster.dry_apply(&applied, FLUX_MANAGER)) else { return Ok(Recreation::Spared) };
         let says = |words: &[&str]| words.iter().any(|it| error.to_string().contains(it));
         let crd = Key::global(&live.resource.qualified());
@@ -70,7 +70,7 @@ impl Merge<'_> {
 }
 
 /// Whether it is a ConfigMap or a Secret that can take any new values.
-fn holds_any_data(live: &Whole, rendered: &Value) -> bool {
+fn holds_any_data(live: &RawObject, rendered: &Value) -> bool {
     let secret_type = |object: &Value| object["type"].as_str().unwrap_or("Opaque").to_owned();
     live.resource.group.is_empty()
         && ["ConfigMap", "Secret"].contains(&&*live.resource.kind)

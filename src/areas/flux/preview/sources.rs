@@ -3,15 +3,15 @@
 use itertools::Itertools;
 
 use super::Preview;
-use crate::areas::flux::repo::{Tree, clean, line_of, repository_id};
+use crate::areas::flux::repo::{WorkTree, clean, line_of, repository_id};
 use crate::areas::flux::{GitRepository, Kustomization, SOURCE};
-use crate::engine::{Error, Live, Result};
-use crate::sources::{Checkout, Key, Lean, ObjectRef, Scope, Whole};
-use crate::text::some_of;
+use crate::engine::{Error, LiveReader, Result};
+use crate::sources::{Checkout, Key, ObjectRef, Projection, RawObject, Scope};
+use crate::text::truncated_list;
 
 impl Preview {
     /// The sources that the checkout stands for. One URL can be several, on different branches.
-    pub(super) fn sources(&self, live: &Live, tree: &Tree, all: &[Whole]) -> Result<Vec<ObjectRef>> {
+    pub(super) fn sources(&self, live: &LiveReader, tree: &WorkTree, all: &[RawObject]) -> Result<Vec<ObjectRef>> {
         if !self.source.is_empty() {
             let named = self.source.iter().map(|text| GitRepository::KIND.named(Key::parse(text, "flux-system")));
             return named.map(|source| live.require(&source).map(|_| source)).collect();
@@ -19,8 +19,8 @@ impl Preview {
         let remotes =
             Checkout { root: tree.root.clone() }.remote_urls().into_iter().chain([tree.root.display().to_string()]);
         let remotes = remotes.map(|url| repository_id(&url)).collect_vec();
-        let users: Vec<Kustomization> = all.iter().map(Whole::read).try_collect()?;
-        let repositories = live.list_whole(SOURCE, "GitRepository", &Scope::default())?;
+        let users: Vec<Kustomization> = all.iter().map(RawObject::read).try_collect()?;
+        let repositories = live.list_raw(SOURCE, "GitRepository", &Scope::default())?;
         let line = |source: &ObjectRef| match repositories.iter().find(|it| it.reference() == *source) {
             Some(repository) => line_of(&repository.json["spec"]),
             None => (String::new(), source.to_string()),
@@ -56,7 +56,7 @@ impl Preview {
             _ => Err(Error::Failed(format!(
                 "{} could be {}; choose with --source",
                 tree.root.display(),
-                some_of(&sources)
+                truncated_list(&sources)
             ))),
         }
     }

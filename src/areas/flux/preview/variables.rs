@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Captures;
 use serde_json::Value;
 
-use super::merge::{Merge, Run};
+use super::merge::{Merge, Reconciliation};
 use crate::areas::flux::repo::VARIABLE;
 use crate::engine::to_yaml;
 use crate::sources::{Key, ObjectRef, parse_yaml};
@@ -28,7 +28,7 @@ fn values_of(input: &Value) -> impl Iterator<Item = (String, Option<String>)> {
 
 impl Merge<'_> {
     /// `None` if the object needs a value that cannot be known.
-    pub fn filled(&self, run: &Run, rendered: &Value) -> Option<Value> {
+    pub fn filled(&self, run: &Reconciliation, rendered: &Value) -> Option<Value> {
         let (values, mut is_known) = (self.values(run), true);
         let value = |found: &Captures| match (values.as_ref()?.get(found.get(1)?.as_str()), found.get(2)) {
             (Some(value), Some(default)) if value.as_deref() == Some("") => Some(default.as_str().into()),
@@ -45,7 +45,7 @@ impl Merge<'_> {
     }
 
     /// `None` if an input cannot be read, since it could set any variable.
-    fn values(&self, run: &Run) -> Option<Values> {
+    fn values(&self, run: &Reconciliation) -> Option<Values> {
         let mut values = Values::new();
         for input in run.spec["postBuild"]["substituteFrom"].as_array().into_iter().flatten() {
             let [kind, name] = ["kind", "name"].map(|field| input[field].as_str().unwrap_or_default());

@@ -8,7 +8,7 @@ use yamlpatch::{Op, Patch};
 use yamlpath::{Component, Document, Route};
 
 use super::file::parse;
-use super::{Outcome, Tree, in_file};
+use super::{RepoResult, WorkTree, in_file};
 use crate::engine::to_yaml;
 use crate::sources::contains;
 
@@ -17,7 +17,7 @@ const PLACEHOLDER: &str = "tenure-placeholder";
 /// A change within one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Edit {
+pub enum FieldEdit {
     /// Sets a field, or with null removes it.
     Field { path: Vec<String>, value: Value },
     /// Puts an item into a top-level list, or takes out those that have all its fields.
@@ -32,7 +32,7 @@ fn nested(path: &[String], value: &Value) -> Value {
     path.iter().rev().fold(value.clone(), |inner, key| json!({key: inner}))
 }
 
-impl Edit {
+impl FieldEdit {
     pub fn holds_in(&self, object: &Value) -> bool {
         match self {
             // The server drops a false that is the default, or fills one in.
@@ -55,7 +55,7 @@ impl Edit {
         }
     }
 
-    fn patches<'a>(&'a self, object: &Value) -> Outcome<Vec<Patch<'a>>> {
+    fn patches<'a>(&'a self, object: &Value) -> RepoResult<Vec<Patch<'a>>> {
         let yaml = |value: &Value| yaml_serde::to_value(value).map_err(|error| error.to_string());
         let route =
             |keys: &'a [String]| Route::from(keys.iter().map(|key| Component::from(key.as_str())).collect::<Vec<_>>());
@@ -91,7 +91,7 @@ impl Edit {
         }
     }
 
-    fn apply(&self, text: &str) -> Outcome<String> {
+    fn apply(&self, text: &str) -> RepoResult<String> {
         let before = parse(text)?;
         let mut expected = before.clone();
         json_patch::merge(&mut expected, &self.merge_patch(&before));
@@ -127,8 +127,8 @@ fn items<'a>(object: &'a Value, list: &str) -> &'a [Value] {
     object[list].as_array().map_or(&[], Vec::as_slice)
 }
 
-impl Tree {
-    pub fn edit(&mut self, path: &Path, index: usize, edit: &Edit) -> Outcome<()> {
+impl WorkTree {
+    pub fn edit(&mut self, path: &Path, index: usize, edit: &FieldEdit) -> RepoResult<()> {
         let mut documents = self.documents(path)?;
         let before = documents[index].clone();
         if edit.holds_in(&parse(&before)?) {
@@ -142,21 +142,21 @@ impl Tree {
         self.put_documents(path, &documents)
     }
 
-    pub(super) fn append(&mut self, path: &Path, document: String) -> Outcome<()> {
+    pub(super) fn append(&mut self, path: &Path, document: String) -> RepoResult<()> {
         let mut documents = self.documents(path)?;
         documents.push(document);
         self.put_documents(path, &documents)
     }
 
     /// Adds an object to a file. `shown` is the object with its secrets redacted.
-    pub fn declare(&mut self, path: &Path, object: &Value, shown: &Value) -> Outcome<()> {
+    pub fn declare(&mut self, path: &Path, object: &Value, shown: &Value) -> RepoResult<()> {
         self.account.push(format!(" {}", path.display()));
         self.account.extend(to_yaml(shown).lines().map(|line| format!("+{line}")));
         self.append(path, to_yaml(object))
     }
 
     /// Takes a document out and returns its text. A file left without objects is removed.
-    pub(super) fn extract(&mut self, path: &Path, index: usize) -> Outcome<String> {
+    pub(super) fn extract(&mut self, path: &Path, index: usize) -> RepoResult<String> {
         let mut documents = self.documents(path)?;
         let document = documents.remove(index);
         let is_empty = documents.iter().all(|text| parse(text).is_ok_and(|it| it.is_null()));

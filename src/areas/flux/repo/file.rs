@@ -5,13 +5,13 @@ use std::path::Path;
 use serde_json::Value;
 use similar::{Algorithm, capture_diff_slices};
 
-use super::{NOT_UTF_8, Outcome, Tree, in_file};
+use super::{NOT_UTF_8, RepoResult, WorkTree, in_file};
 use crate::sources::parse_yaml;
 
 const BOM: &str = "\u{feff}";
 
 /// One document. Null if it holds only comments.
-pub fn parse(text: &str) -> Outcome<Value> {
+pub fn parse(text: &str) -> RepoResult<Value> {
     let mut documents = parse_yaml(text).map_err(|error| error.to_string())?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
@@ -56,14 +56,14 @@ fn join(documents: &[String], original: &str) -> String {
     joined
 }
 
-impl Tree {
+impl WorkTree {
     /// Empty for a file that does not exist.
-    pub(super) fn documents(&self, path: &Path) -> Outcome<Vec<String>> {
+    pub(super) fn documents(&self, path: &Path) -> RepoResult<Vec<String>> {
         if self.is_file(path) { Ok(split(&self.text(path)?)) } else { Ok(Vec::new()) }
     }
 
     /// What each document holds. An error counts its lines from the top of the file.
-    pub(super) fn contents(&self, path: &Path) -> Outcome<Vec<Value>> {
+    pub(super) fn contents(&self, path: &Path) -> RepoResult<Vec<Value>> {
         let documents = self.documents(path)?;
         let in_place = |index: usize, cause: String| {
             let above: usize = documents[..index].iter().map(|text| text.lines().count()).sum();
@@ -72,7 +72,7 @@ impl Tree {
         documents.iter().enumerate().map(|(index, text)| parse(text).map_err(|cause| in_place(index, cause))).collect()
     }
 
-    pub(super) fn put_documents(&mut self, path: &Path, documents: &[String]) -> Outcome<()> {
+    pub(super) fn put_documents(&mut self, path: &Path, documents: &[String]) -> RepoResult<()> {
         let original = if self.is_file(path) { self.bytes(path)? } else { Vec::new() };
         let original = String::from_utf8(original).map_err(|_| in_file(path, NOT_UTF_8))?;
         if let Some(index) = original.lines().position(|line| line.contains('\r')) {

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::{Outcome, Tree};
+use super::{RepoResult, WorkTree};
 use crate::sources::Checkout;
 
-impl Tree {
+impl WorkTree {
     fn checkout(&self) -> Checkout {
         Checkout { root: self.root.clone() }
     }
 
-    fn git(&self, arguments: &[&str]) -> Outcome<String> {
+    fn git(&self, arguments: &[&str]) -> RepoResult<String> {
         self.checkout().git(arguments).map_err(|error| error.to_string())
     }
 
@@ -21,7 +21,7 @@ impl Tree {
     }
 
     /// Puts a commit's files back as they were before it, unless one has changed since.
-    pub fn revert(&mut self, commit: &str) -> Outcome<()> {
+    pub fn revert(&mut self, commit: &str) -> RepoResult<()> {
         let before = format!("{commit}^");
         let changed = |from: &str, to: &str| self.git(&["diff", "--name-only", "--no-renames", "-z", from, to]);
         let (touched, since) = (changed(&before, commit)?, changed(commit, "HEAD")?);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Edit, Outcome, Tree, clean, in_file, is_yaml};
+use super::{FieldEdit, RepoResult, WorkTree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
 use crate::sources::{ObjectRef, parse_yaml};
@@ -18,23 +18,23 @@ const DEEPEST: usize = 32;
 
 /// One hop from a Kustomization's path towards a file.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Hop {
+pub struct Inclusion {
     pub path: PathBuf,
     /// The list that names it, and how. Where there is no list, Flux finds it by itself.
     pub listed: Option<(PathBuf, String)>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Declaration {
+pub struct FileObject {
     /// Named as it is rendered. A cluster-scoped object may be given a namespace, which means nothing.
     pub object: ObjectRef,
     pub content: Value,
-    pub route: Vec<Hop>,
+    pub route: Vec<Inclusion>,
     pub file: PathBuf,
     pub index: usize,
 }
 
-impl Declaration {
+impl FileObject {
     pub fn is_of(&self, object: &ObjectRef) -> bool {
         let (own, other) = (&self.object, &object.key);
         (&own.group, &own.kind, &own.key.name) == (&object.group, &object.kind, &other.name)
@@ -85,17 +85,17 @@ pub fn entries(list: &Value) -> impl Iterator<Item = &str> {
         .flat_map(Value::as_str)
 }
 
-fn resource(entry: &str, present: bool) -> Edit {
-    Edit::Item { list: "resources".into(), item: entry.into(), present }
+fn resource(entry: &str, present: bool) -> FieldEdit {
+    FieldEdit::Item { list: "resources".into(), item: entry.into(), present }
 }
 
-impl Tree {
+impl WorkTree {
     pub(super) fn list_in(&self, folder: &Path) -> Option<PathBuf> {
         LIST_NAMES.iter().map(|name| folder.join(name)).find(|path| self.is_file(path))
     }
 
     /// Like kustomize, this reads a list's first document only.
-    pub(super) fn list(&self, path: &Path) -> Outcome<Value> {
+    pub(super) fn list(&self, path: &Path) -> RepoResult<Value> {
         let documents = parse_yaml(&self.text(path)?).map_err(|cause| in_file(path, cause))?;
         Ok(documents.into_iter().next().unwrap_or_default())
     }
@@ -111,24 +111,28 @@ impl Tree {
     }
 
     /// The objects written out under a Kustomization's path. Generated and remote ones have no declaration.
-    pub fn declarations(&self, kustomization: &Kustomization) -> Outcome<Vec<Declaration>> {
+    pub fn declarations(&self, kustomization: &Kustomization) -> RepoResult<Vec<FileObject>> {
         let spec = &kustomization.spec;
         let own =
             json!({"namespace": spec.target_namespace, "namePrefix": spec.name_prefix, "nameSuffix": spec.name_suffix});
         let mut found = Vec::new();
-        self.walk(&[Hop { path: clean(&*spec.path), listed: None }], &Renaming::default().inside(&own), &mut found)?;
+        self.walk(
+            &[Inclusion { path: clean(&*spec.path), listed: None }],
+            &Renaming::default().inside(&own),
+            &mut found,
+        )?;
         Ok(found)
     }
 
-    fn walk(&self, route: &[Hop], renaming: &Renaming, found: &mut Vec<Declaration>) -> Outcome<()> {
-        let Some(Hop { path, .. }) = route.last() else { return Ok(()) };
+    fn walk(&self, route: &[Inclusion], renaming: &Renaming, found: &mut Vec<FileObject>) -> RepoResult<()> {
+        let Some(Inclusion { path, .. }) = route.last() else { return Ok(()) };
         if route.len() > DEEPEST {
             return Err(in_file(path, "its lists include each other"));
         }
         if self.is_file(path) {
             for (index, content) in self.contents(path)?.into_iter().enumerate() {
                 let object = renaming.apply(reference_of(&content));
-                found.extend((!object.kind.is_empty()).then(|| Declaration {
+                found.extend((!object.kind.is_empty()).then(|| FileObject {
                     object,
                     content,
                     route: route.into(),
@@ -139,28 +143,28 @@ impl Tree {
             return Ok(());
         }
         let Some(list_path) = self.list_in(path) else {
-            let hops = self.discover(path).into_iter().map(|path| Hop { path, listed: None });
+            let hops = self.discover(path).into_iter().map(|path| Inclusion { path, listed: None });
             return hops.into_iter().try_for_each(|hop| self.walk(&[route, &[hop]].concat(), renaming, found));
         };
         let list = self.list(&list_path)?;
         for entry in entries(&list) {
-            let hop = Hop { path: clean(path.join(entry)), listed: Some((list_path.clone(), entry.into())) };
+            let hop = Inclusion { path: clean(path.join(entry)), listed: Some((list_path.clone(), entry.into())) };
             self.walk(&[route, &[hop]].concat(), &renaming.inside(&list), found)?;
         }
         Ok(())
     }
 
-    pub(super) fn edit_list(&mut self, list: &Path, edit: &Edit) -> Outcome<()> {
+    pub(super) fn edit_list(&mut self, list: &Path, edit: &FieldEdit) -> RepoResult<()> {
         let index = self.contents(list)?.iter().position(|it| !it.is_null());
         self.edit(list, index.ok_or(format!("{} is empty", list.display()))?, edit)
     }
 
-    pub(super) fn unlist(&mut self, hop: &Hop) -> Outcome<()> {
+    pub(super) fn unlist(&mut self, hop: &Inclusion) -> RepoResult<()> {
         hop.listed.iter().try_for_each(|(list, entry)| self.edit_list(list, &resource(entry, false)))
     }
 
     /// Names a path in the list nearest to `folder`, up to `root`. With none, Flux finds what is inside by itself.
-    pub fn enlist(&mut self, path: &Path, folder: &Path, root: &Path) -> Outcome<()> {
+    pub fn enlist(&mut self, path: &Path, folder: &Path, root: &Path) -> RepoResult<()> {
         let candidates =
             folder.ancestors().take_while(|it| it.starts_with(root) || *it == folder).filter(|it| *it != path);
         match candidates.filter_map(|folder| Some((folder, self.list_in(folder)?))).next() {
@@ -179,7 +183,7 @@ impl Tree {
     }
 
     /// Takes an object out of its file, and an emptied file out of its list.
-    pub fn undeclare(&mut self, declaration: &Declaration) -> Outcome<String> {
+    pub fn undeclare(&mut self, declaration: &FileObject) -> RepoResult<String> {
         self.account.extend([format!(" {}", declaration.file.display()), format!("-{}", declaration.object)]);
         let text = self.extract(&declaration.file, declaration.index)?;
         if let Some(hop) = declaration.route.last().filter(|_| !self.is_file(&declaration.file)) {

@@ -16,18 +16,18 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-pub use edit::{Edit, value_at};
-pub use layout::Declaration;
+pub use edit::{FieldEdit, value_at};
+pub use layout::FileObject;
 pub use render::{Rendered, VARIABLE, has_kustomize};
 
 use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 
 /// Why a checkout cannot be read, rendered or edited as asked.
-pub type Outcome<T> = Result<T, String>;
+pub type RepoResult<T> = Result<T, String>;
 
 /// A checkout's files, with edits laid over them that are not on disk.
 #[derive(Clone)]
-pub struct Tree {
+pub struct WorkTree {
     pub root: PathBuf,
     files: Arc<BTreeSet<PathBuf>>,
     pub edits: BTreeMap<PathBuf, Option<Vec<u8>>>,
@@ -35,7 +35,7 @@ pub struct Tree {
     pub account: Vec<String>,
 }
 
-impl Tree {
+impl WorkTree {
     /// Leaves out what Git would not commit, and what source-controller leaves out of its artifact, such as links.
     pub fn read(root: &Path) -> Result<Self, BadInput> {
         let checkout = Checkout { root: root.into() };
@@ -76,13 +76,13 @@ impl Tree {
         !self.under(path).is_empty()
     }
 
-    fn bytes(&self, path: &Path) -> Outcome<Vec<u8>> {
+    fn bytes(&self, path: &Path) -> RepoResult<Vec<u8>> {
         let on_disk = || std::fs::read(self.root.join(path)).map_err(|error| in_file(path, error));
         self.edits.get(path).cloned().flatten().map_or_else(on_disk, Ok)
     }
 
     /// A YAML file's text, if it is within the limits.
-    fn text(&self, path: &Path) -> Outcome<String> {
+    fn text(&self, path: &Path) -> RepoResult<String> {
         let text = match self.edits.get(path) {
             Some(Some(edited)) => String::from_utf8(edited.clone()).map_err(|_| in_file(path, NOT_UTF_8))?,
             _ => read_typed(&self.root.join(path)).map_err(|error| error.to_string())?,
@@ -90,7 +90,7 @@ impl Tree {
         within_alias_limit(path, &text).map(|()| text)
     }
 
-    fn put(&mut self, path: &Path, content: Option<Vec<u8>>) -> Outcome<()> {
+    fn put(&mut self, path: &Path, content: Option<Vec<u8>>) -> RepoResult<()> {
         // Committing a path through a link would replace the link with a copy.
         if let Some(link) =
             path.ancestors().find(|part| !part.as_os_str().is_empty() && self.root.join(part).is_symlink())
@@ -113,7 +113,7 @@ fn is_yaml(path: &Path) -> bool {
 }
 
 /// The limit is the whole file's, though its documents are parsed one by one. No anchor, no alias.
-fn within_alias_limit(path: &Path, text: &str) -> Outcome<()> {
+fn within_alias_limit(path: &Path, text: &str) -> RepoResult<()> {
     match text.contains('&').then(|| parse_yaml::<IgnoredAny>(text)) {
         Some(Err(cause @ BadYaml::TooManyAliases(_))) => Err(in_file(path, cause)),
         _ => Ok(()),

@@ -4,29 +4,29 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::layout::Hop;
-use super::{Declaration, Edit, Outcome, Tree, clean};
+use super::layout::Inclusion;
+use super::{FieldEdit, FileObject, RepoResult, WorkTree, clean};
 use crate::areas::flux::Kustomization;
 
 const EMPTY_LIST: &str = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: []\n";
 
-impl Tree {
+impl WorkTree {
     /// Moves what `from` declares of the chosen objects out of folder `home` and into `target`, which `to` renders.
     pub fn relocate(
         &mut self,
         (from, home): (&Kustomization, &Path),
         (to, target): (&Kustomization, &Path),
-        is_chosen: &dyn Fn(&Declaration) -> bool,
-    ) -> Outcome<()> {
+        is_chosen: &dyn Fn(&FileObject) -> bool,
+    ) -> RepoResult<()> {
         let to_root = clean(&*to.spec.path);
-        let is_leaving = |it: &Declaration| {
+        let is_leaving = |it: &FileObject| {
             is_chosen(it) && !it.route.iter().any(|hop| hop.path.starts_with(target) && !home.starts_with(target))
         };
         // Each move shifts what is where, so the layout is read again after it.
         for _ in 0..self.declarations(from)?.len() {
             let all = self.declarations(from)?;
             let Some(next) = all.iter().find(|it| is_leaving(it)) else { break };
-            let goes_whole = |hop: &&Hop| {
+            let goes_whole = |hop: &&Inclusion| {
                 // A home that stays in use keeps its own list, and nothing can move into itself.
                 let is_movable =
                     !target.starts_with(&hop.path) && (!home.starts_with(&hop.path) || !self.exists(target));
@@ -52,7 +52,7 @@ impl Tree {
     }
 
     /// Git has no empty folders, and a path that is missing stops its Kustomization with its inventory as it was.
-    pub fn keep_folder(&mut self, folder: &Path) -> Outcome<()> {
+    pub fn keep_folder(&mut self, folder: &Path) -> RepoResult<()> {
         if self.exists(folder) {
             return Ok(());
         }
@@ -62,7 +62,7 @@ impl Tree {
         self.put(&keeper, Some("# Keeps this folder in Git, so that Flux finds its path.\n".into()))
     }
 
-    fn move_whole(&mut self, hop: &Hop, home: &Path, target: &Path) -> Outcome<PathBuf> {
+    fn move_whole(&mut self, hop: &Inclusion, home: &Path, target: &Path) -> RepoResult<PathBuf> {
         let becomes_target = !self.is_file(&hop.path)
             && !self.exists(target)
             && (hop.path == home || hop.path.file_name() == target.file_name());
@@ -88,7 +88,7 @@ impl Tree {
     }
 
     /// A document that got its namespace from an overlay that it has left must now say it itself.
-    fn keep_namespaces(&mut self, before: &[Declaration], to: &Kustomization) -> Outcome<()> {
+    fn keep_namespaces(&mut self, before: &[FileObject], to: &Kustomization) -> RepoResult<()> {
         for now in self
             .declarations(to)?
             .iter()
@@ -97,7 +97,7 @@ impl Tree {
             if let Some(earlier) =
                 before.iter().find(|it| it.content == now.content && !it.object.key.namespace.is_empty())
             {
-                let edit = Edit::Field {
+                let edit = FieldEdit::Field {
                     path: vec!["metadata".into(), "namespace".into()],
                     value: json!(earlier.object.key.namespace),
                 };

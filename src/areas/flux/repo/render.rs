@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::{Outcome, Tree, clean, in_file, is_yaml};
+use super::{RepoResult, WorkTree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
 use crate::sources::{ObjectRef, from_value, parse_yaml};
@@ -19,14 +19,14 @@ pub type Rendered = BTreeMap<ObjectRef, Value>;
 
 /// A tree written to disk, to be rendered any number of times.
 pub struct Copy<'a> {
-    tree: &'a Tree,
+    tree: &'a WorkTree,
     folder: tempfile::TempDir,
     /// YAML files that kustomize must not be given, and why. It has no limits of its own.
     withheld: Vec<(PathBuf, String)>,
 }
 
-impl Tree {
-    pub fn copy(&self) -> Outcome<Copy<'_>> {
+impl WorkTree {
+    pub fn copy(&self) -> RepoResult<Copy<'_>> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let mut withheld = Vec::new();
         for file in self.under(Path::new("")) {
@@ -48,13 +48,13 @@ impl Tree {
     }
 
     /// Without kustomize installed, it is what the files say.
-    pub fn render(&self, manifest: &Value) -> Outcome<Option<Rendered>> {
+    pub fn render(&self, manifest: &Value) -> RepoResult<Option<Rendered>> {
         if has_kustomize() { self.copy()?.render(manifest) } else { self.as_written(&from_value(manifest)?).map(Some) }
     }
 
     /// The objects as they are written, with no patch or generator applied.
-    pub fn as_written(&self, kustomization: &Kustomization) -> Outcome<Rendered> {
-        let named = |mut it: super::Declaration| {
+    pub fn as_written(&self, kustomization: &Kustomization) -> RepoResult<Rendered> {
+        let named = |mut it: super::FileObject| {
             let namespace = Some(&it.object.key.namespace).filter(|name| !name.is_empty());
             json_patch::merge(
                 &mut it.content,
@@ -81,7 +81,7 @@ pub fn has_kustomize() -> bool {
 
 impl Copy<'_> {
     /// `None` if the path does not exist, which stops a Kustomization and prunes nothing.
-    pub fn render(&self, manifest: &Value) -> Outcome<Option<Rendered>> {
+    pub fn render(&self, manifest: &Value) -> RepoResult<Option<Rendered>> {
         let (kustomization, spec): (Kustomization, _) = (from_value(manifest)?, &manifest["spec"]);
         let path = clean(&*kustomization.spec.path);
         if !self.tree.exists(&path) {

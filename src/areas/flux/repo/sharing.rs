@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::file::parse;
 use super::layout::entries;
-use super::{Declaration, Edit, Outcome, Tree, clean};
+use super::{FieldEdit, FileObject, RepoResult, WorkTree, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization};
 use crate::sources::{ObjectRef, from_value};
 
@@ -23,9 +23,9 @@ fn possible_paths(value: &Value) -> Vec<&str> {
     }
 }
 
-impl Tree {
+impl WorkTree {
     /// Whether a list off the declaration's own route includes it too.
-    pub fn is_shared(&self, declaration: &Declaration) -> bool {
+    pub fn is_shared(&self, declaration: &FileObject) -> bool {
         let is_on_route = |path: &Path| declaration.route.iter().any(|hop| hop.path == path);
         let includes_it = |folder: &Path, list: &Value| {
             entries(list).any(|entry| declaration.route[1..].iter().any(|hop| hop.path == clean(folder.join(entry))))
@@ -42,7 +42,7 @@ impl Tree {
     }
 
     /// Fails if an overlay that `own` does not use declares less in `after`. It is most likely another cluster's.
-    pub fn spare_other_overlays(&self, after: &Self, own: &Kustomization) -> Outcome<()> {
+    pub fn spare_other_overlays(&self, after: &Self, own: &Kustomization) -> RepoResult<()> {
         let used: HashSet<_> = self.declarations(own)?.into_iter().flat_map(|it| it.route).map(|it| it.path).collect();
         let edited: Vec<_> = after.edits.keys().filter(|file| self.is_file(file)).collect();
         for (folder, list) in self.lists().filter(|(folder, list)| !used.contains(folder) && after.is_file(list)) {
@@ -89,10 +89,10 @@ impl Tree {
     pub fn patch_in_overlay(
         &mut self,
         root: &Path,
-        declaration: &Declaration,
+        declaration: &FileObject,
         about: &str,
         change: Option<Value>,
-    ) -> Outcome<()> {
+    ) -> RepoResult<()> {
         let list = self.list_in(root).ok_or(format!("{} has no kustomization.yaml to patch it in", root.display()))?;
         let (object, content) = (&declaration.object, &declaration.content);
         let target = json!({"group": object.group, "kind": object.kind, "name": object.key.name});
@@ -112,13 +112,13 @@ impl Tree {
             .filter(|item| is_earlier(item) && Some(item) != wanted.as_ref())
             .map(|item| (item, false));
         for (item, present) in outdated.collect::<Vec<_>>().into_iter().chain(wanted.map(|item| (item, true))) {
-            self.edit_list(&list, &Edit::Item { list: "patches".into(), item, present })?;
+            self.edit_list(&list, &FieldEdit::Item { list: "patches".into(), item, present })?;
         }
         Ok(())
     }
 
     /// The pruning Kustomizations, declared anywhere here, that render less in `after`, and their files.
-    pub fn bereaved_by(&self, after: &Self) -> Vec<(Kustomization, PathBuf)> {
+    pub fn would_prune_after(&self, after: &Self) -> Vec<(Kustomization, PathBuf)> {
         let mut bereaved = Vec::new();
         for file in self
             .under(Path::new(""))

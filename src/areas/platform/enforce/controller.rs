@@ -13,9 +13,9 @@ const PART: &str = "controller";
 
 pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) -> Vec<Value> {
     let namespace = CONTROLLER_NAMESPACE;
-    let upkeeps = || registry.areas.iter().filter_map(|area| area.upkeep);
-    let mut rules = reading(upkeeps().flat_map(|upkeep| upkeep.kinds.iter().copied()));
-    rules.extend(upkeeps().flat_map(|upkeep| (upkeep.rights)().as_array().cloned().unwrap_or_default()));
+    let reconcilers = || registry.areas.iter().filter_map(|area| area.reconciler);
+    let mut rules = reading(reconcilers().flat_map(|reconciler| reconciler.kinds.iter().copied()));
+    rules.extend(reconcilers().flat_map(|reconciler| (reconciler.rights)().as_array().cloned().unwrap_or_default()));
     rules.extend(
         with_secrets.then(|| rbac::rule("", &["secrets"], &["get", "list", "watch", "create", "update", "delete"])),
     );

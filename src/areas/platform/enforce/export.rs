@@ -3,7 +3,7 @@
 use super::controller::controller_objects;
 use super::roles::{break_glass_roles, people_roles};
 use super::{objects, objects_where};
-use crate::engine::{Answer, Inquiry, Live, Result, World, to_yaml};
+use crate::engine::{Answer, LiveReader, ReadCommand, Result, StoreView, to_yaml};
 use crate::sources::{Source, State};
 
 /// Print the policies and their RBAC as YAML, for GitOps
@@ -26,14 +26,14 @@ pub struct Export {
     break_glass_for: Vec<String>,
 }
 
-impl Inquiry for Export {
+impl ReadCommand for Export {
     const NAME: &'static str = "enforce export";
     const EXAMPLE: &'static str = "tenure enforce export --roles --break-glass-for kim@example.com=sre > tenure.yaml";
     const TABLES: &'static [&'static str] = &["rules"];
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
-        let registry = world.registry();
-        let mut objects = match Live::new(&world.engine, &source.name) {
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
+        let registry = store.registry();
+        let mut objects = match LiveReader::new(&store.engine, &source.name) {
             Ok(live) => objects(&live, self.warn)?,
             Err(error) if error.is_usage() => return Err(error),
             Err(_) => objects_where(

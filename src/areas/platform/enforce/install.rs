@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 use super::{applicable, objects};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
-    Chore, ENFORCEMENT, FILLED_IN, INEFFECTIVE, Job, Live, MANAGED_BY, Operation, Outline, PART, Plan, Policy, Proof,
-    Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, prove, reference_of,
+    DesiredChange, ENFORCEMENT, FILLED_IN, INEFFECTIVE, Job, JobOutline, LiveReader, MANAGED_BY, Operation, PART, Plan,
+    Policy, ProbeResult, Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, prove,
+    reference_of,
 };
-use crate::sources::{Key, Lean, ObjectRef, Scope, Sender, Write};
-use crate::text::{Str, some_of};
+use crate::sources::{Attribution, Key, ObjectRef, Projection, Scope, Write};
+use crate::text::{Str, truncated_list};
 
 /// A new policy is loaded within a second or two, but a new param kind can take most of a minute.
 const PROBE_PATIENCE: Duration = Duration::from_secs(60);
@@ -32,14 +33,14 @@ pub struct Install {
 pub struct Uninstall {}
 
 #[derive(Serialize, Deserialize)]
-pub struct Enforcing {
+pub struct EnforcementChange {
     context: Str,
-    mode: Mode,
+    mode: EnforcementMode,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Mode {
+enum EnforcementMode {
     Deny,
     Warn,
     Off,
@@ -49,10 +50,13 @@ impl Operation for Install {
     const NAME: &'static str = "enforce install";
     const EXAMPLE: &'static str = "tenure enforce install --dry-run";
     const TABLES: &'static [&'static str] = &["rules", "overview"];
-    type Job = Enforcing;
+    type Job = EnforcementChange;
 
-    fn begin(self, live: &Live) -> Result<Enforcing> {
-        Ok(Enforcing { context: live.name().clone(), mode: if self.warn { Mode::Warn } else { Mode::Deny } })
+    fn begin(self, live: &LiveReader) -> Result<EnforcementChange> {
+        Ok(EnforcementChange {
+            context: live.name().clone(),
+            mode: if self.warn { EnforcementMode::Warn } else { EnforcementMode::Deny },
+        })
     }
 }
 
@@ -60,46 +64,52 @@ impl Operation for Uninstall {
     const NAME: &'static str = "enforce uninstall";
     const EXAMPLE: &'static str = "tenure enforce uninstall --confirm prod-eu";
     const TABLES: &'static [&'static str] = &["rules"];
-    type Job = Enforcing;
+    type Job = EnforcementChange;
 
-    fn begin(self, live: &Live) -> Result<Enforcing> {
-        Ok(Enforcing { context: live.name().clone(), mode: Mode::Off })
+    fn begin(self, live: &LiveReader) -> Result<EnforcementChange> {
+        Ok(EnforcementChange { context: live.name().clone(), mode: EnforcementMode::Off })
     }
 }
 
-impl Job for Enforcing {
-    fn outline(&self) -> Outline {
+impl Job for EnforcementChange {
+    fn outline(&self) -> JobOutline {
         let title = match self.mode {
-            Mode::Deny => "Enforce the rules in the API server",
-            Mode::Warn => "Have the API server warn about the rules",
-            Mode::Off => "Stop enforcing the rules in the API server",
+            EnforcementMode::Deny => "Enforce the rules in the API server",
+            EnforcementMode::Warn => "Have the API server warn about the rules",
+            EnforcementMode::Off => "Stop enforcing the rules in the API server",
         };
         let kind = ValidatingAdmissionPolicy::KIND;
-        let mut outline = Outline::single(title.into(), kind.named(Key::global("tenure")));
-        outline.stages.extend((self.mode == Mode::Deny).then(|| "Note the policies that are ignored".into()));
-        Outline { name: self.context.to_string(), approved_once: true, ..outline }
+        let mut outline = JobOutline::single(title.into(), kind.named(Key::global("tenure")));
+        outline
+            .stages
+            .extend((self.mode == EnforcementMode::Deny).then(|| "Note the policies that are ignored".into()));
+        JobOutline { name: self.context.to_string(), approved_once: true, ..outline }
     }
 
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         if stage > 0 {
             return note_ineffective(live);
         }
-        let mut desired = if self.mode == Mode::Off { Vec::new() } else { objects(live, self.mode == Mode::Warn)? };
+        let mut desired = if self.mode == EnforcementMode::Off {
+            Vec::new()
+        } else {
+            objects(live, self.mode == EnforcementMode::Warn)?
+        };
         let wanted = desired.iter().map(reference_of).collect_vec();
         let surplus = installed(live)?.into_iter().filter(|object| !wanted.contains(object));
 
-        let mut plan = Plan { all_or_nothing: self.mode != Mode::Off, ..Plan::default() };
+        let mut plan = Plan { all_or_nothing: self.mode != EnforcementMode::Off, ..Plan::default() };
         // What the controller fills in is only ever created here, and else left as it is.
         let is_filled_in = |object: &Value| {
             object["metadata"]["annotations"][FILLED_IN] == "true" && object["kind"] == "ValidatingAdmissionPolicy"
         };
         let existing = live.find_all(&desired.iter().filter(|it| is_filled_in(it)).map(reference_of).collect_vec())?;
         desired.retain(|it| !existing.iter().any(|found| found.reference() == reference_of(it)));
-        plan.keep(live, desired.into_iter().map(Chore::Ensure).chain(surplus.map(Chore::Remove)))?;
+        plan.keep(live, desired.into_iter().map(DesiredChange::Ensure).chain(surplus.map(DesiredChange::Remove)))?;
         match self.mode {
-            Mode::Deny => add_proof(live, &mut plan)?,
-            Mode::Warn => plan.note(Tone::Warn, "Warn only", ["Nothing is refused, so nothing is probed."]),
-            Mode::Off if plan.changes_anything() => {
+            EnforcementMode::Deny => add_proof(live, &mut plan)?,
+            EnforcementMode::Warn => plan.note(Tone::Warn, "Warn only", ["Nothing is refused, so nothing is probed."]),
+            EnforcementMode::Off if plan.changes_anything() => {
                 plan.note(
                     Tone::Warn,
                     "Afterwards",
@@ -112,14 +122,14 @@ impl Job for Enforcing {
                     bindings.iter().filter_map(|it| Membership::of(it)).map(|it| it.tenant),
                 );
             }
-            Mode::Off => {}
+            EnforcementMode::Off => {}
         }
         Ok(plan)
     }
 }
 
 /// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
-fn installed(live: &Live) -> Result<Vec<ObjectRef>> {
+fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
     let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={ENFORCEMENT}"));
     let admission =
         [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
@@ -132,7 +142,7 @@ fn installed(live: &Live) -> Result<Vec<ObjectRef>> {
     Ok(found)
 }
 
-fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
+fn add_proof(live: &LiveReader, plan: &mut Plan) -> Result<()> {
     let policies = applicable(live)?.into_iter().cloned().collect_vec();
     let mut unprobed = Vec::new();
     for policy in &policies {
@@ -143,11 +153,11 @@ fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
     let checks = policies.iter().filter_map(|policy| policy.lockout).collect_vec();
     let since = LazyLock::new(Instant::now);
     plan.wait("each policy refuses its probe", 2 * PROBE_PATIENCE, move |live| {
-        not_biting(live, &policies, since.elapsed())
+        policies_not_denying(live, &policies, since.elapsed())
     });
     plan.wait("the caller is shown not to be locked out", Duration::from_secs(5), move |live| {
         for write in checks.iter().map(|check| check(live)) {
-            if let Err(error) = live.cluster().wait(live.cluster().dry_run(&write?, &Sender::default())) {
+            if let Err(error) = live.cluster().wait(live.cluster().dry_run(&write?, &Attribution::default())) {
                 return Ok(Some(error.to_string()));
             }
         }
@@ -157,10 +167,10 @@ fn add_proof(live: &Live, plan: &mut Plan) -> Result<()> {
 }
 
 /// Notes on each binding whether its aggregated API server ignores it, for the Rules view to show.
-fn note_ineffective(live: &Live) -> Result<Plan> {
+fn note_ineffective(live: &LiveReader) -> Result<Plan> {
     let mut plan = Plan::default();
     for policy in applicable(live)?.into_iter().filter(|policy| policy.aggregated) {
-        let ignored = (prove(live, policy)? == Proof::Toothless).then_some("true");
+        let ignored = (prove(live, policy)? == ProbeResult::Admitted).then_some("true");
         let binding = live.require(&ValidatingAdmissionPolicyBinding::KIND.named(Key::global(policy.name())))?;
         if binding.meta.annotations.get(INEFFECTIVE) != ignored {
             plan.write(Write::patch(binding, json!({"metadata": {"annotations": {INEFFECTIVE: ignored}}})));
@@ -170,14 +180,14 @@ fn note_ineffective(live: &Live) -> Result<Plan> {
     Ok(plan)
 }
 
-fn not_biting(live: &Live, policies: &[Policy], waited: Duration) -> Result<Option<String>> {
+fn policies_not_denying(live: &LiveReader, policies: &[Policy], waited: Duration) -> Result<Option<String>> {
     let mut idle = Vec::new();
     for policy in policies {
         idle.extend(match prove(live, policy)? {
             // Such a server may not run policies at all. The next stage notes that, and the other policies stay.
-            Proof::Toothless | Proof::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
+            ProbeResult::Admitted | ProbeResult::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
             proof => proof.pending().map(|why| format!("{}: {why}", policy.name())),
         });
     }
-    Ok((!idle.is_empty()).then(|| some_of(idle)))
+    Ok((!idle.is_empty()).then(|| truncated_list(idle)))
 }

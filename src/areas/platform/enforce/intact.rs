@@ -6,10 +6,10 @@ use serde_json::Value;
 use super::objects_where;
 use crate::areas::tenancy::ClusterRoleBinding;
 use crate::engine::{
-    Area, ENFORCEMENT, FILLED_IN, PART, POLICY_KINDS, Reading, Registry, Rule, Survey, ValidatingAdmissionPolicy,
-    ValidatingAdmissionPolicyBinding, World, reference_of,
+    Area, ENFORCEMENT, FILLED_IN, PART, POLICY_KINDS, Registry, Rule, RuleResult, StoreQuery, StoreView,
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, reference_of,
 };
-use crate::sources::{Kind, Lean, Meta, Source, State};
+use crate::sources::{Kind, Meta, Projection, Source, State};
 
 /// It reads the kinds that say which of the other areas' policies a cluster should have.
 pub fn rule(others: &[Area]) -> Rule {
@@ -22,7 +22,7 @@ pub fn rule(others: &[Area]) -> Rule {
         explanation: "Without its policy and binding, the API server lets kubectl break a rule. A policy also \
                       differs if it was installed by another release, or with other settings than yours.",
         remedy: "Run `tenure enforce install` to restore it, or `tenure enforce uninstall` to do without enforcement.",
-        survey: Some(Reading { kinds: kinds.leak(), answer: survey }),
+        findings: Some(StoreQuery { kinds: kinds.leak(), answer: evaluate }),
         ..Rule::default()
     }
 }
@@ -38,16 +38,16 @@ fn was_installed(source: &Source) -> bool {
     source.all::<ClusterRoleBinding>().any(|it| it.metadata.labels.get(PART) == Some(ENFORCEMENT))
 }
 
-fn survey(world: &World, source: &Source, survey: &mut Survey) {
+fn evaluate(store: &StoreView, source: &Source, result: &mut RuleResult) {
     if let Some(lacking) = POLICY_KINDS.iter().find(|kind| !source.knows_all(kind)) {
         // A dump does not say whether the other half of each pair is gone, or was not asked for.
         let held = POLICY_KINDS.iter().flat_map(|kind| source.collection(kind).objects.values());
         for half in held.filter(|it| it.meta().labels.get(PART) == Some(ENFORCEMENT)) {
-            survey.doubt(&**half, lacking, format!("no {} can be found", lacking.name));
+            result.unevaluated(&**half, lacking, format!("no {} can be found", lacking.name));
         }
         return;
     }
-    let registry = world.registry();
+    let registry = store.registry();
     let serves = |kind: &Kind| !matches!(source.collection(kind).state, State::NotInstalled | State::Loading);
     let expected = if was_installed(source) { pairs(registry, serves, false) } else { Vec::new() };
     let [denying, warning] = [false, true].map(|warn_only| pairs(registry, |_| true, warn_only));
@@ -57,17 +57,17 @@ fn survey(world: &World, source: &Source, survey: &mut Survey) {
             (None, None) if expected.contains(denying) => {
                 let metadata = Meta { name: key.name, ..Meta::default() };
                 let absent = ValidatingAdmissionPolicy { metadata, spec: Value::Null };
-                survey.report(&absent, "is missing, though enforcement is installed");
+                result.report(&absent, "is missing, though enforcement is installed");
             }
             (None, None) => {}
-            (Some(policy), None) => survey.report(policy, "has lost its binding, so it refuses nothing"),
-            (None, Some(binding)) => survey.report(binding, "has lost its policy, so it refuses nothing"),
+            (Some(policy), None) => result.report(policy, "has lost its binding, so it refuses nothing"),
+            (None, Some(binding)) => result.report(binding, "has lost its policy, so it refuses nothing"),
             (Some(policy), Some(binding)) => {
                 const EDITED: &str = "differs from what this release and these settings install";
                 match [denying, warning].into_iter().find(|(_, wanted)| wanted["spec"] == binding.spec) {
-                    None => survey.report(binding, EDITED),
+                    None => result.report(binding, EDITED),
                     Some((wanted, _)) if wanted["metadata"]["annotations"][FILLED_IN] == "true" => {}
-                    Some((wanted, _)) if wanted["spec"] != policy.spec => survey.report(policy, EDITED),
+                    Some((wanted, _)) if wanted["spec"] != policy.spec => result.report(policy, EDITED),
                     Some(_) => {}
                 }
             }

@@ -12,9 +12,9 @@ use serde_json::Value;
 pub use export::Export;
 pub use install::{Install, Uninstall};
 pub use intact::rule;
-pub use status::{Status, rule_standing};
+pub use status::{EnforceStatus, rule_state};
 
-use crate::engine::{ENFORCEMENT, Live, PART, Policy, Registry, Result};
+use crate::engine::{ENFORCEMENT, LiveReader, PART, Policy, Registry, Result};
 use crate::refuse;
 use crate::sources::Kind;
 
@@ -23,7 +23,7 @@ const OLDEST_MINOR: u32 = 30;
 
 type Serves<'a> = &'a dyn Fn(&Kind) -> Result<bool>;
 
-fn require_policy_support(live: &Live) -> Result<()> {
+fn require_policy_support(live: &LiveReader) -> Result<()> {
     match live.minor_version()? {
         OLDEST_MINOR.. => Ok(()),
         minor => refuse!(
@@ -50,7 +50,7 @@ fn applicable_where<'a>(registry: &'a Registry, serves: Serves) -> Result<Vec<&'
     policies(registry).map(served).filter_map(Result::transpose).collect()
 }
 
-fn applicable(live: &Live) -> Result<Vec<&Policy>> {
+fn applicable(live: &LiveReader) -> Result<Vec<&Policy>> {
     applicable_where(live.registry(), &|kind| live.serves(kind))
 }
 
@@ -69,7 +69,7 @@ fn objects_where(registry: &Registry, serves: Serves, warn_only: bool) -> Result
     Ok(objects)
 }
 
-fn objects(live: &Live, warn_only: bool) -> Result<Vec<Value>> {
+fn objects(live: &LiveReader, warn_only: bool) -> Result<Vec<Value>> {
     require_policy_support(live)?;
     objects_where(live.registry(), &|kind| live.serves(kind), warn_only)
 }

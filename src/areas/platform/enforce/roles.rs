@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::engine::{REASON_EXTRA, Registry, waiver_group};
 use crate::sources::apic::Fabric;
-use crate::sources::{Key, Kind, Lean};
+use crate::sources::{Key, Kind, Projection};
 
 pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<Value> {
     let by_group = kinds

@@ -3,55 +3,55 @@
 use super::{applicable, objects, policies, require_policy_support};
 use crate::cells;
 use crate::engine::{
-    Answer, Cell, Error, FILLED_IN, Gap, Inquiry, Live, POLICY_KINDS, Proof, Result, Row, Rule, Standing, Tone,
-    ValidatingAdmissionPolicy, World, is_as_desired, prove, reference_of,
+    Answer, Cell, Error, FILLED_IN, Gap, LiveReader, POLICY_KINDS, PolicyState, ProbeResult, ReadCommand, Result, Row,
+    Rule, StoreView, Tone, ValidatingAdmissionPolicy, is_as_desired, prove, reference_of,
 };
-use crate::sources::{Kind, Lean, Source, State};
+use crate::sources::{Kind, Projection, Source, State};
 
-fn cell(standing: Standing) -> Cell {
-    match standing {
-        Standing::Ineffective => Cell::status(Tone::Bad, "ineffective"),
-        Standing::Edited => Cell::status(Tone::Bad, "edited"),
-        Standing::Missing => Cell::status(Tone::Bad, "missing"),
-        Standing::Warning => Cell::status(Tone::Warn, "warn only"),
-        Standing::Denying => Cell::status(Tone::Good, "enforced"),
+fn cell(state: PolicyState) -> Cell {
+    match state {
+        PolicyState::Ineffective => Cell::status(Tone::Bad, "ineffective"),
+        PolicyState::Edited => Cell::status(Tone::Bad, "edited"),
+        PolicyState::Missing => Cell::status(Tone::Bad, "missing"),
+        PolicyState::Warning => Cell::status(Tone::Warn, "warn only"),
+        PolicyState::Denying => Cell::status(Tone::Good, "enforced"),
     }
 }
 
 /// For the Rules view. It reads the store and sends no probe.
-pub fn rule_standing(source: &Source, rule: &Rule) -> Cell {
+pub fn rule_state(source: &Source, rule: &Rule) -> Cell {
     let console_only = |tone| Cell::status(tone, "console only");
     let served = |kind: &Kind| source.collection(kind).state != State::NotInstalled;
     let applicable =
         rule.policies.iter().filter(|policy| served(policy.needs) && policy.foreign_params().is_none_or(served));
-    match applicable.map(|policy| policy.standing(source)).min() {
+    match applicable.map(|policy| policy.state(source)).min() {
         None if rule.policies.is_empty() => console_only(Tone::Muted),
         None => Cell::status(Tone::Muted, "not installed"),
-        Some(_) if POLICY_KINDS.iter().any(|kind| source.collection(kind).state.shortfall().is_some()) => {
+        Some(_) if POLICY_KINDS.iter().any(|kind| source.collection(kind).state.gap_reason().is_some()) => {
             Cell::unknown()
         }
-        Some(Standing::Missing | Standing::Ineffective) => console_only(Tone::Warn),
-        Some(standing) => cell(standing),
+        Some(PolicyState::Missing | PolicyState::Ineffective) => console_only(Tone::Warn),
+        Some(state) => cell(state),
     }
 }
 
 /// Report missing, edited and ineffective policies, probing each with a dry run
 #[derive(clap::Args)]
-pub struct Status {}
+pub struct EnforceStatus {}
 
-impl Inquiry for Status {
+impl ReadCommand for EnforceStatus {
     const NAME: &'static str = "enforce status";
     const EXAMPLE: &'static str = "tenure enforce status --all-contexts";
     const TABLES: &'static [&'static str] = &["rules"];
 
-    fn answer(self, world: &World, source: &Source) -> Result<Answer> {
-        let (rows, gaps) = status(&Live::new(&world.engine, &source.name)?)?;
+    fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
+        let (rows, gaps) = status(&LiveReader::new(&store.engine, &source.name)?)?;
         let failed = rows.iter().any(|row| row.tone() == Tone::Bad);
         Ok(Answer { columns: &["NAME", "KIND", "STATE", "DETAIL"], rows, gaps, failed, ..Answer::default() })
     }
 }
 
-fn status(live: &Live) -> Result<(Vec<Row>, Vec<Gap>)> {
+fn status(live: &LiveReader) -> Result<(Vec<Row>, Vec<Gap>)> {
     require_policy_support(live)?;
     let source = live.stored_policies()?;
     let row = |name: &str, kind: &str, state: Cell, detail: String| {
@@ -64,28 +64,28 @@ fn status(live: &Live) -> Result<(Vec<Row>, Vec<Gap>)> {
         (Cell::status(Tone::Unknown, "unproved"), why)
     };
     for policy in policies(live.registry()) {
-        let standing = policy.standing(&source);
-        let (state, detail) = match standing {
-            Standing::Missing if !applicable.iter().any(|it| it.name() == policy.name()) => continue,
+        let state = policy.state(&source);
+        let (state, detail) = match state {
+            PolicyState::Missing if !applicable.iter().any(|it| it.name() == policy.name()) => continue,
             _ if !applicable.iter().any(|it| it.name() == policy.name()) => {
                 (Cell::status(Tone::Bad, "orphaned"), "its system is gone; `tenure enforce install` removes it".into())
             }
-            Standing::Missing => (cell(standing), "`tenure enforce install` adds it".into()),
-            Standing::Edited => (
-                cell(standing),
+            PolicyState::Missing => (cell(state), "`tenure enforce install` adds it".into()),
+            PolicyState::Edited => (
+                cell(state),
                 "it differs from this release and these settings; `tenure enforce install` restores it".into(),
             ),
-            Standing::Warning => (cell(standing), "it warns and lets the request pass".into()),
-            Standing::Denying | Standing::Ineffective => match prove(live, policy)? {
-                Proof::Bites => (cell(Standing::Denying), "a probe was refused".into()),
-                Proof::Toothless => {
-                    (cell(Standing::Ineffective), "the server accepted a request that it should refuse".into())
+            PolicyState::Warning => (cell(state), "it warns and lets the request pass".into()),
+            PolicyState::Denying | PolicyState::Ineffective => match prove(live, policy)? {
+                ProbeResult::Denied => (cell(PolicyState::Denying), "a probe was refused".into()),
+                ProbeResult::Admitted => {
+                    (cell(PolicyState::Ineffective), "the server accepted a request that it should refuse".into())
                 }
-                Proof::Blocking(why) => (Cell::status(Tone::Bad, "blocking"), why),
-                Proof::Untried => {
+                ProbeResult::Blocking(why) => (Cell::status(Tone::Bad, "blocking"), why),
+                ProbeResult::Untried => {
                     (Cell::status(Tone::Unknown, "unproved"), "the cluster holds nothing to try it on yet".into())
                 }
-                Proof::Unproved(why) => unproved(policy.name(), why),
+                ProbeResult::Unproved(why) => unproved(policy.name(), why),
             },
         };
         rows.push(row(policy.name(), "Policy", state, detail));
@@ -96,11 +96,11 @@ fn status(live: &Live) -> Result<(Vec<Row>, Vec<Gap>)> {
     {
         let object = reference_of(desired);
         let (state, detail) = match live.find(&object) {
-            Ok(None) => (cell(Standing::Missing), String::new()),
+            Ok(None) => (cell(PolicyState::Missing), String::new()),
             Ok(Some(it)) if is_as_desired(&it.json, desired) || it.meta.annotations.get(FILLED_IN).is_some() => {
                 (Cell::status(Tone::Good, "in place"), String::new())
             }
-            Ok(Some(_)) => (cell(Standing::Edited), String::new()),
+            Ok(Some(_)) => (cell(PolicyState::Edited), String::new()),
             Err(Error::Refused(why)) => unproved(&object.key.name, why),
             Err(error) => return Err(error),
         };

@@ -67,7 +67,9 @@ impl Cluster {
         let key = "@shop/tenure:tenant:@blue:admin".replace('@', &scene.prefix);
         let binding = scene.admin.find(&object("rbac.authorization.k8s.io/v1 RoleBinding", &key, json!({}))).unwrap();
         scene.admin.delete(&binding);
-        scene.admin.create(merged(tenure::sources::essence(&binding), json!({"roleRef": {"name": "view"}})));
+        scene
+            .admin
+            .create(merged(tenure::sources::without_volatile_fields(&binding), json!({"roleRef": {"name": "view"}})));
         scene
     }
 

@@ -122,8 +122,8 @@ fn a_move_is_undone_from_every_write() {
 fn a_handover_is_undone_from_every_write() {
     is_undone_from_every_write(HANDOVER, "blue", |fleet| {
         assert_eq!(fleet.applier("@search/index"), "blue");
-        let giver = fleet.kustomization("blue").unwrap();
-        let protection = ["prune", "suspend", "deletionPolicy"].map(|field| giver["spec"][field].clone());
+        let old_owner = fleet.kustomization("blue").unwrap();
+        let protection = ["prune", "suspend", "deletionPolicy"].map(|field| old_owner["spec"][field].clone());
         assert_eq!(protection, [json!(true), Value::Null, Value::Null]);
     });
 }

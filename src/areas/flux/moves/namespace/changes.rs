@@ -6,17 +6,17 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Move;
-use crate::areas::flux::moves::access::{AccessChange, Custody};
-use crate::areas::flux::moves::amendment::{Amendment, managing};
-use crate::areas::flux::moves::baseline::{check_calm, pod_template, with_applied};
+use crate::areas::flux::moves::access::{AccessChange, AccessTransfer};
+use crate::areas::flux::moves::baseline::{check_preconditions, pod_template, with_applied};
 use crate::areas::flux::moves::impact;
-use crate::areas::flux::moves::journey::Leg;
+use crate::areas::flux::moves::job::MovePhase;
+use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
 use crate::areas::flux::{KUSTOMIZE, Kustomization, RECONCILED, SOURCE, applier};
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{CAPSULE_LABEL, People, renamed};
-use crate::engine::{Live, Result, Section, Tone};
+use crate::engine::{LiveReader, Result, Section, Tone};
 use crate::refuse;
-use crate::sources::{Key, ObjectRef, Scope, Source, Whole};
+use crate::sources::{Key, ObjectRef, RawObject, Scope, Source};
 use crate::text::Str;
 
 /// What must not notice the move, beside all that Flux applies.
@@ -36,24 +36,24 @@ const PLUMBING: [(&str, &str); 4] =
 #[derive(Default)]
 pub struct Changes {
     pub access: AccessChange,
-    pub rights: Vec<Leg>,
-    pub switches: Vec<Amendment>,
-    pub labels: Vec<Amendment>,
-    pub untouched: Vec<Whole>,
+    pub rights: Vec<MovePhase>,
+    pub switches: Vec<ObjectEdit>,
+    pub labels: Vec<ObjectEdit>,
+    pub untouched: Vec<RawObject>,
     pub notes: Vec<Section>,
 }
 
-fn list(live: &Live, kinds: &[(&str, &str)], namespace: &str) -> Result<Vec<Whole>> {
-    kinds.iter().map(|(group, kind)| live.list_whole(group, kind, &Scope::within(namespace))).flatten_ok().collect()
+fn list(live: &LiveReader, kinds: &[(&str, &str)], namespace: &str) -> Result<Vec<RawObject>> {
+    kinds.iter().map(|(group, kind)| live.list_raw(group, kind, &Scope::within(namespace))).flatten_ok().collect()
 }
 
 impl Move {
     pub(super) fn add_namespace(
         &self,
-        live: &Live,
+        live: &LiveReader,
         source: &Source,
         people: &People,
-        namespace: &Whole,
+        namespace: &RawObject,
         from: &str,
         changes: &mut Changes,
     ) -> Result<()> {
@@ -63,9 +63,9 @@ impl Move {
             with_applied(live, [vec![namespace.clone()], reconciled.clone(), list(live, &WORKLOADS, name)?].concat())?;
         let parent = managing(live, namespace)?;
         let own: Vec<Kustomization> =
-            reconciled.iter().filter(|it| it.resource.group == KUSTOMIZE).map(Whole::read).try_collect()?;
-        let parent_lean: Option<Kustomization> = parent.as_ref().map(Whole::read).transpose()?;
-        check_calm(live, &inside, &own.iter().chain(&parent_lean).collect_vec())?;
+            reconciled.iter().filter(|it| it.resource.group == KUSTOMIZE).map(RawObject::read).try_collect()?;
+        let parent_lean: Option<Kustomization> = parent.as_ref().map(RawObject::read).transpose()?;
+        check_preconditions(live, &inside, &own.iter().chain(&parent_lean).collect_vec())?;
         let applied = own.iter().filter(|it| !it.is_remote()).flat_map(Kustomization::objects).collect_vec();
         let applied_in: BTreeSet<Str> =
             applied.iter().map(|it| it.key.namespace.clone()).filter(|it| !it.is_empty()).collect();
@@ -80,7 +80,7 @@ impl Move {
         }
 
         // An account that is named for the tenant is replaced. Any other belongs to the namespace, and stays.
-        let account_name = |it: &Whole| it.json["spec"]["serviceAccountName"].as_str().map(Str::from);
+        let account_name = |it: &RawObject| it.json["spec"]["serviceAccountName"].as_str().map(Str::from);
         let candidates = reconciled.iter().filter_map(account_name).chain(
             plumbing
                 .iter()
@@ -98,7 +98,7 @@ impl Move {
             .map(|it| Subject::group(it))
             .chain(self.user.iter().map(|it| Subject::user(it)))
             .collect_vec();
-        let custody = Custody {
+        let transfer = AccessTransfer {
             live,
             source,
             people,
@@ -110,7 +110,7 @@ impl Move {
             joining: &joining,
             leaving: &self.revoke,
         };
-        let mut access = custody.change()?;
+        let mut access = transfer.change()?;
 
         for (old, new) in &accounts {
             let existing = |it: &Subject| {
@@ -130,12 +130,12 @@ impl Move {
                     "metadata": {"name": new.name, "namespace": name},
                 });
                 let (manifest, beside) = existing(old)
-                    .map_or((blank, None), |model| (custody.twin(model, &new.name), Some(model.reference())));
-                access.grants.insert(0, Amendment::Presence { manifest, present: true, beside, parent: None });
+                    .map_or((blank, None), |model| (transfer.twin(model, &new.name), Some(model.reference())));
+                access.grants.insert(0, ObjectEdit::Presence { manifest, present: true, beside, parent: None });
             }
             if let Some(retired) = existing(old).filter(|_| runs_pods.is_empty()) {
                 access.revocations.push(
-                    custody.removal(retired, Some(ObjectRef::new("", "ServiceAccount", Key::new(name, &new.name))))?,
+                    transfer.removal(retired, Some(ObjectRef::new("", "ServiceAccount", Key::new(name, &new.name))))?,
                 );
             }
             changes.notes.push(Section::new(
@@ -144,24 +144,24 @@ impl Move {
                 runs_pods.iter().map(|it| it.reference()),
             ));
             let users = reconciled.iter().filter(|it| account_name(it).as_ref() == Some(&old.name));
-            changes.switches.extend(users.map(|it| Amendment::set(it, &["spec", "serviceAccountName"], &new.name)));
+            changes.switches.extend(users.map(|it| ObjectEdit::set(it, &["spec", "serviceAccountName"], &new.name)));
             let objects = own
                 .iter()
                 .filter(|it| it.spec.service_account_name == old.name && !it.is_remote())
                 .flat_map(Kustomization::objects);
-            changes.rights.push(Leg::Rights {
+            changes.rights.push(MovePhase::Rights {
                 account: new.clone(),
                 objects: objects.unique_by(|it| (it.kind.clone(), it.key.namespace.clone())).collect(),
             });
         }
 
-        let goes = |object: &Whole| {
+        let goes = |object: &RawObject| {
             access
                 .revocations
                 .iter()
-                .any(|it| matches!(it, Amendment::Presence { .. }) && it.object() == object.reference())
+                .any(|it| matches!(it, ObjectEdit::Presence { .. }) && it.object() == object.reference())
         };
-        let follows = |it: &&Whole| {
+        let follows = |it: &&RawObject| {
             it.meta.labels.get(label) == Some(from)
                 && !goes(it)
                 && applier(&it.meta).is_none_or(|key| Some(key) == applier(&namespace.meta))
@@ -172,7 +172,7 @@ impl Move {
             .into_iter()
             .filter(|_| !is_only_capsules)
             .chain(plumbing.iter().chain(&reconciled).filter(follows));
-        changes.labels.extend(relabelled.map(|it| Amendment::set(it, &["metadata", "labels", label], &self.to)));
+        changes.labels.extend(relabelled.map(|it| ObjectEdit::set(it, &["metadata", "labels", label], &self.to)));
 
         changes.notes.push(impact::secrets(live, name, from));
         changes.untouched.extend(inside);

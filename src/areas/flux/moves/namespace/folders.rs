@@ -5,81 +5,87 @@ use itertools::Itertools;
 use super::Move;
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::moves::access::AccessChange;
-use crate::areas::flux::moves::amendment::{Amendment, managing};
-use crate::areas::flux::moves::baseline::check_calm;
+use crate::areas::flux::moves::baseline::check_preconditions;
 use crate::areas::flux::moves::files::Checkouts;
 use crate::areas::flux::moves::handover::check_adoptable;
-use crate::areas::flux::moves::journey::{Leg, Refiling};
+use crate::areas::flux::moves::job::{FileMove, MovePhase};
+use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
 use crate::areas::flux::moves::side::Side;
 use crate::areas::flux::moves::transfer::{Transfer, have_one_source};
 use crate::areas::flux::repo::clean;
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{People, renamed};
-use crate::engine::{Live, Result, Section, Tone};
+use crate::engine::{LiveReader, Result, Section, Tone};
 use crate::refuse;
-use crate::sources::{Lean, ObjectRef, Scope, Whole};
+use crate::sources::{ObjectRef, Projection, RawObject, Scope};
 
 impl Move {
     /// Where folders are named for tenants, the files follow. If another Kustomization renders the new folder,
     /// that is a handover, and above all of the Namespace itself.
-    pub(super) fn refile(
+    pub(super) fn move_tenant_files(
         &self,
-        live: &Live,
+        live: &LiveReader,
         repos: &[std::path::PathBuf],
-        namespaces: &[Whole],
+        namespaces: &[RawObject],
         from: &str,
         access: &AccessChange,
         notes: &mut Vec<Section>,
-    ) -> Result<Vec<Leg>> {
-        let (checkouts, mut legs) = (Checkouts::open(repos)?, Vec::new());
+    ) -> Result<Vec<MovePhase>> {
+        let (checkouts, mut phases) = (Checkouts::open(repos)?, Vec::new());
         let rename = |name: &str| renamed(name, from, &self.to);
         for namespace in namespaces {
             let Some(parent) = managing(live, namespace)? else { continue };
-            let giver: Kustomization = parent.read()?;
+            let old_owner: Kustomization = parent.read()?;
             let in_checkout = checkouts
-                .of(live, &giver)
+                .of(live, &old_owner)
                 .ok()
-                .and_then(|index| checkouts.tenant_folders(index, &giver, &namespace.reference(), &rename));
-            let by_path = || Some((clean(&*giver.spec.path), clean(rename(&giver.spec.path)?)));
+                .and_then(|index| checkouts.tenant_folders(index, &old_owner, &namespace.reference(), &rename));
+            let by_path = || Some((clean(&*old_owner.spec.path), clean(rename(&old_owner.spec.path)?)));
             let Some((home, target)) = in_checkout.clone().or_else(by_path) else { continue };
             let is_inside = |it: &ObjectRef| it.key.namespace == namespace.meta.name;
             let existing =
-                std::iter::once(namespace.reference()).chain(giver.objects().filter(is_inside)).collect_vec();
-            let twins = access
-                .grants
-                .iter()
-                .filter(|it| matches!(it, Amendment::Presence { beside: Some(model), .. } if existing.contains(model)));
-            let objects = existing.iter().cloned().chain(twins.map(Amendment::object)).collect_vec();
+                std::iter::once(namespace.reference()).chain(old_owner.objects().filter(is_inside)).collect_vec();
+            let twins = access.grants.iter().filter(
+                |it| matches!(it, ObjectEdit::Presence { beside: Some(model), .. } if existing.contains(model)),
+            );
+            let objects = existing.iter().cloned().chain(twins.map(ObjectEdit::object)).collect_vec();
 
             let all = live.list::<Kustomization>(&Scope::default())?;
             let renders_target = |it: &&std::sync::Arc<Kustomization>| {
                 clean(&*it.spec.path) == target && !objects.contains(&Kustomization::KIND.named(it.metadata.key()))
             };
-            let others = all.iter().filter(renders_target).filter(|it| it.metadata.key() != giver.metadata.key());
-            let takers: Vec<_> =
-                others.map(|it| have_one_source(live, it, &giver).map(|same| same.then_some(it))).try_collect()?;
-            match takers.into_iter().flatten().next() {
-                Some(taker) if clean(&*giver.spec.path) == home => {
-                    let whole = live.require(&Kustomization::KIND.named(taker.metadata.key()))?;
-                    check_adoptable(&giver, taker, &live.find_all(&existing)?, false)?;
-                    check_calm(live, &[], &[taker])?;
-                    let transfer =
-                        Transfer { from: Side::of(live, &parent, false)?, to: Side::of(live, &whole, false)?, objects };
-                    transfer.rehearse(live, repos, &parent.json, &whole.json)?;
+            let others = all.iter().filter(renders_target).filter(|it| it.metadata.key() != old_owner.metadata.key());
+            let new_owners: Vec<_> =
+                others.map(|it| have_one_source(live, it, &old_owner).map(|same| same.then_some(it))).try_collect()?;
+            match new_owners.into_iter().flatten().next() {
+                Some(new_owner) if clean(&*old_owner.spec.path) == home => {
+                    let raw_object = live.require(&Kustomization::KIND.named(new_owner.metadata.key()))?;
+                    check_adoptable(&old_owner, new_owner, &live.find_all(&existing)?, false)?;
+                    check_preconditions(live, &[], &[new_owner])?;
+                    let transfer = Transfer {
+                        from: Side::of(live, &parent, false)?,
+                        to: Side::of(live, &raw_object, false)?,
+                        objects,
+                    };
+                    transfer.check_in_advance(live, repos, &parent.json, &raw_object.json)?;
                     notes.push(Section::new(
                         Tone::Plain,
-                        format!("Handed from Kustomization {} to {}", giver.metadata.key(), taker.metadata.key()),
+                        format!(
+                            "Handed from Kustomization {} to {}",
+                            old_owner.metadata.key(),
+                            new_owner.metadata.key()
+                        ),
                         &existing,
                     ));
-                    legs.push(Leg::Transfer(transfer.into()));
+                    phases.push(MovePhase::Transfer(transfer.into()));
                 }
                 _ if in_checkout.is_some() => {
-                    let refiling = Refiling { objects, from: home, to: target };
-                    match refiling.make(live, &mut Checkouts::open(repos)?)? {
-                        None => legs.push(Leg::Refile(refiling)),
+                    let file_move = FileMove { objects, from: home, to: target };
+                    match file_move.make(live, &mut Checkouts::open(repos)?)? {
+                        None => phases.push(MovePhase::MoveFiles(file_move)),
                         Some(why) => notes.push(Section::new(
                             Tone::Warn,
-                            format!("The files stay in {}", refiling.from.display()),
+                            format!("The files stay in {}", file_move.from.display()),
                             [why],
                         )),
                     }
@@ -87,20 +93,20 @@ impl Move {
                 _ => {}
             }
         }
-        Ok(legs)
+        Ok(phases)
     }
 
     /// A Kustomization elsewhere that runs as the old tenant would lose its rights here, and fail for good.
     pub(super) fn check_no_stranded_applier(
         &self,
-        live: &Live,
+        live: &LiveReader,
         people: &People,
         from: &str,
-        files: &[Leg],
+        files: &[MovePhase],
     ) -> Result<()> {
         let handed = files
             .iter()
-            .flat_map(|leg| if let Leg::Transfer(transfer) = leg { &transfer.objects[..] } else { &[] })
+            .flat_map(|phase| if let MovePhase::Transfer(transfer) = phase { &transfer.objects[..] } else { &[] })
             .collect_vec();
         let is_moved = |namespace: &str| self.names.iter().any(|name| name == namespace);
         for it in live

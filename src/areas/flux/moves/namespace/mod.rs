@@ -6,16 +6,16 @@ mod folders;
 use itertools::Itertools;
 
 use super::access::grant_line;
-use super::amendment::Amendment;
 use super::baseline::Baseline;
-use super::journey::{Journey, Leg};
+use super::job::{MoveJob, MovePhase};
+use super::object_edit::ObjectEdit;
 use super::{Repos, capsule, impact};
 use crate::areas::tenancy::{
     CAPSULE_LABEL, MOVING, Membership, Namespace, Owners, People, check_name, system_namespaces,
 };
-use crate::engine::{Claims, Form, Live, Operation, Result, Row, Section, Tone, World};
-use crate::sources::{Key, Kind, Lean, Scope, Source, Whole};
-use crate::text::{Str, some_of};
+use crate::engine::{Claims, Form, LiveReader, Operation, Result, Row, Section, StoreView, Tone};
+use crate::sources::{Key, Kind, Projection, RawObject, Scope, Source};
+use crate::text::{Str, truncated_list};
 use crate::{misuse, refuse};
 use changes::Changes;
 
@@ -45,15 +45,15 @@ impl Operation for Move {
     const NAME: &'static str = "namespace move";
     const EXAMPLE: &'static str = "tenure namespace move shop --to green --repo ~/fleet --confirm shop";
     const MARKS: Option<&'static Kind> = Some(Namespace::KIND);
-    type Job = Journey;
+    type Job = MoveJob;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         let all = !rows.is_empty() && rows.iter().all(|row| Namespace::KIND.describes(&row.object));
         all.then(|| rows.iter().fold(Form::default(), |form, row| form.with("names", &row.object.key.name)))
     }
 
-    fn suggest(field: &str, form: &Form, world: &World, source: &Source) -> Vec<String> {
-        let owners = Owners::of(world, source);
+    fn suggest(field: &str, form: &Form, store: &StoreView, source: &Source) -> Vec<String> {
+        let owners = Owners::of(store, source);
         match field {
             "names" => source.all::<Namespace>().map(|it| it.metadata.name.to_string()).collect(),
             "to" => owners
@@ -66,18 +66,18 @@ impl Operation for Move {
         }
     }
 
-    fn begin(self, live: &Live) -> Result<Journey> {
+    fn begin(self, live: &LiveReader) -> Result<MoveJob> {
         check_name("tenant", &self.to)?;
-        let namespaces: Vec<Whole> = self
+        let namespaces: Vec<RawObject> = self
             .names
             .iter()
             .unique()
             .map(|name| live.require(&Namespace::KIND.named(Key::global(name))))
             .try_collect()?;
         let from = self.old_tenant(live, &namespaces)?;
-        let world = live.world(&People::kinds(live.registry()), &Scope::default())?;
-        let (source, people) = (&world.sources[0], People::of(&world, &world.sources[0]));
-        if !Owners::of(&world, source).tenants.contains_key(&self.to) && self.group.is_empty() && self.user.is_empty() {
+        let store = live.store_view(&People::kinds(live.registry()), &Scope::default())?;
+        let (source, people) = (&store.sources[0], People::of(&store, &store.sources[0]));
+        if !Owners::of(&store, source).tenants.contains_key(&self.to) && self.group.is_empty() && self.user.is_empty() {
             misuse!(
                 "there is no tenant {} in {}; for a new one, name its people with --group or --user",
                 self.to,
@@ -93,11 +93,11 @@ impl Operation for Move {
         let removed = access
             .revocations
             .iter()
-            .filter(|it| matches!(it, Amendment::Presence { .. }))
-            .map(Amendment::object)
+            .filter(|it| matches!(it, ObjectEdit::Presence { .. }))
+            .map(ObjectEdit::object)
             .collect_vec();
         let repos = self.repos.roots(live)?;
-        let files = self.refile(live, &repos, &namespaces, &from, &access, &mut notes)?;
+        let files = self.move_tenant_files(live, &repos, &namespaces, &from, &access, &mut notes)?;
         self.check_no_stranded_applier(live, &people, &from, &files)?;
         untouched.retain(|object| !removed.contains(&object.reference()));
 
@@ -105,9 +105,9 @@ impl Operation for Move {
             Section::new(
                 Tone::Plain,
                 format!("Relabelled for {}", self.to),
-                labels.iter().map(Amendment::object).unique(),
+                labels.iter().map(ObjectEdit::object).unique(),
             ),
-            Section::new(Tone::Plain, "Switched to the new account", switches.iter().map(Amendment::object)),
+            Section::new(Tone::Plain, "Switched to the new account", switches.iter().map(ObjectEdit::object)),
             Section::new(Tone::Good, "Access gained", access.grants.iter().map(grant_line)),
             Section::new(Tone::Warn, "Access lost", access.revocations.iter().map(grant_line)),
             Section::new(
@@ -129,34 +129,35 @@ impl Operation for Move {
         let moving = namespaces
             .iter()
             .filter(|_| is_served)
-            .map(|it| Amendment::set(it, &["metadata", "annotations", MOVING], &self.to).in_cluster())
+            .map(|it| ObjectEdit::set(it, &["metadata", "annotations", MOVING], &self.to).in_cluster())
             .collect_vec();
-        let amend = |title: String, amendments| Leg::Amend { title, amendments };
-        let (transfers, refilings): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(|leg| matches!(leg, Leg::Transfer(_)));
-        let mut legs = vec![amend(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
-        legs.extend(rights);
-        legs.extend([
-            amend(format!("Switch to {}'s account", self.to), switches),
-            amend(format!("Label it for {}", self.to), labels),
+        let apply_edits = |title: String, edits| MovePhase::Edit { title, edits };
+        let (transfers, file_moves): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|phase| matches!(phase, MovePhase::Transfer(_)));
+        let mut phases =
+            vec![apply_edits(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
+        phases.extend(rights);
+        phases.extend([
+            apply_edits(format!("Switch to {}'s account", self.to), switches),
+            apply_edits(format!("Label it for {}", self.to), labels),
         ]);
-        legs.extend(transfers);
-        legs.push(amend(
+        phases.extend(transfers);
+        phases.push(apply_edits(
             format!("Take {from}'s access away"),
-            access.revocations.into_iter().chain(moving.iter().map(Amendment::inverse)).collect(),
+            access.revocations.into_iter().chain(moving.iter().map(ObjectEdit::inverse)).collect(),
         ));
-        legs.extend(refilings);
-        let title = format!("Move namespace {} from {from} to {}", some_of(&self.names), self.to);
-        Ok(Journey {
+        phases.extend(file_moves);
+        let title = format!("Move namespace {} from {from} to {}", truncated_list(&self.names), self.to);
+        Ok(MoveJob {
             title,
             target: namespaces[0].reference(),
             repos,
-            legs,
+            phases,
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
             claims: Claims {
-                holds: namespaces.iter().map(Whole::reference).collect(),
+                holds: namespaces.iter().map(RawObject::reference).collect(),
                 needs: [&from, &self.to].map(|tenant| Membership::object(tenant)).into(),
             },
         })
@@ -164,11 +165,11 @@ impl Operation for Move {
 }
 
 impl Move {
-    fn old_tenant(&self, live: &Live, namespaces: &[Whole]) -> Result<Str> {
+    fn old_tenant(&self, live: &LiveReader, namespaces: &[RawObject]) -> Result<Str> {
         if let Some(name) = self.names.iter().find(|name| system_namespaces(live.settings()).contains(&name.as_str())) {
             refuse!("{name} is a system namespace, and belongs to no tenant");
         }
-        let tenant_of = |it: &Whole| {
+        let tenant_of = |it: &RawObject| {
             Str::from(
                 it.meta
                     .labels
@@ -178,7 +179,7 @@ impl Move {
             )
         };
         match namespaces.iter().map(tenant_of).all_equal_value() {
-            Ok(from) if from == self.to => refuse!("{} belongs to {from} already", some_of(&self.names)),
+            Ok(from) if from == self.to => refuse!("{} belongs to {from} already", truncated_list(&self.names)),
             Ok(from) => Ok(from),
             Err(_) => misuse!("these namespaces belong to different tenants; move each tenant's on their own"),
         }

@@ -3,19 +3,19 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::areas::flux::repo::{Edit, value_at};
+use crate::areas::flux::repo::{FieldEdit, value_at};
 use crate::areas::flux::{FLUX_MANAGER, Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
-use crate::engine::{Live, Registry, Result, reference_of, to_yaml};
-use crate::sources::{Key, Lean, ObjectRef, Whole};
+use crate::engine::{LiveReader, Registry, Result, reference_of, to_yaml};
+use crate::sources::{Key, ObjectRef, Projection, RawObject};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Amendment {
+pub enum ObjectEdit {
     Change {
         object: ObjectRef,
-        edit: Edit,
-        undo: Edit,
+        edit: FieldEdit,
+        undo: FieldEdit,
         /// Made in the cluster even if Flux applies the object. It lasts, as Git does not declare the field.
         live: bool,
     },
@@ -33,18 +33,18 @@ pub fn strings(path: &[&str]) -> Vec<String> {
     path.iter().map(|&key| key.into()).collect()
 }
 
-impl Amendment {
-    pub fn set(object: &Whole, path: &[&str], value: impl Serialize) -> Self {
+impl ObjectEdit {
+    pub fn set(object: &RawObject, path: &[&str], value: impl Serialize) -> Self {
         Self::set_from(object.reference(), path, value_at(&object.json, &strings(path)), value)
     }
 
     pub fn set_from(object: ObjectRef, path: &[&str], old: &Value, new: impl Serialize) -> Self {
-        let field = |value| Edit::Field { path: strings(path), value };
+        let field = |value| FieldEdit::Field { path: strings(path), value };
         Self::Change { object, edit: field(json!(new)), undo: field(old.clone()), live: false }
     }
 
     pub fn unbind(binding: ObjectRef, subject: &Subject) -> Self {
-        let item = |present| Edit::Item { list: "subjects".into(), item: json!(subject), present };
+        let item = |present| FieldEdit::Item { list: "subjects".into(), item: json!(subject), present };
         Self::Change { object: binding, edit: item(false), undo: item(true), live: false }
     }
 
@@ -72,8 +72,8 @@ impl Amendment {
     }
 
     /// The Kustomization whose Git must say it. Without one, it is made in the cluster.
-    pub fn declarer(&self, live: &Live) -> Result<Option<Whole>> {
-        let of = |object: &ObjectRef| live.find(object)?.map(|whole| managing(live, &whole)).transpose();
+    pub fn owner(&self, live: &LiveReader) -> Result<Option<RawObject>> {
+        let of = |object: &ObjectRef| live.find(object)?.map(|raw_object| managing(live, &raw_object)).transpose();
         match self {
             Self::Change { live: true, .. } => Ok(None),
             Self::Change { object, .. } => Ok(of(object)?.flatten()),
@@ -92,11 +92,11 @@ impl Amendment {
 
     /// Whether the cluster shows it.
     /// If Git must say it, the same edit made by hand does not count: Flux would revert it.
-    pub fn is_shown(&self, live: &Live, by_git: bool) -> Result<bool> {
+    pub fn is_shown(&self, live: &LiveReader, by_git: bool) -> Result<bool> {
         Ok(match (self, live.find(&self.object())?) {
             (Self::Change { .. }, None) => true,
             // Git has let go of the field. What is left of it is someone's own edit.
-            (Self::Change { edit: Edit::Field { path, value: Value::Null }, .. }, Some(object))
+            (Self::Change { edit: FieldEdit::Field { path, value: Value::Null }, .. }, Some(object))
                 if by_git && flux_owns(&object, path) == Some(false) =>
             {
                 true
@@ -115,13 +115,13 @@ impl Amendment {
     pub fn describe(&self, registry: &Registry) -> Vec<String> {
         let object = self.object();
         match self {
-            Self::Change { edit: Edit::Field { path, value: Value::Null }, .. } => {
+            Self::Change { edit: FieldEdit::Field { path, value: Value::Null }, .. } => {
                 vec![format!("{object}: remove {}", path.join("."))]
             }
-            Self::Change { edit: Edit::Field { path, value }, .. } => {
+            Self::Change { edit: FieldEdit::Field { path, value }, .. } => {
                 vec![format!("{object}: set {} to {value}", path.join("."))]
             }
-            Self::Change { edit: Edit::Item { list, item, present }, .. } => {
+            Self::Change { edit: FieldEdit::Item { list, item, present }, .. } => {
                 vec![format!("{object}: {} {list}: {item}", if *present { "add to" } else { "remove from" })]
             }
             Self::Presence { present: false, .. } => vec![format!("{object}: remove it")],
@@ -136,34 +136,36 @@ impl Amendment {
 }
 
 /// The Kustomization that puts this object back when it is changed.
-pub fn managing(live: &Live, object: &Whole) -> Result<Option<Whole>> {
+pub fn managing(live: &LiveReader, object: &RawObject) -> Result<Option<RawObject>> {
     let Some(key) = applier(&object.meta).filter(|_| !is_skipped(&object.meta)) else { return Ok(None) };
     let Some(parent) = live.find(&Kustomization::KIND.named(key.clone()))? else { return Ok(None) };
-    let inventory = live.once(format!("inventory {key}"), || {
+    let inventory = live.cached(format!("inventory {key}"), || {
         Ok(parent.read::<Kustomization>()?.objects().collect::<std::collections::HashSet<_>>())
     })?;
     Ok(inventory.contains(&object.reference()).then_some(parent))
 }
 
 /// Whether Git declares a field, as far as field ownership tells. `None` if Flux has recorded no fields at all.
-pub fn flux_owns(object: &Whole, path: &[String]) -> Option<bool> {
+pub fn flux_owns(object: &RawObject, path: &[String]) -> Option<bool> {
     let entries = object.json["metadata"]["managedFields"].as_array()?;
     let applied = entries.iter().find(|entry| entry["manager"] == FLUX_MANAGER && entry["operation"] == "Apply")?;
     Some(!path.iter().fold(&applied["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null())
 }
 
-fn is_gits_doing(edit: &Edit, object: &Whole) -> bool {
+fn is_gits_doing(edit: &FieldEdit, object: &RawObject) -> bool {
     match edit {
-        Edit::Field { value: Value::Null, .. } => true,
-        Edit::Field { path, .. } => value_at(&object.json, path).is_null() || flux_owns(object, path) != Some(false),
-        Edit::Item { list, .. } => {
+        FieldEdit::Field { value: Value::Null, .. } => true,
+        FieldEdit::Field { path, .. } => {
+            value_at(&object.json, path).is_null() || flux_owns(object, path) != Some(false)
+        }
+        FieldEdit::Item { list, .. } => {
             object.json[list].is_null() || flux_owns(object, std::slice::from_ref(list)) != Some(false)
         }
     }
 }
 
 /// An object as it would be written in Git: without what the server, Flux and tenure have added.
-pub fn manifest_of(object: &Whole) -> Value {
+pub fn manifest_of(object: &RawObject) -> Value {
     let own = |labels: &crate::sources::Labels| {
         let is_added = |key: &str| {
             [OWNER_NAME, OWNER_NAMESPACE].contains(&key)

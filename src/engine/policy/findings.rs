@@ -7,21 +7,21 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::reach::Reach;
-use super::{Admission, Decision, Input, Policy};
-use crate::engine::{Rule, Survey, World};
+use super::field_usage::FieldUsage;
+use super::{Admission, CelInput, Decision, Policy};
+use crate::engine::{Rule, RuleResult, StoreView};
 use crate::sources::{Identity, Key, Kind, Object, Source};
 
 type Held = Option<Arc<dyn Object>>;
 
 /// A verdict and the params that it rests on.
 #[derive(Default)]
-struct Verdict {
+struct CachedDecision {
     params: Vec<(&'static Kind, Key, Held)>,
     objections: Vec<(&'static Kind, Decision)>,
 }
 
-impl Verdict {
+impl CachedDecision {
     fn still_holds(&self, source: &Source) -> bool {
         self.params.iter().all(|(kind, key, held)| match (held, source.collection(kind).objects.get(key)) {
             (Some(held), Some(now)) => Arc::ptr_eq(held, now),
@@ -31,82 +31,82 @@ impl Verdict {
 }
 
 /// While the very same object and params are in the store, their verdict is not reached again.
-struct Verdicts(Vec<(Arc<dyn Object>, Arc<Verdict>)>);
+struct CachedDecisions(Vec<(Arc<dyn Object>, Arc<CachedDecision>)>);
 
 /// Judges each distinct case once: a fleet's objects mostly differ in what no policy reads.
-struct Judge<'a> {
+struct PolicyEvaluator<'a> {
     kind: &'static Kind,
     source: &'a Source,
     policies: Vec<&'a Policy>,
-    request: Input<'static>,
-    reach: Reach,
-    precedents: Mutex<HashMap<String, Arc<Verdict>>>,
+    request: CelInput<'static>,
+    reach: FieldUsage,
+    known_cases: Mutex<HashMap<String, Arc<CachedDecision>>>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> PolicyEvaluator<'a> {
     fn new(rule: &'a Rule, kind: &'static Kind, source: &'a Source) -> Self {
         let nobody = Identity::default();
         let (group, resource, key) = (kind.group, kind.plural, Key::default());
         let request = Admission { operation: "CREATE", group, resource, subresource: "", key, user: &nobody };
         let policies: Vec<_> = rule.policies.iter().filter(|policy| policy.covers(&request)).collect();
-        let reach = Reach::of(policies.iter().flat_map(|policy| policy.programs().all()));
-        Self { kind, source, policies, request: Input::new(&request, None), reach, precedents: Mutex::default() }
+        let reach = FieldUsage::of(policies.iter().flat_map(|policy| policy.programs().all()));
+        Self { kind, source, policies, request: CelInput::new(&request, None), reach, known_cases: Mutex::default() }
     }
 
-    fn verdict(&self, object: &dyn Object) -> Arc<Verdict> {
+    fn outcome(&self, object: &dyn Object) -> Arc<CachedDecision> {
         let mut facts = json!(object);
         self.reach.cut(&mut facts);
         let case = facts.to_string();
-        if let Some(precedent) = self.precedents.lock().get(&case) {
-            return precedent.clone();
+        if let Some(known) = self.known_cases.lock().get(&case) {
+            return known.clone();
         }
-        let verdict = Arc::new(self.decide(&facts, &object.meta().namespace));
+        let outcome = Arc::new(self.decide(&facts, &object.meta().namespace));
         // In another namespace, the same name is another param.
-        if verdict.params.iter().all(|(kind, ..)| !kind.namespaced) {
-            self.precedents.lock().insert(case, verdict.clone());
+        if outcome.params.iter().all(|(kind, ..)| !kind.namespaced) {
+            self.known_cases.lock().insert(case, outcome.clone());
         }
-        verdict
+        outcome
     }
 
-    fn decide(&self, facts: &Value, namespace: &str) -> Verdict {
-        let (input, mut verdict) = (self.request.with_objects(Some(facts), None), Verdict::default());
+    fn decide(&self, facts: &Value, namespace: &str) -> CachedDecision {
+        let (input, mut outcome) = (self.request.with_objects(Some(facts), None), CachedDecision::default());
         for policy in &self.policies {
             let needs = policy.param_kind().unwrap_or(self.kind);
             let decision = policy.decide(&input, namespace, |key| {
                 let Some(key) = key else { return Err("a survey needs its params named".into()) };
                 let param = self.source.collection(needs).objects.get(key);
-                verdict.params.push((needs, key.clone(), param.cloned()));
+                outcome.params.push((needs, key.clone(), param.cloned()));
                 Ok(Vec::from_iter(param))
             });
             if decision != Decision::Allow {
-                verdict.objections.push((needs, decision));
+                outcome.objections.push((needs, decision));
             }
         }
-        verdict
+        outcome
     }
 }
 
-pub fn survey_by_policies(world: &World, rule: &Rule, source: &Source, survey: &mut Survey) {
+pub fn evaluate_policies(store: &StoreView, rule: &Rule, source: &Source, result: &mut RuleResult) {
     let Some(kind) = rule.subject else { return };
-    let revisions = source.revisions(&rule.reads(world.registry()));
-    let verdicts = source.derive(rule.id, revisions, |before: Option<&Verdicts>| {
+    let revisions = source.revisions(&rule.reads(store.registry()));
+    let outcomes = source.derive(rule.id, revisions, |before: Option<&CachedDecisions>| {
         let address = |object: &Arc<dyn Object>| Arc::as_ptr(object).addr();
         let before = before.iter().flat_map(|before| &before.0);
-        let known: HashMap<_, _> = before.map(|(object, verdict)| (address(object), verdict)).collect();
-        let judge = Judge::new(rule, kind, source);
+        let known: HashMap<_, _> = before.map(|(object, outcome)| (address(object), outcome)).collect();
+        let judge = PolicyEvaluator::new(rule, kind, source);
         let objects: Vec<_> = source.collection(kind).objects.values().cloned().collect();
-        let verdicts = objects.into_par_iter().map(|object| {
-            let kept = known.get(&address(&object)).copied().filter(|verdict| verdict.still_holds(source));
-            let verdict = kept.cloned().unwrap_or_else(|| judge.verdict(&*object));
-            (object, verdict)
+        let outcomes = objects.into_par_iter().map(|object| {
+            let kept = known.get(&address(&object)).copied().filter(|outcome| outcome.still_holds(source));
+            let outcome = kept.cloned().unwrap_or_else(|| judge.outcome(&*object));
+            (object, outcome)
         });
-        Verdicts(verdicts.collect())
+        CachedDecisions(outcomes.collect())
     });
-    for (object, verdict) in &verdicts.0 {
-        for (needs, decision) in &verdict.objections {
+    for (object, outcome) in &outcomes.0 {
+        for (needs, decision) in &outcome.objections {
             match decision {
-                Decision::Deny(_, message) => survey.report(&**object, message),
-                Decision::Unknown(reason) => survey.doubt(&**object, needs, reason),
+                Decision::Deny(_, message) => result.report(&**object, message),
+                Decision::Unknown(reason) => result.unevaluated(&**object, needs, reason),
                 Decision::Allow => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::inert;
+use crate::text::sanitize;
 
 /// A last column is not wrapped into less than this.
 const LEAST_COLUMN: usize = 24;
@@ -42,7 +42,7 @@ pub struct Line {
 
 impl Line {
     pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
-        Self { tone, text: inert(text.as_ref()).into_owned() }
+        Self { tone, text: sanitize(text.as_ref()).into_owned() }
     }
 
     pub fn text(&self) -> &str {
@@ -70,9 +70,9 @@ impl Line {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Prose(pub Vec<Line>);
+pub struct StyledText(pub Vec<Line>);
 
-impl Prose {
+impl StyledText {
     pub fn line(&mut self, tone: Tone, text: impl AsRef<str>) -> &mut Self {
         self.0.push(Line::new(tone, text));
         self
@@ -124,7 +124,7 @@ impl Prose {
     }
 }
 
-impl std::fmt::Display for Prose {
+impl std::fmt::Display for StyledText {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.0.iter().try_for_each(|line| writeln!(f, "{}", line.text))
     }

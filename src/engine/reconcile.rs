@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::audit::{Outcome, Record};
 use super::{
-    Error, Finding, Intent, Live, PART, Result, World, append, blank_record, is_as_desired, is_managed, reference_of,
-    replacement, write_key,
+    Error, Finding, LiveReader, PART, Result, RunOptions, StoreView, append, blank_record, is_as_desired, is_managed,
+    reference_of, replacement, write_key,
 };
 use crate::refuse;
-use crate::sources::{Action, Key, Kind, ObjectRef, Sender, Source, Whole, Write, contains};
+use crate::sources::{Action, Attribution, Key, Kind, ObjectRef, RawObject, Source, Write, contains};
 
-pub enum Chore {
+pub enum DesiredChange {
     Ensure(Value),
     Remove(ObjectRef),
     /// The status of one of the product's own kinds.
@@ -28,22 +28,22 @@ pub enum Chore {
         mandate: ObjectRef,
     },
     /// Done only once all the others have been.
-    Afterwards(Box<Chore>),
+    Afterwards(Box<DesiredChange>),
     /// An Event for a finding that only a long-running process can make.
     Announce(Arc<Finding>),
 }
 
 #[derive(Clone, Copy)]
-pub struct Upkeep {
+pub struct Reconciler {
     pub kinds: &'static [&'static Kind],
     /// Nothing, once all is as it should be.
-    pub chores: fn(&World, &Source) -> Vec<Chore>,
+    pub desired_changes: fn(&StoreView, &Source) -> Vec<DesiredChange>,
     /// The RBAC rules that the controller needs for it, beside reading its kinds.
     pub rights: fn() -> Value,
 }
 
 /// What it takes to make a part's objects of one kind exactly the desired ones.
-pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>) -> Vec<Chore> {
+pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>) -> Vec<DesiredChange> {
     let held = &source.collection(kind).objects;
     let wanted: HashSet<Key> = desired.iter().map(|object| reference_of(object).key).collect();
     let is_in_place = |object: &Value| {
@@ -54,21 +54,23 @@ pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>
     let ours = held.values().filter(|it| is_managed(it.meta()) && it.meta().labels.get(PART) == Some(part));
     let surplus = ours.filter(|it| !wanted.contains(&it.meta().key()) && !it.meta().is_terminating());
     let missing = desired.into_iter().filter(|object| is_in_place(object) != Some(true));
-    missing.map(Chore::Ensure).chain(surplus.map(|object| Chore::Remove(object.reference()))).collect()
+    missing.map(DesiredChange::Ensure).chain(surplus.map(|object| DesiredChange::Remove(object.reference()))).collect()
 }
 
-impl Live {
+impl LiveReader {
     /// The writes that a chore takes, decided on fresh reads. Only managed objects are ever touched.
-    pub fn writes_for(&self, chore: &Chore) -> Result<Vec<Write>> {
+    pub fn writes_for(&self, change: &DesiredChange) -> Result<Vec<Write>> {
         let ours = |object: &ObjectRef| match self.find(object)? {
             Some(live) if !is_managed(&live.meta) => {
                 refuse!("{object} exists and is not managed by tenure; rename or remove it")
             }
             live => Ok(live),
         };
-        Ok(match chore {
-            Chore::Remove(object) => ours(object)?.into_iter().map(|live| Write::new(live, Action::Delete)).collect(),
-            Chore::Ensure(desired) => match ours(&reference_of(desired))? {
+        Ok(match change {
+            DesiredChange::Remove(object) => {
+                ours(object)?.into_iter().map(|live| Write::new(live, Action::Delete)).collect()
+            }
+            DesiredChange::Ensure(desired) => match ours(&reference_of(desired))? {
                 None => vec![self.creation(desired.clone())?],
                 Some(live) if is_as_desired(&live.json, desired) => Vec::new(),
                 // A binding's role cannot be changed.
@@ -77,8 +79,8 @@ impl Live {
                 }
                 Some(live) => vec![replacement(live, desired)],
             },
-            Chore::Afterwards(chore) => return self.writes_for(chore),
-            Chore::Adjust { object, patch, mandate } => {
+            DesiredChange::Afterwards(change) => return self.writes_for(change),
+            DesiredChange::Adjust { object, patch, mandate } => {
                 if mandate.group != "tenure.dev" || mandate.key != object.key || self.find(mandate)?.is_none() {
                     refuse!("{object} is not in tenure's care");
                 }
@@ -88,7 +90,7 @@ impl Live {
                     .into_iter()
                     .collect()
             }
-            Chore::Announce(finding) => {
+            DesiredChange::Announce(finding) => {
                 let event = self.event(
                     &finding.object,
                     &finding.uid,
@@ -98,11 +100,11 @@ impl Live {
                 )?;
                 self.find(&event.target())?.is_none().then_some(event).into_iter().collect()
             }
-            Chore::Report(object, _) if object.group != "tenure.dev" => {
+            DesiredChange::Report(object, _) if object.group != "tenure.dev" => {
                 refuse!("{object} is not one of tenure's kinds")
             }
-            Chore::Report(object, status) => {
-                let report = |live: Whole| {
+            DesiredChange::Report(object, status) => {
+                let report = |live: RawObject| {
                     let mut desired = live.json.clone();
                     desired["status"] = status.clone();
                     Write::new(live, Action::Replace(desired)).through("status")
@@ -131,16 +133,16 @@ impl Live {
             "involvedObject": {"apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name},
             "type": if warning { "Warning" } else { "Normal" },
             "reason": reason,
-            "message": crate::text::inert(message),
+            "message": crate::text::sanitize(message),
             "source": {"component": "tenure"},
             "lastTimestamp": format!("{:.0}", jiff::Timestamp::now()),
         }))
     }
 
     /// Does the controller's chores, under an audit record. One that fails does not hold up the others.
-    pub fn do_chores(&self, area: &str, chores: Vec<Chore>) -> Result<Vec<Result<String>>> {
+    pub fn do_chores(&self, area: &str, desired_changes: Vec<DesiredChange>) -> Result<Vec<Result<String>>> {
         let (later, first): (Vec<_>, Vec<_>) =
-            chores.into_iter().partition(|chore| matches!(chore, Chore::Afterwards(_)));
+            desired_changes.into_iter().partition(|change| matches!(change, DesiredChange::Afterwards(_)));
         let mut results = self.do_together(area, &first)?;
         if results.iter().all(Result::is_ok) {
             results.extend(self.do_together(area, &later)?);
@@ -148,9 +150,9 @@ impl Live {
         Ok(results)
     }
 
-    fn do_together(&self, area: &str, chores: &[Chore]) -> Result<Vec<Result<String>>> {
+    fn do_together(&self, area: &str, desired_changes: &[DesiredChange]) -> Result<Vec<Result<String>>> {
         let key = write_key(self)?;
-        let planned: Vec<_> = chores.par_iter().map(|chore| self.writes_for(chore)).collect();
+        let planned: Vec<_> = desired_changes.par_iter().map(|change| self.writes_for(change)).collect();
         let (batches, errors): (Vec<_>, Vec<_>) = planned.into_iter().partition_result();
         let summary = |write: &Write| format!("{} {}", write.verb(), write.target());
         let mut results: Vec<Result<String>> = errors.into_iter().map(Err).collect();
@@ -160,14 +162,14 @@ impl Live {
         }
         let (command, target) = ("tenure controller".into(), area.into());
         let record =
-            Record { command, target, steps, outcome: Outcome::Intent, ..blank_record(self, &Intent::default()) };
+            Record { command, target, steps, outcome: Outcome::Intent, ..blank_record(self, &RunOptions::default()) };
         append(self, &record).map_err(Error::Refused)?;
 
-        let sender = &Sender { acting_as: None, audit_id: record.id.to_string() };
+        let attribution = &Attribution { acting_as: None, audit_id: record.id.to_string() };
         let sent = self.in_parallel(batches.iter().map(|batch| async move {
             let mut done = Vec::new();
             for write in batch {
-                let result = self.cluster().write(key, write, sender).await;
+                let result = self.cluster().write(key, write, attribution).await;
                 done.push(
                     result
                         .map(|()| summary(write))
@@ -179,7 +181,7 @@ impl Live {
         results.extend(sent.into_iter().flatten());
         let (steps, failures): (Vec<_>, Vec<_>) = results.iter().cloned().partition_result();
         let outcome = if failures.is_empty() { Outcome::Done } else { Outcome::Failed };
-        let detail = crate::text::some_of(failures);
+        let detail = crate::text::truncated_list(failures);
         append(self, &Record { time: jiff::Timestamp::now(), outcome, steps, detail, ..record })
             .map_err(Error::Failed)?;
         Ok(results)

@@ -7,22 +7,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::brokers::{OPTIONAL_FIELDS, class_rules, obstacle};
-use super::declaration::{Credentials, Declaration, Delivery};
+use super::declaration::{CredentialsMode, Declaration, Delivery};
 use super::expression::Group;
-use super::offers::{Broker, Market};
+use super::offers::{Broker, CatalogIndex};
 use super::rules::{VISIBILITY, new_classes_objects};
-use super::sync::chores;
+use super::sync::desired_changes;
 use super::*;
 use crate::areas::tenancy::Namespace;
 use crate::engine::{
-    Chore, ENFORCEMENT, Error, Job, Live, Outline, PART, Plan, Result, Tone, World, prove, reference_of, replacement,
+    DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, PART, Plan, Result, StoreView, Tone, prove,
+    reference_of, replacement,
 };
 use crate::refuse;
-use crate::sources::{Key, Lean, Scope, Source, State, Write, contains};
-use crate::text::{Str, count, first_of};
+use crate::sources::{Key, Projection, Scope, Source, State, Write, contains};
+use crate::text::{Str, count, truncated_list_of};
 
 #[derive(Serialize, Deserialize)]
-pub struct Declaring {
+pub struct VisibilityChange {
     pub verb: String,
     pub name: Str,
     pub before: Option<Value>,
@@ -31,28 +32,29 @@ pub struct Declaring {
     pub broker: Option<Value>,
 }
 
-pub fn load(live: &Live) -> Result<World> {
-    live.once("catalog".into(), || live.world(SYNCED_KINDS, &Scope::default())).map(|world| World::clone(&world))
+pub fn load(live: &LiveReader) -> Result<StoreView> {
+    live.cached("catalog".into(), || live.store_view(SYNCED_KINDS, &Scope::default()))
+        .map(|store| StoreView::clone(&store))
 }
 
-impl Job for Declaring {
-    fn outline(&self) -> Outline {
-        let single = Outline::single(
+impl Job for VisibilityChange {
+    fn outline(&self) -> JobOutline {
+        let single = JobOutline::single(
             format!("{} broker {}", self.verb, self.name),
             PlanVisibility::KIND.named(Key::global(&self.name)),
         );
-        Outline {
+        JobOutline {
             stages: ["Store the declaration", "Deliver it"].map(String::from).into(),
             approved_once: true,
             ..single
         }
     }
 
-    fn plan(&self, stage: usize, live: &Live) -> Result<Plan> {
-        let (world, mut plan) = (load(live)?, Plan::default());
-        let (source, declaration) = (&world.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
+        let (store, mut plan) = (load(live)?, Plan::default());
+        let (source, declaration) = (&store.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
         if stage > 0 {
-            plan.keep(live, chores(&world, source))?;
+            plan.keep(live, desired_changes(&store, source))?;
             plan.routine = true;
             if declaration.delivery == Delivery::Admission && plan.changes_anything() {
                 let policy = live.registry().rule(VISIBILITY)?.policies[0].clone();
@@ -63,7 +65,7 @@ impl Job for Declaring {
             return Ok(plan);
         }
 
-        let (key, market) = (Key::global(&self.name), Market::of(live.settings(), source));
+        let (key, catalog_index) = (Key::global(&self.name), CatalogIndex::of(live.settings(), source));
         let stored = live.find(&PlanVisibility::KIND.named(key.clone()))?;
         let now = stored.as_ref().map(|it| &it.json["spec"]);
         if now != self.before.as_ref() && now != Some(&self.spec) {
@@ -76,13 +78,15 @@ impl Job for Declaring {
         };
         let by_brokers = declaration.delivery == Delivery::Brokers;
         plan.objections.extend(
-            obstacle(source, &market, &self.name, broker_spec, &declaration).filter(|_| by_brokers).map(|(_, why)| why),
+            obstacle(source, &catalog_index, &self.name, broker_spec, &declaration)
+                .filter(|_| by_brokers)
+                .map(|(_, why)| why),
         );
-        self.describe(source, &market, &declaration, broker_spec, &mut plan);
+        self.describe(source, &catalog_index, &declaration, broker_spec, &mut plan);
 
         plan.keep(
             live,
-            [Chore::Ensure(crd())]
+            [DesiredChange::Ensure(crd())]
                 .into_iter()
                 .filter(|_| source.collection(PlanVisibility::KIND).state == State::NotInstalled),
         )?;
@@ -91,7 +95,7 @@ impl Job for Declaring {
             Some(stored) if stored.json["spec"] == self.spec => {}
             Some(stored) => plan.write(replacement(stored, &manifest)),
             None if live.serves(PlanVisibility::KIND)? => plan.write(live.creation(manifest)?),
-            None => plan.sequel(Write::creation_of(PlanVisibility::KIND, manifest)?),
+            None => plan.deferred_write(Write::creation_of(PlanVisibility::KIND, manifest)?),
         }
         if !by_brokers {
             let policies = [
@@ -101,7 +105,7 @@ impl Job for Declaring {
             for mut object in policies.into_iter().flatten() {
                 object["metadata"]["labels"][PART] = ENFORCEMENT.into();
                 if live.find(&reference_of(&object))?.is_none() {
-                    plan.keep(live, [Chore::Ensure(object)])?;
+                    plan.keep(live, [DesiredChange::Ensure(object)])?;
                 }
             }
         }
@@ -138,18 +142,18 @@ impl Job for Declaring {
     }
 }
 
-impl Declaring {
+impl VisibilityChange {
     fn describe(
         &self,
         source: &Source,
-        market: &Market,
+        catalog_index: &CatalogIndex,
         declaration: &Declaration,
         broker_spec: &Value,
         plan: &mut Plan,
     ) {
-        let old = market.brokers.get(&self.name).cloned().unwrap_or_default();
+        let old = catalog_index.brokers.get(&self.name).cloned().unwrap_or_default();
         let new = Broker { declaration: Some(Ok(declaration.clone())), ..old.clone() };
-        let namespaces = source.all::<Namespace>().map(|it| market.viewer(&it.metadata.name)).collect_vec();
+        let namespaces = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name)).collect_vec();
         let audiences = namespaces.iter().into_group_map_by(|it| (old.audience(**it), new.audience(**it)));
         for (heading, tone, from, to) in
             [("Becomes visible", Tone::Good, &old, &new), ("Becomes hidden", Tone::Warn, &new, &old)]
@@ -158,13 +162,14 @@ impl Declaring {
                 let gaining = audiences.values().filter(|it| !from.shows(*it[0], offer) && to.shows(*it[0], offer));
                 let total: usize = gaining.clone().map(Vec::len).sum();
                 let names = gaining.map(|audience| audience.iter().map(|it| it.namespace)).kmerge();
-                (total > 0).then(|| format!("{offer}, in {}: {}", count(total, "namespace"), first_of(names, total)))
+                (total > 0)
+                    .then(|| format!("{offer}, in {}: {}", count(total, "namespace"), truncated_list_of(names, total)))
             });
             plan.note(tone, heading, changed);
         }
         let is_stranded = |it: &&ServiceInstance| {
-            let viewer = market.viewer(&it.metadata.namespace);
-            market.resolve(it).found.is_some_and(|(broker, offer)| {
+            let viewer = catalog_index.viewer(&it.metadata.namespace);
+            catalog_index.resolve(it).found.is_some_and(|(broker, offer)| {
                 *broker == self.name && old.shows(viewer, offer) && !new.shows(viewer, offer)
             })
         };
@@ -192,7 +197,7 @@ impl Declaring {
             );
             plan.note(Tone::Plain, "Delivery", [delivery]);
             if let Some((_, secret)) =
-                secret_of(broker_spec, "").filter(|_| declaration.credentials == Some(Credentials::Copy))
+                secret_of(broker_spec, "").filter(|_| declaration.credentials == Some(CredentialsMode::Copy))
             {
                 let exposure = "Whoever can read Secrets or start a pod there gets them, and can then call the broker \
                                 directly: for any plan, and for other tenants' instances.";

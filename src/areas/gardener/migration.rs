@@ -9,12 +9,12 @@ use serde_json::json;
 
 use super::compliance::KINDS;
 use super::placement::{Candidate, Landscape};
-use super::suitability::Bar;
+use super::suitability::Obstacle;
 use super::{Seed, Shoot};
-use crate::engine::{Error, Live, Plan, Result, Tone};
+use crate::engine::{Error, LiveReader, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Key, Lean, ObjectRef, Scope, Whole, Write};
-use crate::text::{Str, some_of};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope, Write};
+use crate::text::{Str, truncated_list};
 
 const PATIENCE: Duration = Duration::from_secs(2 * 3600);
 const DOWNTIME: [&str; 2] = [
@@ -25,20 +25,20 @@ const DOWNTIME: [&str; 2] = [
 
 /// One control plane's way from one seed to another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hop {
+pub struct Migration {
     pub shoot: Key,
     pub uid: Str,
     pub from: Str,
     pub to: Str,
 }
 
-impl std::fmt::Display for Hop {
+impl std::fmt::Display for Migration {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}: {} → {}", self.shoot, if self.from.is_empty() { "unscheduled" } else { &self.from }, self.to)
     }
 }
 
-impl Hop {
+impl Migration {
     pub fn new(shoot: &Shoot, to: &str) -> Self {
         Self {
             shoot: shoot.metadata.key(),
@@ -49,19 +49,20 @@ impl Hop {
     }
 
     /// To the named seed, or else to the best one for the shoot with the `required` restrictions added.
-    pub fn choose(live: &Live, whole: &Whole, named: Option<&str>, required: &[Str]) -> Result<Self> {
-        let candidate = Candidate { required: required.into(), ..Candidate::of(&whole.json).map_err(Error::Failed)? };
+    pub fn choose(live: &LiveReader, raw_object: &RawObject, named: Option<&str>, required: &[Str]) -> Result<Self> {
+        let candidate =
+            Candidate { required: required.into(), ..Candidate::of(&raw_object.json).map_err(Error::Failed)? };
         if let Some(seed) = named {
             live.require(&Seed::KIND.named(Key::global(seed)))?;
         }
-        let world = live.world(KINDS, &Scope::default().cached())?;
-        let targets = Landscape::of(&world.sources[0], live.settings()).targets(&candidate);
+        let store = live.store_view(KINDS, &Scope::default().cached())?;
+        let targets = Landscape::of(&store.sources[0], live.settings()).targets(&candidate);
         match targets.iter().find(|it| named.map_or(it.is_eligible(), |seed| it.seed.metadata.name == seed)) {
             Some(target) if target.seed.capacity().is_some_and(|room| target.usage >= room) => {
                 refuse!("seed {} is full", target.seed.metadata.name)
             }
             Some(target) => Ok(Self::new(&candidate.shoot, &target.seed.metadata.name)),
-            None => refuse!("no seed is eligible for {}; `tenure shoot targets` says why", whole.reference()),
+            None => refuse!("no seed is eligible for {}; `tenure shoot targets` says why", raw_object.reference()),
         }
     }
 
@@ -69,16 +70,16 @@ impl Hop {
         Shoot::KIND.named(self.shoot.clone())
     }
 
-    fn find(&self, live: &Live) -> Result<Whole> {
+    fn find(&self, live: &LiveReader) -> Result<RawObject> {
         live.find(&self.object())?
             .filter(|it| it.meta.uid == self.uid)
             .map_or_else(|| refuse!("{} is gone", self.object()), Ok)
     }
 
     /// What is still under way.
-    fn pending(&self, live: &Live) -> Result<Option<String>> {
-        let whole = self.find(live)?;
-        let (shoot, status): (Shoot, _) = (whole.read()?, &whole.json["status"]);
+    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
+        let raw_object = self.find(live)?;
+        let (shoot, status): (Shoot, _) = (raw_object.read()?, &raw_object.json["status"]);
         let (operation, said) =
             (&shoot.status.last_operation, status["lastOperation"]["description"].as_str().unwrap_or_default());
         if shoot.spec.seed_name != self.to {
@@ -120,10 +121,10 @@ fn bar(percent: i64) -> String {
 }
 
 /// Why a shoot cannot be moved now, wherever to.
-pub fn immobility(live: &Live, shoot: &Shoot) -> Result<Option<String>> {
+pub fn migration_blocker(live: &LiveReader, shoot: &Shoot) -> Result<Option<String>> {
     let meta = &shoot.metadata;
     let bastions =
-        live.once("bastions".into(), || live.list_whole("operations.gardener.cloud", "Bastion", &Scope::default()))?;
+        live.cached("bastions".into(), || live.list_raw("operations.gardener.cloud", "Bastion", &Scope::default()))?;
     let bastion = bastions
         .iter()
         .find(|it| it.meta.namespace == meta.namespace && it.json["spec"]["shootRef"]["name"] == *meta.name);
@@ -138,40 +139,46 @@ pub fn immobility(live: &Live, shoot: &Shoot) -> Result<Option<String>> {
 }
 
 /// Binds the shoots, and follows them until Restore has succeeded. It is stricter than the server.
-pub fn plan_hops(live: &Live, hops: &[Hop]) -> Result<Plan> {
+pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Plan> {
     // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
-    let world = live.world(&KINDS[1..], &Scope::default())?;
+    let store = live.store_view(&KINDS[1..], &Scope::default())?;
     let (source, mut plan, mut cautions) =
-        (&world.sources[0], Plan { unrepeatable: true, ..Plan::default() }, Vec::new());
-    for hop in hops {
-        let whole = hop.find(live)?;
-        let candidate = Candidate::of(&whole.json).map_err(Error::Failed)?;
-        if candidate.shoot.spec.seed_name == hop.to {
+        (&store.sources[0], Plan { unrepeatable: true, ..Plan::default() }, Vec::new());
+    for migration in migrations {
+        let raw_object = migration.find(live)?;
+        let candidate = Candidate::of(&raw_object.json).map_err(Error::Failed)?;
+        if candidate.shoot.spec.seed_name == migration.to {
             continue;
         }
-        let Some(seed) =
-            source.get::<Seed>(&Key::global(&hop.to)).filter(|_| candidate.shoot.spec.seed_name == hop.from)
+        let Some(seed) = source
+            .get::<Seed>(&Key::global(&migration.to))
+            .filter(|_| candidate.shoot.spec.seed_name == migration.from)
         else {
-            refuse!("{hop}: the shoot or the seed has changed since this was planned")
+            refuse!("{migration}: the shoot or the seed has changed since this was planned")
         };
         let reasons = Landscape::of(source, live.settings()).assess(&candidate, seed).reasons;
         let barring = reasons
             .iter()
-            .filter(|it| it.0 <= Bar::Stalls)
+            .filter(|it| it.0 <= Obstacle::Stalls)
             .map(ToString::to_string)
-            .chain(immobility(live, &candidate.shoot)?)
+            .chain(migration_blocker(live, &candidate.shoot)?)
             .collect_vec();
-        plan.objections.extend(barring.first().map(|_| format!("{hop}: {}", barring.join("; "))));
-        cautions.extend(reasons.iter().filter(|it| it.0 > Bar::Stalls).map(|it| format!("{}: {it}", hop.to)));
-        plan.write(Write::patch(whole, json!({"spec": {"seedName": hop.to}})).through("binding"));
+        plan.objections.extend(barring.first().map(|_| format!("{migration}: {}", barring.join("; "))));
+        cautions
+            .extend(reasons.iter().filter(|it| it.0 > Obstacle::Stalls).map(|it| format!("{}: {it}", migration.to)));
+        plan.write(Write::patch(raw_object, json!({"spec": {"seedName": migration.to}})).through("binding"));
     }
-    plan.note(Tone::Warn, "Downtime", DOWNTIME.iter().filter(|_| hops.iter().any(|hop| !hop.from.is_empty())));
+    plan.note(
+        Tone::Warn,
+        "Downtime",
+        DOWNTIME.iter().filter(|_| migrations.iter().any(|migration| !migration.from.is_empty())),
+    );
     plan.note(Tone::Warn, "Cautions", cautions);
-    let hops = hops.to_vec();
+    let migrations = migrations.to_vec();
     plan.wait("Restore has succeeded", PATIENCE, move |live| {
         let pending: Vec<String> =
-            hops.iter().map(|hop| hop.pending(live)).filter_map(Result::transpose).try_collect()?;
-        Ok((!pending.is_empty()).then(|| some_of(pending)))
+            migrations.iter().map(|migration| migration.pending(live)).filter_map(Result::transpose).try_collect()?;
+        Ok((!pending.is_empty()).then(|| truncated_list(pending)))
     });
     Ok(plan)
 }

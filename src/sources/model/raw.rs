@@ -62,13 +62,13 @@ pub fn path_segment(name: &str) -> impl std::fmt::Display {
 
 /// An object with every field, secrets included. It is shown only after redaction.
 #[derive(Clone)]
-pub struct Whole {
+pub struct RawObject {
     pub resource: Arc<Resource>,
     pub meta: Meta,
     pub json: Value,
 }
 
-impl Whole {
+impl RawObject {
     pub fn new(resource: &Arc<Resource>, mut json: Value) -> Result<Self, ApiError> {
         let meta = meta_of(&json).map_err(ApiError::Garbled)?;
         // Items of a built-in kind's list come without these.
@@ -90,12 +90,12 @@ impl Whole {
 pub const OPERATION_MARK: &str = "tenure.dev/operation";
 
 /// An object without what churns: its status, the server's bookkeeping and the product's own.
-pub fn essence(object: &Value) -> Value {
-    let mut essence = object.clone();
-    if let Some(fields) = essence.as_object_mut() {
+pub fn without_volatile_fields(object: &Value) -> Value {
+    let mut without_volatile_fields = object.clone();
+    if let Some(fields) = without_volatile_fields.as_object_mut() {
         fields.shift_remove("status");
     }
-    if let Some(meta) = essence.get_mut("metadata").and_then(Value::as_object_mut) {
+    if let Some(meta) = without_volatile_fields.get_mut("metadata").and_then(Value::as_object_mut) {
         for field in ["resourceVersion", "generation", "managedFields", "creationTimestamp"] {
             meta.shift_remove(field);
         }
@@ -106,5 +106,5 @@ pub fn essence(object: &Value) -> Value {
             }
         }
     }
-    essence
+    without_volatile_fields
 }

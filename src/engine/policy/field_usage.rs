@@ -6,12 +6,12 @@ use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators};
 use serde_json::Value;
 
 #[derive(Debug, Default)]
-pub struct Reach {
+pub struct FieldUsage {
     whole: bool,
-    fields: BTreeMap<String, Reach>,
+    fields: BTreeMap<String, FieldUsage>,
 }
 
-impl Reach {
+impl FieldUsage {
     pub fn of<'a>(programs: impl IntoIterator<Item = &'a cel::Program>) -> Self {
         let mut reach = Self::default();
         programs.into_iter().for_each(|program| reach.add(&program.expression().expr));
@@ -99,7 +99,7 @@ mod tests {
         ];
         for (expression, expected) in cases {
             let mut cut = object.clone();
-            Reach::of([&super::super::evaluate::compile(expression)]).cut(&mut cut);
+            FieldUsage::of([&super::super::evaluate::compile(expression)]).cut(&mut cut);
             assert_eq!(cut, expected, "{expression}");
         }
     }

@@ -9,20 +9,20 @@ use super::members::{PART_NAME, desired};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
 use crate::engine::{
-    Chore, Claims, Job, Live, Outline, Plan, Result, Step, Tone, differences, is_managed, reference_of,
+    Claims, DesiredChange, Job, JobOutline, LiveReader, Plan, Result, Step, Tone, differences, is_managed, reference_of,
 };
 use crate::refuse;
-use crate::sources::{Access, Kind, Lean, Object, ObjectRef, Scope};
-use crate::text::{Str, some_of};
+use crate::sources::{Access, Kind, Object, ObjectRef, Projection, Scope};
+use crate::text::{Str, truncated_list};
 
 #[derive(Serialize, Deserialize)]
-pub struct Enrolment {
+pub struct MembershipChange {
     pub tenant: Str,
     pub before: Vec<Subject>,
     pub after: Vec<Subject>,
 }
 
-impl Job for Enrolment {
+impl Job for MembershipChange {
     const RIVALS: &'static [&'static Kind] = &[Namespace::KIND];
 
     /// A move would go on to bind a deleted tenant's members. Taking one member out must never have to wait.
@@ -31,20 +31,23 @@ impl Job for Enrolment {
         Claims { holds: holds.into_iter().collect(), ..Claims::default() }
     }
 
-    fn outline(&self) -> Outline {
+    fn outline(&self) -> JobOutline {
         let verb = match (&self.before[..], &self.after[..]) {
             (_, []) => "Delete",
             ([], _) => "Create",
             _ => "Set the members of",
         };
         let target = Membership::object(&self.tenant);
-        Outline { name: self.tenant.to_string(), ..Outline::single(format!("{verb} tenant {}", self.tenant), target) }
+        JobOutline {
+            name: self.tenant.to_string(),
+            ..JobOutline::single(format!("{verb} tenant {}", self.tenant), target)
+        }
     }
 
-    fn plan(&self, _: usize, live: &Live) -> Result<Plan> {
+    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let now = Membership::find(live, &self.tenant)?.map(|it| it.members).unwrap_or_default();
         if now != self.before && now != self.after {
-            refuse!("the members of {} have changed meanwhile, to {}", self.tenant, some_of(&now));
+            refuse!("the members of {} have changed meanwhile, to {}", self.tenant, truncated_list(&now));
         }
         let joining = self.after.iter().filter(|member| !self.before.contains(member)).collect_vec();
         if let Some(member) = joining.iter().find(|it| is_the_clusters_own(it)) {
@@ -63,18 +66,20 @@ impl Job for Enrolment {
         let held = Membership::held_bindings(live, &self.tenant)?;
 
         let cluster_objects = membership.cluster_objects().into_iter();
-        let (cluster_chores, tenants): (Vec<_>, _) = match self.after.is_empty() {
-            true => (cluster_objects.rev().map(|object| Chore::Remove(reference_of(&object))).collect(), Vec::new()),
-            false => (cluster_objects.map(Chore::Ensure).collect(), vec![membership]),
+        let (cluster_changes, tenants): (Vec<_>, _) = match self.after.is_empty() {
+            true => {
+                (cluster_objects.rev().map(|object| DesiredChange::Remove(reference_of(&object))).collect(), Vec::new())
+            }
+            false => (cluster_objects.map(DesiredChange::Ensure).collect(), vec![membership]),
         };
         let bindings = desired(live.settings(), &tenants, namespaces.iter().map(|it| &**it));
         let mut plan = Plan::default();
-        plan.keep(live, cluster_chores.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)))?;
+        plan.keep(live, cluster_changes.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)))?;
         // Without the right to bind any role, the server reads the role to judge a binding, so the role must be there.
         if now.is_empty() && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))? {
             let defer = |step| match step {
                 Step::Write(write) if ClusterRoleBinding::KIND.describes(&write.object.reference()) => {
-                    Step::Sequel(write)
+                    Step::DeferredWrite(write)
                 }
                 step => step,
             };
@@ -113,7 +118,7 @@ fn is_the_clusters_own(subject: &Subject) -> bool {
         || ["system:kube-", "system:serviceaccount:kube-system:"].iter().any(|start| user.starts_with(start))
 }
 
-fn other_grants(live: &Live, subjects: &[&Subject], namespaces: &HashSet<&Str>) -> Vec<String> {
+fn other_grants(live: &LiveReader, subjects: &[&Subject], namespaces: &HashSet<&Str>) -> Vec<String> {
     let bindings = match subjects.first().map(|_| live.list::<RoleBinding>(&Scope::default().cached())) {
         Some(Err(error)) => return vec![format!("cannot be told: {error}")],
         Some(Ok(bindings)) => bindings,

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 /// Values for the `$NAME` placeholders in a policy's expressions.
 #[derive(Clone, Default)]
-pub struct Blanks(Vec<(&'static str, String)>);
+pub struct Placeholders(Vec<(&'static str, String)>);
 
-impl Blanks {
+impl Placeholders {
     /// Settings enter only as literals: JSON is valid CEL, and cannot break out of its quotes.
     pub fn literal(self, name: &'static str, value: impl serde::Serialize) -> Self {
         self.code(name, json!(value).to_string())

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Policy;
-use crate::engine::{Live, Result, Rule};
-use crate::sources::{Key, Kind, Lean, Meta, Scope, Source};
+use crate::engine::{LiveReader, Result, Rule};
+use crate::sources::{Key, Kind, Meta, Projection, Scope, Source};
 use crate::{kind, shapes};
 
 pub const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -25,7 +25,7 @@ kind!(ValidatingAdmissionPolicyBinding, ADMISSION, "validatingadmissionpolicybin
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum PolicyState {
     Ineffective,
     Edited,
     Missing,
@@ -51,29 +51,29 @@ impl Policy {
         [policy, binding]
     }
 
-    pub fn standing(&self, source: &Source) -> Standing {
+    pub fn state(&self, source: &Source) -> PolicyState {
         let key = Key::global(self.name());
         let stored =
             source.get::<ValidatingAdmissionPolicy>(&key).zip(source.get::<ValidatingAdmissionPolicyBinding>(&key));
-        let Some((policy, binding)) = stored else { return Standing::Missing };
+        let Some((policy, binding)) = stored else { return PolicyState::Missing };
         let is =
             |warn_only| self.objects(warn_only).iter().map(|object| &object["spec"]).eq([&policy.spec, &binding.spec]);
         match () {
-            () if is(true) => Standing::Warning,
-            () if !is(false) => Standing::Edited,
-            () if binding.metadata.annotations.get(INEFFECTIVE).is_some() => Standing::Ineffective,
-            () => Standing::Denying,
+            () if is(true) => PolicyState::Warning,
+            () if !is(false) => PolicyState::Edited,
+            () if binding.metadata.annotations.get(INEFFECTIVE).is_some() => PolicyState::Ineffective,
+            () => PolicyState::Denying,
         }
     }
 }
 
-impl Live {
+impl LiveReader {
     pub fn stored_policies(&self) -> Result<Source> {
-        Ok(self.world(POLICY_KINDS, &Scope::default())?.sources.remove(0))
+        Ok(self.store_view(POLICY_KINDS, &Scope::default())?.sources.remove(0))
     }
 
     pub fn enforces(&self, rule: &Rule) -> Result<bool> {
         let stored = self.stored_policies()?;
-        Ok(rule.policies.iter().all(|policy| policy.standing(&stored) == Standing::Denying))
+        Ok(rule.policies.iter().all(|policy| policy.state(&stored) == PolicyState::Denying))
     }
 }
