@@ -41,15 +41,26 @@ pub fn sanitize_json(json: &str) -> Cow<'_, str> {
     })
 }
 
+/// What stands in the place of a secret.
+pub const REDACTED: &str = "<redacted>";
+
 /// Hides the `user:password@` part of every URL in the text.
+///
+/// People paste passwords without escaping them, so one may hold any character. Where a port and a path could also
+/// be a password, they are hidden too.
 pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
-    static USERINFO: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@|(\w+://)[^/\s:]*:[^/\s]*@").expect("valid pattern"));
-    // Kubernetes names an OIDC user `https://ISSUER#NAME`, and the name may be an email address.
-    static ISSUER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^https://[\w.-]+(:\d+)?#").expect("valid pattern"));
-    USERINFO.replace_all(text, |found: &regex::Captures| match found.get(1).or(found.get(2)) {
-        Some(scheme) if !ISSUER.is_match(&found[0]) => format!("{}<redacted>@", scheme.as_str()),
-        _ => found[0].to_owned(),
+    static URL_START: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?ix)
+            # Kubernetes names an OIDC user https://ISSUER#NAME, and an image may be pinned by its digest.
+            (?<harmless> \w+:// ([\w-]+(\.[\w-]+)+ | localhost) (\# | :\d+ ([\#"'] | /[\w./:-]*@sha256:)) )
+            | (?<scheme> \w+://) [^\s/:\#\[]* : (\S*@ | [^\d\s][^@\n]*@ (\S*@)?)
+            | (?<web> https?://) [^\s/]+@
+        "#;
+        Regex::new(pattern).expect("valid pattern")
+    });
+    URL_START.replace_all(text, |found: &regex::Captures| match found.name("scheme").or(found.name("web")) {
+        Some(scheme) => format!("{}{REDACTED}@", scheme.as_str()),
+        None => found[0].to_owned(),
     })
 }
 
@@ -61,6 +72,11 @@ pub fn age(span: SignedDuration) -> String {
         s @ ..172_800 => format!("{}h", s / 3600),
         s => format!("{}d", s / 86_400),
     }
+}
+
+/// "kim", or "admin as kim" under impersonation.
+pub fn acting_as(caller: Option<&str>, user: &str) -> String {
+    caller.map_or(user.into(), |caller| format!("{caller} as {user}"))
 }
 
 /// "1 shoot", "2 shoots".

@@ -6,9 +6,12 @@ pub mod clusternet;
 pub mod flux;
 pub mod gardener;
 pub mod platform;
+mod settings_file;
 pub mod tenancy;
 
 use std::sync::Arc;
+
+pub use settings_file::SettingsFile;
 
 use crate::engine::{Area, Registry};
 use crate::settings::Settings;
@@ -19,6 +22,7 @@ pub fn all(settings: &Settings) -> Vec<Area> {
     std::iter::once(platform::area(&systems)).chain(systems).collect()
 }
 
-pub fn registry(settings: Settings) -> Arc<Registry> {
+pub fn registry(file: SettingsFile) -> Arc<Registry> {
+    let settings = file.into();
     Arc::new(Registry { areas: all(&settings), settings })
 }

@@ -48,7 +48,7 @@ impl Serve {
         std::fs::write(&self.cert, &simulator.certificate)
             .map_err(|error| BadInput::new(self.cert.display(), error))?;
         say(Tone::Good, &format!("Serving https://{} until interrupted", simulator.address));
-        runtime.block_on(tokio::signal::ctrl_c()).map_err(|error| Error::Failed(error.to_string()))?;
+        runtime.block_on(tokio::signal::ctrl_c()).map_err(|error| Error::Incomplete(error.to_string()))?;
         Ok(ExitStatus::Fine)
     }
 }

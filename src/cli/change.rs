@@ -11,12 +11,12 @@ use itertools::Itertools;
 use super::open::CliContext;
 use super::output::{Spinner, print, remark, say};
 use super::{ExitStatus, parsed};
-use crate::areas::platform::find_operation;
 use crate::engine::{
-    CommandDef, Consent, Error, Form, Judged, Progress, Result, Run, RunObserver, RunOptions, StageOutcome, Step, Tone,
-    Venue,
+    CommandDef, Consent, Error, ErrorClass, FollowUp, Form, Judged, OperationList, Progress, Result, Run, RunObserver,
+    RunOptions, StageOutcome, Tone, review, review_json,
 };
 use crate::misuse;
+use crate::text::Str;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Confirming")]
@@ -78,51 +78,49 @@ pub fn begin(context: &CliContext, command: &CommandDef, matches: &ArgMatches) -
     let source = only_source(context, command, &form)?;
     let run = Run::begin(&context.engine, &source, command, &form, flags.options());
     drop(spinner);
-    run.and_then(|run| drive(context, run, &flags)).map_err(|error| match error {
-        Error::Failed(_) => error.in_source(&source),
-        other => other,
+    run.and_then(|run| drive(context, run, &flags)).map_err(|error| match error.class() {
+        ErrorClass::Incomplete => error.in_source(&source),
+        _ => error,
     })
 }
 
 /// With several sources, all but one must have said that they lack what the request names.
-fn only_source(context: &CliContext, command: &CommandDef, form: &Form) -> Result<String> {
-    let names = context.engine.venues(command.venue);
+fn only_source(context: &CliContext, command: &CommandDef, form: &Form) -> Result<Str> {
+    let names = context.engine.sources_of(command.backend);
     if names.is_empty() {
-        misuse!(
-            "this needs {}",
-            if command.venue == Venue::Apic { "an APIC: give --apic URL" } else { "a cluster: give --kubeconfig FILE" }
-        );
+        misuse!("this needs {}: give {}", command.backend.noun, command.backend.flags);
     }
     if let [only] = &names[..] {
         return Ok(only.clone());
     }
     let dry_run = RunOptions { dry_run: true, ..RunOptions::default() };
-    let begin = |name: &String| Run::begin(&context.engine, name, command, form, dry_run.clone()).err();
+    let begin = |name: &Str| Run::begin(&context.engine, name, command, form, dry_run.clone()).err();
     let tried = names.iter().map(|name| (name, begin(name))).collect_vec();
-    let possible = tried.iter().filter(|(_, error)| !matches!(error, Some(Error::Absent(_)))).collect_vec();
+    let possible = tried.iter().filter(|(_, error)| !matches!(error, Some(Error::NotFound(_)))).collect_vec();
     let telling = if possible.is_empty() { tried.iter().collect() } else { possible.clone() };
     let misuses: Option<Vec<_>> = telling.iter().map(|(_, error)| error.as_ref().filter(|it| it.is_usage())).collect();
     match (misuses, &possible[..]) {
         (Some(misuses), _) => misuse!("{}", misuses.iter().map(ToString::to_string).dedup().join("; ")),
-        (None, [(only, _)]) => Ok(only.to_string()),
+        (None, [(only, _)]) => Ok(Str::clone(only)),
         (None, several) => {
             misuse!("a change goes to one cluster; choose with --context: {}", several.iter().map(|it| it.0).join(", "))
         }
     }
 }
 
-pub fn resume_or_undo(context: &CliContext, undo: bool, matches: &ArgMatches) -> Result<ExitStatus> {
+pub fn follow_up(context: &CliContext, follow_up: FollowUp, matches: &ArgMatches) -> Result<ExitStatus> {
     let flags: ChangeFlags = parsed(matches)?;
     let id = matches.get_one::<String>("id").map(String::as_str);
     // The journal needs no cluster. Only a colleague's operation has to be looked for there.
-    let own = find_operation(&context.engine.store_view(Vec::new()), id);
-    let entry = own.or_else(|_| find_operation(&context.load(&context.engine.registry.marked_kinds()), id))?;
+    let own = OperationList::of(&context.engine.store_view(Vec::new())).find(id);
+    let anyones = || OperationList::of(&context.load(&context.engine.registry.operation_kinds())).find(id);
+    let record = own.or_else(|_| anyones())?;
     // The command line that takes up an operation does not say which cluster it is in.
-    let source = entry.source.clone();
-    let run = (if undo { Run::undo } else { Run::resume })(&context.engine, entry, flags.options());
+    let source = record.source.clone();
+    let run = follow_up.start(&context.engine, record, flags.options());
     let run = run.map_err(|error| error.in_source(&source))?;
     // The cluster may have another name here than where the operation began.
-    let source = run.entry().source.clone();
+    let source = run.record().source.clone();
     drive(context, run, &flags).map_err(|error| error.in_source(&source))
 }
 
@@ -147,13 +145,17 @@ fn drive_stages(
         let spinner = Spinner::start("planning");
         let judged = run.judge()?;
         drop(spinner);
-        let first = run.entry().stage == 0;
-        if !judged.plan.is_blank() || first {
+        if !judged.plan.is_blank()
+            || !judged.later.is_empty()
+            || judged.is_refused()
+            || flags.dry_run
+            || run.record().stage == 0
+        {
             if context.format.is_structured() {
-                reviews.push(run.review_json(&judged));
-                remark(&run.review(&judged));
+                reviews.push(review_json(run, &judged));
+                remark(&review(run, &judged));
             } else {
-                print(run.review(&judged).line(Tone::Plain, ""))?;
+                print(review(run, &judged).line(Tone::Plain, ""))?;
             }
         }
         if let Some(rule) = judged.waivable(context.engine.registry.rules()) {
@@ -167,8 +169,8 @@ fn drive_stages(
             say(Tone::Plain, "Dry run: nothing was changed.");
             return Ok(ExitStatus::Fine);
         }
-        let steps = judged.plan.steps.iter().map(Step::summary).collect_vec();
-        let consent = flags.consent(&judged, &run.entry().source);
+        let steps = judged.plan.steps.iter().map(|step| step.summary(&run.record().source)).collect_vec();
+        let consent = flags.consent(&judged, &run.record().source);
         let confirmed = run.confirm(judged, consent)?;
 
         let (spinner, last_pending) =
@@ -189,7 +191,7 @@ fn drive_stages(
         drop(spinner);
         match reached {
             StageOutcome::NextStage => {}
-            StageOutcome::Waiting(what) => return Err(Error::Failed(format!("{what}. {}", run.resume_hint()))),
+            StageOutcome::Waiting(what) => return Err(run.unfinished(Error::Incomplete(what))),
             StageOutcome::End => {
                 say(Tone::Good, &format!("Done: {}", run.outline().title));
                 return Ok(ExitStatus::Fine);

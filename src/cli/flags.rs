@@ -50,6 +50,12 @@ pub struct Global {
     /// The format of data [default: table]
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
+    /// Log each step, and with -vv each request, to standard error and the log file
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// Log to this file, and not to tenure.log in the state folder
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
 }
 
 impl Global {
@@ -94,6 +100,8 @@ impl Global {
                 apic_fingerprint: [outer.apic_fingerprint, inner.apic_fingerprint].concat(),
                 demo: outer.demo || inner.demo,
                 readonly: outer.readonly || inner.readonly,
+                verbose: outer.verbose.saturating_add(inner.verbose),
+                log_file: once("--log-file", outer.log_file, inner.log_file)?,
                 output: once("--output", outer.output, inner.output)?,
             })
         })?;

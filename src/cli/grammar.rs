@@ -8,8 +8,7 @@ use itertools::Itertools;
 
 use super::change::ChangeFlags;
 use super::flags::{ConsoleFlags, Global};
-use crate::engine::{Registry, Table};
-use crate::settings::Settings;
+use crate::engine::{FollowUp, Registry, Table};
 use crate::{areas, controller};
 
 const EXIT_STATUS: &str = "\
@@ -55,7 +54,7 @@ fn with_globals(command: Command) -> Command {
 }
 
 pub fn command() -> Command {
-    let registry = areas::registry(Settings::default());
+    let registry = areas::registry(areas::SettingsFile::default());
     let root = ConsoleFlags::augment_args(Command::new("tenure"))
         .version(env!("CARGO_PKG_VERSION"))
         .about("Admin console for shared Kubernetes platforms. With no command it opens the console.")
@@ -102,20 +101,23 @@ fn changing(command: Command) -> Command {
 
 fn records(registry: &Registry) -> Vec<Command> {
     let list = |name, example| registry.table(name).map(|table| with_example(table_command("list", table), example));
-    let taking_up = |verb, about| {
+    let follow_up = |follow_up: FollowUp| {
         let id =
             Arg::new("id").value_name("ID").help("Its id, or the start of it; not needed if only one is unfinished");
-        with_example(changing(Command::new(verb).about(about).arg(id)), &format!("tenure ops {verb} 3f2a --dry-run"))
+        let repo = Arg::new("repo").long("repo").value_name("DIR").action(ArgAction::Append);
+        let repo = repo.value_parser(value_parser!(PathBuf)).help("For a move: commit here, and not where it began");
+        let command = Command::new(follow_up.verb()).about(follow_up.about()).arg(id);
+        let command = command.args((follow_up != FollowUp::Abandon).then_some(repo));
+        with_example(changing(command), &format!("tenure ops {} 3f2a --dry-run", follow_up.verb()))
     };
     let log = Arg::new("log").value_name("FILE").value_parser(value_parser!(PathBuf));
     let verify = Command::new("verify")
         .about("Check that no record was edited, removed or reordered")
         .arg(log.help("A colleague's log, with its .head file beside it"));
     vec![
-        group("ops", "List, resume and undo operations")
+        group("ops", "List, resume, undo and abandon operations")
             .subcommands(list("operations", "tenure ops list --all-contexts"))
-            .subcommand(taking_up("resume", "Go on with an unfinished operation"))
-            .subcommand(taking_up("undo", "Lead an operation back to where it began")),
+            .subcommands(FollowUp::ALL.map(follow_up)),
         group("audit", "Read and verify the audit log")
             .subcommands(list("audit", "tenure audit list --break-glass -o csv"))
             .subcommand(with_example(verify, "tenure audit verify")),

@@ -4,11 +4,13 @@ mod apic;
 mod change;
 mod flags;
 mod grammar;
+mod logging;
 mod open;
 mod output;
 mod read;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, FromArgMatches};
@@ -16,8 +18,9 @@ use tokio::runtime::Runtime;
 
 pub use grammar::command;
 
-use crate::engine::{Error, Result, Tone};
-use crate::settings::{Folders, Settings};
+use crate::areas::SettingsFile;
+use crate::engine::{Error, ErrorClass, FollowUp, Result, Tone};
+use crate::settings::Folders;
 use crate::{areas, console, controller, misuse};
 use flags::{ConsoleFlags, Global};
 use open::CliContext;
@@ -53,11 +56,12 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> std::io::Result<Exi
     let matches = command().get_matches_from(arguments);
     let runtime = Runtime::new()?;
     let status = dispatch(&matches, &runtime).unwrap_or_else(|error| {
-        let (word, status) = match error {
-            Error::Usage(_) | Error::Absent(_) => ("error", ExitStatus::BadUsage),
-            Error::Refused(_) => ("nothing was changed", ExitStatus::Refused),
-            Error::Failed(_) => ("incomplete", ExitStatus::Incomplete),
+        let (word, status) = match error.class() {
+            ErrorClass::Usage => ("error", ExitStatus::BadUsage),
+            ErrorClass::Refused => ("nothing was changed", ExitStatus::Refused),
+            ErrorClass::Incomplete => ("incomplete", ExitStatus::Incomplete),
         };
+        tracing::error!("{error}");
         output::say(Tone::Bad, &format!("{word}: {error}"));
         status
     });
@@ -80,10 +84,18 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
     if !path.is_empty() && (start.view.is_some() || start.namespace.is_some()) {
         misuse!("--view is for the console, and -n goes after the subcommand");
     }
-    let folders = Folders::of_user()?;
-    let registry = areas::registry(Settings::load(&folders)?);
+    let folders = Folders::of_user(global.demo)?;
+    logging::start(&global, &folders, path.is_empty())?;
+    tracing::info!("command: {}", path.join(" "));
+    let mut settings = SettingsFile::load(&folders)?;
+    let follow_up = FollowUp::ALL.into_iter().find(|it| path == ["ops", it.verb()]);
+    if follow_up.is_some() {
+        settings.flux.resumed_in =
+            matches.try_get_many::<PathBuf>("repo").into_iter().flatten().flatten().cloned().collect();
+    }
+    let registry = areas::registry(settings.clone());
     let input_file = (path.first() == Some(&"apic")).then(|| matches.try_get_one("file").ok().flatten()).flatten();
-    let open = || CliContext::open(&global, matches, input_file, &registry, &folders, runtime);
+    let open = || CliContext::open(&global, matches, input_file, &registry, &settings, &folders, runtime);
 
     match path[..] {
         [] => {
@@ -102,7 +114,7 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
         ["ops", "list"] => read::get(&open()?, "operations", matches),
         ["get", table] => read::get(&open()?, table, matches),
         ["check"] => read::check(&open()?),
-        ["ops", verb] => change::resume_or_undo(&open()?, verb == "undo", matches),
+        _ if let Some(follow_up) = follow_up => change::follow_up(&open()?, follow_up, matches),
         ["controller"] => {
             let converged = controller::run(&open()?.engine, runtime, &parsed(matches)?, &output::say)?;
             Ok(ExitStatus::of(false, !converged))

@@ -8,6 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::flags::Global;
 use super::output::{Format, Spinner, say};
+use crate::areas::SettingsFile;
 use crate::engine::{Engine, Journal, Registry, Result, StoreView, Tone};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
@@ -19,7 +20,7 @@ pub struct CliContext<'a> {
     pub runtime: &'a Runtime,
     pub format: Format,
     pub warnings: Vec<String>,
-    /// Its temporary folders last as long as the session.
+    /// Its temporary folders last as long as the command.
     _demo: Option<Demo>,
 }
 
@@ -34,6 +35,7 @@ impl<'a> CliContext<'a> {
         matches: &ArgMatches,
         input_file: Option<&PathBuf>,
         registry: &Arc<Registry>,
+        settings: &SettingsFile,
         folders: &Folders,
         runtime: &'a Runtime,
     ) -> Result<Self> {
@@ -46,7 +48,7 @@ impl<'a> CliContext<'a> {
         }
         let mut registry = registry.clone();
         let mut clusters = if global.demo {
-            let demo = context._demo.insert(Demo::start(registry.settings.clone(), runtime.handle())?);
+            let demo = context._demo.insert(Demo::start(settings.clone(), runtime.handle())?);
             (registry, apic) = (demo.registry.clone(), Some(demo.apic()?));
             demo.clusters(&global.context)?
         } else {

@@ -56,7 +56,7 @@ pub fn emit(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> 
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("standard output: {error}")))
+            Err(Error::Incomplete(format!("standard output: {error}")))
         }
         _ => Ok(()),
     }

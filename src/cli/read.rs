@@ -10,10 +10,12 @@ use super::ExitStatus;
 use super::open::CliContext;
 use super::output::{Format, Spinner, emit, print, remark, say, say_gaps};
 use crate::engine::audit::AuditLog;
-use crate::engine::{Answer, CommandDef, Error, Query, Registry, Result, Severity, StyledText, Table, Tone, Venue};
+use crate::engine::{
+    Answer, CommandDef, Error, ErrorClass, Query, Registry, Result, Severity, StyledText, Table, Tone,
+};
 use crate::misuse;
 use crate::settings::Folders;
-use crate::sources::Source;
+use crate::sources::{BackendKind, Source};
 use crate::text::count;
 
 fn table(registry: &Registry, name: &str) -> Result<&'static Table> {
@@ -94,7 +96,7 @@ pub fn check(context: &CliContext) -> Result<ExitStatus> {
 pub fn run_read_command(context: &CliContext, command: &CommandDef, matches: &ArgMatches) -> Result<ExitStatus> {
     let (form, store) = (command.form(matches), context.load(&command.reads(&context.engine.registry)));
     let spinner = Spinner::start(command.name);
-    let is_one_of_several = context.engine.venues(Venue::Cluster).len() > 1;
+    let is_one_of_several = context.engine.sources_of(BackendKind::CLUSTER).len() > 1;
     let ask = |source: &Source| match command.answer(&form, &store, source) {
         Ok(mut answer) if is_one_of_several && !answer.remarks.0.is_empty() => {
             answer.remarks = StyledText::default()
@@ -112,7 +114,7 @@ pub fn run_read_command(context: &CliContext, command: &CommandDef, matches: &Ar
     errors.sort_by_key(Error::is_usage);
     let Some(first) = answers.first() else {
         return Err(match errors.into_iter().next() {
-            Some(Error::Refused(cause)) => Error::Failed(cause),
+            Some(error) if error.class() == ErrorClass::Refused => Error::Incomplete(error.to_string()),
             other => other.unwrap_or(Error::Usage("there is no source".into())),
         });
     };
@@ -163,7 +165,7 @@ pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Form
     };
     let place = log.path.display();
     let spinner = Spinner::start("verifying");
-    let verdict = log.verify().map_err(|error| Error::Failed(format!("{place}: {error}")))?;
+    let verdict = log.verify().map_err(Error::io(&place))?;
     drop(spinner);
     match (&verdict, format.filter(|format| format.is_structured())) {
         (Ok(intact), Some(format)) => {

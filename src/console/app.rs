@@ -16,7 +16,7 @@ use super::view::View;
 use super::wizard::SourceFlags;
 use super::worker::Worker;
 use crate::areas::catalog::MATRIX;
-use crate::engine::{Engine, Line, Link, StoreView, StyledText, Tone};
+use crate::engine::{Engine, Line, Link, OperationList, StoreView, StyledText, Tone};
 use crate::sources::State;
 
 /// What only the owner of the terminal can do.
@@ -44,7 +44,7 @@ pub struct App {
     /// The matrix, while a wizard or help lies over it.
     beneath: Option<Layer>,
     pub(super) notice: Option<Line>,
-    pub(super) unfinished: usize,
+    pub(super) operations: Arc<OperationList>,
     pub(super) wide: bool,
     pub(super) request: Option<Request>,
     pub(super) flags: SourceFlags,
@@ -68,7 +68,7 @@ impl App {
             layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned))),
             beneath: None,
             notice: None,
-            unfinished: 0,
+            operations: Arc::default(),
             wide: false,
             request: None,
             flags,
@@ -93,7 +93,7 @@ impl App {
     /// Takes in what background work has produced.
     pub fn catch_up(&mut self) {
         let update = self.worker.updates.borrow().clone();
-        (self.store, self.unfinished) = (update.store, update.unfinished);
+        (self.store, self.operations) = (update.store, update.operations);
         if let Some(table) = update.table.filter(|_| update.ticket == self.worker.ticket()) {
             let is_held =
                 table.as_ref().ok().zip(self.view.prepared()).is_some_and(|(new, held)| Arc::ptr_eq(new, held));

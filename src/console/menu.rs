@@ -7,7 +7,7 @@ use super::jump::Destination;
 use super::layers::{Layer, Page};
 use super::view::label;
 use super::wizard::{SourceChoice, Start, Wizard};
-use crate::engine::{CommandDef, Link, Phase, Row, Run, StyledText, Table, Tone};
+use crate::engine::{CommandDef, FollowUp, Link, OperationRecord, Phase, Row, Run, StyledText, Table, Tone};
 use crate::text::count;
 
 const DELETE: &str = "delete";
@@ -72,14 +72,14 @@ impl App {
         let source = rows.iter().map(|row| row.source.as_str()).all_equal_value().ok();
         // A row of several sources, such as a tenant's, leaves the cluster to be chosen.
         let known = source.filter(|name| self.store.source(name).is_some());
-        let venue = known.filter(|name| engine.venues(command.venue).iter().any(|it| it == name));
-        let form = source.filter(|_| venue == known).and_then(|_| (command.offer)(rows));
+        let able = known.filter(|name| engine.sources_of(command.backend).iter().any(|it| it == name));
+        let form = source.filter(|_| able == known).and_then(|_| (command.offer)(rows));
         let applies = form.is_some();
         let writable = match known {
             Some(name) => !engine.is_readonly(name),
             None => self.store.sources.iter().any(|it| !engine.is_readonly(&it.name)),
         };
-        let place = match venue {
+        let place = match able {
             Some(name) if applies => SourceChoice::Settled(name.into()),
             name => SourceChoice::Proposed(name.unwrap_or_default().into()),
         };
@@ -89,22 +89,24 @@ impl App {
             .then(|| (applies, MenuItem::new(command.name, command.about(), MenuAction::Wizard(start))))
     }
 
-    /// Resuming and undoing, for a row of the Operations view.
+    /// What can be done with the operation, if the row is one.
     fn operation_items(&self, row: &Row) -> Vec<MenuItem> {
-        let entries = if self.view.table.name == "operations" { self.store.operations().ok() } else { None };
-        let Some(entry) = entries.into_iter().flatten().find(|entry| entry.id == row.uid) else { return Vec::new() };
-        let item = |label, about, undo| {
-            MenuItem::new(label, about, MenuAction::Wizard(Start::ResumeOrUndo { entry: entry.clone().into(), undo }))
+        let is_its_row = |record: &&OperationRecord| record.id == row.uid && !row.is_object();
+        let Some(record) = self.operations.records.iter().find(is_its_row) else { return Vec::new() };
+        let item = |follow_up: FollowUp| {
+            let start = Start::FollowUp(follow_up, record.clone().into());
+            MenuItem::new(format!("ops {}", follow_up.verb()), follow_up.about(), MenuAction::Wizard(start))
         };
-        let resume = entry.phase.is_open().then(|| item("ops resume", "Go on from where it stopped", false));
-        let undo = (entry.phase != Phase::Undone).then(|| match Run::why_no_undo(self.store.registry(), &entry) {
-            None => item("ops undo", "Plan the way back to where it began", true),
+        let is_taken_back = matches!(record.phase, Phase::Undone | Phase::Abandoned);
+        let undo = (!is_taken_back).then(|| match Run::why_no_undo(self.store.registry(), record) {
+            None => item(FollowUp::Undo),
             Some(why) => {
                 let page = StyledText::default().line(Tone::Plain, why.to_string()).clone();
-                MenuItem::new("no undo", why.to_string(), MenuAction::Read(entry.title.clone(), page))
+                MenuItem::new("no undo", why.to_string(), MenuAction::Read(record.title.clone(), page))
             }
         });
-        resume.into_iter().chain(undo).collect()
+        let if_open = |follow_up| record.phase.is_open().then(|| item(follow_up));
+        [if_open(FollowUp::Resume), undo, if_open(FollowUp::Abandon)].into_iter().flatten().collect()
     }
 
     fn jumps(&self, row: &Row) -> impl Iterator<Item = MenuItem> {

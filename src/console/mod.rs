@@ -63,7 +63,7 @@ pub fn run(engine: Arc<Engine>, runtime: &Runtime, launch: Launch) -> Result<()>
             outcome
         });
         release_terminal();
-        match outcome.map_err(|error| Error::Failed(format!("terminal: {error}")))? {
+        match outcome.map_err(|error| Error::Incomplete(format!("terminal: {error}")))? {
             Some(source) => app.log_in(&source),
             None => return Ok(()),
         }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::prepared::Prepared;
 use super::task::Waker;
-use crate::engine::{Engine, Link, Result, StoreView, connection_cell, this_minute};
+use crate::engine::{Engine, Link, OperationList, Result, StoreView, connection_cell, this_minute};
 use crate::sources::{Source, State};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
@@ -23,7 +23,7 @@ pub struct Update {
     /// The request that the table answers.
     pub ticket: u64,
     pub table: Option<Result<Arc<Prepared>>>,
-    pub unfinished: usize,
+    pub operations: Arc<OperationList>,
 }
 
 pub struct Worker {
@@ -35,7 +35,7 @@ impl Worker {
     pub fn start(engine: &Arc<Engine>, runtime: &Handle, waker: &Waker, first: Link) -> Self {
         let store = engine.store_view(engine.sources.store().snapshot());
         let (wanted, requests) = watch::channel((0, first));
-        let (publish, updates) = watch::channel(Update { store, ticket: 0, table: None, unfinished: 0 });
+        let (publish, updates) = watch::channel(Update { store, ticket: 0, table: None, operations: Arc::default() });
         let (engine, runtime, waker) = (engine.clone(), runtime.clone(), waker.clone());
         std::thread::spawn(move || work(&engine, &runtime, &waker, requests, &publish));
         Self { wanted, updates }
@@ -57,9 +57,9 @@ fn work(
     mut requests: watch::Receiver<(u64, Link)>,
     publish: &watch::Sender<Update>,
 ) {
-    let (all_kinds, marked_kinds) = (engine.registry.kinds(), engine.registry.marked_kinds());
+    let (all_kinds, operation_kinds) = (engine.registry.kinds(), engine.registry.operation_kinds());
     let mut changes = engine.sources.store().changes();
-    let (mut built_from, mut counted_from, mut header, mut watched_for) = (None, None, Vec::new(), None);
+    let (mut built_from, mut listed_from, mut header, mut watched_for) = (None, None, Vec::new(), None);
     loop {
         let started = Instant::now();
         let (ticket, link) = requests.borrow_and_update().clone();
@@ -90,11 +90,11 @@ fn work(
             update.table = Some(table.sheet(&store, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
-        let marks = Some(inputs(&marked_kinds));
-        if counted_from != marks {
-            counted_from = marks;
-            let unfinished = store.unfinished().len();
-            changed |= std::mem::replace(&mut update.unfinished, unfinished) != unfinished;
+        let operation_inputs = Some(inputs(&operation_kinds));
+        if listed_from != operation_inputs {
+            listed_from = operation_inputs;
+            let before = std::mem::replace(&mut update.operations, OperationList::of(&store).into());
+            changed |= before.unfinished(&store).count() != update.operations.unfinished(&store).count();
         }
         publish.send_replace(update);
         if changed {

@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use crate::areas::tenancy::CONTROLLER_NAMESPACE;
-use crate::engine::{Area, Engine, Error, LiveReader, Result, StoreView, Tone};
+use crate::engine::{Area, Engine, Error, LiveReader, Result, StoreView, Tone, run_controller_pass};
 use crate::sources::{Kind, Source, State};
 use crate::{misuse, refuse};
 use lease::Lease;
@@ -62,7 +62,7 @@ pub fn run(engine: &Arc<Engine>, runtime: &Runtime, options: &Options, log: Repo
     };
 
     let _context = runtime.enter();
-    let failed = |error: std::io::Error| Error::Failed(error.to_string());
+    let failed = |error: std::io::Error| Error::Incomplete(error.to_string());
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
     if let Some(address) = options.health {
@@ -124,7 +124,7 @@ fn kinds_of(area: &Area) -> &'static [&'static Kind] {
     area.reconciler.map_or(&[], |reconciler| reconciler.kinds)
 }
 
-/// One area's chores in one cluster. It acts only on a complete view: what it cannot see, it might take for deleted.
+/// One area's desired changes in one cluster. It acts only on a complete view: what it cannot see, it might take for deleted.
 fn pass(store: &StoreView, source: &Source, area: &Area, log: Reporter) -> bool {
     let Some(reconciler) = area.reconciler else { return true };
     let say =
@@ -140,7 +140,7 @@ fn pass(store: &StoreView, source: &Source, area: &Area, log: Reporter) -> bool 
         }
     }
     let done = LiveReader::new(&store.engine, &source.name)
-        .and_then(|live| live.do_chores(area.name, (reconciler.desired_changes)(store, source)));
+        .and_then(|live| run_controller_pass(&live, area.name, (reconciler.desired_changes)(store, source)));
     let results = done.unwrap_or_else(|error| vec![Err(error)]);
     for result in &results {
         match result {

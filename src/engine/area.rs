@@ -1,14 +1,15 @@
 //! What an area registers, and the questions it answers to make the joins.
 
 use itertools::Itertools;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::{
-    Cell, CommandDef, Link, LiveReader, Loss, Plan, Reconciler, Result, Row, Rule, SecretFields, Section, StoreView,
-    Table,
+    Cell, CommandDef, Link, LiveReader, Loss, OperationObject, Plan, Reconciler, Result, Row, Rule, SecretFields,
+    Section, StoreView, Table,
 };
 use crate::settings::Settings;
-use crate::sources::{Kind, Object, ObjectRef, Source};
+use crate::sources::{Kind, Object, ObjectRef, Projection, Source};
 use crate::text::Str;
 
 type TenantDeclarations = fn(&StoreView, &Source) -> Vec<TenantDeclaration>;
@@ -40,7 +41,9 @@ pub struct Area {
     /// What `enforce install` adds beside the policies, where these kinds are served.
     pub installs: Option<StoreQuery<Installs>>,
     /// The RBAC rules that its operations need, beside reading its kinds.
-    pub operator_rights: fn() -> Value,
+    pub operator_rights: fn() -> Vec<PolicyRule>,
+    /// The kinds on which release 0.1 annotated its unfinished operations.
+    pub annotated_kinds: &'static [&'static Kind],
     /// What the controller keeps in place.
     pub reconciler: Option<Reconciler>,
 }
@@ -62,7 +65,8 @@ impl Area {
             owner: |_, _| None,
             gauges: |_| Vec::new(),
             installs: None,
-            operator_rights: || Value::Null,
+            operator_rights: Vec::new,
+            annotated_kinds: &[],
             reconciler: None,
         }
     }
@@ -144,14 +148,13 @@ impl Registry {
             .collect()
     }
 
-    /// The kinds that carry the marks of unfinished operations.
-    pub fn marked_kinds(&self) -> Vec<&'static Kind> {
-        self.commands().filter_map(|command| command.marks).unique().collect()
+    pub fn annotated_kinds(&self) -> Vec<&'static Kind> {
+        self.areas.iter().flat_map(|area| area.annotated_kinds).copied().collect()
     }
 
-    /// Those of them whose marks can claim other objects.
-    pub fn claiming_kinds(&self) -> Vec<&'static Kind> {
-        self.commands().flat_map(|command| command.rivals).copied().unique().collect()
+    /// The kinds that list operations.
+    pub fn operation_kinds(&self) -> Vec<&'static Kind> {
+        [OperationObject::KIND].into_iter().chain(self.annotated_kinds()).collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &'static Table> {

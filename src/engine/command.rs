@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use clap::{Arg, ArgMatches, Command};
 use serde_json::Value;
 
-use super::{AnyJob, Error, Gap, Job, LiveReader, Operation, Registry, Result, Row, StoreView, StyledText, Venue};
-use crate::sources::{Kind, Source};
+use super::{AnyJob, Error, Gap, LiveReader, Operation, Registry, Result, Row, StoreView, StyledText};
+use crate::sources::{BackendKind, Kind, Source};
 
 /// A command that changes nothing. Its items mean what [`Operation`]'s do.
 pub trait ReadCommand: clap::Args + clap::FromArgMatches {
@@ -20,7 +20,7 @@ pub trait ReadCommand: clap::Args + clap::FromArgMatches {
         None
     }
 
-    fn suggest(_field: &str, _form: &Form, _world: &StoreView, _source: &Source) -> Vec<String> {
+    fn suggest(_field: &str, _form: &Form, _store: &StoreView, _source: &Source) -> Vec<String> {
         Vec::new()
     }
 
@@ -76,9 +76,7 @@ pub struct CommandDef {
     pub name: &'static str,
     pub example: &'static str,
     pub tables: &'static [&'static str],
-    pub marks: Option<&'static Kind>,
-    pub rivals: &'static [&'static Kind],
-    pub venue: Venue,
+    pub backend: BackendKind,
     pub offer: fn(&[&Row]) -> Option<Form>,
     pub suggest: fn(&str, &Form, &StoreView, &Source) -> Vec<String>,
     arguments: fn(Command) -> Command,
@@ -91,9 +89,7 @@ impl CommandDef {
             name: O::NAME,
             example: O::EXAMPLE,
             tables: O::TABLES,
-            marks: O::MARKS,
-            rivals: <O::Job as Job>::RIVALS,
-            venue: O::VENUE,
+            backend: O::BACKEND,
             offer: O::offer,
             suggest: O::suggest,
             arguments: O::augment_args,
@@ -113,9 +109,7 @@ impl CommandDef {
             name,
             example,
             tables,
-            marks: None,
-            rivals: &[],
-            venue: Venue::Cluster,
+            backend: BackendKind::CLUSTER,
             offer: I::offer,
             suggest: I::suggest,
             arguments: I::augment_args,

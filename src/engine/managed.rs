@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::sources::{Action, Key, Meta, ObjectRef, RawObject, Write, contains, group_of, without_volatile_fields};
+use crate::sources::{
+    Action, Key, Meta, ObjectRef, RawObject, Scope, Write, contains, group_of, without_volatile_fields,
+};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Which part of the product an object belongs to, so that no part prunes another's.
@@ -10,6 +12,11 @@ pub const PART: &str = "tenure.dev/part";
 
 pub fn is_managed(meta: &Meta) -> bool {
     meta.labels.get(MANAGED_BY) == Some("tenure")
+}
+
+/// Selects the objects of one part of the product.
+pub fn managed_scope(part: &str) -> Scope {
+    Scope::default().labelled(MANAGED_BY, "tenure").labelled(PART, part)
 }
 
 /// The skeleton of an object that the product manages, with `body` merged in.

@@ -6,7 +6,10 @@ mod change;
 mod command;
 mod error;
 mod managed;
+mod operations;
+mod plan;
 mod policy;
+mod reader;
 mod reconcile;
 mod redact;
 mod rule;
@@ -21,7 +24,10 @@ pub use change::*;
 pub use command::*;
 pub use error::*;
 pub use managed::*;
+pub use operations::*;
+pub use plan::*;
 pub use policy::*;
+pub use reader::*;
 pub use reconcile::*;
 pub use redact::*;
 pub use rule::*;
@@ -30,7 +36,8 @@ pub use styled_text::*;
 pub use table::*;
 
 use crate::settings::Folders;
-use crate::sources::{Snapshot, Sources, WriteKey};
+use crate::sources::{BackendKind, Snapshot, Sources, WriteKey};
+use crate::text::Str;
 
 pub struct Engine {
     pub registry: Arc<Registry>,
@@ -38,7 +45,7 @@ pub struct Engine {
     pub folders: Folders,
     pub audit: audit::AuditLog,
     pub journal: Journal,
-    /// Absent when read-only. Only a confirmed plan and the keeper of managed objects use it.
+    /// Absent when read-only. Only the executor uses it.
     key: Option<WriteKey>,
 }
 
@@ -64,10 +71,18 @@ impl Engine {
     }
 
     /// The names of the sources of one kind. Files count as a cluster.
-    pub fn venues(&self, venue: Venue) -> Vec<String> {
-        let is_apic = |name: &String| self.sources.apic().is_some_and(|apic| apic.name == name);
-        let names = self.sources.store().snapshot().into_iter().map(|source| source.name.to_string());
-        names.filter(|name| is_apic(name) == (venue == Venue::Apic)).collect()
+    pub fn sources_of(&self, kind: BackendKind) -> Vec<Str> {
+        self.sources.store().snapshot().into_iter().filter(|it| it.backend == kind).map(|it| it.name).collect()
+    }
+
+    fn write_key(&self, source: &str) -> Result<&WriteKey> {
+        self.key.as_ref().filter(|_| !self.is_readonly(source)).ok_or_else(|| Error::ReadOnly(source.into()))
+    }
+
+    fn append_audit(&self, record: &audit::Record) -> Result<audit::Head> {
+        self.audit
+            .append(record)
+            .map_err(Error::io(format!("the audit log {} cannot be written", self.audit.path.display())))
     }
 
     pub fn is_readonly(&self, source: &str) -> bool {

@@ -3,18 +3,21 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use itertools::Itertools;
-use rayon::prelude::*;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::audit::{Outcome, Record};
+use super::change::{Cascades, Executor, judge_by_rules, new_record};
 use super::{
-    Error, Finding, LiveReader, PART, Result, RunOptions, StoreView, append, blank_record, is_as_desired, is_managed,
-    reference_of, replacement, write_key,
+    Confirmed, Error, Finding, Judged, KindServed, LiveReader, PART, Plan, PlanDocument, Result, RunOptions,
+    StageDocument, Step, StoreView, Verdict, concurrently, event, is_as_desired, is_managed, reference_of, replacement,
 };
 use crate::refuse;
-use crate::sources::{Action, Attribution, Key, Kind, ObjectRef, RawObject, Source, Write, contains};
+use crate::sources::{Action, Key, Kind, ObjectRef, RawObject, Source, Write, contains};
+use crate::text::truncated_list;
 
 pub enum DesiredChange {
     Ensure(Value),
@@ -39,7 +42,7 @@ pub struct Reconciler {
     /// Nothing, once all is as it should be.
     pub desired_changes: fn(&StoreView, &Source) -> Vec<DesiredChange>,
     /// The RBAC rules that the controller needs for it, beside reading its kinds.
-    pub rights: fn() -> Value,
+    pub rights: fn() -> Vec<PolicyRule>,
 }
 
 /// What it takes to make a part's objects of one kind exactly the desired ones.
@@ -57,133 +60,158 @@ pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>
     missing.map(DesiredChange::Ensure).chain(surplus.map(|object| DesiredChange::Remove(object.reference()))).collect()
 }
 
-impl LiveReader {
-    /// The writes that a chore takes, decided on fresh reads. Only managed objects are ever touched.
-    pub fn writes_for(&self, change: &DesiredChange) -> Result<Vec<Write>> {
-        let ours = |object: &ObjectRef| match self.find(object)? {
-            Some(live) if !is_managed(&live.meta) => {
+impl DesiredChange {
+    /// The writes that it takes, decided on fresh reads. Only managed objects are ever touched.
+    fn writes(&self, live: &LiveReader) -> Result<Vec<Write>> {
+        let ours = |object: &ObjectRef| match live.find(object)? {
+            Some(found) if !is_managed(&found.meta) => {
                 refuse!("{object} exists and is not managed by tenure; rename or remove it")
             }
-            live => Ok(live),
+            found => Ok(found),
         };
-        Ok(match change {
-            DesiredChange::Remove(object) => {
-                ours(object)?.into_iter().map(|live| Write::new(live, Action::Delete)).collect()
-            }
-            DesiredChange::Ensure(desired) => match ours(&reference_of(desired))? {
-                None => vec![self.creation(desired.clone())?],
-                Some(live) if is_as_desired(&live.json, desired) => Vec::new(),
+        Ok(match self {
+            Self::Remove(object) => ours(object)?.into_iter().map(|found| Write::new(found, Action::Delete)).collect(),
+            Self::Ensure(desired) => match ours(&reference_of(desired))? {
+                None => vec![live.creation(desired.clone())?],
+                Some(found) if is_as_desired(&found.json, desired) => Vec::new(),
                 // A binding's role cannot be changed.
-                Some(live) if !contains(&live.json["roleRef"], &desired["roleRef"]) => {
-                    vec![Write::new(live, Action::Delete), self.creation(desired.clone())?]
+                Some(found) if !contains(&found.json["roleRef"], &desired["roleRef"]) => {
+                    vec![Write::new(found, Action::Delete), live.creation(desired.clone())?]
                 }
-                Some(live) => vec![replacement(live, desired)],
+                Some(found) => vec![replacement(found, desired)],
             },
-            DesiredChange::Afterwards(change) => return self.writes_for(change),
-            DesiredChange::Adjust { object, patch, mandate } => {
-                if mandate.group != "tenure.dev" || mandate.key != object.key || self.find(mandate)?.is_none() {
+            Self::Afterwards(change) => return change.writes(live),
+            Self::Adjust { object, patch, mandate } => {
+                if mandate.group != "tenure.dev" || mandate.key != object.key || live.find(mandate)?.is_none() {
                     refuse!("{object} is not in tenure's care");
                 }
-                self.find(object)?
-                    .filter(|live| !contains(&live.json, patch))
-                    .map(|live| Write::patch(live, patch.clone()))
+                live.find(object)?
+                    .filter(|found| !contains(&found.json, patch))
+                    .map(|found| Write::patch(found, patch.clone()))
                     .into_iter()
                     .collect()
             }
-            DesiredChange::Announce(finding) => {
-                let event = self.event(
+            Self::Announce(finding) => {
+                let event = event(
+                    live,
                     &finding.object,
                     &finding.uid,
                     "TenureFinding",
                     true,
                     &format!("{}: {}", finding.rule, finding.message),
                 )?;
-                self.find(&event.target())?.is_none().then_some(event).into_iter().collect()
+                live.find(&event.target())?.is_none().then_some(event).into_iter().collect()
             }
-            DesiredChange::Report(object, _) if object.group != "tenure.dev" => {
+            Self::Report(object, _) if object.group != "tenure.dev" => {
                 refuse!("{object} is not one of tenure's kinds")
             }
-            DesiredChange::Report(object, status) => {
-                let report = |live: RawObject| {
-                    let mut desired = live.json.clone();
+            Self::Report(object, status) => {
+                let report = |found: RawObject| {
+                    let mut desired = found.json.clone();
                     desired["status"] = status.clone();
-                    Write::new(live, Action::Replace(desired)).through("status")
+                    Write::new(found, Action::Replace(desired)).through("status")
                 };
-                self.find(object)?.filter(|live| live.json["status"] != *status).map(report).into_iter().collect()
+                live.find(object)?.filter(|found| found.json["status"] != *status).map(report).into_iter().collect()
             }
         })
     }
 
-    /// The write that creates an Event about an object. `id` makes its name.
-    pub(super) fn event(
-        &self,
-        about: &ObjectRef,
-        id: &str,
-        reason: &str,
-        warning: bool,
-        message: &str,
-    ) -> Result<Write> {
-        let api_version = self.resource(&about.group, &about.kind)?.map(|resource| resource.api_version());
-        let Key { namespace, name } = &about.key;
-        let home = if namespace.is_empty() { "default" } else { namespace };
-        self.creation(json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": format!("tenure.{id}"), "namespace": home},
-            "involvedObject": {"apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name},
-            "type": if warning { "Warning" } else { "Normal" },
-            "reason": reason,
-            "message": crate::text::sanitize(message),
-            "source": {"component": "tenure"},
-            "lastTimestamp": format!("{:.0}", jiff::Timestamp::now()),
-        }))
+    fn comes_last(&self) -> bool {
+        matches!(self, Self::Afterwards(_))
     }
+}
 
-    /// Does the controller's chores, under an audit record. One that fails does not hold up the others.
-    pub fn do_chores(&self, area: &str, desired_changes: Vec<DesiredChange>) -> Result<Vec<Result<String>>> {
-        let (later, first): (Vec<_>, Vec<_>) =
-            desired_changes.into_iter().partition(|change| matches!(change, DesiredChange::Afterwards(_)));
-        let mut results = self.do_together(area, &first)?;
-        if results.iter().all(Result::is_ok) {
-            results.extend(self.do_together(area, &later)?);
-        }
-        Ok(results)
-    }
-
-    fn do_together(&self, area: &str, desired_changes: &[DesiredChange]) -> Result<Vec<Result<String>>> {
-        let key = write_key(self)?;
-        let planned: Vec<_> = desired_changes.par_iter().map(|change| self.writes_for(change)).collect();
-        let (batches, errors): (Vec<_>, Vec<_>) = planned.into_iter().partition_result();
-        let summary = |write: &Write| format!("{} {}", write.verb(), write.target());
-        let mut results: Vec<Result<String>> = errors.into_iter().map(Err).collect();
-        let steps = batches.iter().flatten().map(summary).collect_vec();
-        if steps.is_empty() {
-            return Ok(results);
-        }
-        let (command, target) = ("tenure controller".into(), area.into());
-        let record =
-            Record { command, target, steps, outcome: Outcome::Intent, ..blank_record(self, &RunOptions::default()) };
-        append(self, &record).map_err(Error::Refused)?;
-
-        let attribution = &Attribution { acting_as: None, audit_id: record.id.to_string() };
-        let sent = self.in_parallel(batches.iter().map(|batch| async move {
-            let mut done = Vec::new();
-            for write in batch {
-                let result = self.cluster().write(key, write, attribution).await;
-                done.push(
-                    result
-                        .map(|()| summary(write))
-                        .map_err(|error| Error::Failed(format!("{}: {error}", summary(write)))),
-                );
+impl Plan {
+    /// Adds the writes that the changes take.
+    pub fn reconcile(&mut self, live: &LiveReader, changes: impl IntoIterator<Item = DesiredChange>) -> Result<()> {
+        let changes = changes.into_iter().sorted_by_key(DesiredChange::comes_last).collect_vec();
+        let created = self.writes().filter(|it| it.action == Action::Create && it.object.resource.kind == "Namespace");
+        let new_namespaces = created.map(|write| write.object.meta.name.clone()).collect_vec();
+        for writes in concurrently(&changes, |change| change.writes(live)) {
+            for (index, write) in writes?.into_iter().enumerate() {
+                let is_new_crd =
+                    write.action == Action::Create && write.object.resource.kind == "CustomResourceDefinition";
+                let text =
+                    |pointer| write.object.json.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into();
+                let served =
+                    is_new_crd.then(|| KindServed { group: text("/spec/group"), kind: text("/spec/names/kind") });
+                if index > 0 || new_namespaces.contains(&write.object.meta.namespace) {
+                    self.deferred_write(write)
+                } else {
+                    self.write(write)
+                }
+                served.into_iter().for_each(|condition| self.wait(live, condition));
             }
-            done
-        }));
-        results.extend(sent.into_iter().flatten());
-        let (steps, failures): (Vec<_>, Vec<_>) = results.iter().cloned().partition_result();
-        let outcome = if failures.is_empty() { Outcome::Done } else { Outcome::Failed };
-        let detail = crate::text::truncated_list(failures);
-        append(self, &Record { time: jiff::Timestamp::now(), outcome, steps, detail, ..record })
-            .map_err(Error::Failed)?;
-        Ok(results)
+        }
+        Ok(())
     }
+}
+
+/// One pass of the controller over an area's changes. Each is judged by the rules and sent by the executor, as a
+/// person's would be. One that is refused or fails does not hold up the others. Gives a line for each write.
+pub fn run_controller_pass(live: &LiveReader, area: &str, changes: Vec<DesiredChange>) -> Result<Vec<Result<String>>> {
+    let (last, first): (Vec<_>, Vec<_>) = changes.into_iter().partition(DesiredChange::comes_last);
+    let mut results = run_together(live, area, &first)?;
+    if results.iter().all(Result::is_ok) {
+        results.extend(run_together(&live.uncached(), area, &last)?);
+    }
+    Ok(results)
+}
+
+fn judged_plan(live: &LiveReader, change: &DesiredChange) -> Result<Plan> {
+    let mut plan = Plan::default();
+    change.writes(live)?.into_iter().for_each(|write| plan.write(write));
+    let (verdicts, _) = judge_by_rules(live, &mut plan, None, Cascades::NotFollowed)?;
+    match verdicts.into_iter().find(Verdict::blocks) {
+        Some(Verdict { check, message, .. }) => refuse!("refused by {check}: {message}"),
+        None => Ok(plan),
+    }
+}
+
+fn run_together(live: &LiveReader, area: &str, changes: &[DesiredChange]) -> Result<Vec<Result<String>>> {
+    let (plans, refusals): (Vec<Plan>, Vec<Error>) =
+        concurrently(changes, |change| judged_plan(live, change)).into_iter().partition_result();
+    let mut results = refusals.into_iter().map(Err).collect_vec();
+    // The steps of one change run in order, and different changes side by side.
+    let (mut plan, mut groups) = (Plan::default(), Vec::new());
+    for part in plans {
+        groups.push(plan.steps.len()..plan.steps.len() + part.steps.len());
+        plan.steps.extend(part.steps);
+        plan.losses.extend(part.losses);
+    }
+    if plan.steps.is_empty() {
+        return Ok(results);
+    }
+    let stage = StageDocument::of(live, 1, area, &plan, None)?;
+    let document = PlanDocument::new("controller".into(), ObjectRef::new("", "", Key::global(area)), vec![stage]);
+    let (command, target, plan_digest) = ("tenure controller".into(), area.into(), Some(document.digest()));
+    let record =
+        Record { command, target, plan_digest, cluster: live.id()?, ..new_record(live, &RunOptions::default()) };
+    let (later, verdicts, sharing, name) = Default::default();
+    let (actor, shown) = (live.actor()?, SystemTime::now());
+    let confirmed = Confirmed::by_controller(Judged {
+        plan,
+        later,
+        verdicts,
+        actor,
+        document,
+        covered: true,
+        sharing,
+        name,
+        shown,
+    });
+
+    let executor = Executor::start(live, &confirmed, record)?;
+    let send = |index: usize| {
+        let step = &executor.plan.steps[index];
+        let Step::Change(change) = step else { return Ok(index) };
+        let failed = |cause: Error| Error::StepFailed { step: step.summary(live.name()), cause: cause.into() };
+        executor.apply(&**change).map(|()| index).map_err(failed)
+    };
+    let sent = concurrently(&groups, |group| group.clone().map(send).take_while_inclusive(Result::is_ok).collect_vec());
+    let done = sent.iter().flatten().flatten().copied().collect_vec();
+    results.extend(sent.into_iter().flatten().map_ok(|index| executor.plan.steps[index].summary(live.name())));
+    let failures = truncated_list(results.iter().filter_map(|result| result.as_ref().err()));
+    executor.finish(if failures.is_empty() { Outcome::Done } else { Outcome::Failed }, &done, failures)?;
+    Ok(results)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::Registry;
-use crate::sources::{LAST_APPLIED, group_of};
-use crate::text::{sanitize_json, without_url_credentials};
+use super::{Registry, reference_of};
+use crate::sources::{LAST_APPLIED, ObjectRef};
+use crate::text::{REDACTED, sanitize_json, without_url_credentials};
 
 /// Fields of a kind that can hold secrets. In a path, `*` is every item or value.
 pub struct SecretFields {
@@ -15,10 +15,13 @@ pub struct SecretFields {
 
 impl Registry {
     pub fn redact(&self, object: &Value) -> Value {
-        let mut shown = object.clone();
-        let group = group_of(object["apiVersion"].as_str().unwrap_or_default());
-        let applies =
-            |fields: &&SecretFields| fields.group == group && fields.kinds.iter().any(|kind| object["kind"] == *kind);
+        let ObjectRef { group, kind, .. } = reference_of(object);
+        self.redact_as(&group, &kind, object.clone())
+    }
+
+    /// For a part of an object, such as a patch, which does not say its own kind.
+    pub fn redact_as(&self, group: &str, kind: &str, mut shown: Value) -> Value {
+        let applies = |fields: &&SecretFields| fields.group == group && fields.kinds.contains(&kind);
         for path in self.areas.iter().flat_map(|area| area.secrets).filter(applies).flat_map(|fields| fields.paths) {
             hide(&mut shown, &path.split('.').collect::<Vec<_>>());
         }
@@ -40,6 +43,16 @@ pub fn to_yaml(value: &Value) -> String {
     sanitize_json(&serde_saphyr::to_string(value).expect("JSON can always be written as YAML")).into_owned()
 }
 
+/// Whether redaction has taken anything out of the value.
+pub fn is_redacted(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains(REDACTED),
+        Value::Array(items) => items.iter().any(is_redacted),
+        Value::Object(fields) => fields.values().any(is_redacted),
+        _ => false,
+    }
+}
+
 fn children(value: &mut Value) -> Vec<&mut Value> {
     match value {
         Value::Array(items) => items.iter_mut().collect(),
@@ -50,7 +63,8 @@ fn children(value: &mut Value) -> Vec<&mut Value> {
 
 fn hide(value: &mut Value, path: &[&str]) {
     match path {
-        [] => *value = "<redacted>".into(),
+        [] if value.is_null() => {}
+        [] => *value = REDACTED.into(),
         ["*", rest @ ..] => children(value).into_iter().for_each(|child| hide(child, rest)),
         [field, rest @ ..] => value.get_mut(field).into_iter().for_each(|child| hide(child, rest)),
     }

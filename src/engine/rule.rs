@@ -6,8 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{LiveReader, Plan, Policy, Registry, Result, StoreQuery, StoreView, StyledText, Tone, Venue};
-use crate::sources::{Kind, Object, ObjectRef, Source};
+use super::{LiveReader, Plan, Policy, Registry, Result, StoreQuery, StoreView, StyledText, Tone};
+use crate::sources::{BackendKind, Kind, Object, ObjectRef, Source};
 use crate::text::{Str, sanitize, truncated_list};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -37,7 +37,27 @@ impl Severity {
 pub type RuleEvaluator = fn(&StoreView, &Source, &mut RuleResult);
 
 /// Says why a plan must not run, once per reason.
-pub type Guard = fn(&LiveReader, &Plan) -> Result<Vec<String>>;
+pub type Guard = fn(&LiveReader, &Plan) -> Result<Vec<Objection>>;
+
+/// One reason for which a guard refuses a plan.
+pub struct Objection {
+    /// The written object that it is about. The rule's policies then stay silent on that object.
+    pub object: Option<ObjectRef>,
+    pub message: String,
+}
+
+impl From<String> for Objection {
+    fn from(message: String) -> Self {
+        Self { object: None, message }
+    }
+}
+
+impl std::fmt::Display for Objection {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.object.iter().try_for_each(|object| write!(f, "{object}: "))?;
+        f.write_str(&self.message)
+    }
+}
 
 #[derive(Default)]
 pub struct Rule {
@@ -58,8 +78,8 @@ pub struct Rule {
     pub knows_tenants: bool,
     /// Verdicts that need cascades or joins.
     pub guard: Option<Guard>,
-    /// Where the plans run that it judges.
-    pub venue: Venue,
+    /// The kind of backend whose plans it judges.
+    pub backend: BackendKind,
 }
 
 impl Rule {
@@ -104,6 +124,9 @@ pub struct Finding {
     pub uid: Str,
     #[serde(skip)]
     pub terminating: bool,
+    /// It was seen to happen, so a process that starts later cannot find it again.
+    #[serde(skip)]
+    pub witnessed: bool,
 }
 
 /// Something that could not be seen, so that "no findings" would be a guess.
@@ -164,6 +187,7 @@ impl RuleResult {
             remedy: rule.remedy,
             uid: Str::default(),
             terminating: false,
+            witnessed: false,
         };
         Self { template, findings: Vec::new(), by_object: HashMap::new(), unevaluated: Default::default() }
     }
@@ -173,17 +197,20 @@ impl RuleResult {
     }
 
     pub fn report_as(&mut self, severity: Severity, object: &dyn Object, message: impl AsRef<str>) {
+        self.add(Finding { severity, ..self.template.clone() }, object, message);
+    }
+
+    /// Reports what this process has seen happen.
+    pub fn report_witnessed(&mut self, object: &dyn Object, message: impl AsRef<str>) {
+        self.add(Finding { witnessed: true, ..self.template.clone() }, object, message);
+    }
+
+    fn add(&mut self, finding: Finding, object: &dyn Object, message: impl AsRef<str>) {
         let (reference, uid) = (object.reference(), object.meta().uid.clone());
         let key = crate::sources::Key::new(&sanitize(&reference.key.namespace), &sanitize(&reference.key.name));
         let (shown, message) = (ObjectRef { key, ..reference.clone() }, sanitize(message.as_ref()).into_owned());
-        let finding = Arc::new(Finding {
-            severity,
-            object: shown,
-            uid,
-            message,
-            terminating: object.meta().is_terminating(),
-            ..self.template.clone()
-        });
+        let finding =
+            Arc::new(Finding { object: shown, uid, message, terminating: object.meta().is_terminating(), ..finding });
         self.by_object.entry(reference).or_default().push(finding.clone());
         self.findings.push(finding);
     }

@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{
-    Cell, Engine, Finding, Gap, Mark, OperationRecord, Registry, Result, Rule, RuleResult, Tone, evaluate_policies,
-};
+use super::{Cell, Engine, Finding, Gap, Registry, Result, Rule, RuleResult, Tone, evaluate_policies};
 use crate::misuse;
 use crate::settings::Settings;
-use crate::sources::apic::Fabric;
-use crate::sources::{Kind, Object, ObjectRef, Projection, Snapshot, Source, State};
+use crate::sources::{BackendKind, Kind, Object, ObjectRef, Snapshot, Source, State};
 use crate::text::{age, count, truncated_list};
 
 #[derive(Clone)]
@@ -57,13 +54,12 @@ impl StoreView {
         self.sources.iter().find(|source| source.name == name)
     }
 
-    /// Without the other clusters. The APIC is read beside a cluster, and all clusters beside the APIC.
+    /// Without the other sources of its kind. Those of other kinds stay, since rules join across them.
     pub fn narrowed_to(&self, name: &str) -> Result<Self> {
-        if self.source(name).is_none() {
-            misuse!("no source is named {name}; there is {}", truncated_list(self.sources.iter().map(|it| &it.name)));
-        }
-        let is_apic = |name: &str| self.engine.sources.apic().is_some_and(|apic| apic.name == name);
-        let kept = self.sources.iter().filter(|it| it.name == name || is_apic(&it.name) || is_apic(name));
+        let Some(chosen) = self.source(name) else {
+            misuse!("no source is named {name}; there is {}", truncated_list(self.sources.iter().map(|it| &it.name)))
+        };
+        let kept = self.sources.iter().filter(|it| it.name == name || it.backend != chosen.backend);
         Ok(self.engine.store_view(kept.cloned().collect()))
     }
 
@@ -75,10 +71,10 @@ impl StoreView {
     fn evaluate(&self, rule: &Rule, source: &Source) -> Arc<RuleResult> {
         // Some findings come with age alone, so a survey lasts a minute at most.
         let reads = rule.reads(self.registry());
-        // Rules hold a cluster against the fabric, which is another source.
-        let fabrics =
-            self.sources.iter().filter(|_| reads.contains(&Fabric::KIND)).flat_map(|it| it.revisions(&[Fabric::KIND]));
-        let revisions = source.revisions(&reads).into_iter().chain(fabrics).chain([this_minute()]).collect();
+        // A rule may hold a cluster against a backend of another kind.
+        let foreign = reads.iter().copied().filter(|kind| kind.backend != BackendKind::CLUSTER).collect_vec();
+        let foreign = self.sources.iter().flat_map(|it| it.revisions(&foreign));
+        let revisions = source.revisions(&reads).into_iter().chain(foreign).chain([this_minute()]).collect();
         source.derive(rule.id, revisions, |_| {
             let mut result = RuleResult::new(rule, source);
             evaluate_policies(self, rule, source, &mut result);
@@ -93,7 +89,7 @@ impl StoreView {
     fn rules_over<'a>(&'a self, kinds: &'a [&Kind]) -> impl Iterator<Item = &'a Rule> {
         self.registry().rules().filter(|rule| {
             let reads = rule.reads(self.registry());
-            !reads.is_empty() && reads.iter().all(|kind| kinds.contains(kind))
+            !reads.is_empty() && reads.iter().all(|kind| kind.advisory || kinds.contains(kind))
         })
     }
 
@@ -105,7 +101,7 @@ impl StoreView {
     pub fn gaps(&self, kinds: &[&'static Kind]) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for source in &self.sources {
-            for kind in kinds {
+            for kind in kinds.iter().filter(|kind| !kind.advisory) {
                 let held = source.collection(kind);
                 let loading = held.state == State::Loading;
                 gaps.extend(held.state.gap_reason().map(|reason| Gap { loading, ..Gap::new(source, kind, &reason) }));
@@ -131,35 +127,6 @@ impl StoreView {
         gaps
     }
 
-    /// This user's journal, and what is marked on objects in the store. Unfinished ones come first.
-    pub fn operations(&self) -> Result<Vec<OperationRecord>> {
-        let mut entries = self.engine.journal.entries()?;
-        for source in &self.sources {
-            let here = |mark: Mark| OperationRecord {
-                source: source.name.clone(),
-                server: source.address.clone(),
-                ..mark.entry
-            };
-            entries.extend(Mark::all_in(source, &self.registry().marked_kinds()).into_iter().map(here));
-        }
-        Ok(entries
-            .into_iter()
-            .unique_by(|entry| entry.id.clone())
-            .sorted_by_key(|entry| !entry.phase.is_open())
-            .collect())
-    }
-
-    /// The unfinished operations that concern the sources at hand.
-    pub fn unfinished(&self) -> Vec<OperationRecord> {
-        let is_here =
-            |entry: &OperationRecord| self.source(&entry.source).is_some_and(|source| source.address == entry.server);
-        self.operations()
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|entry| entry.phase.is_open() && is_here(entry))
-            .collect()
-    }
-
     pub fn report(&self) -> Report {
         let kinds = self.registry().judged_kinds();
         let of_source = |source| self.results(source, &kinds).findings().cloned().collect_vec();
@@ -175,7 +142,8 @@ pub fn this_minute() -> u64 {
 
 /// A source's state in a word or two. It is live only if all that was asked of it is.
 pub fn connection_cell(source: &Source, now: jiff::Timestamp) -> Cell {
-    let lacking = source.kinds().map(|(_, held)| &held.state).filter(|state| state.gap_reason().is_some());
+    let needed = source.kinds().filter(|(kind, _)| !kind.advisory);
+    let lacking = needed.map(|(_, held)| &held.state).filter(|state| state.gap_reason().is_some());
     let state = std::iter::once(&source.connection).chain(lacking).find(|state| **state != State::Live);
     match state {
         None => Cell::status(Tone::Good, "live"),

@@ -98,6 +98,12 @@ impl Checkout {
     pub fn is_ahead(&self) -> bool {
         self.git(&["diff", "--name-only", "@{upstream}...HEAD"]).is_ok_and(|files| !files.is_empty())
     }
+
+    /// Whether it is ahead, or has a remote but no upstream to compare with.
+    pub fn may_be_unpushed(&self) -> bool {
+        let has_upstream = self.git(&["rev-parse", "--verify", "@{upstream}"]).is_ok();
+        if has_upstream { self.is_ahead() } else { !self.remote_urls().is_empty() }
+    }
 }
 
 impl Commit {

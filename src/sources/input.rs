@@ -16,7 +16,7 @@ const GENERATED: Limit = (4 << 30, "4 GiB");
 const TYPED: Limit = (64 << 20, "64 MiB");
 const MAX_DEPTH: usize = 100;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {cause}")]
 pub struct BadInput {
     place: String,

@@ -3,6 +3,7 @@
 //! Each kind of each source has a [`State`], so that unknown is never mistaken for empty.
 
 pub mod apic;
+mod backend;
 mod cluster;
 mod feed;
 mod files;
@@ -12,9 +13,11 @@ mod model;
 mod store;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::future::join_all;
 
+pub use backend::{Actor, Backend, BackendKind};
 pub use cluster::*;
 pub use git::{Checkout, Commit};
 pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
@@ -54,7 +57,7 @@ impl Sources {
 
     pub fn with_apic(self, apic: Option<Apic>) -> Self {
         let poll = apic.map(|apic| {
-            let slot = self.store.add(Source::new(&apic.name, &apic.address));
+            let slot = self.store.add(Source::new(&apic.name, &apic.address).of_backend(apic::APIC));
             Poll::new(apic, slot)
         });
         Self { poll, ..self }
@@ -65,13 +68,14 @@ impl Sources {
         self.files.as_ref().map(|_| files::NAME)
     }
 
-    pub fn apic(&self) -> Option<&Arc<Apic>> {
-        self.poll.as_ref().map(|poll| &poll.apic)
+    pub fn backend(&self, name: &str) -> Option<Arc<dyn Backend>> {
+        let clusters = self.clusters().map(|cluster| cluster.clone() as Arc<dyn Backend>);
+        clusters.chain(self.poll.iter().map(|poll| poll.apic.clone() as _)).find(|backend| backend.name() == name)
     }
 
-    /// Has the APIC read again now, rather than at the next poll.
-    pub fn refresh_apic(&self) {
-        self.poll.iter().for_each(|poll| poll.now.notify_one());
+    /// Has a source that is polled read again now. Watched sources need no such hint.
+    pub fn refresh(&self, name: &str) {
+        self.poll.iter().filter(|poll| poll.apic.name == name).for_each(|poll| poll.now.notify_one());
     }
 
     pub fn store(&self) -> &Store {
@@ -128,4 +132,16 @@ pub fn http_client() -> reqwest::ClientBuilder {
 #[allow(deprecated, reason = "it lacks post-quantum key exchange, but is kube's provider and builds without CMake")]
 pub fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// Logs one request. Headers and bodies are left out, because they hold credentials and Secrets.
+fn trace_request(source: &str, method: &http::Method, path: &str, started: Instant, status: Result<u16, &ApiError>) {
+    let millis = started.elapsed().as_millis();
+    match status {
+        Ok(status @ (..400 | 404)) if method == http::Method::GET => {
+            tracing::debug!(source, status, millis, "{method} {path}")
+        }
+        Ok(status) => tracing::info!(source, status, millis, "{method} {path}"),
+        Err(error) => tracing::warn!(source, millis, "{method} {path}: {error}"),
+    }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Decoded, Identity, Key, Kind, Object, Projection};
+use super::{BackendKind, Decoded, Identity, Key, Kind, Object, Projection};
 use crate::text::{Str, truncated_list};
 
 /// How many deleted objects of a kind are remembered, to notice their names coming back.
@@ -136,6 +136,8 @@ type Memo = Arc<Mutex<Option<(Vec<u64>, Arc<dyn Any + Send + Sync>)>>>;
 pub struct Source {
     pub name: Str,
     pub address: Str,
+    /// Files count as a cluster.
+    pub backend: BackendKind,
     pub connection: State,
     pub identity: Option<Identity>,
     kinds: HashMap<&'static Kind, Collection>,
@@ -145,6 +147,10 @@ pub struct Source {
 impl Source {
     pub fn new(name: &str, address: &str) -> Self {
         Self { name: name.into(), address: address.into(), ..Self::default() }
+    }
+
+    pub fn of_backend(self, backend: BackendKind) -> Self {
+        Self { backend, ..self }
     }
 
     pub fn collection(&self, kind: &Kind) -> &Collection {

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::areas::tenancy::Namespace;
+use crate::areas::tenancy::TenancySettings;
 use crate::engine::{LiveReader, Plan, Result, Section, Tone};
 use crate::sources::apic::{Dn, Fabric};
 use crate::sources::{Key, Kind, Meta, Projection, Source, meta_of};
@@ -69,7 +70,7 @@ pub fn endpoint_group(namespace: &Meta) -> Option<Result<Dn, &str>> {
 }
 
 pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
-    let (label, mut lines) = (&live.settings().tenancy.label, Vec::new());
+    let (label, mut lines) = (&live.settings().section::<TenancySettings>().label, Vec::new());
     for write in plan.effects().filter(|it| it.object.resource.kind == "Namespace") {
         let Some(after) = write.before().and(write.after()).and_then(|it| meta_of(&it).ok()) else { continue };
         let Some(to) = after.labels.get(label).filter(|to| Some(*to) != write.object.meta.labels.get(label)) else {
@@ -83,7 +84,14 @@ pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
             }
             None => continue,
         };
-        if live.settings().tenancy.aliases.get(tenant.as_str()).map_or(tenant.as_str(), |it| it.as_str()) != to {
+        if live
+            .settings()
+            .section::<TenancySettings>()
+            .aliases
+            .get(tenant.as_str())
+            .map_or(tenant.as_str(), |it| it.as_str())
+            != to
+        {
             lines.push(format!("{} stays in ACI tenant {tenant}, in {place}, with its contracts", after.name));
         }
     }

@@ -7,7 +7,8 @@ use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use serde::{Deserialize, Serialize};
 
 use super::ProvisionInput;
-use crate::engine::{Error, Result, Step};
+use super::steps::PrivateFile;
+use crate::engine::{Error, Result};
 use crate::misuse;
 use crate::sources::apic::private_key;
 use crate::sources::read_typed;
@@ -44,12 +45,14 @@ impl SyncUserFiles {
         Ok(text)
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = Step> {
+    pub fn missing(&self) -> impl Iterator<Item = PrivateFile> {
         let files = self
             .fresh
             .iter()
             .flat_map(|(key, certificate)| [(&self.key_file, key), (&self.certificate_file, certificate)]);
-        files.filter(|(path, _)| !path.exists()).map(|(path, content)| Step::Save(path.clone(), content.clone()))
+        files
+            .filter(|(path, _)| !path.exists())
+            .map(|(path, content)| PrivateFile { path: path.clone(), content: content.clone() })
     }
 }
 

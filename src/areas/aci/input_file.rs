@@ -57,7 +57,7 @@ impl ProvisionInput {
                 *vlan = number.into();
             }
         }
-        let mut input: Self = from_value(&document)?;
+        let mut input: Self = from_value(&document).map_err(|error| error.to_string())?;
         let is_set = |key: &&str| {
             document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null() && *it != false)
         };

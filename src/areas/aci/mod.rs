@@ -12,6 +12,7 @@ mod provision;
 mod removal;
 mod restore;
 mod rules;
+mod steps;
 mod table;
 mod unprovision;
 

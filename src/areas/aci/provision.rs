@@ -9,10 +9,12 @@ use super::clashes::{objections, port_groups, vlan_of};
 use super::identity::{SyncUserFiles, unused_password};
 use super::names::{BUILT_IN, TenantMode, TenantTag, vmm_domain};
 use super::removal::topmost;
+use super::steps::FabricChange;
 use super::{Ownership, ProvisionInput, blueprint};
-use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Step, Tone, Venue};
+use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Tone};
+use crate::sources::BackendKind;
 use crate::sources::Object;
-use crate::sources::apic::{ApicEdit, ApicObject, Dn, FabricTree, ManagedObject};
+use crate::sources::apic::{APIC, ApicObject, Dn, FabricTree, ManagedObject};
 use crate::{misuse, refuse};
 
 const INFRA_VLAN: &str = "uni/infra/attentp-default/provacc/rsfuncToEpg-[uni/tn-infra/ap-access/epg-default]";
@@ -38,7 +40,7 @@ impl Operation for Provision {
     const NAME: &'static str = "apic provision";
     const EXAMPLE: &'static str = "tenure apic provision -f cluster.yaml --apic-ca apic.pem --dry-run";
     const TABLES: &'static [&'static str] = &["apic"];
-    const VENUE: Venue = Venue::Apic;
+    const BACKEND: BackendKind = APIC;
     type Job = Provisioning;
 
     fn begin(self, _: &LiveReader) -> Result<Provisioning> {
@@ -142,8 +144,8 @@ impl Job for Provisioning {
             "FABRIC-WIDE: this holds for every OpFlex client, and unprovisioning leaves it",
             settings,
         );
-        plan.steps.extend(self.identity.steps());
-        plan.steps.extend(ApicEdit::posts(tree, missing).into_iter().map(Step::Apic));
+        self.identity.missing().for_each(|file| plan.change(file));
+        FabricChange::add_posts(&mut plan, live, tree, missing);
         Ok(plan)
     }
 }

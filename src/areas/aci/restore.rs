@@ -11,9 +11,11 @@ use super::clashes::objections_to_return;
 use super::identity::unused_password;
 use super::names::vmm_domain;
 use super::rules::ownership;
-use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Step, Tone, Venue};
+use super::steps::FabricChange;
+use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Risk, Tone};
 use crate::misuse;
-use crate::sources::apic::{ApicEdit, ApicObject, FabricTree, ManagedObject};
+use crate::sources::BackendKind;
+use crate::sources::apic::{APIC, ApicObject, FabricTree, ManagedObject};
 use crate::sources::{BadInput, Object, read_text};
 
 const FORMAT: u32 = 1;
@@ -89,7 +91,7 @@ impl Operation for Restore {
     const NAME: &'static str = "apic restore";
     const EXAMPLE: &'static str = "tenure apic restore --apic https://apic.example.com --dry-run";
     const TABLES: &'static [&'static str] = &["apic"];
-    const VENUE: Venue = Venue::Apic;
+    const BACKEND: BackendKind = APIC;
     type Job = Restoration;
 
     fn begin(self, live: &LiveReader) -> Result<Restoration> {
@@ -113,25 +115,25 @@ impl Job for Restoration {
     }
 
     fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
-        let (ApicSnapshot { apic, objects, secrets, .. }, tree) = (ApicSnapshot::read(&self.snapshot)?, live.fabric()?);
-        let mut plan = Plan { needs_typed_name: apic != live.address(), ..Plan::default() };
-        plan.note(
-            Tone::Bad,
-            "The snapshot was taken at another address",
-            Some(&apic).filter(|_| plan.needs_typed_name),
-        );
+        let (ApicSnapshot { apic, objects, secrets, .. }, fabric) =
+            (ApicSnapshot::read(&self.snapshot)?, ownership(live)?);
+        let (tree, mut plan) = (&fabric.tree, Plan::default());
+        if apic != live.address() {
+            plan.risk = Risk::High;
+            plan.note(Tone::Bad, "The snapshot was taken at another address", [apic]);
+        }
         let is_there = |mo: &ManagedObject| tree.get(&mo.dn).is_some_and(|it| !it.is_implicit());
         let (present, missing): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_there);
         let changed = present.iter().filter(|mo| tree.get(&mo.dn).is_some_and(|it| !it.fulfils(mo)));
         plan.objections
             .extend(changed.map(|mo| format!("{} has been made anew, and differs from the snapshot", mo.dn)));
-        plan.objections.extend(objections_to_return(&self.cluster, &missing, &*ownership(live)?));
+        plan.objections.extend(objections_to_return(&self.cluster, &missing, &fabric));
         plan.note(Tone::Warn, "Secrets that are not restored; a user gets a random password", &secrets);
         let with_password =
             |mo: ManagedObject| if mo.class == "aaaUser" { mo.with("pwd", &unused_password()) } else { mo };
         // What is injected can be posted only once its VMM domain is there.
         let missing = missing.into_iter().sorted_by_key(|mo| mo.dn.as_str().starts_with("comp/")).map(with_password);
-        plan.steps.extend(ApicEdit::posts(&tree, missing.collect()).into_iter().map(Step::Apic));
+        FabricChange::add_posts(&mut plan, live, tree, missing.collect());
         Ok(plan)
     }
 }

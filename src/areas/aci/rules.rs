@@ -8,17 +8,19 @@ use itertools::Itertools;
 use super::clusters::{Cni, ENDPOINT_GROUP, KINDS, endpoint_group};
 use super::names::{BUILT_IN, LONGEST_PORT_GROUP, overlong_port_group};
 use super::removal::topmost;
+use super::steps::{deleted_by, unprovisioned_by};
 use super::{FabricOwner, Ownership};
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Error, LiveReader, Plan, Result, Rule, RuleResult, Severity, StoreQuery, StoreView, Venue};
-use crate::sources::apic::{ApicObject, Dn, Fabric, ManagedObject};
+use crate::engine::{Error, LiveReader, Objection, Plan, Result, Rule, RuleResult, Severity, StoreQuery, StoreView};
+use crate::sources::apic::{APIC, Apic, ApicObject, Dn, Fabric, ManagedObject};
 use crate::sources::{Projection, Scope, Source};
 use crate::text::{count, truncated_list};
 
 pub const FOREIGN_OBJECT: &str = "apic-foreign-object";
 
 pub fn ownership(live: &LiveReader) -> Result<Arc<Ownership>> {
-    live.cached("ownership".into(), || Ok(Ownership::of(live.fabric()?)))
+    let apic: &Apic = live.client();
+    live.cached("ownership".into(), || Ok(Ownership::of(apic.wait(apic.fabric())?.into())))
 }
 
 pub fn all() -> Vec<Rule> {
@@ -30,7 +32,7 @@ pub fn all() -> Vec<Rule> {
                           and contracts to a cluster's tenant.",
             remedy: "Leave out --skip-app-profile-check: the cluster's objects go, and the tenant stays.",
             waivable: true,
-            venue: Venue::Apic,
+            backend: APIC,
             guard: Some(foreign),
             ..Rule::default()
         },
@@ -39,7 +41,7 @@ pub fn all() -> Vec<Rule> {
             summary: "no built-in tenant and no object of another cluster is deleted",
             explanation: "Other clusters and the fabric itself depend on them.",
             remedy: "Unprovision each cluster on its own.",
-            venue: Venue::Apic,
+            backend: APIC,
             guard: Some(protected),
             ..Rule::default()
         },
@@ -50,7 +52,7 @@ pub fn all() -> Vec<Rule> {
                           EPGs, a connected cluster with its system id, and namespaces that name its EPGs.",
             remedy: "Shut the cluster down and let its endpoints age out. Leave a dead cluster's context out with \
                      --context, or all of them with KUBECONFIG=/nonexistent.",
-            venue: Venue::Apic,
+            backend: APIC,
             guard: Some(alive),
             ..Rule::default()
         },
@@ -83,38 +85,38 @@ pub fn all() -> Vec<Rule> {
     ]
 }
 
-fn foreign(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
+fn foreign(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let fabric = ownership(live)?;
     let is_foreign = |mo: &&ManagedObject| {
         !matches!(fabric.owner(&mo.dn), FabricOwner::Cluster(_) | FabricOwner::Implicit)
-            && (mo.class != "fvTenant" || Some(mo.name()) != plan.removes.as_deref())
+            && (mo.class != "fvTenant" || Some(mo.name()) != unprovisioned_by(plan))
     };
-    let lost = plan.lost_in_apic().filter(is_foreign).collect_vec();
+    let lost = deleted_by(plan).filter(is_foreign).collect_vec();
     let describe = |mo: &ManagedObject| match lost.iter().filter(|it| it.dn.is_within(&mo.dn)).count() - 1 {
         0 => format!("{} is not the cluster's", mo.dn),
         inside => format!("{} is not the cluster's, nor {} in it", mo.dn, count(inside, "object")),
     };
-    Ok(topmost(lost.iter().copied()).map(describe).collect())
+    Ok(topmost(lost.iter().copied()).map(describe).map(Objection::from).collect())
 }
 
-fn protected(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
+fn protected(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let fabric = ownership(live)?;
     let is_protected = |mo: &&ManagedObject| match fabric.cluster_of(&mo.dn) {
-        Some(id) => Some(id) != plan.removes.as_deref(),
+        Some(id) => Some(id) != unprovisioned_by(plan),
         None => mo.class == "fvTenant" && BUILT_IN.contains(&mo.name()),
     };
-    Ok(topmost(plan.lost_in_apic().filter(is_protected))
-        .map(|mo| format!("{} must stay: {}", mo.dn, fabric.describe(&mo.dn)))
+    Ok(topmost(deleted_by(plan).filter(is_protected))
+        .map(|mo| format!("{} must stay: {}", mo.dn, fabric.describe(&mo.dn)).into())
         .collect())
 }
 
-fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
-    let Some(id) = plan.removes.as_deref().filter(|_| plan.changes_anything()) else { return Ok(Vec::new()) };
+fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
+    let Some(id) = unprovisioned_by(plan) else { return Ok(Vec::new()) };
     let fabric = ownership(live)?;
     // EPGs that stay count too: their cluster would lose its user and its link to the AEP.
     let housed =
         fabric.objects_of(id).filter(|mo| mo.class == "fvAp").flat_map(|profile| fabric.tree.below(&profile.dn));
-    let epgs = plan.lost_in_apic().chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
+    let epgs = deleted_by(plan).chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
     let is_to_domain =
         |it: &&ManagedObject| fabric.domain(id).is_some_and(|domain| domain.dn.as_str() == it.get("tDn"));
     let attached = fabric.tree.of_class("fvRsDomAtt").filter(is_to_domain).map(|it| it.dn.parent());
@@ -127,7 +129,7 @@ fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
             let cluster = LiveReader::new(live.engine(), name)?;
             Result::<_>::Ok((Cni::in_cluster(&cluster)?, cluster.list::<Namespace>(&Scope::default())?))
         };
-        let (cni, namespaces) = look().map_err(|error| Error::Failed(format!("context {name}: {error}")))?;
+        let (cni, namespaces) = look().map_err(|error| Error::Incomplete(format!("context {name}: {error}")))?;
         signs.extend(cni.filter(|cni| cni.is(id)).map(|_| format!("context {name} is this cluster, and it answers")));
         let is_inside = |it: &&Arc<Namespace>| {
             endpoint_group(&it.metadata).is_some_and(|epg| epg.is_ok_and(|epg| epgs.contains(&epg)))
@@ -137,7 +139,7 @@ fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
             users.first().map(|_| format!("in context {name}, its EPGs are used by {}", truncated_list(&users))),
         );
     }
-    Ok(signs)
+    Ok(signs.into_iter().map(Objection::from).collect())
 }
 
 fn missing_epgs(store: &StoreView, source: &Source, result: &mut RuleResult) {

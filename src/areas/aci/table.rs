@@ -6,6 +6,7 @@ use super::clusters::{Cni, KINDS, endpoint_group};
 use super::names::{BUILT_IN, TenantMode};
 use super::{FabricOwner, Ownership};
 use crate::areas::tenancy::Namespace;
+use crate::areas::tenancy::TenancySettings;
 use crate::cells;
 use crate::engine::{
     Cell, Link, Query, Result, Row, StoreView, Table, TenantDeclaration, TenantResource, TenantScope, Term, Tone,
@@ -151,7 +152,8 @@ pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec
         detail,
     };
     if let Some(fabric) = Ownership::in_source(source) {
-        let aliases = store.settings().tenancy.aliases.iter().filter(|(_, tenant)| **tenant == scope.tenant);
+        let aliases =
+            store.settings().section::<TenancySettings>().aliases.iter().filter(|(_, tenant)| **tenant == scope.tenant);
         let names = aliases.map(|(alias, _)| alias).chain([&scope.tenant]);
         let epgs = names.flat_map(|name| fabric.tree.below(&Dn::tenant(name))).filter(|mo| mo.class == "fvAEPg");
         return epgs.map(|epg| resource(source, &epg.dn, owner_cell(&fabric, &epg.dn), detail(&fabric, epg))).collect();

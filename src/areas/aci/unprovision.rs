@@ -1,6 +1,7 @@
 //! `apic unprovision`: planned from what the fabric holds, whatever the input file says.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -8,9 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::names::{TenantMode, vmm_domain};
 use super::restore::ApicSnapshot;
 use super::rules::{FOREIGN_OBJECT, ownership};
+use super::steps::{FabricChange, PrivateFile};
 use super::{Ownership, ProvisionInput, Removal};
-use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, Step, StoreView, Tone, Venue};
-use crate::sources::apic::{ApicEdit, ApicObject, Dn};
+use crate::engine::{
+    Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Risk, Row, StoreView, Tone, WaitCondition,
+};
+use crate::sources::BackendKind;
+use crate::sources::apic::{APIC, ApicEdit, ApicObject, Dn};
 use crate::sources::{Object, Projection, Source};
 use crate::text::truncated_list;
 use crate::{misuse, refuse};
@@ -42,7 +47,7 @@ impl Operation for Unprovision {
     const NAME: &'static str = "apic unprovision";
     const EXAMPLE: &'static str = "tenure apic unprovision -f cluster.yaml --apic-ca apic.pem --dry-run";
     const TABLES: &'static [&'static str] = &["apic"];
-    const VENUE: Venue = Venue::Apic;
+    const BACKEND: BackendKind = APIC;
     type Job = Unprovisioning;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
@@ -78,7 +83,7 @@ impl Operation for Unprovision {
 fn interrupted(live: &LiveReader, id: &str) -> Result<Option<Unprovisioning>> {
     let target = ApicObject::at(&vmm_domain(id)).reference();
     let last =
-        live.engine().journal.entries()?.into_iter().find(|it| it.target == target && it.server == live.address());
+        live.engine().journal.read().records.into_iter().find(|it| it.target == target && it.server == live.address());
     let unfinished = last.filter(|it| it.operation == Unprovision::NAME && it.phase.is_open());
     Ok(unfinished.and_then(|it| serde_json::from_value(it.job).ok()))
 }
@@ -101,7 +106,7 @@ impl Job for Unprovisioning {
         let shared = homes.iter().filter(|home| *home != id);
         kept.extend(shared.map(|home| (Dn::tenant(home), "a named tenant is never deleted".into())));
 
-        let mut plan = Plan { removes: Some(id.into()), needs_typed_name: true, ..Plan::default() };
+        let mut plan = Plan::default();
         if let Some((declared, _)) =
             self.declared.as_ref().filter(|(it, _)| !homes.is_empty() && !homes.contains(it.as_str()))
         {
@@ -119,25 +124,50 @@ impl Job for Unprovisioning {
         );
         plan.note(Tone::Warn, "Stays", kept.iter().map(|(dn, reason)| format!("{dn}: {reason}")));
         if roots.is_empty() {
-            return Ok(Plan { needs_typed_name: false, ..plan });
+            return Ok(plan);
         }
+        plan.risk = Risk::High;
         let snapshot =
             ApicSnapshot::of(live, id, &self.snapshot, roots.iter().flat_map(|root| fabric.tree.subtree(root)))?;
         plan.note(Tone::Plain, "The way back", [format!("tenure apic restore {}", self.snapshot.display())]);
         plan.note(Tone::Warn, "Secrets that the snapshot leaves out", &snapshot.secrets);
-        plan.steps.push(Step::Save(self.snapshot.clone(), snapshot.to_text()));
-        plan.steps.extend(ApicEdit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().map(Step::Apic));
-        plan.steps.extend(roots.iter().map(|root| Step::Apic(ApicEdit::delete(&fabric.tree, root))));
-
-        let (id, forced) = (id.clone(), self.forced);
-        plan.wait("a fresh read finds nothing more to remove", std::time::Duration::from_secs(10), move |live| {
-            let left = Removal::of(&*ownership(live)?, &id, may_take_tenant, forced).roots;
-            Ok(left.first().map(|_| format!("still there: {}", truncated_list(&left))))
-        });
+        plan.change(PrivateFile { path: self.snapshot.clone(), content: snapshot.to_text() });
+        let deletions = roots.iter().map(|root| ApicEdit::delete(&fabric.tree, root));
+        for edit in ApicEdit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().chain(deletions) {
+            plan.change(FabricChange::unprovisioning(live, id, edit));
+        }
+        plan.wait(live, NothingLeft { system_id: id.clone(), may_take_tenant, forced: self.forced });
         Ok(plan)
     }
 
     fn undo(&self) -> Result<Self> {
         refuse!("the way back is `tenure apic restore {}`", self.snapshot.display())
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NothingLeft {
+    system_id: String,
+    may_take_tenant: bool,
+    forced: bool,
+}
+
+impl WaitCondition for NothingLeft {
+    fn name(&self) -> &'static str {
+        "cluster-unprovisioned"
+    }
+
+    fn until(&self) -> String {
+        "a fresh read finds nothing more to remove".into()
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
+    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
+        let left = Removal::of(&*ownership(live)?, &self.system_id, self.may_take_tenant, self.forced).roots;
+        Ok(left.first().map(|_| format!("still there: {}", truncated_list(&left))))
     }
 }

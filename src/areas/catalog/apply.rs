@@ -10,9 +10,9 @@ use super::manifest::Manifest;
 use super::offers::CatalogIndex;
 use super::visibility_change::{VisibilityChange, load};
 use super::{PlanVisibility, ServiceInstance};
-use crate::absent;
 use crate::engine::{Error, LiveReader, Operation, Result};
-use crate::sources::{BadInput, Key, Kind, Projection};
+use crate::not_found;
+use crate::sources::{BadInput, Key, Projection};
 
 /// Declare who gets which plan of a broker, and deliver it
 #[derive(clap::Args)]
@@ -32,7 +32,6 @@ impl Operation for Apply {
     const NAME: &'static str = "visibility apply";
     const EXAMPLE: &'static str = "tenure visibility apply -f shared.yaml --dry-run";
     const TABLES: &'static [&'static str] = &["plans"];
-    const MARKS: Option<&'static Kind> = Some(PlanVisibility::KIND);
     type Job = VisibilityChange;
 
     fn begin(self, live: &LiveReader) -> Result<VisibilityChange> {
@@ -46,7 +45,7 @@ impl Operation for Apply {
         }
         Declaration::parse_typed(&spec).map_err(|cause| bad(&cause))?;
         if !live.serves(ServiceInstance::KIND)? {
-            absent!("{} has no Service Catalog", live.name());
+            not_found!("{} has no Service Catalog", live.name());
         }
 
         let store = load(live)?;

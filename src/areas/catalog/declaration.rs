@@ -10,7 +10,7 @@ use super::Offer;
 use super::expression::{
     CLASS_PROPERTIES, Clause, Expression, Fault, Group, Operator, PLAN_PROPERTIES, is_label_value,
 };
-use crate::sources::from_value;
+use crate::sources::{DecodeError, from_value};
 use crate::text::Str;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -131,7 +131,9 @@ impl Declaration {
     /// `is_served` says whether a name after `for` gets the catalog though it is not listed itself.
     pub fn parse_with(spec: &Value, is_served: impl Fn(&Self, Group, &str) -> bool) -> Result<Self, String> {
         let VisibilitySpec { delivery, credentials, catalog_restrictions: lists } =
-            from_value(spec).map_err(|cause| format!("spec.{cause}").replace("spec..: ", "spec: "))?;
+            from_value(spec).map_err(|DecodeError { field, cause }| {
+                format!("{}: {cause}", ["spec".into()].into_iter().chain(field).join("."))
+            })?;
         let mut declaration =
             Self { delivery, credentials, namespaces: lists.namespaces, tenants: lists.tenants, rules: Vec::new() };
         if let Some(name) = declaration

@@ -11,7 +11,7 @@ use crate::areas::tenancy::{Namespace, check_name};
 use crate::engine::{Error, Form, LiveReader, Operation, Result, StoreView};
 use crate::sources::{Key, Source};
 use crate::text::{Str, truncated_list};
-use crate::{absent, misuse, refuse};
+use crate::{misuse, not_found, refuse};
 
 #[derive(clap::Args)]
 pub struct Cells {
@@ -74,7 +74,7 @@ impl Cells {
         let store = load(live)?;
         let (source, catalog_index) = (&store.sources[0], CatalogIndex::of(live.settings(), &store.sources[0]));
         let Some(broker) = catalog_index.brokers.get(&self.broker) else {
-            absent!("{} has no ClusterServiceBroker {}", source.name, self.broker)
+            not_found!("{} has no ClusterServiceBroker {}", source.name, self.broker)
         };
         let before = broker
             .declaration

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::declaration::Viewer;
 use super::offers::{CatalogIndex, tenant_of};
 use super::*;
-use crate::engine::{LiveReader, Loss, Plan, Result, Rule, Section, StoreView, Tone, is_managed};
+use crate::engine::{LiveReader, Loss, Objection, Plan, Result, Rule, Section, StoreView, Tone, is_managed};
 use crate::sources::{Key, Projection, Scope, meta_of};
 use crate::text::{count, truncated_list};
 
@@ -55,7 +55,7 @@ fn disabled(live: &LiveReader, plan: &Plan, loss: &Loss) -> Result<Vec<Key>> {
         .collect())
 }
 
-fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
+fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let swept = plan
         .losses
         .iter()
@@ -88,7 +88,7 @@ fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
             }));
         }
     }
-    Ok(objections)
+    Ok(objections.into_iter().map(Objection::from).collect())
 }
 
 pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {

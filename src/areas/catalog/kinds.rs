@@ -29,7 +29,7 @@ macro_rules! market_and {
 
 pub const KINDS: &[&Kind] = market_and![ServiceInstance, ServiceBinding, Secret];
 pub const MARKET_KINDS: &[&Kind] = market_and![];
-pub const GUARDED_KINDS: &[&Kind] = market_and![ServiceInstance, ServiceBinding];
+pub const GUARDED_KINDS: &[&Kind] = market_and![ServiceInstance];
 pub const SYNCED_KINDS: &[&Kind] =
     market_and![ServiceInstance, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding];
 

@@ -23,8 +23,6 @@ pub use offers::Offer;
 pub use rules::VISIBILITY;
 pub use sync::lookup;
 
-use serde_json::json;
-
 use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, SecretFields, StoreQuery};
 use crate::settings::Settings;
@@ -38,7 +36,7 @@ pub fn crd() -> serde_json::Value {
 }
 
 /// An operation delivers its declaration at once, so it needs the controller's rights too.
-fn operator_rights() -> serde_json::Value {
+fn operator_rights() -> Vec<rbac::PolicyRule> {
     let own = [
         rbac::rule("tenure.dev", &["planvisibilities"], &["create", "update", "patch", "delete"]),
         rbac::rule(CATALOG, &["clusterservicebrokers"], &["create", "update"]),
@@ -47,10 +45,10 @@ fn operator_rights() -> serde_json::Value {
         rbac::rule(CATALOG, &["serviceinstances", "servicebindings"], &["patch", "delete"]),
         rbac::named(
             rbac::rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),
-            [&crd()["metadata"]["name"]],
+            ["planvisibilities.tenure.dev"],
         ),
     ];
-    json!([&own[..], (sync::RECONCILER.rights)().as_array().map_or(&[], Vec::as_slice)].concat())
+    own.into_iter().chain((sync::RECONCILER.rights)()).collect()
 }
 
 pub fn area(settings: &Settings) -> Area {
@@ -83,6 +81,7 @@ pub fn area(settings: &Settings) -> Area {
             },
         }),
         operator_rights,
+        annotated_kinds: &[PlanVisibility::KIND],
         reconciler: Some(sync::RECONCILER),
         ..Area::named("catalog")
     }

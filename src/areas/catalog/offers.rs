@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::CLASS_OF_PLAN;
 use super::*;
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
 use crate::engine::is_managed;
 use crate::settings::Settings;
@@ -116,7 +117,11 @@ pub struct CatalogIndex {
 
 /// The admission policy reads these two labels, so aliases and Gardener projects do not count here.
 pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
-    namespace.labels.get(&settings.tenancy.label).or(namespace.labels.get(CAPSULE_LABEL)).unwrap_or_default()
+    namespace
+        .labels
+        .get(&settings.section::<TenancySettings>().label)
+        .or(namespace.labels.get(CAPSULE_LABEL))
+        .unwrap_or_default()
 }
 
 impl CatalogIndex {

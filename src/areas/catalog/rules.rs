@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::expression::Group;
 use super::offers::{CatalogIndex, PlanUse};
 use super::*;
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
 use crate::engine::{
     FILLED_IN, LiveReader, Params, Placeholders, Policy, Probe, Result, Rule, RuleResult, Severity, StoreQuery,
@@ -62,7 +63,8 @@ pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<String>>, warn_only: bool
 }
 
 pub fn visibility(settings: &Settings) -> Rule {
-    let placeholders = references().literal("LABEL", &settings.tenancy.label).literal("CAPSULE", CAPSULE_LABEL);
+    let placeholders =
+        references().literal("LABEL", &settings.section::<TenancySettings>().label).literal("CAPSULE", CAPSULE_LABEL);
     let policy =
         Policy::new(VISIBILITY, "", include_str!("visibility.yaml"), &placeholders, ServiceInstance::KIND, probe);
     Rule {

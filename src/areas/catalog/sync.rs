@@ -1,6 +1,7 @@
-//! Delivering each declaration: the chores of the controller, and of the operations that change one.
+//! Delivering each declaration: what the controller keeps in place, and the operations that change one too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -27,15 +28,15 @@ pub const RECONCILER: Reconciler = Reconciler {
     desired_changes,
     rights: || {
         let policies = ["validatingadmissionpolicies", "validatingadmissionpolicybindings"];
-        json!([
+        vec![
             rbac::rule("tenure.dev", &["planvisibilities/status"], &["update"]),
             rbac::rule(CATALOG, &["servicebrokers"], &["create", "update", "delete"]),
             rbac::rule(CATALOG, &["clusterservicebrokers"], &["patch"]),
             rbac::named(
                 rbac::rule(ADMISSION, &policies[..1], &["update"]),
-                [format!("tenure-{VISIBILITY}-new-classes")]
+                [format!("tenure-{VISIBILITY}-new-classes")],
             ),
-        ])
+        ]
     },
 };
 
@@ -193,7 +194,7 @@ pub fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange>
 
 /// Asked at most once a minute for each broker, however often a pass runs.
 fn read_catalog(store: &StoreView, source: &Source, spec: &Value) -> Result<Vec<Offer>, String> {
-    type Catalogs = parking_lot::Mutex<BTreeMap<String, Result<Vec<Offer>, String>>>;
+    type Catalogs = parking_lot::Mutex<BTreeMap<String, Arc<OnceLock<Result<Vec<Offer>, String>>>>>;
     let fetch = || {
         let cluster =
             store.engine.sources.cluster(&source.name).ok_or("there is no cluster to read its Secret from")?;
@@ -203,5 +204,7 @@ fn read_catalog(store: &StoreView, source: &Source, spec: &Value) -> Result<Vec<
         cluster.wait(fetch_catalog(spec, login.as_ref().map(|(scheme, secret)| (*scheme, secret))))
     };
     let catalogs = source.derive("catalogs", vec![crate::engine::this_minute()], |_| Catalogs::default());
-    catalogs.lock().entry(spec.to_string()).or_insert_with(fetch).clone()
+    // The lock is not held during the request, so a slow broker delays only those who ask for that broker.
+    let catalog = catalogs.lock().entry(spec.to_string()).or_default().clone();
+    catalog.get_or_init(fetch).clone()
 }

@@ -15,8 +15,8 @@ use super::sync::desired_changes;
 use super::*;
 use crate::areas::tenancy::Namespace;
 use crate::engine::{
-    DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, PART, Plan, Result, StoreView, Tone, prove,
-    reference_of, replacement,
+    DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, Locks, PART, Plan, Result, Risk, StoreView, Tone,
+    WaitCondition, prove, reference_of, replacement,
 };
 use crate::refuse;
 use crate::sources::{Key, Projection, Scope, Source, State, Write, contains};
@@ -43,24 +43,21 @@ impl Job for VisibilityChange {
             format!("{} broker {}", self.verb, self.name),
             PlanVisibility::KIND.named(Key::global(&self.name)),
         );
-        JobOutline {
-            stages: ["Store the declaration", "Deliver it"].map(String::from).into(),
-            approved_once: true,
-            ..single
-        }
+        JobOutline { stages: ["Store the declaration", "Deliver it"].map(String::from).into(), ..single }
+    }
+
+    fn locks(&self) -> Locks {
+        Locks::holding([self.outline().target])
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         let (store, mut plan) = (load(live)?, Plan::default());
         let (source, declaration) = (&store.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
         if stage > 0 {
-            plan.keep(live, desired_changes(&store, source))?;
-            plan.routine = true;
+            plan.reconcile(live, desired_changes(&store, source))?;
+            plan.risk = Risk::Routine;
             if declaration.delivery == Delivery::Admission && plan.changes_anything() {
-                let policy = live.registry().rule(VISIBILITY)?.policies[0].clone();
-                plan.wait("the API server goes by it", Duration::from_secs(60), move |live| {
-                    prove(live, &policy).map(|proof| proof.pending())
-                });
+                plan.wait(live, VisibilityEnforced {});
             }
             return Ok(plan);
         }
@@ -84,7 +81,7 @@ impl Job for VisibilityChange {
         );
         self.describe(source, &catalog_index, &declaration, broker_spec, &mut plan);
 
-        plan.keep(
+        plan.reconcile(
             live,
             [DesiredChange::Ensure(crd())]
                 .into_iter()
@@ -95,7 +92,7 @@ impl Job for VisibilityChange {
             Some(stored) if stored.json["spec"] == self.spec => {}
             Some(stored) => plan.write(replacement(stored, &manifest)),
             None if live.serves(PlanVisibility::KIND)? => plan.write(live.creation(manifest)?),
-            None => plan.deferred_write(Write::creation_of(PlanVisibility::KIND, manifest)?),
+            None => plan.deferred_write(Write::creation_of(live.name(), PlanVisibility::KIND, manifest)?),
         }
         if !by_brokers {
             let policies = [
@@ -105,7 +102,7 @@ impl Job for VisibilityChange {
             for mut object in policies.into_iter().flatten() {
                 object["metadata"]["labels"][PART] = ENFORCEMENT.into();
                 if live.find(&reference_of(&object))?.is_none() {
-                    plan.keep(live, [DesiredChange::Ensure(object)])?;
+                    plan.reconcile(live, [DesiredChange::Ensure(object)])?;
                 }
             }
         }
@@ -139,6 +136,27 @@ impl Job for VisibilityChange {
             spec,
             broker: None,
         })
+    }
+}
+
+#[derive(Serialize)]
+struct VisibilityEnforced {}
+
+impl WaitCondition for VisibilityEnforced {
+    fn name(&self) -> &'static str {
+        "visibility-enforced"
+    }
+
+    fn until(&self) -> String {
+        "the API server goes by it".into()
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
+        Ok(prove(live, &live.registry().rule(VISIBILITY)?.policies[0])?.pending())
     }
 }
 

@@ -13,11 +13,7 @@ use crate::text::count;
 pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     let key = &loss.object.key;
     if loss.is(APPS, "Subscription") {
-        let bases = live.list_metadata(
-            APPS,
-            "Base",
-            &Scope::default().labelled(format!("{SUBSCRIPTION_UID}={}", loss.meta.uid)),
-        )?;
+        let bases = live.list_metadata(APPS, "Base", &Scope::default().labelled(SUBSCRIPTION_UID, &loss.meta.uid))?;
         Ok(bases.iter().map(|meta| Loss::of(Base::KIND.named(meta.key()), meta, "")).collect())
     } else if loss.is(APPS, "Description") {
         let (raw_object, fate) = (live.find(&loss.object)?, fate(live, &key.namespace, "deleted")?);

@@ -5,12 +5,12 @@ mod health;
 mod kinds;
 mod protection;
 mod recreation;
+mod settings;
 mod table;
 mod tree;
 
 pub use kinds::*;
-
-use serde_json::json;
+pub use settings::ClusternetSettings;
 
 use crate::areas::tenancy::rbac;
 use crate::engine::{Area, SecretFields, StoreQuery};
@@ -45,7 +45,7 @@ pub fn area(settings: &Settings) -> Area {
         gauges: table::gauges,
         // Patching is for `release`.
         operator_rights: || {
-            json!([rbac::rule(APPS, &["subscriptions", "bases", "descriptions", "helmreleases"], &["patch", "delete"])])
+            vec![rbac::rule(APPS, &["subscriptions", "bases", "descriptions", "helmreleases"], &["patch", "delete"])]
         },
         reconciler: Some(recreation::RECONCILER),
         ..Area::named("clusternet")

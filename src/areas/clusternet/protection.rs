@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::ClusternetSettings;
 use super::tree::LEVELS;
 use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
-use crate::engine::{LiveReader, Loss, Params, Placeholders, Plan, Policy, Probe, Result, Rule};
+use crate::engine::{LiveReader, Loss, Objection, Params, Placeholders, Plan, Policy, Probe, Result, Rule};
 use crate::settings::Settings;
 use crate::sources::{Action, Identity, Key, ObjectRef, Projection, Scope, Write};
 use crate::text::{Str, count, truncated_list};
@@ -18,7 +19,7 @@ const STILL_WANTED: &str = "intermediate-still-wanted";
 /// The hub did the controller manager's work before v0.15.
 fn clusternet(settings: &Settings) -> Vec<&str> {
     let stock = [CONTROLLER, "system:serviceaccount:clusternet-system:clusternet-hub"];
-    stock.into_iter().chain(settings.clusternet.controllers.iter().map(Str::as_str)).collect()
+    stock.into_iter().chain(settings.section::<ClusternetSettings>().controllers.iter().map(Str::as_str)).collect()
 }
 
 fn controllers(settings: &Settings) -> Vec<&str> {
@@ -36,7 +37,7 @@ fn deletion_of(live: &LiveReader, object: Option<ObjectRef>, acting_as: Option<I
 }
 
 pub fn protected(settings: &Settings) -> Rule {
-    let others = &settings.clusternet.generated;
+    let others = &settings.section::<ClusternetSettings>().generated;
     let stock = ["subscriptions", "bases", "descriptions", "helmreleases", "feedinventories", "localizations"];
     let crds = stock
         .iter()
@@ -85,20 +86,21 @@ pub fn protected(settings: &Settings) -> Rule {
 }
 
 /// The server lets Kubernetes' own cascades through. A plan that starts one is still stopped here.
-fn taken_from_live_subscriptions(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
+fn taken_from_live_subscriptions(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let is_generated =
         |loss: &&Loss| LEVELS[1..].iter().any(|kind| loss.is(APPS, kind.name)) && !loss.meta.is_terminating();
     let generated = plan.losses.iter().filter(is_generated).collect_vec();
-    if generated.is_empty() || controllers(live.settings()).contains(&&*live.identity()?.username) {
+    if generated.is_empty() || controllers(live.settings()).contains(&&*live.actor()?.user.username) {
         return Ok(Vec::new());
     }
     let label = |loss: &Loss, key| Str::from(loss.meta.labels.get(key).unwrap_or_default());
-    let mut bereaved = Vec::new();
+    let mut subscriptions = Vec::new();
     for namespace in generated.iter().map(|loss| label(loss, SUBSCRIPTION_NAMESPACE)).unique() {
-        bereaved.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
+        subscriptions.extend(live.list::<Subscription>(&Scope::within(&namespace))?);
     }
     let lost: HashSet<_> = plan.losses.iter().map(|loss| &loss.meta.uid).collect();
-    let staying = bereaved.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !lost.contains(&it.uid));
+    let staying =
+        subscriptions.iter().map(|it| &it.metadata).filter(|it| !it.is_terminating() && !lost.contains(&it.uid));
     let staying: HashMap<_, _> = staying.map(|it| (it.uid.clone(), it.key())).collect();
     let taken = generated.into_iter().filter_map(|loss| Some((loss, staying.get(&label(loss, SUBSCRIPTION_UID))?)));
     let (named, cascaded): (Vec<_>, Vec<_>) = taken.partition(|(loss, _)| loss.cause.is_none());
@@ -106,7 +108,10 @@ fn taken_from_live_subscriptions(live: &LiveReader, plan: &Plan) -> Result<Vec<S
     // This stands in for the policy's message, which can give only the Subscription's UID.
     let refusal = |(loss, subscription): &(&Loss, &Key)| {
         let why = "Clusternet generated this, and deleting it uninstalls the application";
-        format!("{}: {why}; change Subscription {subscription} instead", loss.object)
+        Objection {
+            object: Some(loss.object.clone()),
+            message: format!("{why}; change Subscription {subscription} instead"),
+        }
     };
     let is_explained = |loss: &Loss| {
         let mut causes = std::iter::successors(Some(loss), |it| plan.losses.get(it.cause?));
@@ -115,7 +120,7 @@ fn taken_from_live_subscriptions(live: &LiveReader, plan: &Plan) -> Result<Vec<S
     let others = cascaded.iter().filter(|(loss, _)| !is_explained(loss)).map(|(_, from)| from).collect_vec();
     let summary = others.first().map(|_| {
         let lost = count(others.len(), "generated object");
-        format!("it takes {lost} from Subscription {}", truncated_list(others.iter().unique()))
+        format!("it takes {lost} from Subscription {}", truncated_list(others.iter().unique())).into()
     });
     Ok(named.iter().map(refusal).chain(summary).collect())
 }

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use jiff::SignedDuration;
-use serde_json::json;
 
 use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Base, Description, HelmChart, KINDS};
@@ -13,7 +12,6 @@ use crate::sources::{Key, Source};
 use crate::text::age;
 
 const ID: &str = "intermediate-recreated";
-const PROVEN: &str = "proven";
 /// Clusternet normally follows a parent within seconds.
 pub const LAG: SignedDuration = SignedDuration::from_mins(5);
 
@@ -37,10 +35,10 @@ pub const RECONCILER: Reconciler = Reconciler {
     kinds: KINDS,
     desired_changes: |store, source| {
         let results = store.results(source, KINDS);
-        let proven = results.findings().filter(|finding| finding.rule == ID && finding.message.starts_with(PROVEN));
+        let proven = results.findings().filter(|finding| finding.rule == ID && finding.witnessed);
         proven.map(|finding| DesiredChange::Announce(finding.clone())).collect()
     },
-    rights: || json!([rbac::rule("", &["events"], &["get", "create"])]),
+    rights: || vec![rbac::rule("", &["events"], &["get", "create"])],
 };
 
 fn evaluate(_: &StoreView, source: &Source, result: &mut RuleResult) {
@@ -55,28 +53,29 @@ fn evaluate(_: &StoreView, source: &Source, result: &mut RuleResult) {
             }
             continue;
         };
-        let verdict = proven(source, node).or_else(|| suspected(source, node, parent));
-        if covered.contains(&parent.meta().uid) || verdict.is_some() {
+        let (proof, suspicion) = (proven(source, node), suspected(source, node, parent));
+        let is_covered = covered.contains(&parent.meta().uid);
+        if is_covered || proof.is_some() || suspicion.is_some() {
             covered.insert(&node.meta().uid);
         }
-        if let Some((severity, message)) = verdict.filter(|_| !covered.contains(&parent.meta().uid)) {
-            let under =
-                tree.subscription(node).map(|it| format!(" (Subscription {})", it.meta().key())).unwrap_or_default();
-            result.report_as(severity, node.object, message + &under);
+        let under = || tree.subscription(node).map(|it| format!(" (Subscription {})", it.meta().key()));
+        match (proof, suspicion) {
+            _ if is_covered => {}
+            (Some(message), _) => result.report_witnessed(node.object, message + &under().unwrap_or_default()),
+            (_, Some((severity, message))) => {
+                result.report_as(severity, node.object, message + &under().unwrap_or_default())
+            }
+            (None, None) => {}
         }
     }
 }
 
-fn proven(source: &Source, node: TreeNode) -> Option<(Severity, String)> {
+fn proven(source: &Source, node: TreeNode) -> Option<String> {
     let earlier = source.collection(LEVELS[node.level]).departed.get(&node.meta().key())?;
     let earlier = TreeNode { object: &**earlier, ..node };
-    let message = format!(
-        "{PROVEN}: it was deleted and made again; its UID was {} and is {}",
-        earlier.meta().uid,
-        node.meta().uid
-    );
-    (earlier.meta().uid != node.meta().uid && earlier.parent_uid() == node.parent_uid())
-        .then_some((Severity::Error, message))
+    let message =
+        format!("proven: it was deleted and made again; its UID was {} and is {}", earlier.meta().uid, node.meta().uid);
+    (earlier.meta().uid != node.meta().uid && earlier.parent_uid() == node.parent_uid()).then_some(message)
 }
 
 fn suspected(source: &Source, node: TreeNode, parent: TreeNode) -> Option<(Severity, String)> {

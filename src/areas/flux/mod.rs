@@ -8,13 +8,13 @@ mod moves;
 mod overlap;
 mod preview;
 pub mod repo;
+mod settings;
 mod tables;
 
 pub use kinds::*;
+pub use settings::FluxSettings;
 
-use serde_json::json;
-
-use crate::areas::tenancy::{CAPSULE, rbac};
+use crate::areas::tenancy::{CAPSULE, Namespace, rbac};
 use crate::engine::{Area, CommandDef, SecretFields, StoreQuery};
 use crate::settings::Settings;
 use crate::sources::Projection;
@@ -43,26 +43,27 @@ pub fn area(_: &Settings) -> Area {
         owner: |_, object| applier(object.meta()).map(|key| Kustomization::KIND.named(key)),
         gauges: tables::gauges,
         operator_rights,
+        annotated_kinds: &[Namespace::KIND, Kustomization::KIND],
         ..Area::named("flux")
     }
 }
 
 /// What a move or a handover rewrites, and its reviews of what the new tenant's accounts may do.
-fn operator_rights() -> serde_json::Value {
-    let file_move = ["get", "list", "create", "patch", "delete"];
-    json!([
+fn operator_rights() -> Vec<rbac::PolicyRule> {
+    let verbs = ["get", "list", "create", "patch", "delete"];
+    vec![
         rbac::rule(KUSTOMIZE, &["kustomizations"], &["create", "patch", "delete"]),
         rbac::rule(
             SOURCE,
             &["gitrepositories", "ocirepositories", "buckets", "helmrepositories"],
-            &["get", "list", "patch"]
+            &["get", "list", "patch"],
         ),
         rbac::rule(HELM, &["helmreleases"], &["get", "list", "patch"]),
-        rbac::rule("", &["serviceaccounts"], &file_move),
+        rbac::rule("", &["serviceaccounts"], &verbs),
         rbac::rule(rbac::GROUP, &["roles"], &["get", "list"]),
         rbac::rule("apps", &["daemonsets"], &["get", "list"]),
         rbac::rule("batch", &["cronjobs"], &["get", "list"]),
         rbac::rule(CAPSULE, &["capsuleconfigurations"], &["list"]),
         rbac::rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
-    ])
+    ]
 }

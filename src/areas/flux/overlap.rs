@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::moves::MARKED;
 use super::{Kustomization, inventory};
-use crate::engine::{Mark, Rule, RuleResult, StoreQuery, StoreView};
-use crate::sources::{Object, Source};
+use crate::engine::{OperationObject, OperationRecord, Rule, RuleResult, StoreQuery, StoreView};
+use crate::sources::{Object, Projection, Source};
 use crate::text::truncated_list;
 
 pub fn rule() -> Rule {
@@ -16,7 +15,7 @@ pub fn rule() -> Rule {
                       rendered, a prune marker among them. When the owner of the moment stops rendering the object \
                       it deletes it, and a Namespace takes everything inside along.",
         remedy: "Let one Kustomization render it. Turn prune off in the other before removing the manifest there.",
-        findings: Some(StoreQuery { kinds: MARKED, answer: evaluate }),
+        findings: Some(StoreQuery { kinds: &[Kustomization::KIND, OperationObject::KIND], answer: evaluate }),
         ..Rule::default()
     }
 }
@@ -39,10 +38,11 @@ fn evaluate(_: &StoreView, source: &Source, result: &mut RuleResult) {
             }
         }
     }
-    let marks = if shared.is_empty() { Vec::new() } else { Mark::all_in(source, MARKED) };
+    let operations = OperationObject::all_in(source);
     for ((one, other), ids) in shared {
-        let moving = marks.iter().find(|mark| [one, other].iter().all(|side| mark.holds(&all[*side].reference())));
-        let progress = moving.map(Mark::in_progress).unwrap_or_default();
+        let holds_both =
+            |it: &&OperationRecord| [one, other].iter().all(|at| it.locks.holds.contains(&all[*at].reference()));
+        let progress = operations.iter().find(holds_both).map(OperationRecord::in_progress_hint).unwrap_or_default();
         let mut objects: Vec<_> = ids.into_iter().filter_map(inventory::parse).collect();
         objects.sort_by_key(|object| object.kind != "Namespace");
         let has_namespace = objects.first().is_some_and(|object| object.kind == "Namespace");

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::GardenerSettings;
 use super::Shoot;
 use crate::engine::Result;
 use crate::settings::Settings;
@@ -33,7 +34,7 @@ impl RestrictionEdit {
         let legacy = shoot.restrictions(settings).legacy;
         let labels_of = |name: &str| {
             settings
-                .gardener
+                .section::<GardenerSettings>()
                 .legacy_labels
                 .iter()
                 .filter(|(_, it)| **it == name && legacy.contains(name))

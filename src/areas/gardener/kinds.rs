@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::de::IgnoredAny;
 
+use super::GardenerSettings;
 use crate::settings::Settings;
 use crate::sources::{Conditions, Key, Labels, Meta, Named, ObjectRef, Projection, Selector};
 use crate::text::Str;
@@ -79,8 +80,12 @@ pub struct Restrictions<'a> {
 
 impl<'a> Restrictions<'a> {
     fn new(settings: &'a Settings, native: &'a [Named], is_set: impl Fn(&str) -> bool) -> Self {
-        let legacy =
-            settings.gardener.legacy_labels.iter().filter(|(label, _)| is_set(label)).map(|(_, name)| name.as_str());
+        let legacy = settings
+            .section::<GardenerSettings>()
+            .legacy_labels
+            .iter()
+            .filter(|(label, _)| is_set(label))
+            .map(|(_, name)| name.as_str());
         Self { native: native.iter().map(|it| it.name.as_str()).collect(), legacy: legacy.collect() }
     }
 

@@ -11,12 +11,11 @@ use super::compliance::KINDS;
 use super::placement::{Candidate, Landscape};
 use super::suitability::Obstacle;
 use super::{Seed, Shoot};
-use crate::engine::{Error, LiveReader, Plan, Result, Tone};
+use crate::engine::{LiveReader, Plan, Recovery, Result, Tone, WaitCondition};
 use crate::refuse;
 use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope, Write};
 use crate::text::{Str, truncated_list};
 
-const PATIENCE: Duration = Duration::from_secs(2 * 3600);
 const DOWNTIME: [&str; 2] = [
     "The shoot's API server is down from when the old seed lets go until the new one has restored it: minutes, or more \
      for a large etcd.",
@@ -50,8 +49,7 @@ impl Migration {
 
     /// To the named seed, or else to the best one for the shoot with the `required` restrictions added.
     pub fn choose(live: &LiveReader, raw_object: &RawObject, named: Option<&str>, required: &[Str]) -> Result<Self> {
-        let candidate =
-            Candidate { required: required.into(), ..Candidate::of(&raw_object.json).map_err(Error::Failed)? };
+        let candidate = Candidate { required: required.into(), ..Candidate::of(&raw_object.json)? };
         if let Some(seed) = named {
             live.require(&Seed::KIND.named(Key::global(seed)))?;
         }
@@ -143,10 +141,10 @@ pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Pl
     // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
     let store = live.store_view(&KINDS[1..], &Scope::default())?;
     let (source, mut plan, mut cautions) =
-        (&store.sources[0], Plan { unrepeatable: true, ..Plan::default() }, Vec::new());
+        (&store.sources[0], Plan { recovery: Recovery::ResumeWithoutRepeats, ..Plan::default() }, Vec::new());
     for migration in migrations {
         let raw_object = migration.find(live)?;
-        let candidate = Candidate::of(&raw_object.json).map_err(Error::Failed)?;
+        let candidate = Candidate::of(&raw_object.json)?;
         if candidate.shoot.spec.seed_name == migration.to {
             continue;
         }
@@ -166,6 +164,7 @@ pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Pl
         plan.objections.extend(barring.first().map(|_| format!("{migration}: {}", barring.join("; "))));
         cautions
             .extend(reasons.iter().filter(|it| it.0 > Obstacle::Stalls).map(|it| format!("{}: {it}", migration.to)));
+        plan.assumed.push(Write::patch(raw_object.clone(), json!({"status": {"seedName": migration.to}})));
         plan.write(Write::patch(raw_object, json!({"spec": {"seedName": migration.to}})).through("binding"));
     }
     plan.note(
@@ -174,11 +173,30 @@ pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Pl
         DOWNTIME.iter().filter(|_| migrations.iter().any(|migration| !migration.from.is_empty())),
     );
     plan.note(Tone::Warn, "Cautions", cautions);
-    let migrations = migrations.to_vec();
-    plan.wait("Restore has succeeded", PATIENCE, move |live| {
-        let pending: Vec<String> =
-            migrations.iter().map(|migration| migration.pending(live)).filter_map(Result::transpose).try_collect()?;
-        Ok((!pending.is_empty()).then(|| truncated_list(pending)))
-    });
+    plan.wait(live, Restored { migrations: migrations.into() });
     Ok(plan)
+}
+
+#[derive(Serialize)]
+struct Restored {
+    migrations: Vec<Migration>,
+}
+
+impl WaitCondition for Restored {
+    fn name(&self) -> &'static str {
+        "shoots-restored"
+    }
+
+    fn until(&self) -> String {
+        "Restore has succeeded".into()
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(2 * 3600)
+    }
+
+    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
+        let pending: Vec<_> = self.migrations.iter().filter_map(|it| it.pending(live).transpose()).try_collect()?;
+        Ok((!pending.is_empty()).then(|| truncated_list(pending)))
+    }
 }

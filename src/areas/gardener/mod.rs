@@ -11,18 +11,18 @@ mod projects;
 mod remediate;
 mod restrict;
 mod restrictions;
+mod settings;
 mod suitability;
 mod tables;
 mod targets;
 mod whatif;
 
 pub use kinds::*;
+pub use settings::GardenerSettings;
 
-use serde_json::json;
-
-use crate::absent;
 use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, Form, LiveReader, Result, Row, StoreQuery, StoreView};
+use crate::not_found;
 use crate::settings::Settings;
 use crate::sources::{Key, Projection, RawObject, Source};
 
@@ -51,11 +51,12 @@ pub fn area(settings: &Settings) -> Area {
         impact: impact::shoots_affected,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
+        annotated_kinds: &[Shoot::KIND],
         operator_rights: || {
-            json!([
+            vec![
                 rbac::rule(CORE, &["shoots", "shoots/binding"], &["patch"]),
                 rbac::rule("operations.gardener.cloud", &["bastions"], &["list"]),
-            ])
+            ]
         },
         ..Area::named("gardener")
     }
@@ -63,7 +64,7 @@ pub fn area(settings: &Settings) -> Area {
 
 fn require_garden(live: &LiveReader) -> Result<()> {
     if !live.serves(Shoot::KIND)? {
-        absent!("{} is not a garden: it serves no shoots", live.name());
+        not_found!("{} is not a garden: it serves no shoots", live.name());
     }
     Ok(())
 }

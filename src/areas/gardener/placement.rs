@@ -8,7 +8,7 @@ use super::suitability::{self, Obstacle, Reason};
 use super::{CloudProfile, NamespacedCloudProfile, Networks, ProfileSpec, Seed, Shoot, Taint};
 use crate::settings::Settings;
 use crate::shapes;
-use crate::sources::{Projection, Source, from_value};
+use crate::sources::{DecodeError, Projection, Source, from_value};
 use crate::text::Str;
 
 shapes! {
@@ -35,7 +35,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn of(raw_object: &serde_json::Value) -> Result<Self, String> {
+    pub fn of(raw_object: &serde_json::Value) -> Result<Self, DecodeError> {
         Ok(Self { shoot: from_value(raw_object)?, needs: from_value::<Needs>(raw_object)?.spec, required: Vec::new() })
     }
 

@@ -51,7 +51,7 @@ pub fn rule() -> Rule {
                 count(swept.len(), "shoot"),
                 truncated_list(swept.iter().map(|it| &it.object.key))
             );
-            Ok(swept.first().map(|_| objection).into_iter().collect())
+            Ok(swept.first().map(|_| objection.into()).into_iter().collect())
         }),
         ..Rule::default()
     }

@@ -10,8 +10,8 @@ use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::migration::{Migration, migration_blocker, plan_migrations};
 use super::placement::{Candidate, Landscape};
 use super::{Shoot, require_garden};
-use crate::absent;
-use crate::engine::{Error, Job, JobOutline, LiveReader, Operation, Plan, Result, Tone};
+use crate::engine::{Job, JobOutline, LiveReader, Locks, Operation, Plan, Result, Tone};
+use crate::not_found;
 use crate::sources::{Key, Object, Projection, Scope};
 use crate::text::{Str, count};
 
@@ -48,7 +48,7 @@ impl Operation for Remediate {
         let store = live.store_view(KINDS, &Scope::default().cached())?;
         let source = &store.sources[0];
         if let Some(name) = self.namespace.as_ref().filter(|name| source.within::<Shoot>(name).next().is_none()) {
-            absent!("namespace {name} has no shoots");
+            not_found!("namespace {name} has no shoots");
         }
         let (judge, mut landscape) = (ComplianceIndex::new(&store, source), Landscape::of(source, live.settings()));
         let (mut misplaced, mut migrations, mut unfixable) = (Vec::new(), Vec::new(), Vec::new());
@@ -73,7 +73,7 @@ impl Operation for Remediate {
         }
 
         let mut candidates: Vec<Candidate> =
-            live.find_all(&misplaced)?.iter().map(|it| Candidate::of(&it.json)).try_collect().map_err(Error::Failed)?;
+            live.find_all(&misplaced)?.iter().map(|it| Candidate::of(&it.json)).try_collect()?;
         // Those with the fewest ways out choose first. Room that a move frees comes only at its end, so it is not used.
         candidates
             .par_sort_by_cached_key(|it| landscape.targets(it).iter().filter(|target| target.is_eligible()).count());
@@ -112,9 +112,13 @@ impl Job for Remediation {
         JobOutline {
             name: self.context.to_string(),
             stages: if stages.is_empty() { single.stages.clone() } else { stages },
-            approved_once: true,
             ..single
         }
+    }
+
+    /// A shoot that is stuck may still be migrated by hand meanwhile.
+    fn locks(&self) -> Locks {
+        Locks { needs: self.migrations.iter().map(Migration::object).collect(), ..Locks::default() }
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {

@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use super::GardenerSettings;
 use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::forms::{LEGACY_OPTIONS, RestrictionEdit};
 use super::migrate::{ShootName, likely_seeds};
 use super::migration::{Migration, plan_migrations};
 use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form};
-use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, StoreView, Tone, to_yaml};
-use crate::sources::{Key, Kind, Object, ObjectRef, Projection, RawObject, Scope, Source, Write};
+use crate::engine::{Form, Job, JobOutline, LiveReader, Locks, Operation, Plan, Result, Row, StoreView, Tone};
+use crate::sources::{Key, Object, ObjectRef, Projection, RawObject, Scope, Source, Write, contains};
 use crate::text::{Str, count};
 use crate::{misuse, refuse};
 
@@ -81,7 +81,6 @@ fn only<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<Str> {
 impl Operation for Restrict {
     const NAME: &'static str = "shoot restrict";
     const EXAMPLE: &'static str = "tenure shoot restrict staging -n garden-blue eu-access-only --migrate --yes";
-    const MARKS: Option<&'static Kind> = Some(Shoot::KIND);
     type Job = RestrictionChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
@@ -99,9 +98,10 @@ impl Operation for Restrict {
 
     fn begin(self, live: &LiveReader) -> Result<RestrictionChange> {
         let raw_object = self.shoot.find(live)?;
-        let name = self
-            .restriction
-            .map_or_else(|| only(live.settings().gardener.legacy_labels.values().map(Str::as_str)), Ok)?;
+        let name = self.restriction.map_or_else(
+            || only(live.settings().section::<GardenerSettings>().legacy_labels.values().map(Str::as_str)),
+            Ok,
+        )?;
         let pair = |text: &String| {
             text.split_once('=')
                 .map_or_else(|| misuse!("--option {text}: write it as KEY=VALUE"), |(k, v)| Ok((k.into(), v.into())))
@@ -208,43 +208,34 @@ impl Job for RestrictionChange {
             .map(|migration| format!("Migrate Shoot {migration}"))
             .chain(single.stages.clone())
             .collect();
-        JobOutline { stages, approved_once: true, ..single }
+        JobOutline { stages, ..single }
+    }
+
+    fn locks(&self) -> Locks {
+        Locks::holding(self.shoots.iter().map(|(shoot, _)| shoot.clone()))
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
-        let migrating = self.first.as_ref().filter(|_| stage == 0);
-        let mut plan = migrating
-            .map(|migration| plan_migrations(live, std::slice::from_ref(migration)))
-            .transpose()?
-            .unwrap_or_default();
-        let (raw_objects, mut kept) = (live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?, Vec::new());
-        if !raw_objects.iter().map(|it| &it.meta.uid).eq(self.shoots.iter().map(|(_, uid)| uid)) {
+        let shoots = live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?;
+        if !shoots.iter().map(|it| &it.meta.uid).eq(self.shoots.iter().map(|(_, uid)| uid)) {
             refuse!("a shoot was deleted or recreated since this was planned");
         }
-        for mut raw_object in raw_objects {
-            let patch = self.change.patch(live.settings(), &raw_object, &mut kept)?;
-            match (migrating, &self.change) {
-                // Judged now, as it will be on the new seed, so that a wrong region is known before any downtime.
-                (Some(migration), _) => {
-                    json_patch::merge(
-                        &mut raw_object.json,
-                        &json!({"spec": {"seedName": migration.to}, "status": {"seedName": migration.to}}),
-                    );
-                    plan.note(Tone::Plain, "Then, on the new seed, this is set", to_yaml(&patch).lines());
-                    plan.predicted.push(Write::patch(raw_object, patch));
-                }
-                _ if crate::sources::contains(&raw_object.json, &patch) => {}
-                (None, change) => {
-                    if let RestrictionEdit::Add { name, .. } = change
-                        && !is_offered(live, &raw_object, name)?
-                    {
-                        let next_step = "With --migrate, it is moved to a seed that offers it and then restricted, as \
-                                       one operation.";
-                        plan.note(Tone::Warn, "Its seed is what stands in the way", [next_step]);
-                    }
-                    plan.write(Write::patch(raw_object, patch));
-                }
+        let (mut plan, mut kept) = (Plan::default(), Vec::new());
+        // The edit is worked out before any migration too, so that a wrong one costs no downtime.
+        let patches: Vec<_> =
+            shoots.iter().map(|it| self.change.patch(live.settings(), it, &mut kept)).try_collect()?;
+        if let Some(migration) = self.first.as_ref().filter(|_| stage == 0) {
+            return plan_migrations(live, std::slice::from_ref(migration));
+        }
+        for (shoot, patch) in shoots.into_iter().zip(patches).filter(|(shoot, patch)| !contains(&shoot.json, patch)) {
+            if let RestrictionEdit::Add { name, .. } = &self.change
+                && !is_offered(live, &shoot, name)?
+            {
+                let next_step = "With --migrate, it is moved to a seed that offers it and then restricted, as \
+                                 one operation.";
+                plan.note(Tone::Warn, "Its seed is what stands in the way", [next_step]);
             }
+            plan.write(Write::patch(shoot, patch));
         }
         plan.note(
             Tone::Warn,

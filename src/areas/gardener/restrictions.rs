@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::GardenerSettings;
 use super::{API_VERSION, CloudProfile, NamespacedCloudProfile, Seed, Shoot};
 use crate::engine::{LiveReader, Params, Placeholders, Policy, Probe, Prober, Result, Rule};
 use crate::settings::Settings;
@@ -22,7 +23,7 @@ fn placeholders(settings: &Settings, param: &Kind) -> Placeholders {
          && object.metadata.annotations['{PROBE}'] == '{}'",
         param.name
     );
-    let pairs = json!(settings.gardener.legacy_labels.iter().collect::<Vec<_>>());
+    let pairs = json!(settings.section::<GardenerSettings>().legacy_labels.iter().collect::<Vec<_>>());
     let names = |native: &str, is_set: &str| {
         format!("({native}.orValue([]).map(r, r.name) + {pairs}.filter(pair, {is_set}).map(pair, pair[1]))")
     };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::compliance::KINDS;
 use super::placement::{Candidate, Landscape};
 use super::{Seed, Shoot, restriction_names, shoot_form};
-use crate::engine::{Answer, Cell, Error, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
+use crate::engine::{Answer, Cell, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
 use crate::sources::{BadInput, Key, Kind, Projection, Source, State, read_documents};
 use crate::text::Str;
 use crate::{cells, misuse};
@@ -96,7 +96,7 @@ impl Targets {
         let shoot = Shoot::KIND
             .named(Key::parse(self.name.as_deref().unwrap_or_default(), self.namespace.as_deref().unwrap_or(default)));
         match store.engine.sources.raw_object(&source.name, &shoot)? {
-            Some(raw_object) => Candidate::of(&raw_object).map_err(Error::Failed),
+            Some(raw_object) => Ok(Candidate::of(&raw_object)?),
             None => misuse!("{shoot} does not exist in {}", source.name),
         }
     }

@@ -8,7 +8,7 @@ use jiff::{Span, Timestamp, Zoned};
 use crate::engine::audit::{AuditLog, Outcome, Record, read_records};
 use crate::engine::{Cell, Query, Result, Row, StoreView, Table, Term, Tone};
 use crate::sources::BadInput;
-use crate::text::truncated_list;
+use crate::text::{acting_as, truncated_list};
 use crate::{cells, misuse};
 
 pub static TABLE: Table = Table {
@@ -22,7 +22,7 @@ pub static TABLE: Table = Table {
     terms: &[
         Term { name: "break-glass", help: "Only break-glass records: of this rule, or of any" },
         Term { name: "user", help: "Only this person's" },
-        Term { name: "target", help: "Only where the target, command or a step holds this text" },
+        Term { name: "target", help: "Only where the target, the command, a step or a deleted object holds this text" },
         Term { name: "since", help: "From this time: 2h, 7d, 2027-01-31 or an RFC 3339 time" },
         Term { name: "until", help: "Up to this time" },
         Term { name: "merge", help: "Colleagues' log files to merge in, separated by commas" },
@@ -39,10 +39,14 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let wanted = |record: &Record| {
         let waives = |rule: &str| record.break_glass.as_ref().is_some_and(|waived| rule == "any" || waived == rule);
         span.contains(&record.time)
-            && query.admits("user", &record.user)
+            && [&record.user].into_iter().chain(&record.caller).any(|user| query.admits("user", user))
             && query.term("break-glass").is_none_or(waives)
             && query.term("target").is_none_or(|text| {
-                [&record.target, &record.command].into_iter().chain(&record.steps).any(|it| it.contains(text))
+                [&record.target, &record.command]
+                    .into_iter()
+                    .chain(&record.steps)
+                    .chain(&record.lost)
+                    .any(|it| it.contains(text))
             })
     };
 
@@ -98,10 +102,11 @@ fn row(record: &Record) -> Row {
         Outcome::Refused | Outcome::NotConfirmed | Outcome::RolledBack => Tone::Warn,
         Outcome::Failed => Tone::Bad,
     };
+    let author = acting_as(record.caller.as_deref(), &record.user);
     let mut row = Row::named(&record.source, &record.target).cells(cells![
         format!("{:.0}", record.time),
         Cell::status(tone, record.outcome.word()),
-        &record.user,
+        &*author,
         &*record.target,
         Cell::from(record.break_glass.as_ref()).toned(if record.break_glass.is_some() {
             Tone::Bad
@@ -114,10 +119,17 @@ fn row(record: &Record) -> Row {
         &record.id,
     ]);
     row.uid = format!("{} {} {}", record.id, record.time, record.outcome.word()).into();
-    row.notes.line(Tone::Plain, format!("{} ran {}", record.user, record.command));
+    row.notes.line(Tone::Plain, format!("{author} ran {}", record.command));
     row.notes.line(Tone::Plain, format!("{} on {} ({})", record.stage, record.source, record.server).trim_start());
     for step in record.steps.iter().take(20) {
         row.notes.line(Tone::Muted, step);
+    }
+    if !record.lost.is_empty() {
+        let verb = if record.outcome == Outcome::Intent { "To be deleted" } else { "Deleted" };
+        row.notes.line(Tone::Warn, format!("{verb}: {}", truncated_list(&record.lost)));
+    }
+    if let Some(digest) = &record.plan_digest {
+        row.notes.line(Tone::Muted, format!("plan {digest}"));
     }
     row
 }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
-    Cascade, ENFORCEMENT, Form, Job, JobOutline, LiveReader, Mark, Operation, PART, POLICY_KINDS, Plan, Result, Row,
-    Tone,
+    ENFORCEMENT, Form, Job, JobOutline, LiveReader, Operation, PART, POLICY_KINDS, Plan, Result, Row, Tone,
+    WaitCondition,
 };
 use crate::sources::{Action, Key, ObjectRef, Projection, RawObject, Write, qualified};
 use crate::text::{Str, count, truncated_list};
-use crate::{absent, misuse, refuse};
+use crate::{misuse, not_found, refuse};
 
 /// Delete objects, after showing all that goes with them
 #[derive(clap::Args)]
@@ -60,7 +60,7 @@ impl Selection {
         let resource = match &discovered.spelled(&self.kind)[..] {
             [resource] => resource.clone(),
             [] if discovered.broken.is_empty() => {
-                absent!("{} serves no kind called {}", live.name(), self.kind)
+                not_found!("{} serves no kind called {}", live.name(), self.kind)
             }
             [] => return Err(discovered.broken[0].1.clone().into()),
             // kubectl would take the first, and delete Flux's HelmRelease when Clusternet's was meant.
@@ -140,38 +140,42 @@ impl Job for Deletion {
                 plan.write(Write::new(raw_object, Action::Delete));
             }
         }
-        plan.objections = unfinished_operations(live, &plan)?;
         let enforcing =
             plan.writes().map(|write| &write.object).filter_map(|it| enforcement_lost(live, it)).collect_vec();
         plan.note(Tone::Bad, "Enforcement is turned off, until `tenure enforce install` is run again", enforcing);
         let dissolved = plan.writes().filter_map(|write| tenant_dissolved(&write.object)).collect_vec();
         plan.note(Tone::Bad, "This is all of a tenant's members, whose bindings in its namespaces stay", dissolved);
-        let targets = self.targets.clone();
-        let until = if targets.len() == 1 { "it is gone" } else { "they are gone" };
-        plan.wait(until, Duration::from_secs(30), move |live| {
-            let remaining: Vec<RawObject> =
-                targets.iter().filter_map(|target| target.find(live).transpose()).try_collect()?;
-            let why = |raw_object: &RawObject| match &raw_object.meta.finalizers[..] {
-                [] => format!("{} is terminating", raw_object.reference()),
-                finalizers => format!("{} is held by finalizer {}", raw_object.reference(), truncated_list(finalizers)),
-            };
-            Ok((!remaining.is_empty()).then(|| truncated_list(remaining.iter().map(why))))
-        });
+        plan.wait(live, ObjectsGone { objects: self.targets.clone() });
         Ok(plan)
     }
 }
 
-/// The operations that would lose something they work on, however the deletion reaches it.
-fn unfinished_operations(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
-    // Someone who may not list a kind still meets the marks on what they would delete.
-    let listed = live.registry().claiming_kinds().into_iter().filter_map(|kind| live.marks(kind).ok()).collect_vec();
-    let losses = &Cascade::of_writes(live, plan.writes())?.losses;
-    let lost = losses.iter().filter_map(|loss| Mark::on(loss.object.clone(), &loss.meta));
-    let marks = lost.chain(listed.into_iter().flatten()).unique_by(|mark| mark.entry.id.clone());
-    let obstacle = |mark: Mark| {
-        losses.iter().find(|loss| !loss.remote && mark.concerns(&loss.object)).map(|loss| mark.obstacle(&loss.object))
-    };
-    Ok(marks.filter_map(obstacle).collect())
+#[derive(Serialize)]
+struct ObjectsGone {
+    objects: Vec<PinnedObject>,
+}
+
+impl WaitCondition for ObjectsGone {
+    fn name(&self) -> &'static str {
+        "objects-gone"
+    }
+
+    fn until(&self) -> String {
+        if self.objects.len() == 1 { "it is gone" } else { "they are gone" }.into()
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(30)
+    }
+
+    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
+        let remaining: Vec<_> = self.objects.iter().filter_map(|it| it.find(live).transpose()).try_collect()?;
+        let why = |object: &RawObject| match &object.meta.finalizers[..] {
+            [] => format!("{} is terminating", object.reference()),
+            finalizers => format!("{} is held by finalizer {}", object.reference(), truncated_list(finalizers)),
+        };
+        Ok((!remaining.is_empty()).then(|| truncated_list(remaining.iter().map(why))))
+    }
 }
 
 /// What the API server stops enforcing without one of tenure's own policies or bindings.

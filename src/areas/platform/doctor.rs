@@ -1,14 +1,15 @@
 //! `doctor`: what is reachable, installed, permitted and enforced in each source.
 
 use itertools::{Itertools, iproduct};
-use serde_json::Value;
 
 use super::enforce::rule_state;
+use crate::areas::tenancy::rbac::PolicyRule;
 use crate::cells;
 use crate::engine::{
-    Answer, Area, Cell, LiveReader, ReadCommand, Registry, Result, Row, StoreView, Tone, Venue, waiver_group,
+    Answer, Area, Cell, LiveReader, ReadCommand, Registry, Result, Row, StoreView, Tone, waiver_group,
 };
-use crate::sources::{Access, Kind, Source, State};
+use crate::sources::apic::APIC;
+use crate::sources::{Access, BackendKind, Kind, Source, State};
 use crate::text::truncated_list;
 
 /// Say what is reachable, installed, permitted and enforced in each source, and what to do about it
@@ -22,39 +23,35 @@ impl ReadCommand for Doctor {
     const READS: fn(&Registry) -> Vec<&'static Kind> = Registry::kinds;
 
     fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
-        let venue = match store.engine.venues(Venue::Apic).iter().any(|name| source.name == name) {
-            true => Venue::Apic,
-            false => Venue::Cluster,
-        };
-        let mut checkup = Checkup { store, source, rows: Vec::new() };
-        checkup.connection(venue);
+        let mut diagnosis = Diagnosis { store, source, rows: Vec::new() };
+        diagnosis.connection();
         if source.connection.gap_reason().is_none() {
-            let areas = if venue == Venue::Cluster { checkup.systems() } else { Vec::new() };
-            checkup.reading(venue);
+            let areas = if source.backend == BackendKind::CLUSTER { diagnosis.systems() } else { Vec::new() };
+            diagnosis.reading();
             // Files and an APIC have neither access reviews nor admission policies.
             if let Ok(live) = LiveReader::new(&store.engine, &source.name) {
-                checkup.changing(&live, &areas);
-                checkup.enforcement();
+                diagnosis.changing(&live, &areas);
+                diagnosis.enforcement();
             }
         }
-        let failed = checkup.rows.iter().any(|row| row.tone() == Tone::Bad);
+        let failed = diagnosis.rows.iter().any(|row| row.tone() == Tone::Bad);
         let columns = &["CHECK", "NAME", "STATE", "DETAIL", "NEXT STEP"];
-        Ok(Answer { columns, rows: checkup.rows, failed, ..Answer::default() })
+        Ok(Answer { columns, rows: diagnosis.rows, failed, ..Answer::default() })
     }
 }
 
-struct Checkup<'a> {
+struct Diagnosis<'a> {
     store: &'a StoreView,
     source: &'a Source,
     rows: Vec<Row>,
 }
 
-impl<'a> Checkup<'a> {
+impl<'a> Diagnosis<'a> {
     fn note(&mut self, check: &str, name: &str, state: Cell, detail: &str, next: &str) {
         self.rows.push(Row::named(&self.source.name, name).cells(cells![check, name, state, detail, next]));
     }
 
-    fn connection(&mut self, venue: Venue) {
+    fn connection(&mut self) {
         let Source { connection, address, identity, .. } = self.source;
         let Some(gap_reason) = connection.gap_reason() else {
             let user = identity.as_ref().map(|identity| format!(" as {}", identity.username)).unwrap_or_default();
@@ -66,8 +63,8 @@ impl<'a> Checkup<'a> {
                 "",
             );
         };
-        let next = match (venue, connection) {
-            (Venue::Apic, _) => "check --apic, its certificate flags, ACI_USERNAME and the password or key",
+        let next = match (self.source.backend, connection) {
+            (APIC, _) => "check --apic, its certificate flags, ACI_USERNAME and the password or key",
             (_, State::LoginNeeded(_) | State::Forbidden(_)) => "log in again, or renew this context's credentials",
             _ => "check the network, and this context's server in the kubeconfig",
         };
@@ -102,16 +99,16 @@ impl<'a> Checkup<'a> {
         present
     }
 
-    fn reading(&mut self, venue: Venue) {
+    fn reading(&mut self) {
         let unseen = self.source.kinds().filter(|(_, held)| held.state.gap_reason().is_some()).collect_vec();
         if unseen.is_empty() {
             return self.note("permitted", "read", Cell::status(Tone::Good, "yes"), "", "");
         }
         let is_denied = unseen.iter().any(|(_, held)| matches!(held.state, State::Forbidden(_) | State::Partial(_)));
-        let next = match venue {
-            Venue::Apic => "ask for an APIC account that reads every tenant",
-            Venue::Cluster if is_denied => "ask for tenure:viewer, from `tenure enforce export --roles`",
-            Venue::Cluster => "kubectl get apiservices",
+        let next = match self.source.backend {
+            APIC => "ask for an APIC account that reads every tenant",
+            _ if is_denied => "ask for tenure:viewer, from `tenure enforce export --roles`",
+            _ => "kubectl get apiservices",
         };
         let kinds = truncated_list(unseen.iter().map(|(kind, _)| kind.name).sorted().dedup());
         self.note("permitted", "read", Cell::status(Tone::Bad, "no"), &format!("cannot see all of {kinds}"), next);
@@ -168,12 +165,12 @@ impl<'a> Checkup<'a> {
 }
 
 /// Each thing that RBAC rules allow.
-fn accesses(rules: &Value) -> Vec<Access> {
+fn accesses(rules: &[PolicyRule]) -> Vec<Access> {
     let mut accesses = Vec::new();
-    for rule in rules.as_array().into_iter().flatten() {
-        let list = |field: &str| rule[field].as_array().into_iter().flatten().filter_map(Value::as_str).collect_vec();
-        let names = Some(list("resourceNames")).filter(|names| !names.is_empty()).unwrap_or(vec![""]);
-        for (group, resource, verb, name) in iproduct!(list("apiGroups"), list("resources"), list("verbs"), names) {
+    for rule in rules {
+        let (groups, resources) = (rule.api_groups.iter().flatten(), rule.resources.iter().flatten());
+        let names = rule.resource_names.clone().unwrap_or(vec![String::new()]);
+        for (group, resource, verb, name) in iproduct!(groups, resources, &rule.verbs, &names) {
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             accesses.push(Access { subresource: subresource.into(), ..Access::to(verb, group, resource).on("", name) });
         }

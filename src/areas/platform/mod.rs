@@ -10,14 +10,16 @@ mod release;
 mod rules;
 mod search;
 
-pub use operations::find_operation;
-
-use crate::engine::{Area, CommandDef, POLICY_KINDS, SecretFields};
-use crate::sources::{Key, ObjectRef, group_of};
+use crate::areas::tenancy::rbac;
+use crate::engine::{
+    Area, CommandDef, OperationObject, SecretFields, StoreQuery, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding, operation_crd,
+};
+use crate::sources::{Key, ObjectRef, Projection, group_of};
 
 pub fn area(others: &[Area]) -> Area {
     Area {
-        kinds: POLICY_KINDS,
+        kinds: &[ValidatingAdmissionPolicy::KIND, ValidatingAdmissionPolicyBinding::KIND, OperationObject::KIND],
         secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
         rules: vec![release::rule(), enforce::rule(others)],
         tables: vec![
@@ -43,6 +45,11 @@ pub fn area(others: &[Area]) -> Area {
                 ObjectRef::new(group_of(&owner.api_version), &owner.kind, Key::new(&meta.namespace, &owner.name));
             let is_global = source.kinds().any(|(kind, _)| kind.describes(&reference) && !kind.namespaced);
             Some(if is_global { ObjectRef { key: Key::global(&owner.name), ..reference } } else { reference })
+        },
+        installs: Some(StoreQuery { kinds: &[], answer: |_| vec![operation_crd()] }),
+        operator_rights: || {
+            let kind = OperationObject::KIND;
+            vec![rbac::rule(kind.group, &[kind.plural], &["create", "update", "delete"])]
         },
         ..Area::named("platform")
     }

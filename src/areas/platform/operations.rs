@@ -1,9 +1,10 @@
-//! The Operations view: this user's journal, and what colleagues have left marked on their targets.
+//! The Operations view: this user's journal, and the unfinished operations that colleagues keep in the cluster.
 
-use itertools::Itertools;
-
-use crate::engine::{Cell, OperationRecord, Phase, Query, Registry, Result, Row, StoreView, Table, Tone};
-use crate::{cells, misuse};
+use crate::cells;
+use crate::engine::{
+    AnnotatedOperation, Cell, OperationList, OperationRecord, Phase, Query, Registry, Result, Row, StoreView, Table,
+    Tone,
+};
 
 pub static TABLE: Table = Table {
     name: "operations",
@@ -15,41 +16,41 @@ pub static TABLE: Table = Table {
     spare: &["DETAIL", "USER", "STARTED"],
     terms: &[],
     shows: &[],
-    reads: Registry::marked_kinds,
+    reads: Registry::operation_kinds,
     rows,
-    empty: "No operation has been run from here, and none is marked in a cluster.",
+    empty: "No operation has been run from here, and no cluster holds an unfinished one.",
 };
 
-/// The operation whose id starts so, or else the only unfinished one.
-pub fn find_operation(store: &StoreView, id: Option<&str>) -> Result<OperationRecord> {
-    let is_meant = |entry: &OperationRecord| id.map_or(entry.phase.is_open(), |id| entry.id.starts_with(id));
-    match (store.operations()?.into_iter().filter(is_meant).at_most_one(), id) {
-        (Ok(Some(entry)), _) => Ok(entry),
-        (Ok(None), Some(id)) => misuse!("no operation has the id {id}; `tenure ops list` shows them"),
-        (Ok(None), None) => misuse!("no operation is unfinished; `tenure ops list` shows the finished ones"),
-        (Err(several), _) => {
-            misuse!("say which: {}", several.map(|it| format!("{} ({})", it.short_id(), it.title)).join(", "))
-        }
-    }
+fn rows(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
+    let OperationList { records, annotated, gaps } = OperationList::of(store);
+    let (open, ended) = records.split_at(records.partition_point(|record| record.phase.is_open()));
+    let rows = open.iter().map(row).chain(annotated.iter().map(annotated_row)).chain(ended.iter().map(row));
+    Ok(rows.chain(gaps.into_iter().map(Row::unseen)).collect())
 }
 
-fn rows(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
-    let row = |entry: OperationRecord| {
-        let state = match entry.phase {
-            Phase::Unfinished => Cell::status(Tone::Warn, "unfinished"),
-            Phase::Waiting => Cell::status(Tone::Busy, "waiting"),
-            Phase::Failed => Cell::status(Tone::Bad, "failed"),
-            Phase::Done => Cell::status(Tone::Good, "done"),
-            Phase::Undone => Cell::status(Tone::Muted, "undone"),
-        };
-        let stage = format!("{}/{}", entry.stages.min(entry.stage + 1), entry.stages);
-        let cells = cells![entry.short_id(), state, stage, &*entry.title, &*entry.user, entry.started, &*entry.detail];
-        let mut row = Row { uid: entry.id.clone(), ..Row::named(&entry.source, entry.short_id()) }.cells(cells);
-        row.notes.line(Tone::Muted, &entry.command);
-        for step in entry.steps_done.iter().take(20) {
-            row.notes.line(Tone::Good, format!("{}{step}", Tone::Good.sign()));
-        }
-        row
+fn row(record: &OperationRecord) -> Row {
+    let state = match record.phase {
+        Phase::Unfinished => Cell::status(Tone::Warn, "unfinished"),
+        Phase::Waiting => Cell::status(Tone::Busy, "waiting"),
+        Phase::Failed => Cell::status(Tone::Bad, "failed"),
+        Phase::Done => Cell::status(Tone::Good, "done"),
+        Phase::Undone => Cell::status(Tone::Muted, "undone"),
+        Phase::Abandoned => Cell::status(Tone::Muted, "abandoned"),
     };
-    Ok(store.operations()?.into_iter().map(row).collect())
+    let (id, stage) = (record.short_id(), format!("{}/{}", record.stages.min(record.stage + 1), record.stages));
+    let cells = cells![id, state, stage, &*record.title, record.author(), record.started, &*record.detail];
+    let mut row = Row { uid: record.id.clone(), ..Row::named(&record.source, id) }.cells(cells);
+    row.notes.line(Tone::Muted, &record.command);
+    for step in record.steps_done.iter().take(20) {
+        row.notes.line(Tone::Good, format!("{}{step}", Tone::Good.sign()));
+    }
+    row
+}
+
+fn annotated_row(it: &AnnotatedOperation) -> Row {
+    let (id, state) = (it.short_id(), Cell::status(Tone::Unknown, "untrusted"));
+    let cells = cells![&*id, state, "", &*it.title, &*it.user, it.started, it.explanation()];
+    let mut row = Row { uid: format!("{} {}", it.source, it.object).into(), ..Row::named(&it.source, &id) };
+    row.notes.line(Tone::Warn, format!("It is never run: {}.", it.explanation()));
+    row.cells(cells)
 }

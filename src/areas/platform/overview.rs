@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::cells;
 use crate::engine::{
-    Area, Cell, Link, Query, Registry, Report, Result, Row, Severity, StoreView, Table, Tone, connection_cell,
+    Area, Cell, Link, OperationList, Query, Report, Result, Row, Severity, StoreView, Table, Tone, connection_cell,
 };
 use crate::sources::{Source, State};
 use crate::text::count;
@@ -20,7 +20,7 @@ pub static TABLE: Table = Table {
     spare: &[],
     terms: &[],
     shows: &[],
-    reads: Registry::judged_kinds,
+    reads: |registry| registry.judged_kinds().into_iter().chain(registry.operation_kinds()).unique().collect(),
     rows,
     empty: "",
 };
@@ -30,11 +30,7 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     report.findings.retain(|finding| query.admits(Link::SOURCE.name, &finding.source));
     let areas = &store.registry().areas;
     let mut rows = store.sources.iter().map(|source| source_row(store, source)).collect_vec();
-    for entry in store.unfinished() {
-        let state = Cell::status(Tone::Warn, format!("stage {} of {}", entry.stage + 1, entry.stages));
-        let cells = cells!["Unfinished", entry.short_id(), state, format!("{}, by {}", entry.title, entry.user)];
-        rows.push(Row::named("", entry.short_id()).cells(cells).leading_to(Link::to("operations")));
-    }
+    rows.extend(unfinished_rows(store));
     rows.extend(areas.iter().filter_map(|area| findings_row(store, area, &report)));
     for gauge in areas.iter().flat_map(|area| (area.gauges)(store)).filter(|gauge| gauge.share.total() > 0) {
         let share = gauge.share;
@@ -49,6 +45,32 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         rows.push(Row::named("", table.name).cells(cells).leading_to(Link::to(table.name)));
     }
     Ok(rows)
+}
+
+fn unfinished_rows(store: &StoreView) -> Vec<Row> {
+    let operations = OperationList::of(store);
+    let row = |name: &str, state: Cell, detail: String| {
+        Row::named("", name).cells(cells!["Unfinished", name, state, detail]).leading_to(Link::to("operations"))
+    };
+    let recorded = operations.unfinished(store).map(|record| {
+        let state = Cell::status(Tone::Warn, format!("stage {} of {}", record.stage + 1, record.stages));
+        row(record.short_id(), state, format!("{}, by {}", record.title, record.author()))
+    });
+    let annotated = operations.annotated.iter().map(|it| {
+        row(&it.short_id(), Cell::status(Tone::Unknown, "untrusted"), format!("an annotation on {}", it.object))
+    });
+    // The cluster's part is advisory here: someone who may not list Operations still gets an overview.
+    let unseen =
+        operations.gaps.iter().filter(|gap| !gap.loading && store.source(&gap.source).is_none_or(is_reachable));
+    let unseen = unseen.flat_map(|gap| {
+        let in_journal = store.source(&gap.source).is_none().then(|| Row::unseen(gap.clone()));
+        in_journal.into_iter().chain([row(&gap.source, Cell::unknown(), gap.reason.clone())])
+    });
+    recorded.chain(annotated).chain(unseen).collect()
+}
+
+fn is_reachable(source: &Source) -> bool {
+    source.connection.gap_reason().is_none()
 }
 
 fn source_row(store: &StoreView, source: &Source) -> Row {

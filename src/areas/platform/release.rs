@@ -20,7 +20,7 @@ pub fn rule() -> Rule {
         waivable: true,
         guard: Some(|_, plan| {
             let released = plan.writes().filter(|write| write.releases());
-            Ok(released.map(|write| format!("{} would go without its clean-up", write.target())).collect())
+            Ok(released.map(|write| format!("{} would go without its clean-up", write.target()).into()).collect())
         }),
         ..Rule::default()
     }

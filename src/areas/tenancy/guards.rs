@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::TenancySettings;
 use super::{CAPSULE, CapsuleTenant, Namespace, Owners};
-use crate::engine::{LiveReader, Loss, Plan, Result, Rule};
+use crate::engine::{LiveReader, Loss, Objection, Plan, Result, Rule};
 use crate::settings::Settings;
 use crate::sources::{Key, Projection, Scope};
 use crate::text::{Str, truncated_list};
@@ -14,7 +15,7 @@ pub const CONTROLLER_NAMESPACE: &str = "tenure-system";
 
 pub fn system_namespaces(settings: &Settings) -> Vec<&str> {
     let own = ["default", "kube-system", "kube-public", "kube-node-lease", CONTROLLER_NAMESPACE];
-    own.into_iter().chain(settings.tenancy.system_namespaces.iter().map(Str::as_str)).collect()
+    own.into_iter().chain(settings.section::<TenancySettings>().system_namespaces.iter().map(Str::as_str)).collect()
 }
 
 pub fn system_namespace() -> Rule {
@@ -28,7 +29,7 @@ pub fn system_namespace() -> Rule {
             let system = system_namespaces(live.settings());
             let lost =
                 plan.losses.iter().filter(|loss| loss.is("", "Namespace") && system.contains(&&*loss.object.key.name));
-            Ok(lost.map(|loss| format!("{} would be deleted", loss.object)).collect())
+            Ok(lost.map(|loss| format!("{} would be deleted", loss.object).into()).collect())
         }),
         ..Rule::default()
     }
@@ -51,7 +52,7 @@ fn home(loss: &Loss) -> &Str {
     if loss.is("", "Namespace") { &loss.object.key.name } else { &loss.object.key.namespace }
 }
 
-fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> {
+fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let mut roots: Vec<&Loss> = Vec::new();
     for loss in &plan.losses {
         roots.push(loss.cause.map_or(loss, |cause| roots[cause]));
@@ -69,7 +70,7 @@ fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> 
     let owners = Owners::of(&store, &store.sources[0]);
     let speaks_for = |root: &Loss, tenant: &Str| {
         owners.of_namespace(home(root)).contains(tenant)
-            || root.meta.labels.get(&live.settings().tenancy.label) == Some(tenant)
+            || root.meta.labels.get(&live.settings().section::<TenancySettings>().label) == Some(tenant)
             || owners.tenants[tenant]
                 .tenant_declarations
                 .iter()
@@ -86,7 +87,7 @@ fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<String>> 
         );
     }
     let by_tenant = foreign.into_iter().chunk_by(|(tenant, _)| *tenant);
-    let objection = |(tenant, homes): (&Str, String)| format!("it reaches tenant {tenant}, in {homes}");
+    let objection = |(tenant, homes): (&Str, String)| format!("it reaches tenant {tenant}, in {homes}").into();
     Ok(by_tenant
         .into_iter()
         .map(|(tenant, homes)| (tenant, truncated_list(homes.map(|(_, home)| home))))

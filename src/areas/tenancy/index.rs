@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::TenancySettings;
 use super::members::Membership;
 use super::{CapsuleTenant, ClusterRoleBinding, Namespace};
 use crate::engine::{Cell, StoreView, TenantDeclaration, TenantScope};
@@ -34,8 +35,13 @@ impl Owners {
             for declaration in
                 tenant_declarations.flat_map(|tenant_declarations| (tenant_declarations.answer)(store, source))
             {
-                let name =
-                    store.settings().tenancy.aliases.get(&declaration.tenant).unwrap_or(&declaration.tenant).clone();
+                let name = store
+                    .settings()
+                    .section::<TenancySettings>()
+                    .aliases
+                    .get(&declaration.tenant)
+                    .unwrap_or(&declaration.tenant)
+                    .clone();
                 let tenant = owners.tenants.entry(name.clone()).or_default();
                 tenant.scope.tenant = name.clone();
                 for namespace in
@@ -64,7 +70,7 @@ impl Owners {
 }
 
 pub fn tenant_declarations(store: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
-    let label = &store.settings().tenancy.label;
+    let label = &store.settings().section::<TenancySettings>().label;
     let by = |tenant_of: &dyn Fn(&Namespace) -> Vec<&str>| {
         let pairs = source
             .all::<Namespace>()

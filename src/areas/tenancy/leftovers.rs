@@ -1,7 +1,8 @@
 //! What a change of tenants, made by hand, tends to leave behind.
 
+use super::TenancySettings;
 use super::{CapsuleTenant, Membership, Namespace, People, RoleBinding};
-use crate::engine::{Mark, Rule, RuleResult, Severity, StoreQuery, StoreView};
+use crate::engine::{OperationObject, OperationRecord, Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::sources::{Key, Projection, Source};
 use crate::text::truncated_list;
 
@@ -13,7 +14,7 @@ pub fn foreign_access() -> Rule {
         explanation: "Changing a namespace's label changes nobody's rights. A binding that is left behind lets the \
                       former tenant read its secrets, and with cluster-admin even delete it.",
         remedy: "Remove the binding, in Git if Flux applies it, and rotate the namespace's secrets.",
-        findings: Some(StoreQuery { kinds: &[RoleBinding::KIND], answer: foreign_bindings }),
+        findings: Some(StoreQuery { kinds: &[RoleBinding::KIND, OperationObject::KIND], answer: foreign_bindings }),
         knows_tenants: true,
         ..Rule::default()
     }
@@ -21,13 +22,14 @@ pub fn foreign_access() -> Rule {
 
 fn foreign_bindings(store: &StoreView, source: &Source, result: &mut RuleResult) {
     let people = People::of(store, source);
-    let marks = Mark::all_in(source, &[Namespace::KIND]);
+    let operations = OperationObject::all_in(source);
     for binding in source.all::<RoleBinding>() {
         let (meta, owners) = (&binding.metadata, people.owners.of_namespace(&binding.metadata.namespace));
         let is_foreign = |tenants: &[&str]| {
             !owners.is_empty() && !tenants.is_empty() && !owners.iter().any(|it| tenants.contains(&it.as_str()))
         };
-        let labelled = meta.labels.get(&store.settings().tenancy.label).or(People::managed_for(meta));
+        let labelled =
+            meta.labels.get(&store.settings().section::<TenancySettings>().label).or(People::managed_for(meta));
         let strangers: Vec<_> = binding
             .subjects
             .iter()
@@ -48,9 +50,11 @@ fn foreign_bindings(store: &StoreView, source: &Source, result: &mut RuleResult)
         };
         // A move explains the access of its own two tenants only.
         let home = Namespace::KIND.named(Key::global(&meta.namespace));
-        let explains =
-            |mark: &&Mark| mark.holds(&home) && tenants.iter().all(|it| mark.concerns(&Membership::object(it)));
-        result.report(binding, fault + &marks.iter().find(explains).map(Mark::in_progress).unwrap_or_default());
+        let explains = |OperationRecord { locks, .. }: &&OperationRecord| {
+            locks.holds.contains(&home) && tenants.iter().all(|it| locks.concerns(&Membership::object(it)))
+        };
+        let hint = operations.iter().find(explains).map(OperationRecord::in_progress_hint);
+        result.report(binding, fault + &hint.unwrap_or_default());
     }
 }
 

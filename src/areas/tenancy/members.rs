@@ -7,15 +7,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::TenancySettings;
 use super::guards::system_namespaces;
 use super::ownership::{OWNER_ROLE, tenants_rule};
-use super::rbac::{self, Subject};
+use super::rbac::{self, PolicyRule, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
-use crate::engine::{
-    DesiredChange, LiveReader, MANAGED_BY, PART, Reconciler, Result, StoreView, differences, is_managed,
-};
+use crate::engine::{DesiredChange, LiveReader, Reconciler, Result, StoreView, differences, is_managed, managed_scope};
 use crate::settings::Settings;
-use crate::sources::{Key, ObjectRef, Projection, Scope, Source};
+use crate::sources::{Key, ObjectRef, Projection, Source};
 use crate::text::Str;
 
 const PREFIX: &str = "tenure:tenant:";
@@ -51,18 +50,18 @@ impl Membership {
 
     /// The bindings that are there now for a tenant, in any namespace.
     pub(super) fn held_bindings(live: &LiveReader, tenant: &str) -> Result<Source> {
-        let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={PART_NAME},{TENANT}={tenant}"));
+        let ours = managed_scope(PART_NAME).labelled(TENANT, tenant);
         Ok(live.store_view(&[RoleBinding::KIND], &ours)?.sources.remove(0))
     }
 
     pub(super) fn cluster_objects(&self) -> [Value; 2] {
         let key = Self::key(&self.tenant);
-        let rules = json!([
+        let rules = [
             rbac::named(tenants_rule(&["manage"]), [&self.tenant]),
             tenants_rule(&["belong"]),
             rbac::rule("", &["namespaces"], &["create"]),
-        ]);
-        [rbac::role(&key, PART_NAME, rules), rbac::binding(&key, PART_NAME, "ClusterRole", &key.name, &self.members)]
+        ];
+        [rbac::role(&key, PART_NAME, &rules), rbac::binding(&key, PART_NAME, "ClusterRole", &key.name, &self.members)]
     }
 }
 
@@ -87,8 +86,9 @@ pub(super) fn desired<'a>(
     let system = system_namespaces(settings);
     let served =
         namespaces.map(|it| &it.metadata).filter(|meta| !meta.is_terminating() && !system.contains(&&*meta.name));
-    let bindings = served
-        .filter_map(|meta| Some(tenant_bindings(by_name.get(meta.labels.get(&settings.tenancy.label)?)?, &meta.name)));
+    let bindings = served.filter_map(|meta| {
+        Some(tenant_bindings(by_name.get(meta.labels.get(&settings.section::<TenancySettings>().label)?)?, &meta.name))
+    });
     bindings.flatten().collect()
 }
 
@@ -96,22 +96,22 @@ pub const RECONCILER: Reconciler = Reconciler {
     kinds: &[Namespace::KIND, ClusterRoleBinding::KIND, RoleBinding::KIND],
     desired_changes,
     rights: || {
-        json!([
+        vec![
             rbac::rule(rbac::GROUP, &["rolebindings"], &["create", "update", "delete"]),
             rbac::named(rbac::rule(rbac::GROUP, &["clusterroles"], &["bind"]), ROLES),
-        ])
+        ]
     },
 };
 
 /// RBAC lets nobody grant a right that they lack, so an operator holds all that a tenant's role does.
-pub fn operator_rights() -> Value {
-    json!([
+pub fn operator_rights() -> Vec<PolicyRule> {
+    vec![
         tenants_rule(&["administer", "manage", "belong"]),
         rbac::rule("", &["namespaces"], &["create", "patch", "delete"]),
         rbac::rule(rbac::GROUP, &["rolebindings", "clusterrolebindings"], &["create", "update", "patch", "delete"]),
         rbac::rule(rbac::GROUP, &["clusterroles"], &["get", "create", "update", "delete"]),
         rbac::named(rbac::rule(rbac::GROUP, &["clusterroles"], &["bind"]), ROLES),
-    ])
+    ]
 }
 
 fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange> {

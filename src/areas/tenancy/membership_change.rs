@@ -5,14 +5,16 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::TenancySettings;
 use super::members::{PART_NAME, desired};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
 use crate::engine::{
-    Claims, DesiredChange, Job, JobOutline, LiveReader, Plan, Result, Step, Tone, differences, is_managed, reference_of,
+    ClusterWrite, DesiredChange, Job, JobOutline, LiveReader, Locks, Plan, Result, Tone, differences, is_managed,
+    reference_of,
 };
 use crate::refuse;
-use crate::sources::{Access, Kind, Object, ObjectRef, Projection, Scope};
+use crate::sources::{Access, Object, ObjectRef, Projection, Scope};
 use crate::text::{Str, truncated_list};
 
 #[derive(Serialize, Deserialize)]
@@ -23,12 +25,9 @@ pub struct MembershipChange {
 }
 
 impl Job for MembershipChange {
-    const RIVALS: &'static [&'static Kind] = &[Namespace::KIND];
-
     /// A move would go on to bind a deleted tenant's members. Taking one member out must never have to wait.
-    fn claims(&self) -> Claims {
-        let holds = self.after.is_empty().then(|| Membership::object(&self.tenant));
-        Claims { holds: holds.into_iter().collect(), ..Claims::default() }
+    fn locks(&self) -> Locks {
+        Locks::holding(self.after.is_empty().then(|| Membership::object(&self.tenant)))
     }
 
     fn outline(&self) -> JobOutline {
@@ -61,7 +60,7 @@ impl Job for MembershipChange {
             );
         }
         let membership = Membership { tenant: self.tenant.clone(), members: self.after.clone() };
-        let labelled = Scope::default().labelled(format!("{}={}", live.settings().tenancy.label, self.tenant));
+        let labelled = Scope::default().labelled(&live.settings().section::<TenancySettings>().label, &self.tenant);
         let namespaces = live.list::<Namespace>(&labelled)?;
         let held = Membership::held_bindings(live, &self.tenant)?;
 
@@ -74,16 +73,18 @@ impl Job for MembershipChange {
         };
         let bindings = desired(live.settings(), &tenants, namespaces.iter().map(|it| &**it));
         let mut plan = Plan::default();
-        plan.keep(live, cluster_changes.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)))?;
+        plan.reconcile(
+            live,
+            cluster_changes.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)),
+        )?;
         // Without the right to bind any role, the server reads the role to judge a binding, so the role must be there.
         if now.is_empty() && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))? {
-            let defer = |step| match step {
-                Step::Write(write) if ClusterRoleBinding::KIND.describes(&write.object.reference()) => {
-                    Step::DeferredWrite(write)
-                }
-                step => step,
-            };
-            plan.steps = plan.steps.into_iter().map(defer).collect();
+            let writes = plan.changes::<ClusterWrite>().cloned().collect_vec();
+            plan.steps.clear();
+            for ClusterWrite { write, deferred } in writes {
+                let deferred = deferred || ClusterRoleBinding::KIND.describes(&write.target());
+                plan.change(ClusterWrite { write, deferred });
+            }
         }
 
         let names = || namespaces.iter().map(|it| ObjectRef::new("", "Namespace", it.metadata.key()));

@@ -11,6 +11,7 @@ mod namespace;
 mod ownership;
 mod people;
 pub mod rbac;
+mod settings;
 mod tables;
 mod tenant;
 
@@ -20,6 +21,7 @@ pub use kinds::*;
 pub use members::{Membership, tenant_bindings};
 pub use namespace::check_name;
 pub use people::{People, renamed};
+pub use settings::TenancySettings;
 
 use crate::engine::{Area, CommandDef, StoreQuery};
 use crate::settings::Settings;

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::TenancySettings;
 use super::guards::system_namespaces;
 use super::tenant::tenant_form;
 use super::{Membership, Namespace, Owners, tenant_bindings};
 use crate::engine::{DesiredChange, Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, StoreView, Tone};
 use crate::sources::{Access, Key, Projection, Scope, Source};
 use crate::text::Str;
-use crate::{absent, misuse, refuse};
+use crate::{misuse, not_found, refuse};
 
 /// A tenant's name becomes a label value, a selector and an account's name, so it is held to a namespace's rules.
 pub fn check_name(noun: &str, name: &str) -> Result<()> {
@@ -61,7 +62,7 @@ impl Job for CreateNamespace {
     }
 
     fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
-        let label = live.settings().tenancy.label.as_str();
+        let label = live.settings().section::<TenancySettings>().label.as_str();
         let metadata = json!({"name": self.name, "labels": {label: self.tenant}});
         let creation = live.creation(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
         let mut plan = Plan::default();
@@ -78,14 +79,11 @@ impl Job for CreateNamespace {
         }
         match Membership::find(live, &self.tenant)? {
             Some(membership) => {
-                plan.keep(live, tenant_bindings(&membership, &self.name).map(DesiredChange::Ensure))?;
+                plan.reconcile(live, tenant_bindings(&membership, &self.name).map(DesiredChange::Ensure))?;
                 plan.note(Tone::Good, "Access gained", &membership.members);
             }
-            None if live
-                .list::<Namespace>(&Scope::default().labelled(format!("{label}={}", self.tenant)))?
-                .is_empty() =>
-            {
-                absent!("there is no tenant {0}; `tenure tenant create {0}` makes one", self.tenant)
+            None if live.list::<Namespace>(&Scope::default().labelled(label, &self.tenant))?.is_empty() => {
+                not_found!("there is no tenant {0}; `tenure tenant create {0}` makes one", self.tenant)
             }
             None => plan.note(
                 Tone::Warn,

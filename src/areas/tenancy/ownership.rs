@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::TenancySettings;
 use super::guards::system_namespaces;
 use super::members::TENANT;
-use super::rbac::{self, Subject};
+use super::rbac::{self, PolicyRule, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
 use crate::engine::{LiveReader, Placeholders, Plan, Policy, Probe, Result, Rule, Section, Tone, is_managed};
 use crate::settings::Settings;
@@ -35,9 +36,12 @@ const STEERING: [&str; 10] = [
 ];
 
 pub fn rule(settings: &Settings) -> Rule {
-    let steering = STEERING.into_iter().chain(settings.tenancy.protected_keys.iter().map(Str::as_str)).collect_vec();
+    let steering = STEERING
+        .into_iter()
+        .chain(settings.section::<TenancySettings>().protected_keys.iter().map(Str::as_str))
+        .collect_vec();
     let placeholders = Placeholders::default()
-        .literal("LABEL", &settings.tenancy.label)
+        .literal("LABEL", &settings.section::<TenancySettings>().label)
         .literal("RESERVED", system_namespaces(settings))
         .literal("STEERING", steering);
     let probe = |live: &LiveReader| {
@@ -59,17 +63,17 @@ pub fn rule(settings: &Settings) -> Rule {
 
 /// A namespace of a tenant that has no members: only an admin may create it.
 fn new_namespace(live: &LiveReader) -> Result<Write> {
-    let labels = json!({live.settings().tenancy.label.as_str(): "tenure-probe"});
+    let labels = json!({live.settings().section::<TenancySettings>().label.as_str(): "tenure-probe"});
     let name = format!("tenure-probe-{}", &uuid::Uuid::new_v4().simple().to_string()[..8]);
     live.creation(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))
 }
 
-pub fn tenants_rule(verbs: &[&str]) -> Value {
+pub fn tenants_rule(verbs: &[&str]) -> PolicyRule {
     rbac::rule("tenure.dev", &["tenants"], verbs)
 }
 
 pub fn roles() -> Vec<Value> {
-    let role = |name, rules| rbac::role(&Key::global(name), "", rules);
+    let role = |name, rules: &[PolicyRule]| rbac::role(&Key::global(name), "", rules);
     let bind = |name, subjects: &[Subject]| rbac::binding(&Key::global(name), "", "ClusterRole", name, subjects);
     // Without these, a deleted namespace hangs in Terminating.
     let stewards = [
@@ -78,27 +82,28 @@ pub fn roles() -> Vec<Value> {
         Subject::user("system:kube-controller-manager"),
     ];
     vec![
-        role(ADMIN_ROLE, json!([tenants_rule(&["administer"])])),
-        role(STEWARD_ROLE, json!([tenants_rule(&["manage"])])),
+        role(ADMIN_ROLE, &[tenants_rule(&["administer"])]),
+        role(STEWARD_ROLE, &[tenants_rule(&["manage"])]),
         bind(STEWARD_ROLE, &stewards),
-        role(OWNER_ROLE, json!([rbac::rule("", &["namespaces"], &["get", "update", "patch", "delete"])])),
-        role("tenure:probe", json!([rbac::rule("", &["namespaces"], &["create"]), tenants_rule(&["belong"])])),
+        role(OWNER_ROLE, &[rbac::rule("", &["namespaces"], &["get", "update", "patch", "delete"])]),
+        role("tenure:probe", &[rbac::rule("", &["namespaces"], &["create"]), tenants_rule(&["belong"])]),
         bind("tenure:probe", &[Subject::user(PROBER)]),
     ]
 }
 
 shapes! {
     struct RbacRole { metadata: Meta, rules: Vec<PolicyRule> }
-    struct PolicyRule { api_groups: Vec<Str>, resources: Vec<Str>, verbs: Vec<Str> }
 }
 
 impl RbacRole {
     fn grants(&self, group: &str, resources: &[&str], verbs: &[&str]) -> bool {
         let covers =
-            |granted: &[Str], wanted: &[&str]| granted.iter().any(|it| it == "*" || wanted.contains(&it.as_str()));
-        self.rules
-            .iter()
-            .any(|it| covers(&it.api_groups, &[group]) && covers(&it.resources, resources) && covers(&it.verbs, verbs))
+            |granted: &[String], wanted: &[&str]| granted.iter().any(|it| it == "*" || wanted.contains(&it.as_str()));
+        self.rules.iter().any(|it| {
+            covers(it.api_groups.as_deref().unwrap_or_default(), &[group])
+                && covers(it.resources.as_deref().unwrap_or_default(), resources)
+                && covers(&it.verbs, verbs)
+        })
     }
 
     fn changes_namespaces(&self) -> bool {

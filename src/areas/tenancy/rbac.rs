@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+pub use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -68,18 +69,19 @@ impl fmt::Display for Subject {
     }
 }
 
-pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> PolicyRule {
+    let owned = |words: &[&str]| words.iter().map(ToString::to_string).collect();
+    let (api_groups, resources) = (Some(owned(&[group])), Some(owned(resources)));
+    PolicyRule { api_groups, resources, verbs: owned(verbs), ..PolicyRule::default() }
 }
 
 /// Narrows a rule to objects of these names.
-pub fn named(mut rule: Value, names: impl Serialize) -> Value {
-    rule["resourceNames"] = json!(names);
-    rule
+pub fn named(rule: PolicyRule, names: impl IntoIterator<Item = impl ToString>) -> PolicyRule {
+    PolicyRule { resource_names: Some(names.into_iter().map(|name| name.to_string()).collect()), ..rule }
 }
 
 /// A Role, or a ClusterRole if the key has no namespace.
-pub fn role(key: &Key, part: &str, rules: Value) -> Value {
+pub fn role(key: &Key, part: &str, rules: &[PolicyRule]) -> Value {
     managed(
         API_VERSION,
         if key.namespace.is_empty() { "ClusterRole" } else { "Role" },

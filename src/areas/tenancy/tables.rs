@@ -6,6 +6,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Membership;
+use super::TenancySettings;
 use super::access::ACCESS;
 use super::index::{Owners, Tenant};
 use crate::engine::{Cell, Link, Query, Registry, Result, Row, StoreView, Table, TenantResource, Term, Tone};
@@ -109,7 +110,7 @@ fn tenants(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
 
 fn page(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let Some(name) = query.term("name") else { misuse!("say which tenant; `tenants` lists them") };
-    let name = store.settings().tenancy.aliases.get(name).map_or(name, Str::as_str);
+    let name = store.settings().section::<TenancySettings>().aliases.get(name).map_or(name, Str::as_str);
     let kinds = reads(store.registry());
     let mut all = Vec::new();
     for source in &store.sources {

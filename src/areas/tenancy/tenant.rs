@@ -10,7 +10,7 @@ use super::{Membership, RoleBinding, check_name};
 use crate::engine::{Error, Form, LiveReader, Operation, Result, Row};
 use crate::sources::ObjectRef;
 use crate::text::{Str, truncated_list};
-use crate::{absent, misuse, refuse};
+use crate::{misuse, not_found, refuse};
 
 #[derive(clap::Args)]
 pub struct Members {
@@ -72,7 +72,7 @@ pub fn tenant_form(rows: &[&Row], field: &str) -> Option<Form> {
 
 fn existing(live: &LiveReader, tenant: &str) -> Result<Membership> {
     Membership::find(live, tenant)?
-        .map_or_else(|| absent!("tenant {tenant} has no members here; `tenure tenant create` gives it some"), Ok)
+        .map_or_else(|| not_found!("tenant {tenant} has no members here; `tenure tenant create` gives it some"), Ok)
 }
 
 impl Operation for CreateTenant {
@@ -149,7 +149,7 @@ impl Operation for DeleteTenant {
 
     fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
         let before = match existing(live, &self.name) {
-            Err(Error::Absent(_)) if has_remains(live, &self.name)? => Vec::new(),
+            Err(Error::NotFound(_)) if has_remains(live, &self.name)? => Vec::new(),
             found => found?.members,
         };
         Ok(MembershipChange { tenant: self.name, before, after: Vec::new() })

@@ -23,8 +23,11 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
 fn draw_sources(frame: &mut Frame, area: Rect, app: &App) {
     let (theme, sources, now) = (&app.theme, &app.store.sources, Timestamp::now());
     let mut right = Line::default();
-    if app.unfinished > 0 {
-        right.push_span(Span::styled(format!("! {} unfinished :ops  ", app.unfinished), theme.tone(Tone::Warn)));
+    if app.operations.unfinished(&app.store).count() > 0 {
+        right.push_span(Span::styled(
+            format!("! {} unfinished :ops  ", app.operations.unfinished(&app.store).count()),
+            theme.tone(Tone::Warn),
+        ));
     }
     if sources.iter().all(|source| app.store.engine.is_readonly(&source.name)) {
         right.push_span(Span::styled("read-only  ", theme.tone(Tone::Warn)));

@@ -12,7 +12,7 @@ use crate::console::keys::{REVIEW, ReviewKey};
 use crate::console::theme::Theme;
 use crate::console::wizard::{Confirmation, Focus};
 use crate::engine::{StyledText, Tone};
-use crate::text::sanitize;
+use crate::text::{acting_as, sanitize};
 
 /// Below this, a plan cannot be shown well enough to be approved.
 const SMALLEST: (u16, u16) = (50, 14);
@@ -25,7 +25,13 @@ pub fn draw(
     command: &str,
     theme: &Theme,
 ) -> Hints {
-    let place = sanitize(&format!("on {} as {}", page.run.entry().source, page.judged.user.username)).into_owned();
+    let actor = &page.judged.actor;
+    let place = sanitize(&format!(
+        "on {} as {}",
+        page.run.record().source,
+        acting_as(actor.caller.as_ref().map(|it| &*it.username), &actor.user.username)
+    ))
+    .into_owned();
     let name_label = sanitize(&format!("Type {}:", page.judged.name_to_type().unwrap_or_default())).into_owned();
     let too_long = place.width().max(name_label.width()) + 6 > area.width.into();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 || (too_long && area.width < 76) {
@@ -61,7 +67,7 @@ pub fn draw(
     draw_question(frame, ask.inner(question), page, name_label, theme);
     frame.render_widget(ask, question);
     REVIEW.hints(|key| match key {
-        ReviewKey::BreakGlass => page.glass.is_some(),
+        ReviewKey::BreakGlass => page.waivable_rule.is_some(),
         ReviewKey::Next | ReviewKey::CopyCommand => !refused,
         ReviewKey::Reason => !refused && page.reason.is_none(),
         _ => true,

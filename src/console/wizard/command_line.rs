@@ -1,6 +1,7 @@
 //! The command line that does what a wizard does.
 
-use crate::engine::{Engine, Judged, Run, Venue, shell_words};
+use crate::engine::{Engine, Judged, Run, shell_words};
+use crate::sources::BackendKind;
 
 /// How the console was told its sources. A command line without these would reach others, or act as someone else.
 #[derive(Clone, Default)]
@@ -12,12 +13,12 @@ pub struct SourceFlags {
 
 impl SourceFlags {
     /// Aims a command at one source, and adds the options.
-    pub(super) fn aim(&self, engine: &Engine, source: &str, command: &str, options: &[&str]) -> String {
+    pub(super) fn for_source(&self, engine: &Engine, source: &str, command: &str, options: &[&str]) -> String {
         let mut words: Vec<&str> = self.access.iter().map(String::as_str).collect();
         if engine.sources.cluster(source).is_some() {
             words.extend(["--context", source]);
-        } else if engine.venues(Venue::Apic).iter().any(|apic| apic == source) {
-            // An APIC's plans are judged against the connected clusters.
+        } else if engine.sources.backend(source).is_some_and(|it| it.kind() != BackendKind::CLUSTER) {
+            // Any other backend's plans are judged against the connected clusters.
             words.extend(self.contexts.iter().map(String::as_str));
         }
         let words = shell_words(words.iter().chain(options));
@@ -30,7 +31,7 @@ impl SourceFlags {
 
     /// Once an operation has begun, its own command would begin another.
     pub(super) fn of_plan(&self, engine: &Engine, run: &Run, judged: &Judged, has_begun: bool, reason: &str) -> String {
-        let (entry, mut options) = (run.entry(), Vec::new());
+        let (record, mut options) = (run.record(), Vec::new());
         options.extend(judged.waived().into_iter().flat_map(|rule| ["--break-glass", rule]));
         match reason.trim() {
             "" if judged.waived().is_none() => {}
@@ -38,7 +39,8 @@ impl SourceFlags {
             reason => options.extend(["--reason", reason]),
         }
         options.extend(judged.name_to_type().map_or(vec!["--yes"], |name| vec!["--confirm", name]));
-        let command = if has_begun { format!("tenure ops resume {}", entry.short_id()) } else { entry.command.clone() };
-        self.aim(engine, &entry.source, &command, &options)
+        let command =
+            if has_begun { format!("tenure ops resume {}", record.short_id()) } else { record.command.clone() };
+        self.for_source(engine, &record.source, &command, &options)
     }
 }

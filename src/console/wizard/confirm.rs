@@ -5,7 +5,7 @@ use crossterm::event::Event;
 use crate::console::input::TextInput;
 use crate::console::keys::{KeyAction, REVIEW, ReviewKey};
 use crate::console::layers::Scroll;
-use crate::engine::{Consent, Judged, Registry, Run, StyledText, Tone, VerdictKind};
+use crate::engine::{Check, Consent, Judged, Registry, Run, StyledText, Tone, VerdictKind, review};
 
 /// More keys than a person types between two frames.
 const BURST: usize = 100;
@@ -36,7 +36,7 @@ pub struct Confirmation {
     pub reason: Option<TextInput>,
     pub name: Option<TextInput>,
     /// The rule that break-glass could waive.
-    pub glass: Option<&'static str>,
+    pub waivable_rule: Option<&'static str>,
     pub lack: Option<String>,
     /// What a drawn frame last showed the focus on. Input that was queued behind no frame cannot confirm,
     /// and neither can any while the page does not fit the terminal.
@@ -50,14 +50,14 @@ impl Confirmation {
         if let Some(rule) = judged.waived().and_then(|id| registry.rule(id).ok()) {
             styled.line(Tone::Bad, format!("This waives the rule that {}. It is recorded.", rule.summary));
         }
-        styled.append(&run.review(&judged));
+        styled.append(&review(&run, &judged));
         let open = !judged.is_refused();
         Self {
             scroll: Scroll::new(styled),
             focus: Focus::Cancel,
             reason: (open && judged.waived().is_some()).then(|| TextInput::new(&run.options.reason)),
             name: (open && judged.name_to_type().is_some()).then(|| TextInput::new("")),
-            glass: judged.waivable(registry.rules()).map(|rule| rule.id),
+            waivable_rule: judged.waivable(registry.rules()).map(|rule| rule.id),
             lack: None,
             drawn: None,
             keys_since_frame: 0,
@@ -69,8 +69,8 @@ impl Confirmation {
     /// What to do about a refusal. A rule's remedy is in the plan.
     pub fn next_step(&self) -> Option<String> {
         let blocking = || self.judged.verdicts.iter().filter(|verdict| verdict.blocks());
-        let is_blind = blocking().any(|verdict| verdict.check == "access" || verdict.ruling == VerdictKind::Unknown);
-        match self.glass {
+        let is_blind = blocking().any(|verdict| verdict.check == Check::ACCESS || verdict.kind == VerdictKind::Unknown);
+        match self.waivable_rule {
             Some(rule) => Some(format!("b breaks glass for {rule}")),
             None if is_blind => Some("close this; :doctor says what you may see and do here".into()),
             None => blocking().next().map(|_| "put right what the verdicts name, then plan it again".into()),
@@ -129,7 +129,7 @@ impl Confirmation {
             }
             (Some(ReviewKey::CopyCommand), _) if !self.judged.is_refused() => return ReviewChoice::CopyCommand,
             (Some(ReviewKey::BreakGlass), _) if self.judged.is_refused() => {
-                return self.glass.map_or(ReviewChoice::Stay, ReviewChoice::BreakGlass);
+                return self.waivable_rule.map_or(ReviewChoice::Stay, ReviewChoice::BreakGlass);
             }
             _ => return self.type_or_move(event, key, action),
         }

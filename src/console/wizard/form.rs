@@ -88,9 +88,10 @@ pub struct FormPage {
 
 impl FormPage {
     pub fn new(command: CommandDef, given: Form, place: SourceChoice, store: &StoreView) -> Self {
-        let (mut fields, only) = (Vec::new(), store.engine.venues(command.venue).into_iter().exactly_one());
+        let (mut fields, only) = (Vec::new(), store.engine.sources_of(command.backend).into_iter().exactly_one());
         let settled = match (place, only) {
-            (SourceChoice::Settled(source), _) | (_, Ok(source)) => Some(source),
+            (SourceChoice::Settled(source), _) => Some(source),
+            (_, Ok(source)) => Some(source.into()),
             (SourceChoice::Proposed(source), _) => {
                 fields.push(Field::own(FieldRole::Source, "context", "Where to do it", &source));
                 None
@@ -140,14 +141,14 @@ impl FormPage {
 
     /// The source, the form and the reason, once they are complete. Until then, the focus goes to what is missing.
     pub fn request(&mut self, store: &StoreView) -> Result<(String, Form, String)> {
-        let venues = store.engine.venues(self.command.venue);
-        // An inquiry, such as doctor, can be put to any source.
+        let able = store.engine.sources_of(self.command.backend);
+        // A command that only reads, such as doctor, can be put to any source.
         let can_take_it = |source: &str| match self.command.is_operation() {
-            true => venues.iter().any(|venue| venue == source),
+            true => able.iter().any(|name| name == source),
             false => store.source(source).is_some(),
         };
         let is_placed = can_take_it(self.source());
-        if !is_placed && venues.is_empty() {
+        if !is_placed && able.is_empty() {
             misuse!("no source can take this; start tenure with --apic or --kubeconfig");
         }
         if let Some(at) = self.fields.iter().position(|field| field.required && field.text().is_empty()) {
@@ -156,7 +157,7 @@ impl FormPage {
             misuse!("fill in \"{}\"", self.fields[at].label);
         }
         if !is_placed {
-            misuse!("{} cannot take this; choose {}", self.source(), venues.join(" or "));
+            misuse!("{} cannot take this; choose {}", self.source(), able.join(" or "));
         }
         let form = self.form()?;
         self.command.parse(&form)?;
@@ -166,7 +167,9 @@ impl FormPage {
     fn gather_choices(&mut self, store: &StoreView) {
         let role = self.fields.get(self.focus).map(|field| &field.role);
         let choices = match (role, store.source(self.source()), self.form()) {
-            (Some(FieldRole::Source), ..) => store.engine.venues(self.command.venue),
+            (Some(FieldRole::Source), ..) => {
+                store.engine.sources_of(self.command.backend).into_iter().map(Into::into).collect()
+            }
             (Some(FieldRole::Argument { id, .. }), Some(source), Ok(form)) => {
                 (self.command.suggest)(id, &form, store, source)
             }

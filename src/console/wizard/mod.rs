@@ -1,4 +1,4 @@
-//! Every command as a wizard: a form, then for each stage a review, a confirmation and its progress.
+//! Every command as a wizard: a form, a review with its confirmation, and the progress of each stage.
 
 mod answer;
 mod command_line;
@@ -19,8 +19,8 @@ use super::keys::{FORM, FormKey, KeyAction, RUNNING};
 use super::layers::Scroll;
 use super::task::{Task, Waker};
 use crate::engine::{
-    CommandDef, Engine, Form, Judged, OperationRecord, Result, Run, RunOptions, StageOutcome, StoreView, StyledText,
-    Tone,
+    CommandDef, Engine, FollowUp, Form, Judged, OperationRecord, Result, Run, RunOptions, StageOutcome, StoreView,
+    StyledText, Tone,
 };
 use confirm::ReviewChoice;
 
@@ -32,10 +32,7 @@ pub enum Start {
         place: SourceChoice,
         ready: bool,
     },
-    ResumeOrUndo {
-        entry: Box<OperationRecord>,
-        undo: bool,
-    },
+    FollowUp(FollowUp, Box<OperationRecord>),
 }
 
 enum Planned {
@@ -75,7 +72,7 @@ impl Wizard {
             step: WizardPage::Form,
             form: None,
             history,
-            is_resumed: matches!(start, Start::ResumeOrUndo { undo: false, .. }),
+            is_resumed: matches!(start, Start::FollowUp(FollowUp::Resume, _)),
             copied: None,
             flags: flags.clone(),
             engine,
@@ -90,11 +87,10 @@ impl Wizard {
                     wizard.form = None;
                 }
             }
-            Start::ResumeOrUndo { entry, undo } => {
-                wizard.title = if undo { "ops undo" } else { "ops resume" }.into();
+            Start::FollowUp(follow_up, record) => {
+                wizard.title = format!("ops {}", follow_up.verb());
                 let engine = wizard.engine.clone();
-                wizard
-                    .plan(move || (if undo { Run::undo } else { Run::resume })(&engine, *entry, RunOptions::default()));
+                wizard.plan(move || follow_up.start(&engine, *record, RunOptions::default()));
             }
         }
         wizard
@@ -107,9 +103,12 @@ impl Wizard {
                 let has_begun = self.is_resumed || self.has_run();
                 Some(self.flags.of_plan(&self.engine, &page.run, &page.judged, has_begun, page.reason()))
             }
-            (WizardPage::Form, Some(page)) => {
-                Some(self.flags.aim(&self.engine, page.source(), &page.command.command_line(&page.form().ok()?), &[]))
-            }
+            (WizardPage::Form, Some(page)) => Some(self.flags.for_source(
+                &self.engine,
+                page.source(),
+                &page.command.command_line(&page.form().ok()?),
+                &[],
+            )),
             _ => None,
         }
     }
@@ -179,8 +178,8 @@ impl Wizard {
     }
 
     fn review(&mut self, run: Run, judged: Judged) {
-        // A later stage that only waits or proves has nothing to approve.
-        if run.entry().stage > 0 && !judged.is_refused() && !judged.needs_consent() {
+        // A later stage is reviewed only if it does or loses more than the user has consented to.
+        if self.has_run() && !judged.is_refused() && !judged.needs_consent() {
             return self.execute(run, judged, None);
         }
         self.step = WizardPage::Review(Confirmation::new(run, judged, &self.engine.registry).into());

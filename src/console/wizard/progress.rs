@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::console::task::{Task, Waker};
-use crate::engine::{Consent, Judged, Progress, Result, Run, RunObserver, StageOutcome, Step, StyledText, Tone};
+use crate::engine::{Consent, Judged, Progress, Recovery, Result, Run, RunObserver, StageOutcome, StyledText, Tone};
 
 enum Message {
     Progress(Progress),
@@ -27,24 +27,28 @@ pub struct Running {
 
 impl Running {
     pub fn start(mut run: Run, judged: Judged, consent: Option<Consent>, waker: &Waker) -> Self {
-        let (outline, entry) = (run.outline(), run.entry());
+        let (outline, record) = (run.outline(), run.record());
         let (mut heading, mut closing) = (StyledText::default(), StyledText::default());
-        let number =
-            if entry.stages > 1 { format!("Stage {} of {}: ", entry.stage + 1, entry.stages) } else { String::new() };
-        heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[entry.stage], entry.source));
-        let stages = (outline.stages, entry.stage);
-        // A stage without changes has had no review page, so what it has to say is shown here.
-        for section in
-            judged.plan.sections.iter().filter(|section| !judged.plan.changes_anything() && !section.lines.is_empty())
-        {
+        let number = if record.stages > 1 {
+            format!("Stage {} of {}: ", record.stage + 1, record.stages)
+        } else {
+            String::new()
+        };
+        heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[record.stage], record.source));
+        let stages = (outline.stages, record.stage);
+        // A stage that needed no consent has had no review page, so what it has to say is shown here.
+        for section in judged.plan.sections.iter().filter(|section| consent.is_none() && !section.lines.is_empty()) {
             closing.line(section.tone, format!("  {}", section.heading));
             for line in &section.lines {
                 closing.line(Tone::Plain, format!("    {line}"));
             }
         }
-        let (steps, detach) = (judged.plan.steps.iter().map(Step::summary).collect(), Arc::new(AtomicBool::new(false)));
-        // A stage that rolls back when it runs out of patience must be allowed to.
-        let (flag, timeout) = (detach.clone(), (!judged.plan.all_or_nothing).then_some(Duration::MAX));
+        let (steps, detach) = (
+            judged.plan.steps.iter().map(|step| step.summary(&record.source)).collect(),
+            Arc::new(AtomicBool::new(false)),
+        );
+        // A stage that rolls back when it times out must be allowed to.
+        let (flag, timeout) = (detach.clone(), (judged.plan.recovery != Recovery::RollBack).then_some(Duration::MAX));
         let task = Task::spawn(waker, move |send| {
             let observer =
                 RunObserver { report: &|progress| send(Message::Progress(progress)), timeout, detach: &flag };

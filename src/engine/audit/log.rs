@@ -29,6 +29,8 @@ pub(super) struct ChainLink {
     pub seq: u64,
     pub prev: String,
     pub hash: String,
+    #[serde(default, rename = "headLost")]
+    pub head_lost: bool,
 }
 
 impl ChainLink {
@@ -71,6 +73,15 @@ impl AuditLog {
         }
     }
 
+    /// A file that can only have been written after a record was: a torn line, or what operations keep in the folders
+    /// beside the log, such as the journal.
+    pub(super) fn trace_of_earlier_records(&self) -> Option<PathBuf> {
+        let entries = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let mut kept = entries(self.path.parent()?).flat_map(|folder| entries(&folder).collect::<Vec<_>>());
+        let torn = Some(self.path.with_extension("torn")).filter(|path| path.exists());
+        torn.or_else(|| kept.find(|path| path.extension().is_some_and(|it| it == "json")))
+    }
+
     /// Returns once the record is on disk.
     pub fn append(&self, record: &Record) -> io::Result<Head> {
         #[derive(Serialize)]
@@ -79,17 +90,26 @@ impl AuditLog {
             seq: u64,
             #[serde(flatten)]
             record: &'a Record,
+            #[serde(rename = "headLost", skip_serializing_if = "std::ops::Not::not")]
+            head_lost: bool,
             prev: &'a str,
         }
         DirBuilder::new().recursive(true).mode(0o700).create(self.path.parent().unwrap_or(Path::new(".")))?;
         let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(&self.path)?;
         file.lock()?;
+        let head_lost = match self.stored_head()? {
+            Some(_) => false,
+            None if file.metadata()?.len() > 0 || self.trace_of_earlier_records().is_some() => true,
+            // With a head from the start, a crash during the first record cannot look like a removed head.
+            None => replace_file(&self.head_path(), &serde_json::to_vec(&Head::default())?).map(|()| false)?,
+        };
         let previous = self.mend_end(&mut file)?;
 
         let seq = previous.seq + 1;
-        let [reason, detail] = [&record.reason, &record.detail].map(|text| without_url_credentials(text).into_owned());
-        let record = &Record { reason, detail, ..record.clone() };
-        let json = serde_json::to_string(&Chained { format: FORMAT, seq, record, prev: &previous.hash })?;
+        let [command, reason, detail] =
+            [&record.command, &record.reason, &record.detail].map(|text| without_url_credentials(text).into_owned());
+        let record = &Record { command, reason, detail, ..record.clone() };
+        let json = serde_json::to_string(&Chained { format: FORMAT, seq, record, head_lost, prev: &previous.hash })?;
         let sealed = sanitize_json(&json[..json.len() - 1]);
         let head = Head { seq, hash: digest(sealed.as_bytes()) };
         let length = file.metadata()?.len();

@@ -50,6 +50,11 @@ pub struct Record {
     pub outcome: Outcome,
     pub user: Str,
     pub groups: Vec<String>,
+    /// Whose credentials were used, if `user` was impersonated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caller_groups: Vec<String>,
     pub source: Str,
     pub server: Str,
     pub cluster: Str,
@@ -58,7 +63,12 @@ pub struct Record {
     pub stage: String,
     pub reason: String,
     pub break_glass: Option<Str>,
+    /// Of the plan that was shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_digest: Option<String>,
     pub steps: Vec<String>,
+    /// In an intent, all that the stage is to delete, cascades included. In an outcome, what it has deleted.
+    pub lost: Vec<String>,
     pub verdicts: Vec<Verdict>,
     pub detail: String,
 }

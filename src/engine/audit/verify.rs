@@ -42,7 +42,7 @@ impl AuditLog {
         let stored = self.stored_head()?;
         let broken = |line, fault: &str| Ok(Err(Break { line, fault: fault.into(), lacks_head: false }));
 
-        let mut chain = Intact::default();
+        let (mut chain, mut after_lost_head) = (Intact::default(), None);
         let mut reader = file.map(|file| BufReader::with_capacity(1 << 20, file));
         let mut line = Vec::new();
         while let Some(reader) = &mut reader
@@ -63,6 +63,7 @@ impl AuditLog {
             if link.prev != chain.head.hash {
                 return broken(number, "does not follow from the line before it: one of the two was rewritten");
             }
+            after_lost_head = after_lost_head.or(link.head_lost.then_some(number));
             chain.head = link.head();
             if stored.as_ref().is_some_and(|head| head.seq == number && *head != chain.head) {
                 return broken(number, "is not the record that the chain's head names");
@@ -78,6 +79,13 @@ impl AuditLog {
             None if records > 0 => {
                 let fault = format!("may not be the last: {} is missing or unreadable", self.head_path().display());
                 Ok(Err(Break { line: records, fault, lacks_head: true }))
+            }
+            None if let Some(trace) = self.trace_of_earlier_records() => broken(
+                1,
+                &format!("was removed, with the chain's head: {} shows that there were records", trace.display()),
+            ),
+            _ if let Some(line) = after_lost_head => {
+                broken(line, "was added while the chain's head was missing, so records before it may have been removed")
             }
             _ => Ok(Ok(chain)),
         }

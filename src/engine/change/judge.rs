@@ -1,132 +1,24 @@
 //! Judging a plan: every area's rules, access reviews, and the server's own dry run.
 
-use std::time::SystemTime;
-
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use super::{Cascade, LiveReader, Plan, Step, Venue};
-use crate::engine::{Admission, CelInput, Decision, Error, REASON_EXTRA, Result, Rule, Tone, waiver_group};
-use crate::refuse;
+use super::{Check, RunOptions, Verdict, VerdictKind};
+use crate::engine::{
+    Admission, Cascade, CelInput, ClusterWrite, Decision, Error, LiveReader, Loss, Objection, Plan, REASON_EXTRA,
+    Result, Rule, Section, Step, Tone, waiver_group,
+};
 use crate::sources::{Access, Attribution, Identity, Key, ObjectRef, Scope, Write};
-use crate::text::{Str, count, sanitize, truncated_list};
+use crate::text::{count, sanitize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum VerdictKind {
-    Passed,
-    Refused,
-    /// Data that the check reads could not be had. That refuses the plan, and no waiver helps.
-    Unknown,
-    Waived,
-    Untested,
+/// How far deletions are followed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cascades {
+    Followed,
+    /// For the controller, which deletes managed objects only and may not list much else.
+    NotFollowed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Verdict {
-    /// A rule's id, or `rules`, `readiness`, `access` or `dry-run`.
-    pub check: Str,
-    pub ruling: VerdictKind,
-    pub message: String,
-}
-
-impl Verdict {
-    fn new(check: &str, ruling: VerdictKind, message: impl AsRef<str>) -> Self {
-        Self { check: check.into(), ruling, message: sanitize(message.as_ref()).into_owned() }
-    }
-
-    pub fn blocks(&self) -> bool {
-        matches!(self.ruling, VerdictKind::Refused | VerdictKind::Unknown)
-    }
-}
-
-/// What the user adds to a request for a change.
-#[derive(Clone, Debug, Default)]
-pub struct RunOptions {
-    pub reason: String,
-    /// The one rule to waive.
-    pub waiver: Option<String>,
-    /// Only show and judge; record nothing.
-    pub dry_run: bool,
-}
-
-pub struct Judged {
-    pub plan: Plan,
-    pub verdicts: Vec<Verdict>,
-    pub user: Identity,
-    /// An earlier stage's approval covers it.
-    pub(super) covered: bool,
-    pub(super) stage: usize,
-    pub(super) name: String,
-    pub(super) cluster_id: String,
-    /// Wall-clock time, because a laptop's monotonic clock stops while it sleeps.
-    pub(super) shown: SystemTime,
-}
-
-pub enum Consent {
-    /// A plain yes.
-    Given,
-    /// The target's name was typed.
-    Named(String),
-}
-
-/// A plan that passed judging and was approved. Nothing else can be executed.
-pub struct Confirmed(pub(super) Judged);
-
-impl Judged {
-    pub fn is_refused(&self) -> bool {
-        self.verdicts.iter().any(Verdict::blocks)
-    }
-
-    pub fn objections(&self) -> String {
-        truncated_list(self.verdicts.iter().filter(|it| it.blocks()).map(|it| format!("{}: {}", it.check, it.message)))
-    }
-
-    /// The rule that break-glass waives in this plan.
-    pub fn waived(&self) -> Option<&str> {
-        self.verdicts.iter().find(|verdict| verdict.ruling == VerdictKind::Waived).map(|verdict| verdict.check.as_str())
-    }
-
-    /// The rule whose waiver would let the plan through, if there is one.
-    pub fn waivable<'a>(&self, rules: impl IntoIterator<Item = &'a Rule>) -> Option<&'a Rule> {
-        let blocking = self.verdicts.iter().filter(|verdict| verdict.blocks());
-        let (check, ruling) = blocking.map(|verdict| (&verdict.check, verdict.ruling)).all_equal_value().ok()?;
-        rules
-            .into_iter()
-            .find(|rule| rule.id == check && rule.waivable && ruling == VerdictKind::Refused && self.waived().is_none())
-    }
-
-    pub fn needs_consent(&self) -> bool {
-        self.name_to_type().is_some() || (self.plan.changes_anything() && !self.covered)
-    }
-
-    /// The name that must be typed, for a destructive or break-glass plan.
-    pub fn name_to_type(&self) -> Option<&str> {
-        (self.plan.is_destructive() || self.waived().is_some()).then_some(&self.name)
-    }
-
-    /// Why this consent is not enough.
-    pub fn lacks(&self, consent: Option<&Consent>, reason: &str) -> Option<String> {
-        let name = &self.name;
-        match consent {
-            _ if self.is_refused() => Some(self.objections()),
-            _ if self.waived().is_some() && reason.trim().is_empty() => Some("break-glass needs a reason".into()),
-            Some(Consent::Named(typed)) if typed != name => {
-                Some(format!("\"{typed}\" is not the target's name, {name}"))
-            }
-            Some(Consent::Named(_)) => None,
-            _ if self.name_to_type().is_some() => Some(format!("this plan needs its target's name: --confirm {name}")),
-            None if self.needs_consent() => Some("this plan needs --yes".into()),
-            _ => None,
-        }
-    }
-
-    /// Who the writes are sent as: under a waiver, the caller with its group and the reason added.
-    pub(super) fn acting_as(&self, reason: &str) -> Option<Identity> {
-        Some(with_waiver(&self.user, self.waived()?, reason))
-    }
-}
-
+/// Who a write is sent as under a waiver: the caller, with the rule's group and the reason added.
 pub fn with_waiver(user: &Identity, rule: &str, reason: &str) -> Identity {
     // Impersonation drops the caller's groups, and the server adds `system:authenticated` by itself.
     let own = user.groups.iter().filter(|group| *group != "system:authenticated").cloned();
@@ -135,69 +27,82 @@ pub fn with_waiver(user: &Identity, rule: &str, reason: &str) -> Identity {
     Identity { username: user.username.clone(), groups, extra }
 }
 
-pub(super) fn judge(
-    live: &LiveReader,
-    mut plan: Plan,
+/// Fills in the plan's losses, and gives the rules' verdicts and what the plan means for each area. Each source's part
+/// is judged by the rules of that kind of backend, on reads from that source.
+pub fn judge_by_rules(
+    home: &LiveReader,
+    plan: &mut Plan,
+    waiver: Option<&str>,
+    cascades: Cascades,
+) -> Result<(Vec<Verdict>, Vec<Section>)> {
+    let (mut verdicts, mut impact) = (Vec::new(), Vec::new());
+    for source in plan.sources(home.name()) {
+        let (live, mut part) = (home.in_source(&source)?, plan.within(&source, home.name()));
+        let predicted = part.predicted.iter().filter_map(Loss::of_write);
+        part.losses = part.steps.iter().flat_map(Step::losses).chain(predicted).collect();
+        if cascades == Cascades::Followed && live.is_cluster() {
+            impact.extend(follow_cascades(&live, &mut part)?);
+        }
+        let rules = live.registry().rules().filter(|rule| rule.backend == live.backend().kind());
+        let user = &live.actor()?.user;
+        let found = rules.flat_map(|rule| rule_verdicts(&live, rule, &part, user)).unique();
+        verdicts.extend(found.map(|verdict| if source == home.name() { verdict } else { verdict.about(&source) }));
+
+        let offset = plan.losses.len();
+        let placed = |loss: Loss| Loss { source: source.clone(), cause: loss.cause.map(|at| at + offset), ..loss };
+        plan.losses.extend(part.losses.into_iter().map(placed));
+        plan.unseen.extend(part.unseen);
+    }
+    for verdict in verdicts.iter_mut().filter(|it| it.kind == VerdictKind::Refused && waiver == Some(&it.check)) {
+        verdict.kind = VerdictKind::Waived;
+    }
+    verdicts.extend(plan.objections.iter().map(|it| Verdict::new(Check::READINESS, VerdictKind::Refused, it)));
+    Ok((verdicts, impact))
+}
+
+fn follow_cascades(live: &LiveReader, plan: &mut Plan) -> Result<Vec<Section>> {
+    let Cascade { losses, unseen, abandoned } = Cascade::from_roots(live, std::mem::take(&mut plan.losses))?;
+    let mut sections = vec![
+        Section::new(Tone::Warn, "Left behind, as far as its removal waits on this finalizer", abandoned),
+        Section::new(
+            Tone::Warn,
+            "Could not be looked at, and may lose more",
+            unseen.first().map(|_| unseen.join(", ")),
+        ),
+    ];
+    (plan.losses, plan.unseen) = (losses, unseen);
+    for area in &live.registry().areas {
+        sections.extend((area.impact)(live, plan)?);
+    }
+    Ok(sections)
+}
+
+/// Asks each server whether the caller has the rights, and whether it would take the writes.
+pub fn judge_by_servers(
+    home: &LiveReader,
+    plan: &Plan,
+    earlier: &[Verdict],
     options: &RunOptions,
-    stage: usize,
-    name: String,
-) -> Result<Judged> {
-    let registry = live.registry();
-    if let Some(waiver) = &options.waiver
-        && !registry.rule(waiver)?.waivable
-    {
-        refuse!("{waiver} can never be waived");
-    }
-    let user = Identity::clone(&*live.identity()?);
-
-    let cascade = Cascade::of_writes(live, plan.effects())?;
-    plan.losses = cascade.losses.iter().cloned().chain(plan.apic_losses()).collect();
-    plan.unseen = cascade.unseen.clone();
-    plan.note(Tone::Warn, "Left behind, as far as its removal waits on this finalizer", &cascade.abandoned);
-    plan.note(
-        Tone::Warn,
-        "Could not be looked at, and may lose more",
-        cascade.unseen.first().map(|_| cascade.unseen.join(", ")),
-    );
-    for area in registry.areas.iter().filter(|_| live.venue() == Venue::Cluster) {
-        let sections = (area.impact)(live, &plan)?;
-        plan.sections.extend(sections);
-    }
-
-    let rules = registry.rules().filter(|rule| rule.venue == live.venue());
-    let mut verdicts = rules.flat_map(|rule| rule_verdicts(live, rule, &plan, &user)).unique().collect_vec();
-    for verdict in &mut verdicts {
-        if verdict.ruling == VerdictKind::Refused && options.waiver.as_deref() == Some(&verdict.check) {
-            verdict.ruling = VerdictKind::Waived;
+) -> Result<Vec<Verdict>> {
+    let waived = earlier.iter().find(|it| it.kind == VerdictKind::Waived).map(|it| it.check.as_str());
+    let untried = plan.steps.iter().filter_map(|step| if let Step::Change(it) = step { it.no_dry_run() } else { None });
+    let mut verdicts =
+        untried.unique().map(|why| Verdict::new(Check::DRY_RUN, VerdictKind::Untested, why)).collect_vec();
+    for source in plan.sources(home.name()) {
+        let (live, part) = (home.in_source(&source)?, plan.within(&source, home.name()));
+        if part.writes().next().is_none() {
+            continue;
         }
-    }
-    verdicts.extend(plan.objections.iter().map(|objection| Verdict::new("readiness", VerdictKind::Refused, objection)));
-    if verdicts.is_empty() && plan.changes_anything() {
-        verdicts.push(Verdict::new("rules", VerdictKind::Passed, "no rule of any area objects"));
-    }
-    let mut judged = Judged {
-        plan,
-        verdicts,
-        user,
-        covered: false,
-        stage,
-        name,
-        cluster_id: live.cluster_id()?,
-        shown: SystemTime::now(),
-    };
-    if live.venue() == Venue::Apic && judged.plan.changes_anything() {
-        judged.verdicts.push(Verdict::new("dry-run", VerdictKind::Untested, "an APIC offers none"));
-    }
-    if judged.plan.writes().next().is_some() {
-        let access = access_verdicts(live, &judged)?;
-        judged.verdicts.extend(access);
-        if !judged.is_refused() {
+        let mut found = access_verdicts(&live, &part, waived)?;
+        if !earlier.iter().chain(&found).any(Verdict::blocks) {
             let reason = if options.reason.trim().is_empty() { "dry run" } else { &options.reason };
-            let dry_run = dry_run_verdicts(live, &judged.plan, judged.acting_as(reason), options.dry_run)?;
-            judged.verdicts.extend(dry_run);
+            let actor = live.actor()?;
+            let acting_as = waived.map(|rule| with_waiver(&actor.user, rule, reason));
+            found.extend(dry_run_verdicts(&live, &part, acting_as, options.dry_run)?);
         }
+        verdicts.extend(found.into_iter().map(|it| if source == home.name() { it } else { it.about(&source) }));
     }
-    Ok(judged)
+    Ok(verdicts)
 }
 
 /// What a rule's policies make of one write by `user`.
@@ -222,24 +127,23 @@ pub fn decisions(
                 Some(key) => live.find(&kind.named(key.clone())).map(Vec::from_iter),
                 None => live.list_raw(kind.group, kind.name, &Scope::default()),
             };
-            Ok(found.map_err(|error| error.to_string())?.into_iter().map(|raw_object| raw_object.json).collect())
+            Ok(found?.into_iter().map(|raw_object| raw_object.json).collect())
         })
     };
     covering.map(decide).collect()
 }
 
 fn rule_verdicts(live: &LiveReader, rule: &Rule, plan: &Plan, user: &Identity) -> Vec<Verdict> {
-    let verdict = |ruling, message: String| Verdict::new(rule.id, ruling, message);
-    let mut verdicts = match rule.guard.map(|guard| guard(live, plan)) {
-        Some(Ok(objections)) => objections.into_iter().map(|message| verdict(VerdictKind::Refused, message)).collect(),
-        Some(Err(error)) => vec![verdict(VerdictKind::Unknown, format!("cannot be judged: {error}"))],
-        None => Vec::new(),
+    let verdict = |kind, message: String| Verdict::new(rule.id, kind, message);
+    let (objections, mut verdicts) = match rule.guard.map_or(Ok(Vec::new()), |guard| guard(live, plan)) {
+        Ok(objections) => (objections, Vec::new()),
+        Err(error) => (Vec::new(), vec![verdict(VerdictKind::Unknown, format!("cannot be judged: {error}"))]),
     };
-    let of_guard = verdicts.len();
+    verdicts.extend(objections.iter().map(|objection| verdict(VerdictKind::Refused, objection.to_string())));
     for write in plan.effects() {
         let target = write.target();
         // A guard that names the object has put the refusal better than a policy can.
-        let is_said = verdicts[..of_guard].iter().any(|it| it.message.starts_with(&format!("{target}: ")));
+        let is_said = objections.iter().any(|it: &Objection| it.object.as_ref() == Some(&target));
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
             Decision::Allow => None,
             Decision::Deny(..) if is_said => None,
@@ -252,20 +156,23 @@ fn rule_verdicts(live: &LiveReader, rule: &Rule, plan: &Plan, user: &Identity) -
     verdicts
 }
 
-fn access_verdicts(live: &LiveReader, judged: &Judged) -> Result<Vec<Verdict>> {
-    let user = &judged.user.username;
-    // Rights that earlier steps grant cannot be reviewed yet.
-    let reviewable = judged.plan.steps.iter().filter(|step| matches!(step, Step::Write(_)));
-    let mut needed = reviewable.filter_map(Step::write).map(Write::access).unique().collect_vec();
-    needed.extend(judged.waived().map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule))));
+/// The writes that depend on no earlier step, which alone can be reviewed and tried beforehand.
+fn independent_writes(plan: &Plan) -> impl Iterator<Item = &Write> {
+    plan.changes::<ClusterWrite>().filter(|it| !it.deferred).map(|it| &it.write)
+}
+
+fn access_verdicts(live: &LiveReader, plan: &Plan, waived: Option<&str>) -> Result<Vec<Verdict>> {
+    let user = &live.actor()?.user.username;
+    let mut needed = independent_writes(plan).map(Write::access).unique().collect_vec();
+    needed.extend(waived.map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule))));
     let mut verdicts = Vec::new();
     for access in needed {
         if !live.allows(None, &access)? {
-            verdicts.push(Verdict::new("access", VerdictKind::Refused, format!("{user} may not {access}")));
+            verdicts.push(Verdict::new(Check::ACCESS, VerdictKind::Refused, format!("{user} may not {access}")));
         }
     }
     if verdicts.is_empty() {
-        verdicts.push(Verdict::new("access", VerdictKind::Passed, format!("{user} has the rights")));
+        verdicts.push(Verdict::new(Check::ACCESS, VerdictKind::Passed, format!("{user} has the rights")));
     }
     Ok(verdicts)
 }
@@ -277,7 +184,7 @@ fn dry_run_verdicts(
     dry_run: bool,
 ) -> Result<Vec<Verdict>> {
     let attribution = Attribution { acting_as, ..Attribution::default() };
-    let tried = plan.steps.iter().filter(|step| matches!(step, Step::Write(_))).filter_map(Step::write).collect_vec();
+    let tried = independent_writes(plan).collect_vec();
     let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &attribution)));
     let mut verdicts = Vec::new();
     for (write, error) in tried.iter().zip(replies).filter_map(|(write, reply)| Some((write, reply.err()?))) {
@@ -285,25 +192,33 @@ fn dry_run_verdicts(
             return Err(Error::from(error));
         }
         verdicts.push(match write.subresource {
-            "" => {
-                Verdict::new("dry-run", VerdictKind::Refused, format!("{} {}: {error}", write.verb(), write.target()))
-            }
+            "" => Verdict::new(
+                Check::DRY_RUN,
+                VerdictKind::Refused,
+                format!("{} {}: {error}", write.verb(), write.target()),
+            ),
             subresource if error.is_not_found() => {
                 let message = format!(
                     "this server does not serve {}/{subresource}, so this plan cannot be run here",
                     write.object.resource.plural
                 );
-                Verdict::new("dry-run", if dry_run { VerdictKind::Untested } else { VerdictKind::Refused }, message)
+                Verdict::new(
+                    Check::DRY_RUN,
+                    if dry_run { VerdictKind::Untested } else { VerdictKind::Refused },
+                    message,
+                )
             }
-            subresource => {
-                Verdict::new("dry-run", VerdictKind::Refused, format!("{subresource} of {}: {error}", write.target()))
-            }
+            subresource => Verdict::new(
+                Check::DRY_RUN,
+                VerdictKind::Refused,
+                format!("{subresource} of {}: {error}", write.target()),
+            ),
         });
     }
     verdicts.dedup();
     if verdicts.is_empty() && !tried.is_empty() {
         verdicts.push(Verdict::new(
-            "dry-run",
+            Check::DRY_RUN,
             VerdictKind::Passed,
             format!("the server accepts {}", count(tried.len(), "write")),
         ));
@@ -311,7 +226,7 @@ fn dry_run_verdicts(
     let untried = plan.writes().count() - tried.len();
     if untried > 0 {
         let message = format!("{} can be tried only after the steps before", count(untried, "write"));
-        verdicts.push(Verdict::new("dry-run", VerdictKind::Untested, message));
+        verdicts.push(Verdict::new(Check::DRY_RUN, VerdictKind::Untested, message));
     }
     Ok(verdicts)
 }

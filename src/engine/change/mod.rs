@@ -1,26 +1,27 @@
 //! The one path for every change: plan, judge, confirm, record intent, run, verify, record outcome.
 //!
-//! A [`Run`] makes a [`Judged`] plan, only that makes a [`Confirmed`] one, and only that is executed.
+//! A [`Run`] makes a [`Judged`] plan, only that makes a [`Confirmed`] one, and only that reaches the executor.
 
-mod cascade;
-mod claims;
-mod execute;
-mod journal;
+mod abandon;
+mod consent;
+mod executor;
+mod follow_up;
 mod judge;
-mod live;
-mod mark;
 mod operation;
-mod plan;
+mod planning;
 mod review;
 mod run;
+mod stage;
+mod verdict;
 
-pub use cascade::*;
-pub use claims::*;
-pub use execute::*;
-pub use journal::*;
-pub use judge::*;
-pub use live::*;
-pub use operation::*;
-pub use plan::*;
-pub use run::Run;
-pub(super) use run::{append, blank_record, write_key};
+pub use consent::{Confirmed, Consent, Judged, LaterStage, RunOptions};
+pub(super) use executor::{Executor, new_record};
+pub use executor::{Progress, RunObserver};
+pub use follow_up::FollowUp;
+pub(super) use judge::{Cascades, judge_by_rules};
+pub use judge::{decisions, with_waiver};
+pub(super) use operation::AnyJob;
+pub use operation::{Job, JobOutline, Operation};
+pub use review::{review, review_json};
+pub use run::{Run, StageOutcome};
+pub use verdict::{Check, Verdict, VerdictKind};

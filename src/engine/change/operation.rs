@@ -4,10 +4,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Claims, LiveReader, Plan, Venue};
-use crate::engine::{Form, Result, Row, StoreView};
+use crate::engine::{Form, LiveReader, Locks, Plan, Result, Row, StoreView};
 use crate::refuse;
-use crate::sources::{Kind, ObjectRef, Source};
+use crate::sources::{BackendKind, ObjectRef, Source};
 
 pub trait Operation: clap::Args + clap::FromArgMatches {
     /// The subcommand, such as `namespace move`.
@@ -15,9 +14,7 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
     const EXAMPLE: &'static str;
     /// The tables whose action menu always lists it.
     const TABLES: &'static [&'static str] = &[];
-    /// The kind of its target, if it has several stages and so leaves a mark there.
-    const MARKS: Option<&'static Kind> = None;
-    const VENUE: Venue = Venue::Cluster;
+    const BACKEND: BackendKind = BackendKind::CLUSTER;
     type Job: Job;
 
     /// The form as these rows fill it in, if the operation applies to them.
@@ -26,7 +23,7 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
     }
 
     /// Likely values for a field.
-    fn suggest(_field: &str, _form: &Form, _world: &StoreView, _source: &Source) -> Vec<String> {
+    fn suggest(_field: &str, _form: &Form, _store: &StoreView, _source: &Source) -> Vec<String> {
         Vec::new()
     }
 
@@ -36,12 +33,11 @@ pub trait Operation: clap::Args + clap::FromArgMatches {
 
 /// An operation under way. It is journalled, so it holds no secret.
 pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// The kinds that carry the marks of operations whose claims can clash with its own.
-    const RIVALS: &'static [&'static Kind] = &[];
-
     fn outline(&self) -> JobOutline;
 
     /// What is still to do in a stage, given what is live now. That makes a stage safe to run again.
+    ///
+    /// Before the user consents, the later stages are planned too, each with a reader that assumes the ones before.
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
 
     /// The rule that the request itself asks to waive.
@@ -49,13 +45,10 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
         None
     }
 
-    fn claims(&self) -> Claims {
-        Claims::default()
-    }
-
-    /// A second object to mark, if the target may not last to the end.
-    fn heir(&self) -> Option<ObjectRef> {
-        None
+    /// What other operations must keep away from until this one ends. A job of several stages that locks something is
+    /// kept in the cluster, for colleagues to see and resume.
+    fn locks(&self) -> Locks {
+        Locks::default()
     }
 
     /// The job that leads back to the start, from anywhere along the way.
@@ -70,13 +63,11 @@ pub struct JobOutline {
     /// What must be typed to confirm.
     pub name: String,
     pub stages: Vec<String>,
-    /// The first stage shows all that the later ones do, so approving it approves them. Each is still judged.
-    pub approved_once: bool,
 }
 
 impl JobOutline {
     pub fn single(title: String, target: ObjectRef) -> Self {
-        Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target, approved_once: false }
+        Self { name: target.key.name.to_string(), stages: vec![title.clone()], title, target }
     }
 }
 
@@ -85,9 +76,7 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
     fn undo(&self) -> Result<Box<dyn AnyJob>>;
     fn waiver(&self) -> Option<&'static str>;
-    fn rivals(&self) -> &'static [&'static Kind];
-    fn claims(&self) -> Claims;
-    fn heir(&self) -> Option<ObjectRef>;
+    fn locks(&self) -> Locks;
     fn to_json(&self) -> Value;
 }
 
@@ -108,16 +97,8 @@ impl<J: Job> AnyJob for J {
         Job::waiver(self)
     }
 
-    fn rivals(&self) -> &'static [&'static Kind] {
-        J::RIVALS
-    }
-
-    fn claims(&self) -> Claims {
-        Job::claims(self)
-    }
-
-    fn heir(&self) -> Option<ObjectRef> {
-        Job::heir(self)
+    fn locks(&self) -> Locks {
+        Job::locks(self)
     }
 
     fn to_json(&self) -> Value {

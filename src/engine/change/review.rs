@@ -1,85 +1,144 @@
 //! A judged plan as the user reads it before confirming, in either front end.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
-use similar::TextDiff;
 
-use super::{Judged, Loss, Run, Section, Step, VerdictKind, loss_tree};
-use crate::engine::{Registry, StyledText, Tone};
-use crate::sources::{Action, Write, without_volatile_fields};
+use super::{Judged, Run, VerdictKind};
+use crate::engine::{ClusterWrite, Loss, Plan, Registry, Section, Step, StyledText, Tone, loss_tree};
 use crate::text::{count, sanitize, truncated_list};
 
-impl Run {
-    pub fn review(&self, judged: &Judged) -> StyledText {
-        let (outline, registry) = (self.outline(), self.live.registry());
-        let mut page = StyledText::default();
-        page.line(Tone::Heading, &outline.title);
-        page.line(Tone::Plain, format!("on {} ({}) as {}", self.entry.source, self.entry.server, judged.user.username));
-        if outline.stages.len() > 1 {
-            let (number, stages) = (judged.stage + 1, outline.stages.len());
-            page.line(Tone::Plain, format!("stage {number} of {stages}: {}", outline.stages[judged.stage]));
-        }
-        // A refusal is the news. Otherwise what is lost is, and a small screen shows only the top.
-        if judged.is_refused() {
-            add_verdicts(&mut page, judged, registry);
-        }
-        let losses = &judged.plan.losses;
-        if !losses.is_empty() {
-            let unseen = &judged.plan.unseen;
-            let more =
-                unseen.first().map(|_| format!(", and perhaps unseen {}", truncated_list(unseen))).unwrap_or_default();
-            page.heading(Tone::Bad, format!("Would be DELETED: {}{more}", count(losses.len(), "object")));
-            for line in loss_tree(losses) {
-                page.line(Tone::Plain, format!("  {line}"));
-            }
-        }
-        if !judged.is_refused() {
-            add_verdicts(&mut page, judged, registry);
-        }
-        for section in judged.plan.sections.iter().filter(|section| !section.lines.is_empty()) {
-            page.heading(if section.tone == Tone::Plain { Tone::Heading } else { section.tone }, &section.heading);
-            for line in &section.lines {
-                page.line(Tone::Plain, format!("  {line}"));
-            }
-        }
-        page.heading(Tone::Heading, if judged.plan.steps.is_empty() { "Nothing to do" } else { "Steps" });
-        for (index, step) in judged.plan.steps.iter().enumerate() {
-            let untried = if matches!(step, Step::DeferredWrite(_)) { " (no dry run)" } else { "" };
-            page.line(Tone::Plain, format!("  {}. {}{untried}", index + 1, step.summary()));
-            for line in step_diff(registry, step).lines() {
-                let tone = match line.chars().next() {
-                    Some('+') => Tone::Good,
-                    Some('-') => Tone::Bad,
-                    _ => Tone::Muted,
-                };
-                page.line(tone, format!("     {line}"));
-            }
-        }
-        page
+pub fn review(run: &Run, judged: &Judged) -> StyledText {
+    let (outline, record, registry) = (run.outline(), run.record(), run.registry());
+    let caller =
+        judged.actor.caller.as_ref().map(|it| format!(", impersonated by {}", it.username)).unwrap_or_default();
+    let mut page = StyledText::default();
+    page.line(Tone::Heading, &outline.title);
+    page.line(
+        Tone::Plain,
+        format!("on {} ({}) as {}{caller}", record.source, record.server, judged.actor.user.username),
+    );
+    if record.stages > 1 {
+        page.line(
+            Tone::Plain,
+            format!("stage {} of {}: {}", record.stage + 1, record.stages, outline.stages[record.stage]),
+        );
     }
+    // A refusal is the news. Otherwise what is lost is, and a small screen shows only the top.
+    if judged.is_refused() {
+        add_verdicts(&mut page, judged, registry);
+        add_losses(&mut page, judged, &record.source);
+    } else {
+        add_losses(&mut page, judged, &record.source);
+        add_verdicts(&mut page, judged, registry);
+    }
+    let mut shown = Vec::new();
+    for section in new_sections(&judged.plan, &mut shown) {
+        page.heading(if section.tone == Tone::Plain { Tone::Heading } else { section.tone }, &section.heading);
+        section.lines.iter().for_each(|line| _ = page.line(Tone::Plain, format!("  {line}")));
+    }
+    if judged.later.is_empty() {
+        page.heading(Tone::Heading, if judged.plan.steps.is_empty() { "Nothing to do" } else { "Steps" });
+        add_steps(&mut page, run, &judged.plan);
+        return page;
+    }
+    let heading = |offset: usize| {
+        let index = record.stage + offset;
+        format!("Stage {} of {}: {}", index + 1, record.stages, outline.stages[index])
+    };
+    add_steps(page.heading(Tone::Heading, heading(0)), run, &judged.plan);
+    for (offset, stage) in (1..).zip(&judged.later) {
+        page.heading(Tone::Heading, heading(offset));
+        match &stage.plan {
+            Ok(plan) if plan.is_blank() => _ = page.line(Tone::Muted, "  No change is expected."),
+            Ok(plan) => {
+                for section in new_sections(plan, &mut shown) {
+                    page.line(section.tone, format!("  {}", section.heading));
+                    section.lines.iter().for_each(|line| _ = page.line(Tone::Plain, format!("    {line}")));
+                }
+                add_steps(&mut page, run, plan);
+            }
+            Err(error) => _ = page.line(Tone::Unknown, format!("  {}Not known yet: {error}", Tone::Unknown.sign())),
+        }
+    }
+    page
+}
 
-    pub fn review_json(&self, judged: &Judged) -> Value {
-        let (outline, registry) = (self.outline(), self.live.registry());
-        let step = |step: &Step| json!({"summary": sanitize(&step.summary()), "diff": step_diff(registry, step)});
-        let loss = |loss: &Loss| json!({"object": loss.object, "note": sanitize(&loss.note)});
-        let section = |section: &Section| {
-            let lines: Vec<_> = section.lines.iter().map(|line| sanitize(line)).collect();
-            json!({"heading": section.heading, "lines": lines})
-        };
-        let plan = &judged.plan;
-        let shown = plan.sections.iter().filter(|section| !section.lines.is_empty());
-        json!({
-            "id": self.entry.id,
-            "title": outline.title,
-            "source": self.entry.source,
-            "user": judged.user.username,
-            "stages": outline.stages,
-            "stage": judged.stage + 1,
-            "refused": judged.is_refused(),
-            "verdicts": judged.verdicts,
-            "deleted": plan.losses.iter().map(loss).collect::<Value>(),
-            "impact": shown.map(section).collect::<Value>(),
-            "steps": plan.steps.iter().map(step).collect::<Value>(),
-        })
+pub fn review_json(run: &Run, judged: &Judged) -> Value {
+    let (outline, record, registry) = (run.outline(), run.record(), run.registry());
+    let steps = |plan: &Plan| -> Value {
+        let step = |it: &Step| json!({"summary": sanitize(&it.summary(&record.source)), "diff": safe_lines(&it.diff(registry))});
+        plan.steps.iter().map(step).collect()
+    };
+    let impact = |plan: &Plan| -> Value {
+        let lines = |section: &Section| section.lines.iter().map(|line| sanitize(line).into_owned()).collect_vec();
+        new_sections(plan, &mut Vec::new())
+            .iter()
+            .map(|it| json!({"heading": it.heading, "lines": lines(it)}))
+            .collect()
+    };
+    let later = judged.later.iter().map(|stage| match &stage.plan {
+        Ok(plan) => json!({"title": stage.title, "impact": impact(plan), "steps": steps(plan)}),
+        Err(error) => json!({"title": stage.title, "unknown": sanitize(&error.to_string())}),
+    });
+    let loss = |loss: &Loss| json!({"object": loss.object, "note": sanitize(&loss.note)});
+    json!({
+        "id": record.id,
+        "title": outline.title,
+        "source": record.source,
+        "user": judged.actor.user.username,
+        "stages": outline.stages,
+        "stage": record.stage + 1,
+        "refused": judged.is_refused(),
+        "verdicts": judged.verdicts,
+        "deleted": judged.plans().flat_map(|plan| &plan.losses).map(loss).collect::<Value>(),
+        "impact": impact(&judged.plan),
+        "steps": steps(&judged.plan),
+        "later": later.collect::<Value>(),
+        "digest": judged.document.digest(),
+        "plan": judged.document,
+    })
+}
+
+fn safe_lines(text: &str) -> String {
+    text.lines().map(|line| format!("{}\n", sanitize(line))).collect()
+}
+
+/// Those of its sections that say something, and that no earlier stage has said already.
+fn new_sections<'a>(plan: &'a Plan, shown: &mut Vec<&'a Section>) -> Vec<&'a Section> {
+    let start = shown.len();
+    for section in plan.sections.iter().filter(|section| !section.lines.is_empty()) {
+        if !shown.contains(&section) {
+            shown.push(section);
+        }
+    }
+    shown[start..].into()
+}
+
+fn add_losses(page: &mut StyledText, judged: &Judged, home: &str) {
+    let lines = judged.plans().flat_map(|plan| loss_tree(&plan.losses, home)).collect_vec();
+    let unseen = truncated_list(judged.plans().flat_map(|plan| &plan.unseen).unique());
+    let more = if unseen.is_empty() { unseen } else { format!(", and perhaps unseen {unseen}") };
+    if !lines.is_empty() {
+        page.heading(Tone::Bad, format!("Would be DELETED: {}{more}", count(lines.len(), "object")));
+    }
+    lines.iter().for_each(|line| _ = page.line(Tone::Plain, format!("  {line}")));
+}
+
+fn add_steps(page: &mut StyledText, run: &Run, plan: &Plan) {
+    for (number, step) in (1..).zip(&plan.steps) {
+        let untried = if step.change().is_some_and(|it: &ClusterWrite| it.deferred) { " (no dry run)" } else { "" };
+        page.line(Tone::Plain, format!("  {number}. {}{untried}", step.summary(&run.record().source)));
+        for line in step.diff(run.registry()).lines() {
+            let tone = match line.chars().next() {
+                Some('+') => Tone::Good,
+                Some('-') => Tone::Bad,
+                _ => Tone::Muted,
+            };
+            page.line(tone, format!("     {line}"));
+        }
+    }
+    for write in &plan.predicted {
+        page.line(Tone::Muted, format!("  → its controller will then {} {}", write.verb(), write.target()));
     }
 }
 
@@ -88,7 +147,7 @@ fn add_verdicts(page: &mut StyledText, judged: &Judged, registry: &Registry) {
         page.heading(Tone::Heading, "Verdicts");
     }
     for verdict in &judged.verdicts {
-        let (tone, waived) = match verdict.ruling {
+        let (tone, waived) = match verdict.kind {
             VerdictKind::Passed => (Tone::Good, ""),
             VerdictKind::Refused => (Tone::Bad, ""),
             VerdictKind::Unknown | VerdictKind::Untested => (Tone::Unknown, ""),
@@ -99,34 +158,4 @@ fn add_verdicts(page: &mut StyledText, judged: &Judged, registry: &Registry) {
     for rule in registry.rules().filter(|rule| judged.verdicts.iter().any(|it| it.blocks() && it.check == rule.id)) {
         page.line(Tone::Plain, format!("  Next: {}", rule.remedy));
     }
-}
-
-fn step_diff(registry: &Registry, step: &Step) -> String {
-    match step {
-        Step::Write(write) | Step::DeferredWrite(write) => write_diff(registry, write),
-        Step::Commit(_, account) => account.clone(),
-        Step::Apic(edit) => edit.diff(),
-        Step::Save(..) | Step::Wait(_) => String::new(),
-    }
-}
-
-fn write_diff(registry: &Registry, write: &Write) -> String {
-    if write.action == Action::Delete {
-        return String::new();
-    }
-    let yaml = |object: &Value| {
-        let mut object = without_volatile_fields(object);
-        object.sort_all_objects();
-        registry.redacted_yaml(&object)
-    };
-    text_diff(&write.before().map(yaml).unwrap_or_default(), &write.after().as_ref().map(yaml).unwrap_or_default())
-}
-
-fn text_diff(before: &str, after: &str) -> String {
-    let diff = TextDiff::from_lines(before, after);
-    let mut unified = diff.unified_diff();
-    let hunks = unified.context_radius(2).iter_hunks().map(|hunk| {
-        hunk.iter_changes().map(|change| format!("{}{}\n", change.tag(), change.value().trim_end())).collect::<String>()
-    });
-    hunks.collect::<Vec<_>>().join(" ...\n")
 }

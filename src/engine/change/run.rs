@@ -2,31 +2,46 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::journal::FORMAT;
-use super::judge::judge;
-use super::operation::AnyJob;
-use super::{Confirmed, Consent, JobOutline, Judged, LiveReader, OperationRecord, Phase, RunOptions, Step, Venue};
-use crate::engine::audit::{Head, Outcome, Record};
-use crate::engine::{CommandDef, Engine, Error, Form, Registry, Result};
-use crate::sources::WriteKey;
+use super::abandon::Abandonment;
+use super::planning::Planner;
+use super::stage::StageRun;
+use super::{AnyJob, Confirmed, Consent, Executor, JobOutline, Judged, RunObserver, RunOptions, new_record};
+use crate::engine::audit::{Outcome, Record};
+use crate::engine::{
+    Approval, CommandDef, Engine, Error, ErrorClass, Form, LiveReader, OperationObject, OperationRecord, Phase,
+    Registry, Result, SharedCopy, StageDocument, if_allowed,
+};
+use crate::sources::Projection;
+use crate::text::without_url_credentials;
 use crate::{misuse, refuse};
+
+const PLAN_LIFE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StageOutcome {
+    NextStage,
+    End,
+    /// Not finished: this is what it waits for.
+    Waiting(String),
+}
 
 pub struct Run {
     pub options: RunOptions,
-    pub(super) live: LiveReader,
-    pub(super) entry: OperationRecord,
-    pub(super) job: Box<dyn AnyJob>,
-    pub(super) claim: Option<File>,
-    /// The operation that this one takes over from, until its first stage starts.
-    pub(super) undone: Option<OperationRecord>,
-    /// Whether this process has sent any change.
-    pub(super) has_changed: bool,
-    pub(super) has_recorded: bool,
-    /// Whether someone has consented to a stage in this process. One that only waits asks nobody.
-    pub(super) has_consent: bool,
+    live: LiveReader,
+    record: OperationRecord,
+    job: Box<dyn AnyJob>,
+    journal_lock: Option<File>,
+    /// The operation that this one undoes or abandons, as it is to be saved when the first stage starts.
+    replaces: Option<OperationRecord>,
+    /// An earlier process began it.
+    is_resumed: bool,
+    /// Whether this process has recorded an intent, and whether it has sent anything.
+    has_recorded: bool,
+    has_sent: bool,
 }
 
 impl Run {
@@ -37,17 +52,17 @@ impl Run {
         form: &Form,
         options: RunOptions,
     ) -> Result<Self> {
-        let live = LiveReader::at(engine, source, operation.venue)?;
+        let live = LiveReader::of_kind(engine, source, operation.backend)?;
         let command = operation.command_line(form);
         let start = || {
             if !options.dry_run {
-                write_key(&live)?;
+                engine.write_key(source)?;
             }
             Self::new(&live, operation.name, command.clone(), operation.begin(form, &live)?, options.clone())
         };
         start().map_err(|error| {
-            let record = Record { command: command.clone(), ..blank_record(&live, &options) };
-            record_refusal(&live, &options, record, error)
+            let record = Record { command: command.clone(), ..new_record(&live, &options) };
+            record_refusal(engine, &options, record, error)
         })
     }
 
@@ -58,9 +73,9 @@ impl Run {
         job: Box<dyn AnyJob>,
         options: RunOptions,
     ) -> Result<Self> {
-        let JobOutline { title, target, stages, .. } = job.outline();
-        let entry = OperationRecord {
-            format: FORMAT,
+        let (JobOutline { title, target, stages, .. }, actor) = (job.outline(), live.actor()?);
+        let record = OperationRecord {
+            format: OperationRecord::FORMAT,
             id: uuid::Uuid::new_v4().to_string().into(),
             operation: operation.into(),
             command,
@@ -68,95 +83,138 @@ impl Run {
             target,
             source: live.name().clone(),
             server: live.address().clone(),
-            cluster: live.cluster_id()?,
-            user: live.identity()?.username.clone(),
+            cluster: live.id()?,
+            user: actor.user.username.clone(),
+            caller: actor.caller.as_ref().map(|it| it.username.clone()),
             started: Timestamp::now(),
-            phase: Phase::Unfinished,
-            stage: 0,
             stages: stages.len(),
-            steps_done: Vec::new(),
-            detail: String::new(),
-            undoes: None,
-            marked: false,
-            heir: None,
-            claims: job.claims(),
+            locks: job.locks(),
             job: job.to_json(),
+            ..OperationRecord::default()
         };
-        Ok(Self::of(live.clone(), entry, job, options))
+        Ok(Self::of(live.clone(), record, job, options))
     }
 
-    fn of(live: LiveReader, entry: OperationRecord, job: Box<dyn AnyJob>, options: RunOptions) -> Self {
-        let (claim, undone, has_changed, has_recorded, has_consent) = Default::default();
-        Self { options, live, entry, job, claim, undone, has_changed, has_recorded, has_consent }
+    fn of(live: LiveReader, record: OperationRecord, job: Box<dyn AnyJob>, options: RunOptions) -> Self {
+        let (journal_lock, replaces, is_resumed, has_recorded, has_sent) = Default::default();
+        Self { options, live, record, job, journal_lock, replaces, is_resumed, has_recorded, has_sent }
     }
 
-    /// Takes up an unfinished operation where it stopped.
-    pub fn resume(engine: &Arc<Engine>, entry: OperationRecord, options: RunOptions) -> Result<Self> {
-        let run = Self::restore(engine, entry, options)?;
-        if !run.entry.phase.is_open() {
-            misuse!("{} is already finished", run.entry.title);
+    /// Takes up an unfinished operation where it stopped, for the reason that it was begun with unless another is given.
+    pub fn resume(engine: &Arc<Engine>, record: OperationRecord, mut options: RunOptions) -> Result<Self> {
+        if options.reason.trim().is_empty() {
+            options.reason = record.reason.clone();
         }
+        let job = job_of(&engine.registry, &record)?;
+        let mut run = Self::restore(engine, record, job, options)?;
+        if !run.record.phase.is_open() {
+            misuse!("{} is already finished", run.record.title);
+        }
+        (run.is_resumed, run.record.locks) = (true, run.job.locks());
         Ok(run)
     }
 
     /// Starts the operation that leads back to where another began.
-    pub fn undo(engine: &Arc<Engine>, entry: OperationRecord, options: RunOptions) -> Result<Self> {
-        let old = Self::restore(engine, entry, options)?;
-        if old.entry.phase == Phase::Undone {
-            misuse!("{} is already undone", old.entry.title);
+    pub fn undo(engine: &Arc<Engine>, record: OperationRecord, options: RunOptions) -> Result<Self> {
+        let job = job_of(&engine.registry, &record)?;
+        let old = Self::restore(engine, record, job, options)?;
+        match old.record.phase {
+            Phase::Undone => misuse!("{} is already undone", old.record.title),
+            Phase::Abandoned => misuse!("{} was abandoned", old.record.title),
+            _ => {}
         }
-        let job = old.job.undo().map_err(|error| old.refused(None, error))?;
-        let command = format!("tenure ops undo {}", old.entry.id);
-        let mut run = Self::new(&old.live, &old.entry.operation, command, job, old.options)?;
-        (run.entry.undoes, run.undone) = (Some(old.entry.id.clone()), Some(old.entry));
+        let (job, operation) =
+            (old.job.undo().map_err(|error| old.refused(None, error))?, old.record.operation.clone());
+        old.replaced_by("undo", &operation, job, Phase::Undone)
+    }
+
+    /// Starts the operation that gives another up where it stands.
+    pub fn abandon(engine: &Arc<Engine>, record: OperationRecord, options: RunOptions) -> Result<Self> {
+        let job = || Box::new(Abandonment::of(&record));
+        let old = Self::restore(engine, record.clone(), job(), options)?;
+        if !old.record.phase.is_open() {
+            misuse!("{} is already finished", old.record.title);
+        }
+        old.replaced_by("abandon", Abandonment::OPERATION, job(), Phase::Abandoned)
+    }
+
+    fn replaced_by(self, verb: &str, operation: &str, job: Box<dyn AnyJob>, phase: Phase) -> Result<Self> {
+        let command = format!("tenure ops {verb} {}", self.record.id);
+        let mut run = Self::new(&self.live, operation, command, job, self.options)?;
+        (run.record.undoes, run.record.annotated) = (Some(self.record.id.clone()), self.record.annotated.clone());
+        run.replaces = Some(OperationRecord { phase, ..self.record });
         Ok(run)
     }
 
     /// Why an operation has no way back, as far as that is known without asking its cluster.
-    pub fn why_no_undo(registry: &Registry, entry: &OperationRecord) -> Option<Error> {
-        job_of(registry, entry)?.undo().err()
+    pub fn why_no_undo(registry: &Registry, record: &OperationRecord) -> Option<Error> {
+        job_of(registry, record).and_then(|job| job.undo()).err()
     }
 
-    fn restore(engine: &Arc<Engine>, mut entry: OperationRecord, options: RunOptions) -> Result<Self> {
+    fn restore(
+        engine: &Arc<Engine>,
+        mut record: OperationRecord,
+        job: Box<dyn AnyJob>,
+        options: RunOptions,
+    ) -> Result<Self> {
         // A name does not identify a cluster, and a colleague's context is named differently.
-        let venue = engine.registry.command(&entry.operation).map(|command| command.venue).unwrap_or_default();
-        let all = engine.sources.store().snapshot();
-        let sources = all.iter().filter_map(|source| LiveReader::at(engine, &source.name, venue).ok());
-        let (named, others): (Vec<_>, Vec<_>) = sources.partition(|live| *live.name() == entry.source);
-        let mut unreachable = None;
-        let is_its_cluster = |live: &LiveReader| {
-            live.cluster_id().map_err(|error| unreachable = Some(error)).is_ok_and(|id| id == entry.cluster)
-        };
-        let Some(live) = named.into_iter().chain(others).find(is_its_cluster) else {
-            let (place, way) = match venue {
-                Venue::Apic => ("APIC", "--apic must name it"),
-                Venue::Cluster => ("cluster", "choose a --context for it, with the same right to read kube-system"),
+        let kind = engine.registry.command(&record.operation).map(|command| command.backend).unwrap_or_default();
+        let names = engine.sources_of(kind);
+        let first = names.iter().find(|name| **name == record.source).or(names.first());
+        let reader = first.and_then(|name| LiveReader::of_kind(engine, name, kind).ok());
+        let Some(live) = reader.map(|live| live.with_id(&record.cluster)).transpose()?.flatten() else {
+            let OperationRecord { title, source, server, .. } = &record;
+            let rights = if kind == Default::default() {
+                "--context, with the same right to read kube-system"
+            } else {
+                kind.flags
             };
-            let elsewhere =
-                format!("{} ran on another {place}, {} ({}); {way}", entry.title, entry.source, entry.server);
-            return Err(unreachable.unwrap_or(Error::Refused(elsewhere)));
+            refuse!("{title} ran on {} that is not connected, {source} ({server}); give its {rights}", kind.noun)
         };
-        (entry.source, entry.server) = (live.name().clone(), live.address().clone());
-        let Some(job) = job_of(&engine.registry, &entry) else {
-            refuse!("{} cannot be taken up here; run `tenure ops resume` as {}", entry.title, entry.user)
-        };
-        let mut run = Self::of(live, entry, job, options);
+        (record.source, record.server) = (live.name().clone(), live.address().clone());
+        let mut run = Self::of(live, record, job, options);
         if !run.options.dry_run {
-            write_key(&run.live).map_err(|error| run.refused(None, error))?;
+            engine.write_key(run.live.name()).map_err(|error| run.refused(None, error))?;
+            run.lock_journal()?;
         }
-        run.claim()?;
         run.catch_up()?;
         Ok(run)
     }
 
-    pub(super) fn claim(&mut self) -> Result<()> {
-        if self.claim.is_none() {
-            let journal = &self.live.engine().journal;
-            let unwritable = |error| {
-                Error::Refused(format!("the journal in {} cannot be written: {error}", journal.folder.display()))
-            };
-            let taken = || Error::Refused(format!("another process is working on {}", self.entry.title));
-            self.claim = Some(journal.claim(&self.entry.id).map_err(unwritable)?.ok_or_else(taken)?);
+    /// A colleague may have taken the operation further than this journal knows, or to its end.
+    fn catch_up(&mut self) -> Result<()> {
+        if !self.record.phase.is_open() {
+            return Ok(());
+        }
+        let copy = SharedCopy::read(&self.live, &self.record.id);
+        let copy = if self.record.shared { Some(copy?) } else { if_allowed(copy)? };
+        match copy.map(|copy| copy.record()).transpose()?.flatten() {
+            Some(shared) => {
+                self.record.catch_up(&shared);
+                self.record.shared = true;
+            }
+            // The Operation went with its CRD, or with this very operation's last write.
+            None if !self.live.serves(OperationObject::KIND)? => self.record.shared = false,
+            None if !self.record.shared || self.record.may_be_ending() => {}
+            None => {
+                if !self.options.dry_run {
+                    self.live.engine().journal.save(&self.record.clone().ended_elsewhere())?;
+                }
+                misuse!(
+                    "{} was finished or undone elsewhere: the cluster no longer has its Operation",
+                    self.record.title
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn lock_journal(&mut self) -> Result<()> {
+        if self.journal_lock.is_none() {
+            let lock =
+                self.live.engine().journal.lock(&self.record.id).map_err(|error| Error::NotRecorded(error.into()))?;
+            let Some(lock) = lock else { refuse!("another process is working on {}", self.record.title) };
+            self.journal_lock = Some(lock);
         }
         Ok(())
     }
@@ -165,133 +223,178 @@ impl Run {
         self.job.outline()
     }
 
-    pub fn entry(&self) -> &OperationRecord {
-        &self.entry
+    pub fn record(&self) -> &OperationRecord {
+        &self.record
     }
 
-    /// Plans and judges the next stage from fresh reads. A refusal is recorded.
+    pub fn registry(&self) -> &Registry {
+        self.live.registry()
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner { live: self.live.uncached(), record: &self.record, job: &*self.job, options: &self.options }
+    }
+
+    /// Plans and judges from fresh reads. A refusal is recorded.
     pub fn judge(&self) -> Result<Judged> {
-        let judged = self.judge_quietly().map_err(|error| self.refused(None, error))?;
+        let has_begun = self.is_resumed || self.has_recorded || self.record.undoes.is_some();
+        let judged = self.planner().judge(has_begun).map_err(|error| self.refused(None, error))?;
         if judged.is_refused() {
             self.refused(Some(&judged), Error::Refused(judged.objections()));
         }
         Ok(judged)
     }
 
-    pub(super) fn judge_quietly(&self) -> Result<Judged> {
-        let live = self.live.uncached();
-        if live.cluster_id()? != self.entry.cluster {
-            refuse!("{} is no longer the cluster that this was planned on", self.entry.source);
-        }
-        self.check_mark(&live)?;
-        self.check_claims(&live)?;
-        let mut plan = self.job.plan(self.entry.stage, &live)?;
-        let changes = plan.steps.iter().filter(|step| plan.unrepeatable && step.write().is_some()).map(Step::summary);
-        let reversed = changes.filter(|change| self.entry.steps_done.contains(change));
-        let reversed: Vec<_> = reversed
-            .map(|change| format!("{change} was done, and has been reversed since; `tenure ops undo` closes this"))
-            .collect();
-        plan.objections.extend(reversed);
-        let JobOutline { name, approved_once, .. } = self.outline();
-        let options = RunOptions {
-            waiver: self.options.waiver.clone().or(self.job.waiver().map(Into::into)),
-            ..self.options.clone()
-        };
-        Ok(Judged {
-            covered: approved_once && self.has_consent,
-            ..judge(&live, plan, &options, self.entry.stage, name)?
-        })
-    }
-
     /// Turns a judged plan into one that can be executed, if the consent is enough. If not, that is recorded.
     pub fn confirm(&self, judged: Judged, consent: Option<Consent>) -> Result<Confirmed> {
         match judged.lacks(consent.as_ref(), &self.options.reason) {
-            None => Ok(Confirmed(judged)),
+            None => Ok(Confirmed { is_new: consent.is_some() && !judged.covered, judged }),
             Some(objections) if judged.is_refused() => {
                 Err(self.after_changes(Error::Refused(format!("refused by {objections}"))))
             }
-            Some(lack) => {
-                let record = Record { outcome: Outcome::NotConfirmed, ..self.record(Some(&judged)) };
-                let error = Error::Refused(format!("not confirmed: {lack}"));
-                Err(self.after_changes(record_refusal(&self.live, &self.options, record, error)))
-            }
+            Some(lack) => Err(self.refused(Some(&judged), Error::NotConfirmed(lack))),
         }
     }
 
-    pub(super) fn refused(&self, judged: Option<&Judged>, error: Error) -> Error {
-        self.after_changes(record_refusal(&self.live, &self.options, self.record(judged), error))
+    pub fn execute(&mut self, confirmed: Confirmed, observer: &RunObserver) -> Result<StageOutcome> {
+        let confirmed = self.revalidate(confirmed).map_err(|error| self.refused(None, error))?;
+        let judged = &confirmed.judged;
+        if confirmed.is_new {
+            self.record.approval =
+                Some(Approval { user: judged.actor.user.username.clone(), plan: judged.document.clone() });
+        }
+        // A resumed run records even an empty stage, because the killed one left only its intent.
+        let is_resumed = self.is_resumed && !self.has_recorded;
+        let is_last = self.record.stage + 1 == self.record.stages;
+        let is_empty = judged.plan.is_blank() || (judged.plan.steps.is_empty() && self.record.stages == 1);
+        if is_empty && !is_resumed && self.replaces.is_none() && !(is_last && self.record.shared) {
+            return self.skip_stage();
+        }
+        let executor = Executor::start(&self.live, &confirmed, self.audit_record(Some(judged)))
+            .and_then(|executor| self.start_stage().map(|()| executor))
+            .map_err(|error| self.refused(Some(judged), error))?;
+        let (live, record, sharing, done) = (&self.live, &mut self.record, &judged.sharing, Vec::new());
+        let mut stage = StageRun { live, record, executor, sharing, observer, is_resumed, done, has_sent: false };
+        let result = stage.run();
+        self.has_sent |= stage.has_sent;
+        match result {
+            Ok(None) if self.record.phase == Phase::Done => Ok(StageOutcome::End),
+            Ok(None) => Ok(StageOutcome::NextStage),
+            Ok(Some(pending)) => Ok(StageOutcome::Waiting(pending)),
+            Err(error) if self.record.phase.is_open() => Err(self.unfinished(error)),
+            Err(error) => Err(error),
+        }
     }
 
-    /// "Refused" promises that nothing was changed.
+    /// Plans the stage again, and goes on only if it is still the one that was shown.
+    fn revalidate(&self, Confirmed { judged: shown, is_new }: Confirmed) -> Result<Confirmed> {
+        self.live.engine().write_key(self.live.name())?;
+        let is_next =
+            shown.document.stages[0].number == self.record.stage + 1 && shown.document.target == self.record.target;
+        if self.options.dry_run || !is_next {
+            refuse!("this plan is not this operation's next stage");
+        }
+        if shown.plans().any(|plan| plan.changes_anything()) && shown.shown.elapsed().unwrap_or_default() > PLAN_LIFE {
+            refuse!("the plan is more than 15 minutes old; plan it again");
+        }
+        // Nobody has looked at a covered stage, so it was planned just now.
+        let was_just_planned = shown.covered && shown.shown.elapsed().unwrap_or_default() < Duration::from_secs(1);
+        if !shown.plan.changes_anything() || was_just_planned {
+            return Ok(Confirmed { judged: shown, is_new });
+        }
+        let fresh = self.planner().judge_next_stage()?;
+        if fresh.is_refused() {
+            refuse!("since the plan was shown, it has come to be refused by {}", fresh.objections());
+        }
+        // A colleague who adds the Operation CRD meanwhile only saves this operation the trouble.
+        let own_part = |it: &Judged| {
+            let stage = it.document.stages[0].clone();
+            (StageDocument { steps: stage.steps[it.sharing.setup.steps.len()..].into(), ..stage }, it.actor.clone())
+        };
+        if own_part(&fresh) != own_part(&shown) || fresh.sharing.setup.steps.len() > shown.sharing.setup.steps.len() {
+            refuse!("what the plan rests on has changed since it was shown; plan it again");
+        }
+        Ok(Confirmed { judged: Judged { plan: fresh.plan, sharing: fresh.sharing, ..shown }, is_new })
+    }
+
+    fn skip_stage(&mut self) -> Result<StageOutcome> {
+        self.record.stage += 1;
+        let is_finished = self.record.stage == self.record.stages;
+        self.record.phase = if is_finished { Phase::Done } else { Phase::Unfinished };
+        if self.has_recorded {
+            self.live.engine().journal.save(&self.record)?;
+        }
+        Ok(if is_finished { StageOutcome::End } else { StageOutcome::NextStage })
+    }
+
+    /// Saves the journal before the stage's first write.
+    fn start_stage(&mut self) -> Result<()> {
+        self.has_recorded = true;
+        self.lock_journal()?;
+        (self.record.phase, self.record.steps_done) = (Phase::Unfinished, Vec::new());
+        self.record.reason = without_url_credentials(&self.options.reason).into_owned();
+        let (journal, replaced) = (&self.live.engine().journal, self.replaces.take());
+        let saved = [&self.record].into_iter().chain(&replaced).try_for_each(|record| journal.save(record));
+        saved.map_err(|error| Error::NotRecorded(error.into()))
+    }
+
+    /// Records a refusal, and passes it on.
+    fn refused(&self, judged: Option<&Judged>, error: Error) -> Error {
+        self.after_changes(record_refusal(self.live.engine(), &self.options, self.audit_record(judged), error))
+    }
+
+    /// A refusal promises that nothing was changed, so after a change it counts as being unfinished.
     fn after_changes(&self, error: Error) -> Error {
-        if self.has_changed { Error::Failed(format!("{error}. {}", self.resume_hint())) } else { error }
+        if self.has_sent { self.unfinished(error) } else { error }
     }
 
-    pub fn resume_hint(&self) -> String {
-        format!("Go on with `tenure ops resume {}`", self.entry.short_id())
+    pub fn unfinished(&self, cause: Error) -> Error {
+        Error::Unfinished { operation: self.record.short_id().into(), cause: cause.into() }
     }
 
-    pub(super) fn record(&self, judged: Option<&Judged>) -> Record {
+    fn audit_record(&self, judged: Option<&Judged>) -> Record {
         let outline = self.outline();
+        let approved = self.record.approval.as_ref().map(|approval| &approval.plan);
+        let plan = judged.and_then(|it| if it.covered { approved } else { Some(&it.document) });
         Record {
-            id: self.entry.id.clone(),
-            cluster: self.entry.cluster.as_str().into(),
-            command: self.entry.command.clone(),
+            id: self.record.id.clone(),
+            cluster: self.record.cluster.clone(),
+            command: self.record.command.clone(),
             target: outline.target.to_string(),
-            stage: outline.stages.get(self.entry.stage).cloned().unwrap_or_default(),
+            stage: outline.stages.get(self.record.stage).cloned().unwrap_or_default(),
+            plan_digest: plan.map(|plan| plan.digest()),
             break_glass: judged.and_then(Judged::waived).map(Into::into),
-            steps: judged.iter().flat_map(|judged| &judged.plan.steps).map(Step::summary).collect(),
+            steps: judged.iter().flat_map(|it| &it.plan.steps).map(|step| step.summary(self.live.name())).collect(),
             verdicts: judged.map(|judged| judged.verdicts.clone()).unwrap_or_default(),
-            ..blank_record(&self.live, &self.options)
+            ..new_record(&self.live, &self.options)
         }
     }
 }
 
-/// An entry may come from a mark that anyone wrote, so its job must be the one that it describes.
-fn job_of(registry: &Registry, entry: &OperationRecord) -> Option<Box<dyn AnyJob>> {
-    let job = registry.command(&entry.operation)?.restore(entry.job.clone())?;
-    let JobOutline { target, stages, .. } = job.outline();
-    let is_described =
-        target == entry.target && entry.stage <= stages.len() && (entry.heir.is_none() || entry.heir == job.heir());
-    is_described.then_some(job)
-}
-
-pub(in crate::engine) fn write_key(live: &LiveReader) -> Result<&WriteKey> {
-    match &live.engine().key {
-        Some(key) if !live.engine().is_readonly(live.name()) => Ok(key),
-        _ => refuse!("{} is read-only", live.name()),
+/// The record's job, if it is the one that the record describes.
+fn job_of(registry: &Registry, record: &OperationRecord) -> Result<Box<dyn AnyJob>> {
+    let job = registry.command(&record.operation).and_then(|command| command.restore(record.job.clone()));
+    let is_described = |it: JobOutline| it.target == record.target && it.stages.len() == record.stages;
+    match job.filter(|job| is_described(job.outline())) {
+        Some(job) => Ok(job),
+        None => refuse!(
+            "the record of {} is not one that this release can run; `tenure ops abandon` closes it",
+            record.title
+        ),
     }
-}
-
-pub(in crate::engine) fn blank_record(live: &LiveReader, options: &RunOptions) -> Record {
-    let user = live.identity().unwrap_or_default();
-    Record {
-        time: Timestamp::now(),
-        id: uuid::Uuid::new_v4().to_string().into(),
-        outcome: Outcome::Refused,
-        user: user.username.as_str().into(),
-        groups: user.groups.clone(),
-        source: live.name().clone(),
-        server: live.address().clone(),
-        reason: options.reason.clone(),
-        ..Record::default()
-    }
-}
-
-pub(in crate::engine) fn append(live: &LiveReader, record: &Record) -> Result<Head, String> {
-    let log = &live.engine().audit;
-    log.append(record).map_err(|error| format!("the audit log {} cannot be written: {error}", log.path.display()))
 }
 
 /// Passes the error on. Only refusals are recorded: bad input and dry runs attempt nothing.
-fn record_refusal(live: &LiveReader, options: &RunOptions, record: Record, error: Error) -> Error {
-    let Error::Refused(detail) = &error else { return error };
-    if options.dry_run {
+fn record_refusal(engine: &Engine, options: &RunOptions, record: Record, error: Error) -> Error {
+    if error.class() != ErrorClass::Refused || options.dry_run {
         return error;
     }
+    let outcome = if matches!(error, Error::NotConfirmed(_)) { Outcome::NotConfirmed } else { Outcome::Refused };
     let break_glass = record.break_glass.clone().or(options.waiver.as_deref().map(Into::into));
-    match append(live, &Record { detail: detail.clone(), break_glass, ..record }) {
-        Ok(_) => error,
-        Err(unrecorded) => Error::Refused(format!("{detail} (and {unrecorded})")),
+    match engine.append_audit(&Record { outcome, detail: error.to_string(), break_glass, ..record }) {
+        Err(unrecorded) if !matches!(error, Error::NotRecorded(_)) => {
+            Error::Refused(format!("{error} (and {unrecorded})"))
+        }
+        _ => error,
     }
 }

@@ -7,22 +7,24 @@ use cel::extractors::This;
 use cel::objects::Opaque;
 use cel::{Context, ExecutionError, Value};
 
+use crate::engine::Error;
 use crate::sources::Access;
 
 /// Answers `authorizer` checks, or says why it cannot.
-pub type Authorizer = Arc<dyn Fn(&Access) -> Result<bool, String> + Send + Sync>;
+pub type Authorizer = Arc<dyn Fn(&Access) -> crate::engine::Result<bool> + Send + Sync>;
 
 /// The value that `authorizer.group(..).resource(..).check(..).allowed()` passes along.
 #[derive(Clone)]
-pub struct Check {
+pub struct ResourceCheck {
     ask: Authorizer,
     access: Access,
 }
 
-impl Check {
+impl ResourceCheck {
     /// Without an authorizer, every check fails.
     pub fn start(authorizer: Option<Authorizer>) -> Value {
-        let offline = || Arc::new(|_: &Access| Err("rights cannot be checked offline".into())) as Authorizer;
+        let offline =
+            || Arc::new(|_: &Access| Err(Error::Incomplete("rights cannot be checked offline".into()))) as Authorizer;
         Value::Opaque(Arc::new(Self { ask: authorizer.unwrap_or_else(offline), access: Access::default() }))
     }
 
@@ -56,21 +58,21 @@ impl Check {
     }
 }
 
-impl Opaque for Check {
+impl Opaque for ResourceCheck {
     fn runtime_type_name(&self) -> &str {
         "kubernetes.authorization.ResourceCheck"
     }
 }
 
-impl PartialEq for Check {
+impl PartialEq for ResourceCheck {
     fn eq(&self, other: &Self) -> bool {
         self.access == other.access
     }
 }
 
-impl Eq for Check {}
+impl Eq for ResourceCheck {}
 
-impl fmt::Debug for Check {
+impl fmt::Debug for ResourceCheck {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.access.fmt(f)
     }

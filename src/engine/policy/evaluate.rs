@@ -7,7 +7,7 @@ use cel::{Context, Env, ExecutionError, Program, Value};
 use serde::Serialize;
 use serde_json::json;
 
-use super::authorizer::{Authorizer, Check};
+use super::authorizer::{Authorizer, ResourceCheck};
 use super::{CelExpression, Policy};
 use crate::sources::{Action, Identity, Key, Write};
 
@@ -65,7 +65,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 
 static ROOT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut root = Context::with_env(ENV.clone());
-    Check::declare(&mut root).expect("the authorizer's functions are not taken");
+    ResourceCheck::declare(&mut root).expect("the authorizer's functions are not taken");
     root
 });
 
@@ -81,7 +81,7 @@ impl CelInput<'_> {
     pub fn new(request: &Admission, authorizer: Option<Authorizer>) -> CelInput<'static> {
         let mut scope = ROOT.new_inner_scope();
         scope.add_variable_as_val("request", to_cel(&request.variable()));
-        scope.add_variable_from_value("authorizer", Check::start(authorizer));
+        scope.add_variable_from_value("authorizer", ResourceCheck::start(authorizer));
         CelInput(scope)
     }
 
@@ -146,7 +146,7 @@ impl Policy {
         &self,
         input: &CelInput,
         namespace: &str,
-        mut find: impl FnMut(Option<&Key>) -> Result<Vec<P>, String>,
+        mut find: impl FnMut(Option<&Key>) -> crate::engine::Result<Vec<P>>,
     ) -> Decision {
         let Some(params) = &self.params else { return self.evaluate(&input.0) };
         let key = |name: &Value| match name {
@@ -168,7 +168,7 @@ impl Policy {
                 vec![Decision::Unknown(format!("{} cannot be found", params.kind.named(key)))]
             }
             (Ok(found), _) => found.into_iter().map(with).collect(),
-            (Err(cause), _) => vec![Decision::Unknown(cause)],
+            (Err(cause), _) => vec![Decision::Unknown(cause.to_string())],
         });
         let mut decision = Decision::Allow;
         for next in decisions {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::field_usage::FieldUsage;
 use super::{Admission, CelInput, Decision, Policy};
-use crate::engine::{Rule, RuleResult, StoreView};
+use crate::engine::{Error, Rule, RuleResult, StoreView};
 use crate::sources::{Identity, Key, Kind, Object, Source};
 
 type Held = Option<Arc<dyn Object>>;
@@ -73,7 +73,9 @@ impl<'a> PolicyEvaluator<'a> {
         for policy in &self.policies {
             let needs = policy.param_kind().unwrap_or(self.kind);
             let decision = policy.decide(&input, namespace, |key| {
-                let Some(key) = key else { return Err("a survey needs its params named".into()) };
+                let Some(key) = key else {
+                    return Err(Error::Incomplete("findings need a policy's params to be named".into()));
+                };
                 let param = self.source.collection(needs).objects.get(key);
                 outcome.params.push((needs, key.clone(), param.cloned()));
                 Ok(Vec::from_iter(param))

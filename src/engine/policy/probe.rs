@@ -1,7 +1,7 @@
 //! Proof by dry run. A stored policy may still do nothing: it takes a moment to load, and an aggregated API server
 //! may not run admission policies at all.
 
-use crate::engine::{LiveReader, Policy, Probe, Result};
+use crate::engine::{ErrorClass, LiveReader, Policy, Probe, Result};
 use crate::sources::Attribution;
 
 #[derive(PartialEq)]
@@ -21,7 +21,7 @@ pub fn prove(live: &LiveReader, policy: &Policy) -> Result<ProbeResult> {
     let probe = match (policy.probe)(live) {
         Ok(Some(probe)) => probe,
         Ok(None) => return Ok(ProbeResult::Untried),
-        Err(crate::engine::Error::Refused(cause)) => return Ok(ProbeResult::Unproved(cause)),
+        Err(error) if error.class() == ErrorClass::Refused => return Ok(ProbeResult::Unproved(error.to_string())),
         Err(error) => return Err(error),
     };
     let Probe { write, acting_as, conclusive } = probe;

@@ -15,8 +15,7 @@ pub use export::*;
 pub use layout::*;
 
 use super::{Finding, Gap, Registry, Result, RuleResults, StoreView, StyledText, Tone};
-use crate::sources::apic::ApicObject;
-use crate::sources::{Key, Kind, Object, ObjectRef, Projection, Source, State};
+use crate::sources::{BackendKind, Key, Kind, Object, ObjectRef, Source, State};
 use crate::text::{Str, sanitize};
 
 pub struct Table {
@@ -113,9 +112,7 @@ impl TableData {
     /// What it means that a complete sheet has no rows.
     pub fn emptiness(&self) -> String {
         match self.not_installed {
-            Some(kind) if kind == ApicObject::KIND => {
-                "No APIC is connected. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.".into()
-            }
+            Some(kind) if kind.backend != BackendKind::CLUSTER => kind.backend.not_connected.into(),
             Some(kind) if let Some(source) = &self.only => format!("Not installed: {source} has no {kind:?}."),
             Some(kind) => format!("Not installed: no source has {kind:?}."),
             None => self.table.empty.into(),
@@ -141,7 +138,9 @@ impl Table {
         let mut rows = (self.rows)(store, query)?;
         if let Some(source) = only {
             // A row can be of no source, or of several.
-            rows.retain(|row| ["", source].contains(&&*row.source) || row.source.split(',').contains(&source));
+            rows.retain(|row| {
+                row.gap.is_some() || ["", source].contains(&&*row.source) || row.source.split(',').contains(&source)
+            });
         }
         let mut gaps = store.gaps(&kinds);
         if let Some(namespace) = self.namespace(query) {
@@ -157,9 +156,10 @@ impl Table {
                 }
             }
         }
-        let absent = |kind: &Kind| match kind == ApicObject::KIND {
-            true => store.engine.sources.apic().is_none(),
-            false => store.sources.iter().all(|source| source.collection(kind).state == State::NotInstalled),
+        gaps.extend(rows.extract_if(.., |row| row.gap.is_some()).filter_map(|row| row.gap.map(|gap| *gap)));
+        let absent = |kind: &Kind| match kind.backend {
+            BackendKind::CLUSTER => store.sources.iter().all(|it| it.collection(kind).state == State::NotInstalled),
+            other => store.sources.iter().all(|source| source.backend != other),
         };
         Ok(TableData {
             table: self,
@@ -189,6 +189,8 @@ pub struct Row {
     pub findings: Vec<Arc<Finding>>,
     pub notes: StyledText,
     pub link: Option<Box<Link>>,
+    /// It stands for rows that could not be read, and is shown as a gap of its table.
+    pub gap: Option<Box<Gap>>,
 }
 
 impl Row {
@@ -199,6 +201,10 @@ impl Row {
 
     pub fn named(source: &str, name: &str) -> Self {
         Self { source: source.into(), object: ObjectRef::new("", "", Key::global(name)), ..Self::default() }
+    }
+
+    pub fn unseen(gap: Gap) -> Self {
+        Self { source: gap.source.clone(), gap: Some(gap.into()), ..Self::default() }
     }
 
     pub fn cells<const N: usize>(self, cells: [Cell; N]) -> Self {

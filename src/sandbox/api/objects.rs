@@ -39,6 +39,7 @@ fn resource(api_version: &str, kind: &str, namespaced: bool) -> Arc<Resource> {
         ("Subscription", "sub"),
     ];
     Arc::new(Resource {
+        cluster: Default::default(),
         group: group_of(api_version).into(),
         version: api_version.rsplit('/').next().unwrap_or_default().into(),
         kind: kind.into(),

@@ -17,10 +17,11 @@ use super::apic::Simulator;
 use super::stand_ins::flux::Flux;
 use super::stand_ins::{Kube, clusternet, gardener};
 use super::{Api, System, crds};
+use crate::areas::SettingsFile;
 use crate::areas::clusternet::CONTROLLER;
-use crate::engine::{Error, Journal, Registry, Result};
+use crate::areas::tenancy::TenancySettings;
+use crate::engine::{Error, Journal, Registry, Result, operation_crd};
 use crate::misuse;
-use crate::settings::Settings;
 use crate::sources::apic::Apic;
 use crate::sources::{Cluster, Key};
 
@@ -37,24 +38,30 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub fn start(mut settings: Settings, runtime: &Handle) -> Result<Self> {
+    pub fn start(mut file: SettingsFile, runtime: &Handle) -> Result<Self> {
         let _context = runtime.enter();
         let folder =
-            || tempfile::TempDir::with_prefix("tenure-demo-").map_err(|error| Error::Failed(error.to_string()));
+            || tempfile::TempDir::with_prefix("tenure-demo-").map_err(|error| Error::Incomplete(error.to_string()));
         let (checkout, state) = (folder()?, folder()?);
-        settings.flux.checkouts = vec![checkout.path().into()];
+        file.flux.checkouts = vec![checkout.path().into()];
+        let settings = file.into();
         let areas = crate::areas::all(&settings).into_iter().chain([tour::area()]).collect();
         let registry = &Arc::new(Registry { areas, settings });
         let cluster = |systems: &[System]| {
             let api = Api::new(registry);
             let built_in = ["default", "kube-system"].map(|name| object("v1 Namespace", name, 400, json!({})));
-            systems.iter().flat_map(|system| crds(*system)).chain(built_in).for_each(|object| drop(api.plant(object)));
+            systems
+                .iter()
+                .flat_map(|system| crds(*system))
+                .chain([operation_crd()])
+                .chain(built_in)
+                .for_each(|object| drop(api.plant(object)));
             api
         };
         let eu = cluster(&[System::Flux, System::Clusternet, System::Catalog]);
         let us = cluster(&[System::Flux, System::Capsule]);
         let garden = cluster(&[System::Gardener]);
-        let revision = teams::write_checkout(checkout.path(), &registry.settings.tenancy.label)?;
+        let revision = teams::write_checkout(checkout.path(), &registry.settings.section::<TenancySettings>().label)?;
         for (api, name) in [(&eu, "eu"), (&us, "us")] {
             teams::plant(api, checkout.path(), name, &revision)?;
             let flux =
@@ -66,7 +73,7 @@ impl Demo {
         services::plant(&eu, registry)?;
         garden::plant(&garden);
         let simulator = Simulator::start(([127, 0, 0, 1], 0).into(), &uuid::Uuid::new_v4().to_string(), runtime)
-            .map_err(|error| Error::Failed(format!("the demo's APIC cannot start: {error}")))?;
+            .map_err(|error| Error::Incomplete(format!("the demo's APIC cannot start: {error}")))?;
         network::plant(&simulator, [(&eu, "eu"), (&us, "us")])?;
         runtime.spawn(Kube(garden.client(USER)).keep_running(vec![gardener::SHOOT], gardener::pass));
         runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));

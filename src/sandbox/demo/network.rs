@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::object;
 use crate::areas::aci::{ProvisionInput, blueprint};
-use crate::engine::{Error, Result};
+use crate::engine::Result;
 use crate::sandbox::Api;
 use crate::sandbox::apic::{Simulator, merge};
 use crate::sources::apic::{Dn, ManagedObject};
@@ -25,8 +25,7 @@ pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
                 "node_subnet": format!("10.{n}0.0.1/16"), "pod_subnet": format!("10.{n}1.0.1/16"),
                 "kubeapi_vlan": 100 * n, "service_vlan": 100 * n + 1,
             },
-        }))
-        .map_err(Error::Failed)?;
+        }))?;
         blueprint(&input, (6, 0, 8), 4093, "").into_iter().for_each(|mo| merge(tree, mo));
     }
     let profile = ManagedObject::under(&Dn::tenant(TENANT), "fvAp", &[("name", "mainframe")]);

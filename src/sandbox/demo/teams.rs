@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{days_ago, object};
-use crate::areas::flux::repo::WorkTree;
+use crate::areas::flux::repo::{RepoResult, WorkTree};
 use crate::areas::tenancy::CAPSULE_LABEL;
 use crate::engine::{Error, Result};
 use crate::sandbox::Api;
@@ -59,7 +59,7 @@ pub fn write_checkout(root: &Path, label: &str) -> Result<String> {
     for (path, content) in files.iter().map(|(path, content)| (root.join(path), content)) {
         let written =
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
-        written.map_err(|error| Error::Failed(format!("{}: {error}", path.display())))?;
+        written.map_err(|error| Error::Incomplete(format!("{}: {error}", path.display())))?;
     }
     let checkout = Checkout { root: root.into() };
     let setup = [
@@ -82,11 +82,11 @@ pub fn plant(api: &Api, root: &Path, cluster: &str, revision: &str) -> Result<()
         json!({"spec": {"url": URL}}),
     ));
     let top = serde_saphyr::from_str(&sync("flux-system", &format!("clusters/{cluster}")))
-        .map_err(|error| Error::Failed(error.to_string()))?;
-    grow(api, &WorkTree::read(root)?, top, revision).map_err(Error::Failed)
+        .map_err(|error| Error::Incomplete(error.to_string()))?;
+    grow(api, &WorkTree::read(root)?, top, revision).map_err(|error| Error::Incomplete(error.to_string()))
 }
 
-fn grow(api: &Api, tree: &WorkTree, mut object: Value, revision: &str) -> Result<(), String> {
+fn grow(api: &Api, tree: &WorkTree, mut object: Value, revision: &str) -> RepoResult<()> {
     object["metadata"]["creationTimestamp"] = days_ago(120);
     if object["kind"] == "Kustomization" {
         let rendered = tree.as_written(&from_value(&object)?)?;

@@ -105,14 +105,16 @@ impl Flux {
         if !due && crate::sources::contains(&object["status"], &status) && lean.status.conditions.holds("Ready") {
             return Ok(true);
         }
-        let applied =
-            match WorkTree::read(&root).map_err(|error| error.to_string()).and_then(|tree| tree.render(&object)) {
-                Ok(Some(rendered)) => {
-                    apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
-                }
-                Ok(None) => Err("kustomization path not found".into()),
-                Err(cause) => Err(cause),
-            };
+        let applied = match WorkTree::read(&root)
+            .map_err(|error| error.to_string())
+            .and_then(|tree| tree.render(&object).map_err(|error| error.to_string()))
+        {
+            Ok(Some(rendered)) => {
+                apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
+            }
+            Ok(None) => Err("kustomization path not found".into()),
+            Err(cause) => Err(cause),
+        };
         let (ready, reason) =
             if applied.is_ok() { ("True", "ReconciliationSucceeded") } else { ("False", "ReconciliationFailed") };
         let message = applied.as_ref().err().cloned().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Requests to a cluster of controllers: one shared session, back-off when throttled, and failover.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
@@ -13,7 +13,9 @@ use tokio::sync::Mutex;
 
 use super::tree::Node;
 use super::{AuthMethod, Credentials, Dn, ManagedObject, Trust};
-use crate::sources::{ApiError, BadInput, error_cause, http_client};
+use crate::sources::{
+    Actor, ApiError, Backend, BackendKind, BadInput, Identity, error_cause, http_client, trace_request,
+};
 use crate::text::Str;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -68,6 +70,28 @@ fn controller_url(host: &str) -> Result<Url, BadInput> {
             Err(bad(&"give the login in ACI_USERNAME and ACI_PASSWORD, not in the address"))
         }
         url => Ok(url),
+    }
+}
+
+impl Backend for Apic {
+    fn kind(&self) -> BackendKind {
+        super::APIC
+    }
+
+    fn name(&self) -> &Str {
+        &self.name
+    }
+
+    fn address(&self) -> &Str {
+        &self.address
+    }
+
+    fn id(&self) -> Result<Str, ApiError> {
+        Ok(self.address.clone())
+    }
+
+    fn actor(&self) -> Result<Actor, ApiError> {
+        Ok(Actor { user: Identity::user(&self.user(), &[]), caller: None })
     }
 }
 
@@ -182,10 +206,14 @@ impl Apic {
         let origin = url.origin().ascii_serialization();
         let signed = format!("{method}{}{body}", percent_decode_str(&url.as_str()[origin.len()..]).decode_utf8_lossy());
         let cookie = self.credentials.signature_cookies(&signed).or(token.map(|token| format!("APIC-cookie={token}")));
-        let request = self.http.request(method, url).body(body.to_owned());
+        let request = self.http.request(method.clone(), url).body(body.to_owned());
         let request = cookie.into_iter().fold(request, |request, cookie| request.header("cookie", cookie));
         let lost = |error: reqwest::Error| ApiError::Unreachable(format!("{origin}: {}", error_cause(&error)));
-        let response = request.send().await.map_err(lost)?;
+        let started = Instant::now();
+        let response = request.send().await.map_err(lost);
+        let status = response.as_ref().map(|response| response.status().as_u16());
+        trace_request(&self.name, &method, path, started, status);
+        let response = response?;
         let status = response.status().as_u16();
         // A login's reply lists the user's rights in classes that have no place in the tree.
         decode(status, &response.bytes().await.map_err(lost)?, path.starts_with("aaa"))

@@ -34,10 +34,20 @@ impl ApicEdit {
         posts.into_iter().map(|(root, objects)| Self::Post { root, before: before(&objects), objects }).collect()
     }
 
-    pub fn summary(&self) -> String {
+    pub fn root(&self) -> &Dn {
+        let (Self::Post { root, .. } | Self::Delete { root, .. }) = self;
+        root
+    }
+
+    pub fn is_creation(&self) -> bool {
+        matches!(self, Self::Post { root, before, .. } if !before.has(root))
+    }
+
+    pub fn verb(&self) -> &'static str {
         match self {
-            Self::Post { root, before, .. } => format!("{} {root}", if before.has(root) { "update" } else { "create" }),
-            Self::Delete { root, .. } => format!("delete {root}"),
+            Self::Post { .. } if self.is_creation() => "create",
+            Self::Post { .. } => "update",
+            Self::Delete { .. } => "delete",
         }
     }
 

@@ -18,8 +18,15 @@ pub use login::{AuthMethod, Credentials, private_key};
 pub use tls::{Trust, fingerprint};
 pub use tree::{FabricTree, ManagedObject};
 
-use super::{Key, Meta, Source};
+use super::{BackendKind, Key, Meta, Source};
 use crate::{kind, shapes};
+
+pub const APIC: BackendKind = BackendKind {
+    name: "apic",
+    noun: "an APIC",
+    flags: "--apic URL",
+    not_connected: "No APIC is connected. Give --apic URL, with ACI_USERNAME and ACI_PASSWORD.",
+};
 
 shapes! {
     /// All that was read of one APIC. It is the only object of that source.
@@ -27,8 +34,8 @@ shapes! {
     /// Stands for one managed object in rows and findings. Its name is the DN.
     struct ApicObject { metadata: Meta }
 }
-kind!(Fabric, "apic.tenure.dev", "fabrics", global);
-kind!(ApicObject, "apic.tenure.dev", "apicobjects", global);
+kind!(Fabric, "apic.tenure.dev", "fabrics", global, in_backend(APIC));
+kind!(ApicObject, "apic.tenure.dev", "apicobjects", global, in_backend(APIC));
 
 impl Fabric {
     pub fn of(source: &Source) -> Option<&Arc<FabricTree>> {

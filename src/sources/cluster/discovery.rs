@@ -78,6 +78,7 @@ impl Cluster {
         let list: APIResourceList = found(self.fetch(&Call::get(path)).await)?.unwrap_or_default();
         let main_resources = list.resources.into_iter().filter(|resource| !resource.name.contains('/'));
         let describe = |it: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource| Resource {
+            cluster: self.name.clone(),
             group: group.into(),
             version: version.into(),
             kind: it.kind.into(),

@@ -4,6 +4,8 @@ use std::error::Error;
 
 use serde::Deserialize;
 
+use crate::sources::DecodeError;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ApiError {
     /// The server answered, and said no.
@@ -77,6 +79,12 @@ impl From<kube::Error> for ApiError {
 impl From<tokio::time::error::Elapsed> for ApiError {
     fn from(_: tokio::time::error::Elapsed) -> Self {
         Self::Unreachable("the server did not answer in time".into())
+    }
+}
+
+impl From<DecodeError> for ApiError {
+    fn from(error: DecodeError) -> Self {
+        Self::Garbled(format!("the server's reply cannot be read: {error}"))
     }
 }
 

@@ -9,7 +9,7 @@ mod read;
 mod review;
 mod write;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
@@ -27,6 +27,7 @@ pub use read::{Scope, WatchEvent};
 pub use review::{Access, Identity};
 pub use write::{Action, Attribution, Write, contains};
 
+use super::{Actor, Backend, BackendKind, trace_request};
 use crate::text::Str;
 use login::Login;
 
@@ -47,12 +48,20 @@ pub struct Cluster {
     runtime: Handle,
 }
 
+#[derive(Clone, Copy)]
+enum ActingAs<'a> {
+    /// Whoever `--as` or the kubeconfig names, or else the caller.
+    Configured,
+    Caller,
+    Other(&'a Identity),
+}
+
 struct Call<'a> {
     method: Method,
     url: String,
     headers: Vec<(&'static str, &'a str)>,
     body: Option<&'a Value>,
-    acting_as: Option<&'a Identity>,
+    acting_as: ActingAs<'a>,
     deadline: Duration,
 }
 
@@ -63,7 +72,7 @@ impl<'a> Call<'a> {
             url: url.into(),
             headers: Vec::new(),
             body: None,
-            acting_as: None,
+            acting_as: ActingAs::Configured,
             deadline: DEADLINE,
         }
     }
@@ -71,6 +80,34 @@ impl<'a> Call<'a> {
     fn post(url: impl Into<String>, body: &'a Value) -> Self {
         let headers = vec![("content-type", "application/json")];
         Self { method: Method::POST, headers, body: Some(body), ..Self::get(url) }
+    }
+}
+
+impl Backend for Cluster {
+    fn kind(&self) -> BackendKind {
+        BackendKind::CLUSTER
+    }
+
+    fn name(&self) -> &Str {
+        &self.name
+    }
+
+    fn address(&self) -> &Str {
+        &self.server
+    }
+
+    /// The UID of `kube-system`, or the server's address for someone who may not read that.
+    fn id(&self) -> Result<Str, ApiError> {
+        match self.wait(self.fetch::<super::MetaOnly>(&Call::get("/api/v1/namespaces/kube-system"))) {
+            Ok(namespace) => Ok(namespace.metadata.uid),
+            Err(error) if error.is_forbidden() || error.is_not_found() => Ok(self.server.clone()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn actor(&self) -> Result<Actor, ApiError> {
+        let caller = self.impersonated.as_ref().map(|_| self.wait(self.review_self(ActingAs::Caller))).transpose()?;
+        Ok(Actor { user: self.wait(self.identity())?, caller })
     }
 }
 
@@ -112,7 +149,11 @@ impl Cluster {
         loop {
             attempt += 1;
             let session = self.login.session().await?;
-            let response = timeout(call.deadline, session.client.send(self.request(call)?)).await??;
+            let (request, started) = (self.request(call)?, Instant::now());
+            let response = async { Ok(timeout(call.deadline, session.client.send(request)).await??) }.await;
+            let status = response.as_ref().map(|response| response.status().as_u16());
+            trace_request(&self.name, &call.method, &call.url, started, status);
+            let response = response?;
             let code = response.status().as_u16();
             if response.status().is_success() {
                 session.mark_accepted();
@@ -137,7 +178,12 @@ impl Cluster {
         for (name, value) in &call.headers {
             request = request.header(*name, *value);
         }
-        for (name, value) in call.acting_as.or(self.impersonated.as_ref()).into_iter().flat_map(Identity::headers) {
+        let impersonated = match call.acting_as {
+            ActingAs::Configured => self.impersonated.as_ref(),
+            ActingAs::Caller => None,
+            ActingAs::Other(identity) => Some(identity),
+        };
+        for (name, value) in impersonated.into_iter().flat_map(Identity::headers) {
             request = request.header(name, value.as_bytes());
         }
         let body = call.body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::{Expression, Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -22,10 +23,10 @@ const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=met
 const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// Which objects of a resource to list.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Scope {
     namespace: Str,
-    labels: String,
+    labels: Selector,
     cached: bool,
 }
 
@@ -34,8 +35,20 @@ impl Scope {
         Self { namespace: namespace.into(), ..Self::default() }
     }
 
-    pub fn labelled(self, selector: impl Into<String>) -> Self {
-        Self { labels: selector.into(), ..self }
+    pub fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.extend([Expression::Equal(key.into(), value.into())]);
+        self
+    }
+
+    /// Narrows it to the objects that the store loads of a kind.
+    pub fn of_kind(mut self, kind: &Kind) -> Self {
+        self.labels.extend(kind.only_labelled.filter(|key| !key.is_empty()).map(|key| Expression::Exists(key.into())));
+        self
+    }
+
+    pub fn includes(&self, object: &Meta) -> bool {
+        (self.namespace.is_empty() || self.namespace == object.namespace)
+            && self.labels.matches(&object.labels.to_map())
     }
 
     /// From the API server's watch cache: several times faster than etcd, and perhaps a moment behind it.
@@ -48,8 +61,8 @@ impl Scope {
         if self.cached {
             query.append_pair("resourceVersion", "0");
         }
-        if !self.labels.is_empty() {
-            query.append_pair("labelSelector", &self.labels);
+        if !self.labels.selects_all() {
+            query.append_pair("labelSelector", &self.labels.to_string());
         }
         format!("{}?{}", resource.path(&Key::new(&self.namespace, "")), query.finish())
     }
@@ -76,7 +89,7 @@ impl Cluster {
         kind: &Kind,
         scope: &Scope,
     ) -> Result<(Vec<Decoded>, String), ApiError> {
-        let scope = kind.only_labelled.map_or(scope.clone(), |label| scope.clone().labelled(label));
+        let scope = scope.clone().of_kind(kind);
         let accept = if kind.only_metadata { METADATA_ONLY } else { "application/json" };
         self.stream_list(scope.url(resource), accept, |bytes| kind.decode(bytes)).await
     }

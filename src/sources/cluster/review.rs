@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::found;
-use super::{ApiError, Call, Cluster};
+use super::{ActingAs, ApiError, Call, Cluster};
 use crate::sources::{from_value, path_segment, qualified};
 use crate::text::Str;
 
@@ -85,10 +85,14 @@ impl Cluster {
 
     /// The caller as the server sees them. A server before 1.28 cannot say, and gives an empty name.
     pub async fn identity(&self) -> Result<Identity, ApiError> {
+        self.review_self(ActingAs::Configured).await
+    }
+
+    pub(super) async fn review_self(&self, acting_as: ActingAs<'_>) -> Result<Identity, ApiError> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let call = Call::post("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review);
+        let call = Call { acting_as, ..Call::post("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review) };
         let Some(reply) = found(self.fetch::<Value>(&call).await)? else { return Ok(Identity::default()) };
-        let identity = from_value(&reply["status"]["userInfo"]).map_err(ApiError::Garbled)?;
+        let identity = from_value(&reply["status"]["userInfo"])?;
         // Extras can hold credential ids, and nothing here needs them.
         Ok(Identity { extra: BTreeMap::new(), ..identity })
     }

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Access, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
+use super::{Access, ActingAs, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
 use crate::sources::{Key, Kind, ObjectRef, RawObject, Resource, WriteKey, without_volatile_fields};
 
 /// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
@@ -42,10 +42,11 @@ impl Write {
     }
 
     /// Creates an object of a kind that the cluster does not serve yet.
-    pub fn creation_of(kind: &Kind, object: Value) -> Result<Self, ApiError> {
+    pub fn creation_of(cluster: &str, kind: &Kind, object: Value) -> Result<Self, ApiError> {
         let version = object["apiVersion"].as_str().and_then(|it| it.rsplit('/').next()).unwrap_or_default().into();
         let (group, plural, (short_names, verbs)) = (kind.group.into(), kind.plural.into(), Default::default());
         let resource = Resource {
+            cluster: cluster.into(),
             group,
             version,
             kind: kind.name.into(),
@@ -199,7 +200,14 @@ impl Cluster {
     pub async fn dry_apply(&self, object: &RawObject, manager: &str) -> Result<(), ApiError> {
         let url = format!("{}?fieldManager={manager}&force=true&dryRun=All", object.resource.path(&object.meta.key()));
         let (headers, body) = (vec![("content-type", "application/apply-patch+yaml")], Some(&object.json));
-        let call = Call { method: Method::PATCH, url, headers, body, acting_as: None, deadline: LONG_DEADLINE };
+        let call = Call {
+            method: Method::PATCH,
+            url,
+            headers,
+            body,
+            acting_as: ActingAs::Configured,
+            deadline: LONG_DEADLINE,
+        };
         self.fetch::<serde::de::IgnoredAny>(&call).await.map(drop)
     }
 
@@ -277,7 +285,7 @@ impl Cluster {
         if !dry && !attribution.audit_id.is_empty() {
             headers.push(("audit-id", &attribution.audit_id));
         }
-        let acting_as = attribution.acting_as.as_ref();
+        let acting_as = attribution.acting_as.as_ref().map_or(ActingAs::Configured, ActingAs::Other);
         let call = Call { method, url, headers, body: Some(&body), acting_as, deadline: LONG_DEADLINE };
         self.fetch::<serde::de::IgnoredAny>(&call).await.map(drop)
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Key, Meta, MetaOnly, ObjectRef};
-use crate::sources::Source;
+use crate::sources::{BackendKind, Source};
 
 pub trait Object: Any + Send + Sync + erased_serde::Serialize {
     fn kind(&self) -> &'static Kind;
@@ -45,8 +45,11 @@ pub struct Kind {
     pub only_labelled: Option<&'static str>,
     pub only_metadata: bool,
     pub optional: Option<Optional>,
+    /// It only adds hints to findings, so no finding is missed where it cannot be read.
+    pub advisory: bool,
+    pub backend: BackendKind,
     decode_prefix: Decoder,
-    decode_value: fn(&Value) -> Result<Arc<dyn Object>, String>,
+    decode_value: fn(&Value) -> Result<Arc<dyn Object>, DecodeError>,
 }
 
 /// A kind that is loaded only where other kinds call for it, and that counts as absent where it is forbidden.
@@ -80,6 +83,8 @@ impl Kind {
             only_labelled: None,
             only_metadata: false,
             optional: None,
+            advisory: false,
+            backend: BackendKind::CLUSTER,
             decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
             decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
         }
@@ -98,6 +103,14 @@ impl Kind {
         Self { optional: Some(Optional { after, is_needed }), ..self }
     }
 
+    pub const fn advisory(self) -> Self {
+        Self { advisory: true, ..self }
+    }
+
+    pub const fn in_backend(self, backend: BackendKind) -> Self {
+        Self { backend, ..self }
+    }
+
     pub fn named(&self, key: Key) -> ObjectRef {
         ObjectRef::new(self.group, self.name, key)
     }
@@ -114,10 +127,14 @@ impl Kind {
             Err(_) => {
                 let (value, length) = prefix::<Value>(bytes)?;
                 let text = |field: &str| value["metadata"][field].as_str().unwrap_or_default();
-                let malformed = |cause| Malformed { key: Key::new(text("namespace"), text("name")), cause };
-                Ok(((self.decode_value)(&value).map_err(malformed), length))
+                let key = Key::new(text("namespace"), text("name"));
+                Ok((self.project(&value).map_err(|error| Malformed { key, cause: error.to_string() }), length))
             }
         }
+    }
+
+    pub fn project(&self, object: &Value) -> Result<Arc<dyn Object>, DecodeError> {
+        (self.decode_value)(object)
     }
 }
 
@@ -129,8 +146,17 @@ pub fn prefix<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<(T, usize
     Ok((value, stream.byte_offset()))
 }
 
-/// Decodes as Kubernetes does, where a null field is an absent one. The error names the field.
-pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+/// A field that does not have the type that its kind gives it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}{cause}", field.iter().map(|field| format!("{field}: ")).collect::<String>())]
+pub struct DecodeError {
+    /// Its path. None for the value as a whole.
+    pub field: Option<String>,
+    pub cause: String,
+}
+
+/// Decodes as Kubernetes does, where a null field is an absent one.
+pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, DecodeError> {
     fn without_nulls(value: &Value) -> Value {
         match value {
             Value::Object(fields) => {
@@ -140,10 +166,13 @@ pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
             scalar => scalar.clone(),
         }
     }
-    serde_path_to_error::deserialize(without_nulls(value)).map_err(|error| error.to_string())
+    serde_path_to_error::deserialize(without_nulls(value)).map_err(|error| DecodeError {
+        field: error.path().iter().next().map(|_| error.path().to_string()),
+        cause: error.inner().to_string(),
+    })
 }
 
-pub fn meta_of(value: &Value) -> Result<Meta, String> {
+pub fn meta_of(value: &Value) -> Result<Meta, DecodeError> {
     from_value(&serde_json::json!({"metadata": value["metadata"]})).map(|only: MetaOnly| only.metadata)
 }
 

@@ -1,8 +1,11 @@
 //! Identity and metadata.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kube::core::SelectorExt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -128,6 +131,10 @@ impl Labels {
         self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        self.iter().map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -218,19 +225,17 @@ pub struct Requirement {
 }
 
 impl Selector {
+    /// A selector that Kubernetes would reject matches nothing.
     pub fn matches(&self, labels: &Labels) -> bool {
-        let meets = |need: &Requirement| {
-            let value = labels.get(&need.key);
-            let listed = value.is_some_and(|value| need.values.iter().any(|allowed| allowed == value));
-            match need.operator.as_str() {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                "DoesNotExist" => value.is_none(),
-                _ => false,
-            }
+        let requirement = |it: &Requirement| LabelSelectorRequirement {
+            key: it.key.to_string(),
+            operator: it.operator.to_string(),
+            values: Some(it.values.iter().map(Str::to_string).collect()),
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(meets)
+        let selector = kube::core::Selector::try_from(LabelSelector {
+            match_labels: Some(self.match_labels.to_map()),
+            match_expressions: Some(self.match_expressions.iter().map(requirement).collect()),
+        });
+        selector.is_ok_and(|selector| selector.selects_all() || selector.matches(&labels.to_map()))
     }
 }

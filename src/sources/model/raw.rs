@@ -13,6 +13,8 @@ use crate::text::Str;
 /// A resource as discovery describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
+    /// The name of the cluster that serves it.
+    pub cluster: Str,
     pub group: Str,
     pub version: Str,
     pub kind: Str,
@@ -70,7 +72,7 @@ pub struct RawObject {
 
 impl RawObject {
     pub fn new(resource: &Arc<Resource>, mut json: Value) -> Result<Self, ApiError> {
-        let meta = meta_of(&json).map_err(ApiError::Garbled)?;
+        let meta = meta_of(&json)?;
         // Items of a built-in kind's list come without these.
         json["apiVersion"] = resource.api_version().into();
         json["kind"] = resource.kind.as_str().into();
@@ -86,8 +88,8 @@ impl RawObject {
     }
 }
 
-/// The annotation that marks the target of an unfinished operation.
-pub const OPERATION_MARK: &str = "tenure.dev/operation";
+/// Release 0.1 kept an unfinished operation in this annotation on its target. Tenants can write it.
+pub const OPERATION_ANNOTATION: &str = "tenure.dev/operation";
 
 /// An object without what churns: its status, the server's bookkeeping and the product's own.
 pub fn without_volatile_fields(object: &Value) -> Value {
@@ -100,7 +102,7 @@ pub fn without_volatile_fields(object: &Value) -> Value {
             meta.shift_remove(field);
         }
         if let Some(annotations) = meta.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.shift_remove(OPERATION_MARK);
+            annotations.shift_remove(OPERATION_ANNOTATION);
             if annotations.is_empty() {
                 meta.shift_remove("annotations");
             }

@@ -20,14 +20,20 @@ fn tree_of(home: &Home, content: impl AsRef<[u8]>) -> WorkTree {
 fn edited(content: impl AsRef<[u8]>) -> Result<String, String> {
     let (home, path) = (Home::new(), Path::new("a.yaml"));
     let mut tree = tree_of(&home, content);
-    tree.edit(path, 0, &FieldEdit::Field { path: vec!["team".into()], value: json!("green") })?;
+    tree.edit(path, 0, &FieldEdit::Field { path: vec!["team".into()], value: json!("green") })
+        .map_err(|error| error.to_string())?;
     Ok(String::from_utf8(tree.edits[path].clone().unwrap()).unwrap())
 }
 
 fn declared_kinds(content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let all = from_value(&kustomization("a/all", json!({"path": "./"}), &[])).unwrap();
     let home = Home::new();
-    Ok(tree_of(&home, content).declarations(&all)?.iter().map(|it| it.object.kind.to_string()).collect())
+    Ok(tree_of(&home, content)
+        .declarations(&all)
+        .map_err(|error| error.to_string())?
+        .iter()
+        .map(|it| it.object.kind.to_string())
+        .collect())
 }
 
 fn utf16(text: &str) -> Vec<u8> {
@@ -94,7 +100,8 @@ fn a_list_of_the_wrong_shape_is_not_rendered_as_empty() {
     for (list, cause) in [("resources: a.yaml", "resources must be a list"), ("- a.yaml", "must be a mapping")] {
         let home = Home::new();
         home.write("repo/kustomization.yaml", list);
-        let error = tree_of(&home, FILE).render(&kustomization("a/all", json!({"path": "./"}), &[])).unwrap_err();
+        let error =
+            tree_of(&home, FILE).render(&kustomization("a/all", json!({"path": "./"}), &[])).unwrap_err().to_string();
         assert!(error.starts_with("kustomization.yaml: ") && error.contains(cause), "{error}");
     }
 }

@@ -74,7 +74,7 @@ fn a_folder_outside_the_applied_path_is_not_blamed_on_a_missing_list() {
     let home = Home::new();
     home.write("repo/production/kustomization.yaml", "resources: []\n");
     let [folder, root] = ["base/green", "production"].map(std::path::Path::new);
-    let why = WorkTree::read(&home.path("repo")).unwrap().enlist(folder, folder, root).unwrap_err();
+    let why = WorkTree::read(&home.path("repo")).unwrap().enlist(folder, folder, root).unwrap_err().to_string();
     assert!(why.starts_with("base/green lies outside production"), "{why}");
 }
 
@@ -140,7 +140,7 @@ proptest! {
             false => FieldEdit::Field { path: ["metadata", "labels", "team"].map(String::from).into(), value: json!(value) },
         };
         let mut tree = WorkTree::read(&home.path("repo")).unwrap();
-        prop_assert_eq!(tree.edit(path, 1, &edit), Ok(()));
+        prop_assert_eq!(tree.edit(path, 1, &edit).map_err(|error| error.to_string()), Ok(()));
         let after =
             tree.edits.get(path).map_or(ends(&text), |bytes| String::from_utf8(bytes.clone().unwrap()).unwrap());
         prop_assert!(

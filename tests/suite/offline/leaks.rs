@@ -169,7 +169,7 @@ fn on_no_screen() {
 }
 
 #[test]
-fn in_no_plan_record_mark_or_event() {
+fn in_no_plan_record_operation_or_event() {
     let (mut sweep, (lab, proxy)) = (Sweep::default(), behind_proxy());
     let run = |line: &str| lab.home.run(&format!("{line} {}", hostile_reason()));
     lab.home.write("shared.json", visibility("shared", json!({"tenants": ["blue"]})).to_string());
@@ -190,9 +190,11 @@ fn in_no_plan_record_mark_or_event() {
     ] {
         sweep.output(&line, run(&line)).exits(code);
     }
-    for write in proxy.applied().iter().filter(|it| it.is_event() || it.mark().is_some()) {
-        let text = write.mark().unwrap_or(&write.body["message"]);
-        sweep.text(&write.url, text.as_str().unwrap_or_default());
+    for write in proxy.applied().iter().filter(|it| it.is_event()) {
+        sweep.text(&write.url, write.body["message"].as_str().unwrap());
+    }
+    for write in proxy.applied().iter().filter(|it| it.is_bookkeeping()) {
+        sweep.text(&write.url, &tenure::text::sanitize_json(&write.body.to_string().replace("\\\"", "\"")));
     }
     for line in ["audit list", "ops list"] {
         sweep.exports(line, |line| lab.home.run(line));

@@ -116,8 +116,7 @@ fn a_migration_goes_through_binding_and_is_followed_until_restore_has_succeeded(
 
     let resume = || {
         at_once(
-            Run::resume(&lab.engine(), lab.engine().journal.entries().unwrap().remove(0), RunOptions::default())
-                .unwrap(),
+            Run::resume(&lab.engine(), lab.engine().journal.read().records.remove(0), RunOptions::default()).unwrap(),
         )
     };
     let mut seen = String::new();
@@ -293,7 +292,7 @@ proptest! {
                 .map(|(n, (wants, on))| shoot(&format!("p/{n}"), "eu", &(on % seeds.len()).to_string(), set(*wants))),
         );
         let lab = Lab::new(objects);
-        let job = lab.begin("shoot remediate", None).unwrap().entry().job.clone();
+        let job = lab.begin("shoot remediate", None).unwrap().record().job.clone();
 
         let mut usage: HashMap<usize, usize> =
             itertools::Itertools::counts(shoots.iter().map(|(_, on)| on % seeds.len()));
@@ -309,14 +308,13 @@ proptest! {
 }
 
 #[test]
-fn a_stage_that_only_waits_approves_no_later_one() {
+fn a_first_stage_that_only_waits_still_needs_consent_for_the_later_ones() {
     let lab = Lab::new(garden(vec![shoot("p/a", "eu", "eu", json!({}))]));
-    let mut run = lab.begin("shoot restrict p/a --to eu", None).unwrap();
-    let observer = tenure::engine::RunObserver { report: &|_| {}, timeout: None, detach: &Default::default() };
+    let run = lab.begin("shoot restrict p/a --to eu", None).unwrap();
     let waiting = run.judge().unwrap();
-    assert!(run.review(&waiting).to_string().contains("- name: eu-access-only"));
-    run.execute(run.confirm(waiting, None).unwrap(), &observer).unwrap();
-    assert!(run.confirm(run.judge().unwrap(), None).is_err_and(|it| it.to_string().contains("needs --yes")));
+    assert!(tenure::engine::review(&run, &waiting).to_string().contains("- name: eu-access-only"));
+    assert!(run.confirm(waiting, None).is_err_and(|it| it.to_string().contains("needs --yes")));
+    assert_eq!(lab.home.outcomes(), ["not-confirmed"]);
 }
 
 #[test]
@@ -338,7 +336,7 @@ fn a_migration_that_was_reversed_is_not_made_again_by_resuming_it() {
     let at_once = |run| Lab::drive(run, Some(Duration::ZERO)).unwrap_err();
     at_once(lab.begin("shoot migrate p/a --to eu", None).unwrap());
     let id = lab.home.last_operation().id;
-    let first = || lab.engine().journal.entries().unwrap().into_iter().find(|it| it.id == id).unwrap();
+    let first = || lab.engine().journal.read().records.into_iter().find(|it| it.id == id).unwrap();
     let resume = || at_once(Run::resume(&lab.engine(), first(), RunOptions::default()).unwrap());
     assert!(resume().contains("not started"));
     lab.user.set_status(&find(&lab, "a"), json!({"seedName": "eu"}));

@@ -1,21 +1,23 @@
+use tenure::areas::SettingsFile;
 use tenure::settings::Settings;
 
 use crate::support::*;
 
 const PAGE: &str = include_str!("../../../docs/settings.md");
 
-fn load(text: &str) -> Result<Settings, String> {
+fn load(text: &str) -> Result<SettingsFile, String> {
     let home = Home::new();
     home.settings(text);
-    Settings::load(&home.folders()).map_err(|error| error.to_string())
+    SettingsFile::load(&home.folders()).map_err(|error| error.to_string())
 }
 
 #[test]
 fn the_settings_page_has_an_example_that_loads_and_every_key() {
     let example = load(PAGE.split("```toml").nth(1).unwrap().split("```").next().unwrap()).unwrap();
-    assert!(example.is_readonly("prod-eu") && !example.is_readonly("prod-us"));
+    let settings = Settings::from(example.clone());
+    assert!(settings.is_readonly("prod-eu") && !settings.is_readonly("prod-us"));
 
-    let mut all = json!(Settings::default());
+    let mut all = json!(SettingsFile::default());
     all["contexts.NAME"] = json!(example.contexts["prod-eu"]);
     let mut keys = Vec::new();
     for (key, value) in all.as_object().unwrap() {
@@ -45,7 +47,7 @@ fn a_name_that_nothing_can_have_is_refused_with_its_key() {
         let error = load(text).unwrap_err();
         assert!(error.contains("config.toml") && error.contains(cause), "{error}");
     }
-    assert_eq!(json!(load(&Settings::default().for_controller()).unwrap()), json!(Settings::default()));
+    assert_eq!(json!(load(&SettingsFile::default().for_controller()).unwrap()), json!(SettingsFile::default()));
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub fn assert_shop_is(fleet: &GitOps, tenant: &str, other: &str) {
         [tenant, other].map(|name| fleet.get("v1 ServiceAccount", &format!("@shop/{name}")).is_some()),
         [true, false]
     );
-    assert!(fleet.get("v1 Namespace", "@shop").unwrap()["metadata"]["annotations"]["tenure.dev/operation"].is_null());
+    assert_eq!(fleet.operations(), [Value::Null; 0]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
 
     // A colleague has no journal and no checkout of it.
     let colleague = plane().home();
-    let id = fleet.marked_operation(&colleague);
+    let id = fleet.shared_operation(&colleague);
     Console::open(&colleague, "overview").shows("unfinished :ops").shows(&id);
     std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
     let resume = fleet.fill(&format!("ops resume {id} --confirm @shop --wait 0"));

@@ -21,25 +21,26 @@ fn a_colleague_sees_and_finishes_a_handover_whose_old_owner_is_gone() {
     assert_eq!(fleet.kustomization("blue"), None);
     fleet.run("delete kustomization @flux/green --dry-run").exits(3).says("has an unfinished operation by admin");
 
-    let id = fleet.marked_operation(&colleague);
+    let id = fleet.shared_operation(&colleague);
     fleet.attended(|| colleague.run(&format!("ops resume {id} --confirm blue --wait 90s"))).exits(0);
-    assert!(fleet.kustomization("green").unwrap()["metadata"]["annotations"]["tenure.dev/operation"].is_null());
+    assert_eq!(fleet.operations(), [Value::Null; 0]);
     fleet.run("ops resume --confirm blue").exits(2).says("admin: Hand ").says("finished or undone elsewhere");
 }
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_journal_and_a_mark_without_heir_and_claims_are_resumed() {
+fn a_journal_of_format_1_without_its_optional_fields_is_resumed() {
     let fleet = two_parents();
     fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
     let entry = fleet.home.last_operation();
-    let older = merged(json!(entry), json!({"heir": null, "claims": null, "job": {"claims": null}})).to_string();
+    let newer_fields =
+        json!({"shared": null, "locks": null, "approval": null, "job": {"claims": null, "declarers": null}});
+    let older = merged(merged(json!(entry), newer_fields), json!({"format": 1, "marked": true})).to_string();
     fleet.home.write(&format!("state/tenure/journal/{}.json", entry.id), &older);
-    for (name, mark) in [("blue", Some(&older)), ("green", None)] {
-        let patch = json!({"metadata": {"annotations": {"tenure.dev/operation": mark}}});
-        assert_eq!(fleet.admin.patch(&fleet.kustomization(name).unwrap(), patch).0, 200);
-    }
-    assert_eq!(fleet.marked_operation(&plane().home()), entry.short_id());
+    fleet.admin.delete(&fleet.operations()[0]);
+    let patch = json!({"metadata": {"annotations": {"tenure.dev/operation": older}}});
+    assert_eq!(fleet.admin.patch(&fleet.kustomization("blue").unwrap(), patch).0, 200);
+    assert_eq!(fleet.shared_operation(&plane().home()), entry.short_id());
     fleet.attended(|| fleet.run("ops resume --confirm blue")).exits(0);
     assert_eq!(fleet.applier("@search/index"), "green");
 }
@@ -50,7 +51,7 @@ fn a_move_and_a_handover_that_meet_wait_for_each_other() {
     let fleet = two_parents();
     let rename = "kustomization handover apps -n @shop --to storefront --repo repo --confirm apps";
     fleet.run(&format!("{rename} --wait 0")).exits(4);
-    fleet.run(MOVE).exits(3).says(&fleet.fill("Namespace @shop has an unfinished operation by admin, marked on"));
+    fleet.run(MOVE).exits(3).says(&fleet.fill("Namespace @shop has an unfinished operation by admin"));
     fleet.run("namespace move @crm --to blue --dry-run").exits(0);
     fleet.attended(|| fleet.run("ops undo --confirm apps")).exits(0);
     fleet.settle();
@@ -82,7 +83,9 @@ fn a_tenant_is_not_deleted_while_a_namespace_moves_to_or_from_it() {
     proxy.on(|_| Fate::Pass);
 
     for line in ["tenant delete taking", "tenant delete giving", "delete clusterrolebinding tenure:tenant:taking"] {
-        home.run(&format!("{line} --dry-run")).exits(3).says("marked on Namespace midway");
+        home.run(&format!("{line} --dry-run"))
+            .exits(3)
+            .says("has an unfinished operation by admin: Move namespace midway");
     }
     home.run("ops resume --confirm midway").exits(0);
     home.run("tenant delete giving --confirm giving").exits(0);
@@ -117,9 +120,9 @@ fn an_overlap_that_a_handover_explains_is_still_an_error_and_says_how_to_go_on()
     let overlaps = findings(&fleet, "inventory-overlap");
     assert!(overlaps.len() == 2 && overlaps.iter().all(|it| it.contains(&resume_hint)), "{overlaps:?}");
 
-    let marked = ["blue", "green"].map(|name| fleet.kustomization(name).unwrap());
+    let sides = ["blue", "green"].map(|name| fleet.kustomization(name).unwrap());
     let third = kustomization(&fleet.fill("@flux/third"), json!({}), &[&fleet.fill("_@search__Namespace")]);
-    let report = fleet.home.run_on(&[&marked[..], &[third]].concat(), "check -o json").json();
+    let report = fleet.home.run_on(&[&sides[..], &[third], &fleet.operations()].concat(), "check -o json").json();
     let overlaps = report["findings"].as_array().unwrap().iter().filter(|it| it["rule"] == "inventory-overlap");
     let verdicts: Vec<_> = overlaps
         .map(|it| (it["severity"].as_str().unwrap(), it["message"].as_str().unwrap().contains(&resume_hint)))

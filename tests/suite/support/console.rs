@@ -7,10 +7,10 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use serde_json::Value;
+use tenure::areas::SettingsFile;
 use tenure::console::{App, Launch, Request, SourceFlags, Theme};
 use tenure::engine::{Engine, Link, Registry};
 use tenure::sandbox::Demo;
-use tenure::settings::Settings;
 use tenure::sources::{Cluster, ContextSelection, Sources, open_contexts};
 
 use super::{Home, PATIENCE, RUNTIME};
@@ -22,7 +22,7 @@ pub struct Console {
 }
 
 fn registry(home: &Home) -> Arc<Registry> {
-    tenure::areas::registry(Settings::load(&home.folders()).unwrap())
+    tenure::areas::registry(SettingsFile::load(&home.folders()).unwrap())
 }
 
 impl Console {
@@ -43,13 +43,13 @@ impl Console {
     }
 
     pub fn demo(home: &Home, view: &'static str) -> Self {
-        let demo = Demo::start(Settings::load(&home.folders()).unwrap(), RUNTIME.handle()).unwrap();
+        let demo = Demo::start(SettingsFile::load(&home.folders()).unwrap(), RUNTIME.handle()).unwrap();
         let (registry, clusters) = (demo.registry.clone(), demo.clusters(&[]).unwrap());
         Self { _demo: Some(demo), ..Self::on_clusters(home, registry, clusters, view) }
     }
 
     pub fn demo_with_apic(home: &Home, view: &'static str) -> Self {
-        let demo = Demo::start(Settings::default(), RUNTIME.handle()).unwrap();
+        let demo = Demo::start(SettingsFile::default(), RUNTIME.handle()).unwrap();
         let (sources, key) = Sources::of_clusters(demo.clusters(&[]).unwrap());
         let engine = Engine::new(demo.registry.clone(), sources.with_apic(demo.apic().ok()), Some(key), home.folders());
         let flags = SourceFlags { access: vec!["--demo".into()], contexts: Vec::new() };
@@ -208,7 +208,7 @@ impl Console {
     }
 
     pub fn snapshot(&mut self, name: &str) -> &mut Self {
-        let mut settings = insta::Settings::clone_current();
+        let mut settings = insta::SettingsFile::clone_current();
         settings.set_snapshot_path(concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots"));
         settings.set_prepend_module_to_snapshot(false);
         settings.set_omit_expression(true);

@@ -135,10 +135,17 @@ impl GitOps {
     }
 
     /// The id of its unfinished operation, as someone sees it who has only the cluster to go by.
-    pub fn marked_operation(&self, colleague: &Home) -> String {
+    pub fn shared_operation(&self, colleague: &Home) -> String {
         let rows = colleague.run("ops list -o json").json();
         let ours = rows.as_array().unwrap().iter().find(|it| it["operation"].as_str().unwrap().contains(&self.id));
-        ours.unwrap_or_else(|| panic!("none is marked: {rows}"))["name"].as_str().unwrap().into()
+        ours.unwrap_or_else(|| panic!("none is in the cluster: {rows}"))["name"].as_str().unwrap().into()
+    }
+
+    /// Its Operation objects.
+    pub fn operations(&self) -> Vec<Value> {
+        let all = self.admin.get("/apis/tenure.dev/v1alpha1/operations").1["items"].as_array().unwrap().clone();
+        let is_ours = |it: &Value| it["spec"]["target"].to_string().contains(&format!("\"{}", self.id));
+        all.into_iter().filter(is_ours).collect()
     }
 
     fn keys(&self) -> Vec<Key> {

@@ -96,6 +96,7 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
         command.args(shlex::split(line).unwrap()).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("XDG_CONFIG_HOME", self.path("config")).env("XDG_STATE_HOME", self.path("state"));
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         command.env("KUBECONFIG", &self.kubeconfig).env_remove("KUBERNETES_SERVICE_HOST").env("NO_PROXY", "127.0.0.1");
         command
     }
@@ -117,12 +118,20 @@ impl Home {
     }
 
     pub fn audit(&self) -> Vec<Value> {
-        self.read("state/tenure/audit.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.records_in("state/tenure/audit.jsonl")
+    }
+
+    pub fn demo_audit(&self) -> Vec<Value> {
+        self.records_in("cache/tenure/demo/audit.jsonl")
+    }
+
+    fn records_in(&self, log: &str) -> Vec<Value> {
+        self.read(log).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// The journal's newest entry.
     pub fn last_operation(&self) -> OperationRecord {
-        Journal::in_folder(&self.folders().state).entries().unwrap().remove(0)
+        Journal::in_folder(&self.folders().state).read().records.remove(0)
     }
 
     pub fn outcomes(&self) -> Vec<String> {

@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use tenure::engine::{Phase, reference_of};
-use tenure::sources::{OPERATION_MARK, without_volatile_fields};
+use tenure::sources::without_volatile_fields;
 
 use super::{Fate, Home, Output, Proxy, Seen, merged};
 
-/// A world that is ready for an operation, behind a proxy.
+/// A cluster that is ready for an operation, behind a proxy.
 pub trait Scene {
     fn home(&self) -> &Home;
     fn proxy(&self) -> &Proxy;
@@ -59,13 +59,13 @@ impl Seen {
         self.body["kind"] == "Event"
     }
 
-    /// The mark that it sets, or null for one that it takes off.
-    pub fn mark(&self) -> Option<&Value> {
-        self.body["metadata"]["annotations"].get(OPERATION_MARK).filter(|_| self.method == "PATCH")
+    /// Whether it writes an operation's own object.
+    pub fn is_bookkeeping(&self) -> bool {
+        self.url.contains("/tenure.dev/v1alpha1/operations")
     }
 
     fn is_change(&self) -> bool {
-        self.is_write && !self.is_event() && self.mark().is_none()
+        self.is_write && !self.is_event() && !self.is_bookkeeping()
     }
 
     fn object(&self) -> String {
@@ -80,7 +80,7 @@ impl Seen {
     }
 }
 
-/// A change must be a step of the log's last record, an intent. Marks and Events need only some intent before them.
+/// A change must be a step of the log's last record, an intent. Operations and Events need only some intent before them.
 fn is_recorded(write: &Seen, log: &str) -> bool {
     let records: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     if !write.is_change() {
@@ -167,7 +167,7 @@ struct EndState {
     /// Each object, and whether it is the very one that was there at the start.
     objects: BTreeMap<String, String>,
     changes: Vec<String>,
-    /// With those that only set a mark.
+    /// With those of the Operation.
     writes: usize,
 }
 
@@ -179,8 +179,6 @@ impl EndState {
         let plain = |text: String| text.replace(scene.prefix(), "@");
         let describe = |object: Value| {
             let is_original = uids.contains(&object["metadata"]["uid"]);
-            let mark = &object["metadata"]["annotations"][OPERATION_MARK];
-            assert!(mark.is_null(), "{} is still marked", reference_of(&object));
             let mut content = merged(without_volatile_fields(&object), json!({"metadata": {"uid": null}}));
             content.sort_all_objects();
             (plain(reference_of(&object).to_string()), plain(format!("original: {is_original}, {content}")))
@@ -188,6 +186,8 @@ impl EndState {
         let writes = scene.proxy().applied().into_iter().skip(earlier).filter(|it| !it.is_event()).collect_vec();
         let changes = writes.iter().filter(|it| it.is_change()).map(|it| plain(it.signature())).sorted().collect();
         scene.home().run("audit verify").exits(0);
+        let stored = |method| writes.iter().filter(|it| it.is_bookkeeping() && it.method == method).count();
+        assert_eq!(stored("POST"), stored("DELETE"), "an Operation is left behind");
         Self { objects: scene.objects().into_iter().map(describe).collect(), changes, writes: writes.len() }
     }
 }

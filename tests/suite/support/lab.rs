@@ -5,7 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde_json::Value;
-use tenure::engine::{CommandDef, Consent, Engine, Form, Registry, Run, RunObserver, RunOptions, StageOutcome};
+use tenure::engine::{
+    CommandDef, Consent, Engine, Form, Registry, Run, RunObserver, RunOptions, StageOutcome, operation_crd, review,
+};
 use tenure::sandbox::stand_ins::Kube;
 use tenure::sandbox::{Api, crds};
 use tenure::sources::{Cluster, Sources};
@@ -23,7 +25,8 @@ impl Lab {
     pub fn new(objects: Vec<Value>) -> Self {
         let (_context, registry) = (RUNTIME.enter(), tenure::areas::registry(Default::default()));
         let api = Api::new(&registry);
-        let built_in = SYSTEMS.into_iter().flat_map(crds).chain([super::objects::namespace("default", "")]);
+        let built_in =
+            SYSTEMS.into_iter().flat_map(crds).chain([super::objects::namespace("default", ""), operation_crd()]);
         built_in.chain(objects).for_each(|object| drop(api.plant(object)));
         Self { user: User(Kube(api.client("kim"))), api, registry, home: Home::new() }
     }
@@ -67,7 +70,7 @@ impl Lab {
         loop {
             let observer = RunObserver { report: &|_| {}, timeout, detach: &AtomicBool::new(false) };
             let stage = run.judge().and_then(|judged| {
-                shown += &run.review(&judged).to_string();
+                shown += &review(&run, &judged).to_string();
                 run.execute(run.confirm(judged, Some(Consent::Named(run.outline().name)))?, &observer)
             });
             match stage {

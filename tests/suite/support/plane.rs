@@ -78,7 +78,14 @@ impl Plane {
     pub fn start(systems: &[System]) -> Self {
         // With the product's own CRD there from the start, no test waits for the server to notice it.
         let own = systems.iter().any(|it| matches!(it, System::Catalog)).then(tenure::areas::catalog::crd);
-        Self::with_crds(systems.iter().flat_map(|system| crds(*system)).chain(own).collect())
+        Self::with_crds(
+            systems
+                .iter()
+                .flat_map(|system| crds(*system))
+                .chain(own)
+                .chain([tenure::engine::operation_crd()])
+                .collect(),
+        )
     }
 
     pub fn with_crds(crds: Vec<Value>) -> Self {

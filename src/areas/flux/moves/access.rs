@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::object_edit::{ObjectEdit, managing, manifest_of};
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership, People, RoleBinding, renamed, tenant_bindings};
 use crate::engine::{LiveReader, Result, is_managed};
@@ -14,7 +15,11 @@ use crate::sources::{Access, Key, Meta, Object, ObjectRef, RawObject, Source, fr
 use crate::text::{Str, truncated_list};
 
 pub fn subjects(binding: &RawObject) -> Vec<Subject> {
-    from_value(&binding.json["subjects"]).unwrap_or_default()
+    subjects_in(&binding.json)
+}
+
+pub fn subjects_in(manifest: &Value) -> Vec<Subject> {
+    from_value(&manifest["subjects"]).unwrap_or_default()
 }
 
 /// The rights that an account lacks to apply and prune these objects.
@@ -37,10 +42,9 @@ pub fn lacking(live: &LiveReader, account: &Subject, objects: &[ObjectRef]) -> R
 pub fn grant_line(object_edit: &ObjectEdit) -> String {
     match object_edit {
         ObjectEdit::Presence { manifest, .. } if manifest["roleRef"].is_object() => {
-            let subjects: Vec<Subject> = from_value(&manifest["subjects"]).unwrap_or_default();
             format!(
                 "{}: {}, through {}",
-                subjects.iter().join(", "),
+                subjects_in(manifest).iter().join(", "),
                 manifest["roleRef"]["name"].as_str().unwrap_or_default(),
                 object_edit.object()
             )
@@ -79,6 +83,16 @@ pub struct AccessChange {
     pub residual: Vec<String>,
 }
 
+/// A binding's subjects, by what the move means for them.
+#[derive(Default)]
+struct BoundSubjects {
+    /// The old tenant's people and accounts.
+    leaving: Vec<Subject>,
+    /// Reconciler accounts that get a successor.
+    retiring: Vec<Subject>,
+    others: Vec<Subject>,
+}
+
 impl AccessTransfer<'_> {
     fn is_leaving(&self, subject: &Subject) -> bool {
         self.leaving.iter().any(|name| *name == subject.name)
@@ -92,9 +106,9 @@ impl AccessTransfer<'_> {
     }
 
     /// The new tenant's people for a role: those who hold it in its own namespaces, or else namesakes of the old.
-    fn newcomers(&self, role: &str, leaving: &[&Subject]) -> Vec<Subject> {
+    fn newcomers(&self, role: &str, leaving: &[Subject]) -> Vec<Subject> {
         let namesake =
-            |old: &&Subject| Some(Subject { name: renamed(&old.name, self.from, self.to)?.into(), ..(*old).clone() });
+            |old: &Subject| Some(Subject { name: renamed(&old.name, self.from, self.to)?.into(), ..old.clone() });
         let namesakes = || leaving.iter().filter_map(namesake).filter(|new| self.people.is_known(new)).collect();
         [self.joining.to_vec(), self.people.holding(self.to, role), namesakes()]
             .into_iter()
@@ -103,67 +117,72 @@ impl AccessTransfer<'_> {
     }
 
     pub fn change(&self) -> Result<AccessChange> {
-        let (name, mut change) = (&self.namespace.meta.name, AccessChange::default());
         let local = self.source.all::<RoleBinding>().map(|it| (it as &dyn Object, &it.subjects));
-        let bindings = local.chain(self.source.all::<ClusterRoleBinding>().map(|it| (it as &dyn Object, &it.subjects)));
-        let mut people_lose = false;
-        for (binding, bound) in bindings.filter(|(binding, _)| !is_generated_by_capsule(binding.meta())) {
-            let (meta, is_here) = (binding.meta(), binding.meta().namespace == name);
-            let placed = bound.iter().map(|it| it.bound_in(&meta.namespace)).collect_vec();
-            // tenure's own bindings go whole, and the new tenant's come whole.
-            let is_old_managed = is_here && is_managed(meta) && People::managed_for(meta) == Some(self.from);
-            let leaving = placed.iter().filter(|it| is_here && (is_old_managed || self.is_leaving(it))).collect_vec();
-            let retiring = placed.iter().filter(|it| self.successor(it).is_some()).collect_vec();
+        let global = self.source.all::<ClusterRoleBinding>().map(|it| (it as &dyn Object, &it.subjects));
+        let (mut change, mut people_lose) = (AccessChange::default(), false);
+        for (binding, bound) in local.chain(global).filter(|(binding, _)| !is_generated_by_capsule(binding.meta())) {
+            let (meta, sorted) = (binding.meta(), self.sort_subjects(binding.meta(), bound));
+            let through = |subject: &Subject| format!("{subject}, through {}", binding.reference());
             if meta.namespace.is_empty() && !is_managed(meta) {
-                change.residual.extend(
-                    placed
-                        .iter()
-                        .filter(|it| self.is_leaving(it))
-                        .map(|it| format!("{it}, through {}", binding.reference())),
-                );
+                change.residual.extend(bound.iter().filter(|it| self.is_leaving(it)).map(through));
             }
-            let is_neutral = |it: &&Subject| !leaving.contains(it) && !retiring.contains(it) && !self.is_local(it);
-            change.staying.extend(
-                placed
-                    .iter()
-                    .filter(|_| is_here)
-                    .filter(is_neutral)
-                    .map(|it| format!("{it}, through {}", binding.reference())),
-            );
-            if leaving.is_empty() && retiring.is_empty() {
-                continue;
+            if meta.namespace == self.namespace.meta.name {
+                change.staying.extend(sorted.others.iter().filter(|it| !self.is_local(it)).map(through));
             }
-            people_lose |= leaving.iter().any(|it| !it.is_account());
-
-            let raw_object = self.live.require(&binding.reference())?;
-            let is_needed = is_here || meta.namespace.is_empty() || self.applied_in.contains(&meta.namespace);
-            let mut mirrored =
-                retiring.iter().filter_map(|it| self.successor(it)).filter(|_| is_needed).cloned().collect_vec();
-            if !is_old_managed && leaving.iter().any(|it| !it.is_account()) {
-                mirrored
-                    .extend(self.newcomers(raw_object.json["roleRef"]["name"].as_str().unwrap_or_default(), &leaving));
+            if !sorted.leaving.is_empty() || !sorted.retiring.is_empty() {
+                people_lose |= sorted.leaving.iter().any(|it| !it.is_account());
+                self.replace(&self.live.require(&binding.reference())?, sorted, &mut change)?;
             }
-            // A binding goes if all that would be left is what Flux adds for the namespace itself.
-            let others = placed.iter().filter(|it| !leaving.contains(it) && !retiring.contains(it)).collect_vec();
-            let goes = others.iter().all(|it| self.is_local(it) && !it.is_account())
-                && (others.is_empty() || !mirrored.is_empty());
-            mirrored.extend(others.into_iter().filter(|_| goes).cloned());
-            let mirror = (!mirrored.is_empty()).then(|| self.mirror(&raw_object, mirrored)).transpose()?;
-            if goes {
-                change.revocations.push(self.removal(&raw_object, mirror.as_ref().map(ObjectEdit::object))?);
-            } else {
-                let unbound = bound
-                    .iter()
-                    .zip(&placed)
-                    .filter(|(_, placed)| leaving.contains(placed) || retiring.contains(placed));
-                change
-                    .revocations
-                    .extend(unbound.map(|(as_written, _)| ObjectEdit::unbind(raw_object.reference(), as_written)));
-            }
-            change.grants.extend(mirror);
         }
         self.add_people(&mut change, people_lose)?;
         Ok(change)
+    }
+
+    /// tenure's own bindings are removed as they are, and the new tenant's are added from its membership.
+    fn is_old_tenants_own(&self, binding: &Meta) -> bool {
+        binding.namespace == self.namespace.meta.name
+            && is_managed(binding)
+            && People::managed_for(binding) == Some(self.from)
+    }
+
+    fn sort_subjects(&self, binding: &Meta, bound: &[Subject]) -> BoundSubjects {
+        let (is_here, mut sorted) = (binding.namespace == self.namespace.meta.name, BoundSubjects::default());
+        for subject in bound.iter().map(|it| it.bound_in(&binding.namespace)) {
+            let is_leaving = self.is_old_tenants_own(binding) || (is_here && self.is_leaving(&subject));
+            let is_retiring = self.successor(&subject).is_some();
+            sorted.leaving.extend(is_leaving.then(|| subject.clone()));
+            sorted.retiring.extend(is_retiring.then(|| subject.clone()));
+            sorted.others.extend((!is_leaving && !is_retiring).then_some(subject));
+        }
+        sorted
+    }
+
+    /// Gives a binding a twin for the new tenant, and takes the old tenant out of it.
+    fn replace(&self, binding: &RawObject, sorted: BoundSubjects, change: &mut AccessChange) -> Result<()> {
+        let (BoundSubjects { leaving, retiring, others }, home) = (sorted, &binding.meta.namespace);
+        let mut newcomers = Vec::new();
+        if home == self.namespace.meta.name || home.is_empty() || self.applied_in.contains(home) {
+            newcomers.extend(retiring.iter().filter_map(|it| self.successor(it)).cloned());
+        }
+        if !self.is_old_tenants_own(&binding.meta) && leaving.iter().any(|it| !it.is_account()) {
+            newcomers.extend(self.newcomers(binding.json["roleRef"]["name"].as_str().unwrap_or_default(), &leaving));
+        }
+        // A binding goes if all that would be left is what Flux adds for the namespace itself.
+        let is_only_flux_left = others.iter().all(|it| self.is_local(it) && !it.is_account());
+        let goes = is_only_flux_left && (others.is_empty() || !newcomers.is_empty());
+        if goes {
+            newcomers.extend(others);
+        }
+        let twin = (!newcomers.is_empty()).then(|| self.mirror(binding, newcomers)).transpose()?;
+        if goes {
+            change.revocations.push(self.removal(binding, twin.as_ref().map(ObjectEdit::object))?);
+        } else {
+            let is_unbound = |it: &Subject| leaving.iter().chain(&retiring).contains(&it.bound_in(home));
+            let unbound = subjects(binding).into_iter().filter(is_unbound);
+            change.revocations.extend(unbound.map(|as_written| ObjectEdit::unbind(binding.reference(), &as_written)));
+        }
+        change.grants.extend(twin);
+        Ok(())
     }
 
     /// An account of this namespace, or the user that Flux names after it. Both stay with the namespace.
@@ -178,19 +197,13 @@ impl AccessTransfer<'_> {
         for manifest in membership.iter().flat_map(|membership| tenant_bindings(membership, name)) {
             change.grants.push(ObjectEdit::Presence { manifest, present: true, beside: None, parent: None });
         }
-        let has_people = |grant: &ObjectEdit| {
-            let ObjectEdit::Presence { manifest, .. } = grant else { return false };
-            from_value::<Vec<Subject>>(&manifest["subjects"])
-                .unwrap_or_default()
-                .iter()
-                .any(|it| !it.is_account() && !self.is_local(it))
+        let granted = |grant: &ObjectEdit| match grant {
+            ObjectEdit::Presence { manifest, .. } => subjects_in(manifest),
+            ObjectEdit::Change { .. } => Vec::new(),
         };
-        if !self.joining.is_empty()
-            && !change
-                .grants
-                .iter()
-                .any(|grant| self.joining.iter().all(|it| grant_line(grant).contains(&it.to_string())))
-        {
+        let has_people = |grant: &ObjectEdit| granted(grant).iter().any(|it| !it.is_account() && !self.is_local(it));
+        let lets_all_join = |grant: &ObjectEdit| self.joining.iter().all(|it| granted(grant).contains(it));
+        if !self.joining.is_empty() && !change.grants.iter().any(lets_all_join) {
             let metadata = json!({"name": format!("{}-admins", self.to), "namespace": name});
             let role = json!({"apiGroup": rbac::GROUP, "kind": "ClusterRole", "name": "admin"});
             let manifest = json!({
@@ -220,7 +233,8 @@ impl AccessTransfer<'_> {
 
     /// The same object for the new tenant, declared beside the old.
     pub fn twin(&self, model: &RawObject, name: &str) -> Value {
-        let (mut manifest, label) = (manifest_of(model), self.live.settings().tenancy.label.as_str());
+        let (mut manifest, label) =
+            (manifest_of(model), self.live.settings().section::<TenancySettings>().label.as_str());
         let tenant = model.meta.labels.get(label).map(|_| self.to);
         json_patch::merge(&mut manifest, &json!({"metadata": {"name": name, "annotations": null}}));
         if tenant.is_some() {

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::stage::PATIENCE;
+use super::waits::{MoveWait, unpushed};
 use crate::areas::flux::{KUSTOMIZE, Kustomization, has_marker};
 use crate::engine::{LiveReader, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Checkout, ObjectRef, RawObject};
+use crate::sources::{ObjectRef, RawObject};
 use crate::text::{Str, count, truncated_list};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,8 +110,8 @@ impl Baseline {
             .collect()
     }
 
-    /// The last stage. `unpushed` are checkouts that must not be ahead of their upstream.
-    pub fn proof(&self, live: &LiveReader, unpushed: &[PathBuf]) -> Result<Plan> {
+    /// The last stage. The checkouts must not be ahead of their upstream.
+    pub fn proof(&self, live: &LiveReader, checkouts: &[PathBuf]) -> Result<Plan> {
         let now =
             live.find_all(self.0.iter().map(|print| &print.object))?.into_iter().filter(|it| !it.meta.is_terminating());
         let now: std::collections::BTreeMap<_, _> =
@@ -130,16 +130,8 @@ impl Baseline {
             .then(|| format!("the move is made, but not proved harmless: {}", truncated_list(&faults)));
 
         // The cluster may be as it should be only because the last commits have yet to arrive.
-        let checkouts =
-            unpushed.iter().map(|root| Checkout { root: root.clone() }).filter(Checkout::is_ahead).collect_vec();
-        if !checkouts.is_empty() {
-            let pending = move |_: &LiveReader| {
-                Ok(checkouts
-                    .iter()
-                    .find(|it| it.is_ahead())
-                    .map(|it| format!("waiting for Git: push {}", it.root.display())))
-            };
-            plan.wait("the commits are pushed", PATIENCE, pending);
+        if unpushed(checkouts).next().is_some() {
+            plan.wait(live, MoveWait::Pushed { checkouts: checkouts.into() });
         }
         Ok(plan)
     }

@@ -18,7 +18,7 @@ pub fn relabelling(live: &LiveReader, namespaces: &[RawObject], to: &str) -> Res
     }
     let raw_object = live.require(&CapsuleTenant::KIND.named(Key::global(to)))?;
     let CapsuleTenant { spec, metadata, .. } = raw_object.read()?;
-    let held = live.list_metadata("", "Namespace", &Scope::default().labelled(format!("{CAPSULE_LABEL}={to}")))?.len();
+    let held = live.list_metadata("", "Namespace", &Scope::default().labelled(CAPSULE_LABEL, to))?.len();
     if spec.cordoned || metadata.is_terminating() {
         refuse!("Capsule Tenant {to} is cordoned or being deleted");
     }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::commit::GitCommit;
 use super::object_edit::ObjectEdit;
 use super::variables::as_declared;
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::repo::{
-    FieldEdit, FileObject, Rendered, RepoResult, WorkTree, clean, has_kustomize, repository_id,
+    FieldEdit, FileObject, Rendered, RepoError, RepoResult, WorkTree, clean, has_kustomize, repository_id,
 };
-use crate::engine::{LiveReader, Plan, Result, Step, Tone};
+use crate::engine::{LiveReader, Plan, Result, Tone};
 use crate::refuse;
 use crate::sources::{Checkout, Commit, ObjectRef, RawObject, from_value};
 use crate::text::truncated_list;
@@ -52,7 +53,10 @@ pub fn differences(expected: &Rendered, actual: &Rendered) -> RepoResult<()> {
         (true, false) => format!("{object} would no longer be rendered"),
         _ => format!("{object} would be new"),
     };
-    Some(truncated_list(differing.map(describe))).filter(|text| !text.is_empty()).map_or(Ok(()), Err)
+    Some(truncated_list(differing.map(describe)))
+        .filter(|text| !text.is_empty())
+        .map(RepoError::Unsafe)
+        .map_or(Ok(()), Err)
 }
 
 /// An object as a Kustomization renders it before any variable is filled in. Null if it does not.
@@ -65,14 +69,17 @@ fn unfilled(tree: &WorkTree, manifest: &Value, object: Option<&ObjectRef>) -> Re
 
 /// Null if the source does not exist.
 fn source_spec(live: &LiveReader, kustomization: &Kustomization) -> RepoResult<Value> {
-    let source = live.find(&kustomization.source()).map_err(|error| error.to_string())?;
+    let source = live.find(&kustomization.source())?;
     Ok(source.map(|it| it.json["spec"].clone()).unwrap_or_default())
 }
 
 impl Checkouts {
-    pub fn open(roots: &[PathBuf]) -> Result<Self> {
-        // A colleague who resumes has no such folder, and is shown the edits instead.
-        let trees = roots.iter().filter(|root| root.is_dir()).map(|root| WorkTree::read(root)).try_collect()?;
+    pub fn open(live: &LiveReader, roots: &[PathBuf]) -> Result<Self> {
+        let read = |root: &PathBuf| -> Result<WorkTree> {
+            let earlier = live.assumed::<GitCommit>().map(|it| &it.commit).filter(|it| it.checkout.root == *root);
+            Ok(WorkTree::read(root)?.assuming(earlier.flat_map(|commit| commit.files.clone())))
+        };
+        let trees = roots.iter().map(read).try_collect()?;
         Ok(Self { trees, appliers: BTreeMap::new(), shared: Vec::new(), this_cluster_only: false })
     }
 
@@ -82,7 +89,7 @@ impl Checkouts {
         let applied = kustomization.objects().collect_vec();
         let mut scores = Vec::new();
         for tree in &self.trees {
-            let remotes = Checkout { root: tree.root.clone() }.remote_urls();
+            let remotes = tree.checkout().remote_urls();
             let is_remote = remotes
                 .iter()
                 .map(|it| repository_id(it))
@@ -94,8 +101,7 @@ impl Checkouts {
         }
         match scores.iter().position_max().filter(|best| scores[*best] != (false, false)) {
             Some(best) => Ok(best),
-            None if self.trees.is_empty() => Err("no --repo was given".into()),
-            None => Err("no --repo holds it".into()),
+            None => Err(RepoError::NoCheckout { none_given: self.trees.is_empty() }),
         }
     }
 
@@ -118,7 +124,7 @@ impl Checkouts {
                 tree.patch_in_overlay(&root, found, "$patch", (!present).then(|| json!({"$patch": "delete"})))?;
             }
             (ObjectEdit::Change { edit, .. }, Some(found)) => tree.edit(&found.file, found.index, edit)?,
-            (ObjectEdit::Change { .. }, None) => return Err("no file declares it".into()),
+            (ObjectEdit::Change { .. }, None) => return Err(RepoError::Unsafe("no file declares it".into())),
             (ObjectEdit::Presence { present: false, .. }, Some(found)) => {
                 tree.undeclare(found)?;
                 tree.keep_folder(&root)?;
@@ -126,7 +132,7 @@ impl Checkouts {
             (ObjectEdit::Presence { manifest, present: true, beside, .. }, None) => {
                 let own_file = root
                     .join(format!("{}-{}.yaml", object.kind, object.key.name).to_lowercase().replace([':', '/'], "-"));
-                let applied = live.find_all(beside).map_err(|error| error.to_string())?.pop().map(|it| it.json);
+                let applied = live.find_all(beside)?.pop().map(|it| it.json);
                 let declared = unfilled(&tree, &owner.json, beside.as_ref())?;
                 let manifest = &as_declared(live, manifest, &applied.unwrap_or_default(), &declared)?;
                 let neighbour = beside.as_ref().and_then(find).filter(|it| !is_off_limits(it));
@@ -139,15 +145,12 @@ impl Checkouts {
                 let made = unfilled(&tree, &owner.json, Some(&object))?;
                 let mut fields = made["spec"].as_object().into_iter().flatten();
                 if let Some((field, _)) = fields.find(|(field, value)| manifest["spec"][field] != **value) {
-                    return Err(format!("a patch or overlay would change its spec.{field}"));
+                    return Err(RepoError::Unsafe(format!("a patch or overlay would change its spec.{field}")));
                 }
             }
             (ObjectEdit::Presence { .. }, _) => {}
         }
-        if tree.edits.is_empty()
-            && self.trees[index].edits.is_empty()
-            && object_edit.is_shown(live, true).unwrap_or(false)
-        {
+        if tree.pending().next().is_none() && object_edit.is_shown(live, true).unwrap_or(false) {
             return Ok(());
         }
 
@@ -160,12 +163,12 @@ impl Checkouts {
             ObjectEdit::Presence { present, .. } => edited.is_some() == *present,
         };
         if !took_effect {
-            return Err("a patch or overlay overrides its file".into());
+            return Err(RepoError::Unsafe("a patch or overlay overrides its file".into()));
         }
         self.shared.extend(
-            tree.edits
-                .keys()
-                .filter(|path| !path.starts_with(&root) && !self.trees[index].edits.contains_key(*path))
+            tree.pending()
+                .map(|(path, _)| path)
+                .filter(|path| !path.starts_with(&root) && self.trees[index].pending().all(|(known, _)| known != *path))
                 .cloned(),
         );
         self.trees[index] = tree;
@@ -185,15 +188,15 @@ impl Checkouts {
         let Ok(index) = self.of(live, &from_value(&owner.json)?) else { return Ok(None) };
         let mut tree = self.trees[index].clone();
         let renders = |tree: &WorkTree| render(tree, &owner.json).map(|all| all.keys().any(|it| is_same(it, object)));
-        let (checkout, removal) = (Checkout { root: tree.root.clone() }, tree.commit_titled(subject));
+        let (checkout, removal) = (tree.checkout(), tree.commit_titled(subject));
         if renders(&tree)? {
             return Ok(removal.map(|_| checkout));
         }
         let Some(commit) = removal else {
-            return Err(format!("restore it from the history of {}", tree.root.display()));
+            return Err(RepoError::Unsafe(format!("restore it from the history of {}", tree.root.display())));
         };
-        if tree.revert(&commit).and_then(|()| renders(&tree)) != Ok(true) {
-            return Err(format!("revert commit {commit} in {}", tree.root.display()));
+        if !tree.revert(&commit).and_then(|()| renders(&tree)).unwrap_or(false) {
+            return Err(RepoError::Unsafe(format!("revert commit {commit} in {}", tree.root.display())));
         }
         self.trees[index] = tree;
         Ok(Some(checkout))
@@ -232,18 +235,18 @@ impl Checkouts {
         }
 
         // The old owner itself is among them only until it is protected.
-        let mut bereaved = old.would_prune_after(&new);
+        let mut pruning = old.would_prune_after(&new);
         if let Some(own) =
-            bereaved.iter().position(|(it, _)| source.spec.prune && it.metadata.name == source.metadata.name)
+            pruning.iter().position(|(it, _)| source.spec.prune && it.metadata.name == source.metadata.name)
         {
-            bereaved.remove(own);
+            pruning.remove(own);
         }
-        if let Some((other, file)) = bereaved.first() {
-            return Err(format!(
+        if let Some((other, file)) = pruning.first() {
+            return Err(RepoError::Unsafe(format!(
                 "Kustomization {} in {} renders them too, and its cluster would prune them",
                 other.metadata.name,
                 file.display()
-            ));
+            )));
         }
         old.spare_other_overlays(&new, &source)?;
         new.check_shipped(old, &source_spec(live, &target)?)?;
@@ -290,8 +293,8 @@ impl Checkouts {
     }
 
     pub fn commit(&self, message: &str, plan: &mut Plan) -> Result<()> {
-        for tree in self.trees.iter().filter(|tree| !tree.edits.is_empty()) {
-            let checkout = Checkout { root: tree.root.clone() };
+        for tree in self.trees.iter().filter(|tree| tree.pending().next().is_some()) {
+            let checkout = tree.checkout();
             let uncommitted = checkout.uncommitted()?;
             if !uncommitted.is_empty() {
                 refuse!(
@@ -304,9 +307,9 @@ impl Checkouts {
                 base: checkout.head()?,
                 checkout,
                 message: message.into(),
-                files: tree.edits.clone().into_iter().collect(),
+                files: tree.pending().map(|(path, content)| (path.clone(), content.clone())).collect(),
             };
-            plan.steps.push(Step::Commit(commit, tree.account.join("\n")));
+            plan.change(GitCommit { commit, account: tree.account.join("\n") });
             plan.note(
                 Tone::Unknown,
                 "Not rendered",
@@ -322,11 +325,7 @@ impl Checkouts {
         Ok(())
     }
 
-    /// What to add to the news that Git is awaited.
-    pub fn reminder(&self) -> String {
-        let unpushed =
-            self.trees.iter().filter(|tree| !tree.edits.is_empty() || Checkout { root: tree.root.clone() }.is_ahead());
-        let pushable = unpushed.filter(|tree| !Checkout { root: tree.root.clone() }.remote_urls().is_empty());
-        pushable.map(|tree| format!("; push {}", tree.root.display())).collect()
+    pub fn roots(&self) -> Vec<PathBuf> {
+        self.trees.iter().map(|tree| tree.root.clone()).collect()
     }
 }

@@ -2,15 +2,28 @@
 
 use std::collections::HashSet;
 
+use serde::Serialize;
+
 use super::object_edit::managing;
-use super::transfer::Transfer;
 use crate::areas::flux::{Kustomization, applier};
 use crate::engine::{Cascade, LiveReader, Result};
 use crate::refuse;
-use crate::sources::{Checkout, Key, ObjectRef, RawObject};
+use crate::sources::{Checkout, Key, ObjectRef, Projection, RawObject};
 use crate::text::truncated_list;
 
-impl Transfer {
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+/// Objects that pass from one Kustomization to another.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnerChange {
+    pub from: Key,
+    pub to: Key,
+    pub objects: Vec<ObjectRef>,
+    pub removes_old_owner: bool,
+}
+
+impl OwnerChange {
     /// Why the new owner does not own every object for good yet.
     pub(super) fn unadopted(&self, live: &LiveReader) -> Result<Option<String>> {
         self.unowned(live)?.map_or_else(|| self.unsettled(live), |why| Ok(Some(why)))
@@ -18,18 +31,16 @@ impl Transfer {
 
     /// Being in an inventory proves no ownership, and labels alone flip while both sides apply.
     fn unowned(&self, live: &LiveReader) -> Result<Option<String>> {
-        let (from, to) = (self.from.object().key, self.to.object().key);
-        let Some(new_owner) = live.get::<Kustomization>(&to)? else {
+        let (from, to) = (&self.from, &self.to);
+        let Some(new_owner) = live.get::<Kustomization>(to)? else {
             return Ok(Some(format!("Kustomization {to} does not exist yet")));
         };
         let old_owner =
-            live.get::<Kustomization>(&from)?.filter(|old_owner| !(self.from.transient && old_owner.spec.suspend));
+            live.get::<Kustomization>(from)?.filter(|old_owner| !(self.removes_old_owner && old_owner.spec.suspend));
         let (taken, kept): (HashSet<_>, HashSet<_>) =
             (new_owner.objects().collect(), old_owner.iter().flat_map(Kustomization::objects).collect());
         let is_adopted = |it: &RawObject| {
-            applier(&it.meta).as_ref() == Some(&to)
-                && taken.contains(&it.reference())
-                && !kept.contains(&it.reference())
+            applier(&it.meta).as_ref() == Some(to) && taken.contains(&it.reference()) && !kept.contains(&it.reference())
         };
         let waiting: Vec<_> =
             live.find_all(&self.objects)?.iter().filter(|it| !is_adopted(it)).map(RawObject::reference).collect();
@@ -51,7 +62,7 @@ impl Transfer {
 
     /// A side that has yet to see its source's newest commit may still change its mind.
     fn unsettled(&self, live: &LiveReader) -> Result<Option<String>> {
-        [&self.from, &self.to].iter().find_map(|side| lag(live, &side.object().key).transpose()).transpose()
+        [&self.from, &self.to].iter().find_map(|side| lag(live, side).transpose()).transpose()
     }
 
     /// What the old owner has come to apply since the move began, and would leave with nothing to manage it.
@@ -59,18 +70,18 @@ impl Transfer {
         let known: HashSet<_> = self.objects.iter().collect();
         let later: Vec<_> = old_owner.read::<Kustomization>()?.objects().filter(|it| !known.contains(it)).collect();
         let left = live.find_all(&later)?.into_iter().filter(|it| applier(&it.meta) == Some(old_owner.meta.key()));
-        let (left, to) = (truncated_list(left.map(|it| it.reference())), self.to.object());
+        let (left, to) = (truncated_list(left.map(|it| it.reference())), Kustomization::KIND.named(self.to.clone()));
         Ok((!left.is_empty())
             .then(|| format!("{} also applies {left}; move that to {to}, or delete it", old_owner.reference())))
     }
 
     /// Read again just before the step that could destroy. What passes by itself is awaited, and the rest refused.
     pub(super) fn release_pending(&self, live: &LiveReader) -> Result<Option<String>> {
-        let Some(old_owner) = live.find(&self.from.object())? else { return Ok(None) };
+        let Some(old_owner) = live.find(&Kustomization::KIND.named(self.from.clone()))? else { return Ok(None) };
         if let Some(why) = self.unowned(live)? {
             refuse!("it is not safe to release: {why}");
         }
-        if self.from.transient {
+        if self.removes_old_owner {
             if old_owner.read::<Kustomization>()?.prunes_when_deleted() {
                 refuse!(
                     "{} is neither suspended nor Orphan any more, so removing it could prune",

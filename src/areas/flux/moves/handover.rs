@@ -13,10 +13,11 @@ use super::transfer::Transfer;
 use super::{Repos, access};
 use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::engine::{Claims, Form, LiveReader, Operation, Result, Row, Section, StoreView, Tone};
-use crate::sources::{Key, Kind, ObjectRef, Projection, RawObject, Scope, Source, from_value};
+use crate::engine::{Form, LiveReader, Locks, Operation, Result, Row, Section, StoreView, Tone};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope, Source, from_value};
 use crate::text::{Str, truncated_list};
 use crate::{misuse, refuse};
 
@@ -48,7 +49,6 @@ impl Operation for HandOver {
     const NAME: &'static str = "kustomization handover";
     const EXAMPLE: &'static str =
         "tenure kustomization handover shop -n blue --to green/apps --repo ~/fleet --confirm shop";
-    const MARKS: Option<&'static Kind> = Some(Kustomization::KIND);
     type Job = MoveJob;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
@@ -98,7 +98,7 @@ impl Operation for HandOver {
         let new_owner_json = existing
             .as_ref()
             .map_or_else(|| transfer.new_owner_manifest(Some(&raw_object)), |it| Ok(it.json.clone()))?;
-        let new_owner: Kustomization = from_value(&new_owner_json).map_err(crate::engine::Error::Failed)?;
+        let new_owner: Kustomization = from_value(&new_owner_json)?;
 
         let repos = self.repos.roots(live)?;
         check_adoptable(&old_owner, &new_owner, &objects, transfer.from.transient)?;
@@ -146,11 +146,12 @@ impl Operation for HandOver {
             phases.push(MovePhase::Edit { title: format!("Give {account} its rights"), edits: grants });
             phases.push(MovePhase::Rights { account, objects: transfer.objects.clone() });
         }
-        let claims = Claims { needs: homes(&transfer), ..Claims::default() };
+        let locks = Locks { needs: homes(&transfer), ..Locks::default() };
         phases.push(MovePhase::Transfer(transfer.into()));
         let title =
             format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
-        Ok(MoveJob {
+        let job = MoveJob {
+            declarers: Default::default(),
             title,
             target: raw_object.reference(),
             repos,
@@ -158,8 +159,9 @@ impl Operation for HandOver {
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
-            claims,
-        })
+            locks,
+        };
+        job.pinned(live)
     }
 }
 
@@ -193,7 +195,7 @@ impl HandOver {
         }
         let mut manifest = from.manifest.clone();
         let (label, path) = (
-            live.settings().tenancy.label.as_str(),
+            live.settings().section::<TenancySettings>().label.as_str(),
             self.path.as_ref().map(|path| format!("./{}", clean(path).display())),
         );
         json_patch::merge(&mut manifest, &json!({"metadata": {"name": to.name, "namespace": to.namespace}}));

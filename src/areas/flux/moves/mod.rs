@@ -6,7 +6,10 @@ mod access;
 mod baseline;
 mod bystanders;
 mod capsule;
+mod commit;
+mod declarers;
 mod files;
+mod forecast;
 mod gate;
 mod handover;
 mod impact;
@@ -17,16 +20,16 @@ mod side;
 mod stage;
 mod transfer;
 mod variables;
+mod waits;
 
 use std::path::PathBuf;
 
 pub use handover::HandOver;
-pub use job::MARKED;
 pub use namespace::Move;
 pub use side::SUSPENDED_BY;
 
+use super::settings::{FluxSettings, checkout_roots};
 use crate::engine::{LiveReader, Result};
-use crate::sources::Checkout;
 
 #[derive(clap::Args)]
 pub struct Repos {
@@ -36,12 +39,11 @@ pub struct Repos {
 }
 
 impl Repos {
-    /// Absolute, because the move may be resumed from another folder.
     fn roots(&self, live: &LiveReader) -> Result<Vec<PathBuf>> {
-        let folders = if self.repo.is_empty() { &live.settings().flux.checkouts } else { &self.repo };
-        Ok(folders
-            .iter()
-            .map(|folder| Checkout::open(folder).map(|checkout| checkout.root))
-            .collect::<Result<_, _>>()?)
+        Ok(checkout_roots(if self.repo.is_empty() {
+            &live.settings().section::<FluxSettings>().checkouts
+        } else {
+            &self.repo
+        })?)
     }
 }

@@ -55,6 +55,41 @@ impl ObjectEdit {
         self
     }
 
+    pub fn is_in_cluster(&self) -> bool {
+        matches!(self, Self::Change { live: true, .. })
+    }
+
+    pub fn is_removal(&self) -> bool {
+        matches!(self, Self::Presence { present: false, .. })
+    }
+
+    /// Whether this edit decides what becomes of all that the earlier one changed.
+    pub fn supersedes(&self, earlier: &Self) -> bool {
+        let is_elsewhere = match (self, earlier) {
+            (
+                Self::Change { edit: FieldEdit::Field { path, .. }, .. },
+                Self::Change { edit: FieldEdit::Field { path: other, .. }, .. },
+            ) => path != other,
+            (
+                Self::Change { edit: FieldEdit::Item { item, .. }, .. },
+                Self::Change { edit: FieldEdit::Item { item: other, .. }, .. },
+            ) => item != other,
+            (Self::Change { .. }, _) => true,
+            (Self::Presence { .. }, _) => false,
+        };
+        !is_elsewhere && self.object() == earlier.object()
+    }
+
+    /// With only as much of its manifest as names the object, since the rest can hold secrets.
+    pub fn without_content(mut self) -> Self {
+        if let Self::Presence { manifest, .. } = &mut self {
+            let metadata =
+                json!({"name": manifest["metadata"]["name"], "namespace": manifest["metadata"]["namespace"]});
+            *manifest = json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata});
+        }
+        self
+    }
+
     pub fn inverse(&self) -> Self {
         match self.clone() {
             Self::Change { object, edit, undo, live } => Self::Change { object, edit: undo, undo: edit, live },

@@ -3,12 +3,16 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::object_edit::{ObjectEdit, flux_owns, managing, manifest_of, strings};
-use crate::areas::flux::repo::clean;
-use crate::engine::{LiveReader, Result, reference_of};
+use crate::areas::flux::Kustomization;
+use crate::areas::flux::repo::{clean, line_of};
+use crate::engine::{LiveReader, Result, is_redacted, reference_of};
+use crate::refuse;
 use crate::sources::{Key, ObjectRef, RawObject};
+use crate::text::Str;
 
 /// Marks a suspension as tenure's own, so that only those are lifted, and one left behind is noticed.
 pub const SUSPENDED_BY: &str = "tenure.dev/suspended-by";
@@ -25,6 +29,25 @@ pub struct Side {
     pub suspend_in_git: bool,
     /// Where its share of the files lies.
     pub folder: PathBuf,
+    /// Pins what was redacted in its spec. None if nothing was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redacted: Option<RedactedFields>,
+}
+
+/// A salted digest of the spec's fields that the journal may not hold.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RedactedFields {
+    salt: Str,
+    digest: String,
+}
+
+impl RedactedFields {
+    fn of(salt: Str, redacted: &Value, real: &Value) -> Option<Self> {
+        let fields = redacted["spec"].as_object()?.iter().filter(|(_, value)| is_redacted(value));
+        let mut fields: Value = fields.map(|(name, _)| (name, real["spec"][name].clone())).collect();
+        fields.sort_all_objects();
+        (fields != json!({})).then(|| Self { digest: hex::encode(Sha256::digest(format!("{salt}{fields}"))), salt })
+    }
 }
 
 impl Side {
@@ -33,13 +56,34 @@ impl Side {
         let declared = flux_owns(kustomization, &strings(&["spec", "suspend"]))
             .unwrap_or(!kustomization.json["spec"]["suspend"].is_null());
         let folder = clean(kustomization.json["spec"]["path"].as_str().unwrap_or_default());
-        Ok(Self {
-            manifest: live.registry().redact(&manifest_of(kustomization)),
-            transient,
-            suspend_in_git: parent.is_some() && declared,
-            parent,
-            folder,
-        })
+        let manifest = live.registry().redact(&manifest_of(kustomization));
+        let redacted = RedactedFields::of(kustomization.meta.uid.clone(), &manifest, &kustomization.json);
+        Ok(Self { manifest, transient, suspend_in_git: parent.is_some() && declared, parent, folder, redacted })
+    }
+
+    /// Its manifest with the secrets put back from its twin, the other side, whose tenant may have edited them since.
+    pub fn full_manifest(&self, twin: &Self, twin_object: Option<&RawObject>) -> Result<Value> {
+        let mut manifest = self.manifest.clone();
+        for (field, value) in manifest["spec"].as_object_mut().into_iter().flatten().filter(|(_, it)| is_redacted(it)) {
+            match twin_object.filter(|_| twin.manifest["spec"][field] == *value) {
+                Some(object) => *value = object.json["spec"][field].clone(),
+                None => refuse!(
+                    "the journal does not hold spec.{field} of {}; restore it from Git's history first",
+                    self.object()
+                ),
+            }
+        }
+        if let Some(pinned) = &self.redacted
+            && RedactedFields::of(pinned.salt.clone(), &self.manifest, &manifest) != self.redacted
+        {
+            refuse!(
+                "the patches or variables of {} have changed since the move began, and are not copied to {}; \
+                 put them back first",
+                twin.object(),
+                self.object()
+            );
+        }
+        Ok(manifest)
     }
 
     pub fn object(&self) -> ObjectRef {
@@ -76,4 +120,11 @@ impl Side {
             parent: self.parent.clone(),
         }
     }
+}
+
+/// Whether both render the same branch of the same repository.
+pub fn have_one_source(live: &LiveReader, one: &Kustomization, other: &Kustomization) -> Result<bool> {
+    let line =
+        |it: &Kustomization| Result::<_>::Ok(live.find(&it.source())?.map(|source| line_of(&source.json["spec"])));
+    Ok(one.source() == other.source() || line(one)?.zip(line(other)?).is_some_and(|(one, other)| one == other))
 }

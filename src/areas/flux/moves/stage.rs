@@ -1,25 +1,25 @@
-//! From a stage's amendments to its plan: live writes, commits or instructions, and the wait for Git.
+//! From a stage's edits to its plan: writes to the cluster, commits or instructions, and the wait for Git.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::access::{subjects, subjects_in};
+use super::declarers::{Declarers, Route};
 use super::files::Checkouts;
+use super::forecast::assume_applied;
 use super::object_edit::ObjectEdit;
+use super::waits::MoveWait;
 use crate::areas::flux::Kustomization;
-use crate::engine::{LiveReader, Plan, Result, Tone};
+use crate::areas::flux::repo::RepoError;
+use crate::engine::{ClusterWrite, LiveReader, Plan, Result, Tone};
 use crate::refuse;
 use crate::sources::{Action, Key, ObjectRef, RawObject, Write};
-use crate::text::truncated_list;
 
-/// Long enough for a Flux that already has the commit. A person who must still push resumes later.
-pub const PATIENCE: Duration = Duration::from_secs(10);
-
-/// The writes that would make the amendments in the cluster, one per object.
-pub fn writes(live: &LiveReader, edits: &[&ObjectEdit]) -> Result<Vec<Write>> {
+/// The writes that would make the edits in the cluster.
+fn writes(live: &LiveReader, edits: &[&ObjectEdit], is_undo: bool) -> Result<Vec<Write>> {
     let mut patches: BTreeMap<ObjectRef, (RawObject, Value, Value)> = BTreeMap::new();
     let mut writes = Vec::new();
     for object_edit in edits {
@@ -38,6 +38,18 @@ pub fn writes(live: &LiveReader, edits: &[&ObjectEdit]) -> Result<Vec<Write>> {
             }
             (ObjectEdit::Presence { present: false, .. }, Some(found)) if !found.meta.is_terminating() => {
                 writes.push(Write::new(found, Action::Delete))
+            }
+            // A finalizer keeps a deleted binding in force, and whoever the binding lets in can add one.
+            (ObjectEdit::Presence { present: false, .. }, Some(found)) if !subjects(&found).is_empty() => {
+                writes.push(Write::patch(found, json!({"subjects": null})))
+            }
+            // The name was free when the move began, so someone has taken it since.
+            (ObjectEdit::Presence { manifest, present: true, .. }, Some(found))
+                if !is_undo
+                    && (found.json["roleRef"]["name"] != manifest["roleRef"]["name"]
+                        || subjects(&found) != subjects_in(manifest)) =>
+            {
+                writes.extend([Write::new(found, Action::Delete), live.creation(manifest.clone())?])
             }
             _ => {}
         }
@@ -59,76 +71,80 @@ fn combine(patch: &mut Value, part: Value) {
     }
 }
 
+/// What all the stages of one move share.
+pub struct MoveContext<'a> {
+    pub live: &'a LiveReader,
+    pub repos: Vec<PathBuf>,
+    pub declarers: &'a Declarers,
+    pub is_undo: bool,
+}
+
 pub struct StagePlanner<'a> {
     live: &'a LiveReader,
+    context: &'a MoveContext<'a>,
     pub plan: Plan,
     pub checkouts: Checkouts,
-    instructions: Vec<String>,
+    /// Edits to make by hand, each with where to make it.
+    instructions: Vec<(String, Vec<String>)>,
     awaited: Vec<ObjectEdit>,
-    is_undo: bool,
+    /// Some edit is made in the cluster too, so the cluster does not show whether Git has it.
+    awaits_push: bool,
 }
 
 impl<'a> StagePlanner<'a> {
-    pub fn new(live: &'a LiveReader, repos: &[PathBuf], is_undo: bool) -> Result<Self> {
-        Ok(Self {
-            live,
-            plan: Plan::default(),
-            checkouts: Checkouts::open(repos)?,
-            instructions: Vec::new(),
-            awaited: Vec::new(),
-            is_undo,
-        })
+    pub fn new(context: &'a MoveContext) -> Result<Self> {
+        let (checkouts, (plan, instructions, awaited, awaits_push)) =
+            (Checkouts::open(context.live, &context.repos)?, Default::default());
+        Ok(Self { live: context.live, context, plan, checkouts, instructions, awaited, awaits_push })
     }
 
     pub fn apply_edits(&mut self, edits: &[ObjectEdit]) -> Result<()> {
         let (before, mut in_cluster, mut in_git) = (self.checkouts.clone(), Vec::new(), Vec::new());
-        let mut owners = Vec::new();
-        for object_edit in edits {
-            let Some(owner) = object_edit.owner(self.live)? else {
-                in_cluster.push(object_edit);
-                continue;
-            };
-            owners.push(owner.meta.key());
-            // The checkout is edited even if the cluster already agrees: it may hold a commit that was never pushed.
-            let edited = self.checkouts.apply_edits(self.live, &owner, object_edit);
-            if !object_edit.is_shown(self.live, true)? {
-                if let Err(why) = edited {
-                    self.instruct(&owner, &why, object_edit.describe(self.live.registry()))?;
+        let mut declarers = Vec::new();
+        for edit in edits {
+            let (declarer, is_applied_by_flux) = match self.context.declarers.route(self.live, edit)? {
+                Route::Git(declarer) => (declarer, true),
+                Route::Both(declarer) => (declarer, false),
+                Route::Cluster => {
+                    in_cluster.push(edit);
+                    continue;
                 }
-                in_git.push(object_edit);
+            };
+            declarers.push(declarer.meta.key());
+            // The checkout is edited even if the cluster already agrees: it may hold a commit that was never pushed.
+            let edited = self.checkouts.apply_edits(self.live, &declarer, edit);
+            let is_shown = is_applied_by_flux && edit.is_shown(self.live, true)?;
+            if let Some(why) = edited.err().filter(|_| !is_shown) {
+                self.instruct(&declarer, &why, edit.describe(self.live.registry()))?;
+            }
+            if !is_applied_by_flux {
+                self.awaits_push = true;
+                in_cluster.push(edit);
+            } else if !is_shown {
+                in_git.push((declarer.meta.key(), edit));
             }
         }
         // Each edit was held to its own declarer's rendering, so a lone one needs no second look.
-        let lone = Vec::from_iter(owners.into_iter().all_equal_value().ok());
+        let lone = Vec::from_iter(declarers.into_iter().all_equal_value().ok());
         self.spare_bystanders(&before, &lone, edits)?;
-        writes(self.live, &in_cluster)?.into_iter().for_each(|write| self.plan.write(write));
-        self.plan.predicted.extend(writes(self.live, &in_git)?);
-        self.awaited.extend(in_git.into_iter().cloned());
+        for write in writes(self.live, &in_cluster, self.context.is_undo)? {
+            let deferred = write.action == Action::Create && self.plan.writes().any(|it| it.target() == write.target());
+            self.plan.change(ClusterWrite { write, deferred });
+        }
+        let by_flux = in_git.iter().map(|(_, edit)| *edit).collect_vec();
+        self.plan.predicted.extend(writes(self.live, &by_flux, self.context.is_undo)?);
+        self.awaited.extend(by_flux.into_iter().cloned());
+        let staying = in_git.into_iter().filter(|(_, edit)| !edit.is_removal()).map(|(key, edit)| (key, edit.object()));
+        for (declarer, objects) in staying.into_group_map() {
+            assume_applied(self.live, &mut self.plan, &declarer, &objects)?;
+        }
         Ok(())
     }
 
-    /// Tries later stages' edits as far as they can be made now, for what they would do to others.
-    pub fn check_in_advance(mut self, edits: &[&ObjectEdit]) -> Result<()> {
-        let before = self.checkouts.clone();
-        for object_edit in edits.iter().filter(|_| !before.trees.is_empty()) {
-            if let Some(owner) = object_edit.owner(self.live)?
-                && before.is_read_by_others(self.live, &owner, &object_edit.object())?
-            {
-                let _ = self.checkouts.apply_edits(self.live, &owner, object_edit);
-            }
-        }
-        self.spare_bystanders(&before, &[], edits.iter().copied())
-    }
-
     /// An undo is not held to this: it puts back what was there, for the others too.
-    fn spare_bystanders<'b>(
-        &self,
-        before: &Checkouts,
-        but: &[Key],
-        made: impl IntoIterator<Item = &'b ObjectEdit>,
-    ) -> Result<()> {
-        let objects = made.into_iter().map(ObjectEdit::object).collect_vec();
-        match (!self.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, but, &objects)) {
+    fn spare_bystanders(&self, before: &Checkouts, but: &[Key], made: &[ObjectEdit]) -> Result<()> {
+        let objects = made.iter().map(ObjectEdit::object).collect_vec();
+        match (!self.context.is_undo).then(|| self.checkouts.spare_bystanders(before, self.live, but, &objects)) {
             Some(Err(why)) => refuse!("{why}. Give it files of its own first"),
             _ => Ok(()),
         }
@@ -140,7 +156,7 @@ impl<'a> StagePlanner<'a> {
     }
 
     /// Asks for an edit by hand, in the Git that a Kustomization applies.
-    pub fn instruct(&mut self, owner: &RawObject, why: &str, edit: Vec<String>) -> Result<()> {
+    pub fn instruct(&mut self, owner: &RawObject, why: &RepoError, edit: Vec<String>) -> Result<()> {
         let kustomization: Kustomization = owner.read()?;
         let url = self
             .live
@@ -150,29 +166,29 @@ impl<'a> StagePlanner<'a> {
             crate::text::without_url_credentials(&url.unwrap_or(kustomization.source().to_string())).into_owned();
         let place =
             format!("In {origin}, under {} (Kustomization {}; {why}):", kustomization.spec.path, owner.meta.key());
-        if self.instructions.iter().rfind(|line| line.starts_with("In ")) != Some(&place) {
-            self.instructions.push(place);
-        }
-        self.instructions.extend(edit.into_iter().map(|line| format!("  {line}")));
+        self.instructions.push((place, edit));
         Ok(())
     }
 
     /// Adds the commits, and the wait until the cluster shows them.
     pub fn finish(mut self, message: &str) -> Result<Plan> {
         self.checkouts.commit(message, &mut self.plan)?;
-        self.plan.note(Tone::Warn, "Make these edits in Git, in one commit for this stage alone", self.instructions);
-        if self.awaited.is_empty() {
-            return Ok(self.plan);
-        }
-        let (awaited, unpushed) = (self.awaited, self.checkouts.reminder());
-        self.plan.wait("Git has it and Flux has applied it", PATIENCE, move |live| {
-            let mut missing = Vec::new();
-            for object_edit in &awaited {
-                missing.extend((!object_edit.is_shown(live, true)?).then(|| object_edit.object()));
-            }
-            Ok((!missing.is_empty())
-                .then(|| format!("waiting for Git on {}{unpushed}", truncated_list(missing.iter().unique()))))
+        let heading = match self.live.is_forecast() {
+            true => "When this stage is reached, and not before, these edits are needed in Git",
+            false => "Make these edits in Git, in one commit for this stage alone",
+        };
+        let by_place = self.instructions.chunk_by(|(one, _), (other, _)| one == other).flat_map(|edits| {
+            let lines = edits.iter().flat_map(|(_, lines)| lines).map(|line| format!("  {line}"));
+            std::iter::once(edits[0].0.clone()).chain(lines)
         });
+        self.plan.note(Tone::Warn, heading, by_place);
+        if self.awaits_push {
+            self.plan.wait(self.live, MoveWait::Pushed { checkouts: self.checkouts.roots() });
+        }
+        if !self.awaited.is_empty() {
+            let edits = self.awaited.into_iter().map(ObjectEdit::without_content).collect();
+            self.plan.wait(self.live, MoveWait::Applied { edits, checkouts: self.checkouts.roots() });
+        }
         Ok(self.plan)
     }
 }

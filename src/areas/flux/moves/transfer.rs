@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::files::{Checkouts, Location};
-use super::gate::reinstatement_pending;
+use super::forecast::{assume_applied, assume_dropped};
+use super::gate::{OwnerChange, REQUESTED_AT};
 use super::object_edit::{ObjectEdit, managing};
-use super::side::{SUSPENDED_BY, Side};
-use super::stage::{PATIENCE, StagePlanner};
+use super::side::{SUSPENDED_BY, Side, have_one_source};
+use super::stage::{MoveContext, StagePlanner};
 use super::variables::check_inputs;
+use super::waits::MoveWait;
 use crate::areas::flux::Kustomization;
-use crate::areas::flux::repo::{RepoResult, line_of};
+use crate::areas::flux::repo::{RepoError, RepoResult};
 use crate::engine::{LiveReader, Plan, Result};
 use crate::refuse;
-use crate::sources::{ObjectRef, Projection, RawObject, from_value};
-
-const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Transfer {
@@ -29,8 +29,7 @@ pub struct Transfer {
     pub objects: Vec<ObjectRef>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy)]
 pub enum TransferStage {
     Protect,
     Suspend,
@@ -66,21 +65,19 @@ impl Transfer {
             TransferStage::Suspend => format!("Protect: stop {from} from applying"),
             TransferStage::Adopt => format!("Adopt: let {to} apply the objects"),
             TransferStage::Verify => format!("Verify that {to} owns every object"),
-            TransferStage::Release if self.from.transient => format!("Release: remove {from}"),
+            TransferStage::Release if self.from.transient => removal_subject(&from),
             TransferStage::Release => format!("Release: let {from} prune again"),
             TransferStage::Sweep => format!("Release: remove {from} if its parent left it"),
         }
     }
 
-    pub fn plan(
-        &self,
-        phase: TransferStage,
-        live: &LiveReader,
-        repos: &[PathBuf],
-        message: &str,
-        is_undo: bool,
-    ) -> Result<Plan> {
-        let mut stage = StagePlanner::new(live, repos, is_undo)?;
+    fn owner_change(&self) -> OwnerChange {
+        let (from, to) = (self.from.object().key, self.to.object().key);
+        OwnerChange { from, to, objects: self.objects.clone(), removes_old_owner: self.from.transient }
+    }
+
+    pub fn plan(&self, phase: TransferStage, context: &MoveContext, message: &str) -> Result<Plan> {
+        let (live, is_undo, mut stage) = (context.live, context.is_undo, StagePlanner::new(context)?);
         stage.checkouts.this_cluster_only = true;
         let removal = self.from.presence(self.from.manifest.clone(), false, &self.to);
         match phase {
@@ -95,22 +92,25 @@ impl Transfer {
                 stage.apply_edits(&edits)?;
             }
         }
-        let reminder = stage.checkouts.reminder();
+        let (change, checkouts) = (self.owner_change(), stage.checkouts.roots());
         let mut plan = stage.finish(message)?;
-        if matches!(phase, TransferStage::Release | TransferStage::Sweep) && !plan.steps.is_empty() {
-            self.release_pending(live)?;
-            let transfer = self.clone();
-            plan.wait("it is safe to release", PATIENCE, move |live| transfer.release_pending(live));
-            plan.steps.rotate_right(1);
-        }
-        if matches!(phase, TransferStage::Adopt | TransferStage::Verify)
-            && (plan.changes_anything() || self.unadopted(live)?.is_some())
-        {
-            let transfer = self.clone();
-            let pending = move |live: &LiveReader| {
-                Ok(transfer.unadopted(live)?.map(|why| format!("waiting for Git: {why}{reminder}")))
-            };
-            plan.wait(format!("{} owns every object", self.to.object().key), PATIENCE, pending);
+        match phase {
+            TransferStage::Release | TransferStage::Sweep if !plan.steps.is_empty() => {
+                // What can never pass is refused now. A forecast leaves that to the stage itself.
+                if !live.is_forecast() {
+                    change.release_pending(live)?;
+                }
+                plan.wait(live, MoveWait::Releasable(change));
+                plan.steps.rotate_right(1);
+            }
+            TransferStage::Adopt | TransferStage::Verify
+                if plan.changes_anything() || change.unadopted(live)?.is_some() =>
+            {
+                assume_applied(live, &mut plan, &change.to, &self.objects)?;
+                assume_dropped(live, &mut plan, &change.from, &self.objects)?;
+                plan.wait(live, MoveWait::Adopted { change, checkouts });
+            }
+            _ => {}
         }
         Ok(plan)
     }
@@ -120,7 +120,7 @@ impl Transfer {
         let (object, old_owner) = (self.to.object(), live.find(&self.from.object())?);
         let new_owner = live.find(&object)?.filter(|it| !it.meta.is_terminating());
         let parent = live.find_all(&self.to.parent.clone().map(|key| Kustomization::KIND.named(key)))?.pop();
-        let subject = self.reversed().title(TransferStage::Release);
+        let subject = removal_subject(&object.key);
         let restored = match &parent {
             Some(parent) => stage.checkouts.restore(live, parent, &object, &subject),
             None => Ok(None),
@@ -141,15 +141,17 @@ impl Transfer {
         let Some((checkout, parent)) = checkout.zip(parent) else { return stage.finish(message) };
         stage.expect(self.to.presence(self.to.manifest.clone(), true, &self.from));
         let mut plan = stage.finish(message)?;
-        plan.wait(format!("{} is here to stay", object.key), PATIENCE, move |live| {
-            reinstatement_pending(live, &checkout, &parent.meta.key(), &object)
-        });
+        if new_owner.is_none() {
+            plan.assumed.push(live.creation(harmless(self.to.manifest.clone()))?);
+        }
+        assume_applied(live, &mut plan, &parent.meta.key(), std::slice::from_ref(&object))?;
+        plan.wait(live, MoveWait::Reinstated { object, parent: parent.meta.key(), checkout });
         Ok(plan)
     }
 
     /// The echo of a request made with the suspension proves that no older run is still active.
     fn suspend(&self, live: &LiveReader, mut stage: StagePlanner, message: &str) -> Result<Plan> {
-        let (object, user) = (self.from.object(), live.identity()?.username.clone());
+        let (object, user) = (self.from.object(), live.actor()?.user.username.clone());
         let Some(old_owner) = live.find(&object)? else { return stage.finish(message) };
         let token = format!(
             "tenure-suspend-{}",
@@ -163,12 +165,7 @@ impl Transfer {
             .concat(),
         )?;
         let mut plan = stage.finish(message)?;
-        plan.wait("Flux has seen the suspension", PATIENCE, move |live| {
-            let Some(now) = live.get::<Kustomization>(&object.key)? else { return Ok(None) };
-            let echoed = now.metadata.annotations.get(REQUESTED_AT) == Some(&now.status.last_handled_reconcile_at);
-            Ok((!(now.spec.suspend && echoed))
-                .then(|| format!("kustomize-controller has not yet answered for {object}")))
-        });
+        plan.wait(live, MoveWait::Suspended { kustomization: object });
         Ok(plan)
     }
 
@@ -199,12 +196,12 @@ impl Transfer {
                 manifest
             }
         };
-        // A old owner that never came to exist has a manifest, and perhaps files, all the same.
+        // An old owner that never came to exist has a manifest, and perhaps files, all the same.
         let old_owner_json = old_owner.as_ref().map_or(&self.from.manifest, |it| &it.json);
         if let (Err(why), Some(old_owner), Some(_)) = (
             self.move_files(live, &mut stage.checkouts, old_owner_json, &new_owner)?,
             &old_owner,
-            self.unadopted(live)?,
+            self.owner_change().unadopted(live)?,
         ) {
             let destination =
                 format!("move these unchanged to {} in the source of {}:", self.to.folder.display(), self.to.object());
@@ -217,24 +214,8 @@ impl Transfer {
         Ok(())
     }
 
-    /// The journal holds no secret, so what was redacted comes from the old owner, whose twin the new owner is.
     pub fn new_owner_manifest(&self, old_owner: Option<&RawObject>) -> Result<Value> {
-        let mut manifest = self.to.manifest.clone();
-        for (field, value) in manifest["spec"]
-            .as_object_mut()
-            .into_iter()
-            .flatten()
-            .filter(|(_, it)| it.to_string().contains("<redacted>"))
-        {
-            match old_owner.filter(|_| self.from.manifest["spec"][field] == *value) {
-                Some(old_owner) => *value = old_owner.json["spec"][field].clone(),
-                None => refuse!(
-                    "the journal does not hold spec.{field} of {}; restore it from Git's history first",
-                    self.to.object()
-                ),
-            }
-        }
-        Ok(manifest)
+        self.to.full_manifest(&self.from, old_owner)
     }
 
     /// Refuses before the start what the new owner would not render the same. Says why, if that cannot be told.
@@ -244,17 +225,17 @@ impl Transfer {
         repos: &[PathBuf],
         old_owner: &Value,
         new_owner: &Value,
-    ) -> Result<Option<String>> {
-        let mut checkouts = Checkouts::open(repos)?;
+    ) -> Result<Option<RepoError>> {
+        let mut checkouts = Checkouts::open(live, repos)?;
         if let Ok(objects) = checkouts.rendered(live, old_owner, &self.objects) {
             check_inputs(live, &objects, [old_owner, new_owner])?;
         }
         checkouts.this_cluster_only = true;
-        let birth = self.to.presence(harmless(new_owner.clone()), true, &self.from);
+        let creation = self.to.presence(harmless(new_owner.clone()), true, &self.from);
         if self.to.transient
-            && let Some(parent) = birth.owner(live)?
+            && let Some(parent) = creation.owner(live)?
             && checkouts.of(live, &parent.read()?).is_ok()
-            && let Err(why) = checkouts.clone().apply_edits(live, &parent, &birth)
+            && let Err(why) = checkouts.clone().apply_edits(live, &parent, &creation)
         {
             refuse!("{} cannot be declared beside the old owner: {why}. Settle that in Git first", self.to.object());
         }
@@ -269,10 +250,9 @@ impl Transfer {
         old_owner: &Value,
         new_owner: &Value,
     ) -> Result<RepoResult<()>> {
-        let read = |manifest| from_value::<Kustomization>(manifest).map_err(crate::engine::Error::Failed);
-        let (from, to) = (read(old_owner)?, read(new_owner)?);
+        let (from, to): (Kustomization, Kustomization) = (from_value(old_owner)?, from_value(new_owner)?);
         if !have_one_source(live, &from, &to)? {
-            return Ok(Err("the two have different sources".into()));
+            return Ok(Err(RepoError::Unsafe("the two have different sources".into())));
         }
         let index = match checkouts.of(live, &from).or_else(|_| checkouts.of(live, &to)) {
             Ok(index) => index,
@@ -296,9 +276,7 @@ fn harmless(mut manifest: Value) -> Value {
     manifest
 }
 
-/// Whether both render the same branch of the same repository.
-pub fn have_one_source(live: &LiveReader, one: &Kustomization, other: &Kustomization) -> Result<bool> {
-    let line =
-        |it: &Kustomization| Result::<_>::Ok(live.find(&it.source())?.map(|source| line_of(&source.json["spec"])));
-    Ok(one.source() == other.source() || line(one)?.zip(line(other)?).is_some_and(|(one, other)| one == other))
+/// An undo finds the commit that removed a Kustomization by this subject, so it is a stored format and cannot change.
+fn removal_subject(kustomization: &Key) -> String {
+    format!("Release: remove {kustomization}")
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::areas::flux::has_marker;
-use crate::areas::flux::repo::{Rendered, RepoResult};
+use crate::areas::flux::repo::{Rendered, RepoError, RepoResult};
 use crate::engine::{LiveReader, Result, reference_of};
 use crate::refuse;
 use crate::sources::{Key, ObjectRef, meta_of};
@@ -19,7 +19,7 @@ pub fn as_declared(live: &LiveReader, manifest: &Value, applied: &Value, declare
     let is_new_to_git =
         |hidden: &PatchOperation| manifest.pointer(hidden.path().as_str()) != declared.pointer(hidden.path().as_str());
     match json_patch::diff(&live.registry().redact(&manifest), &manifest).iter().find(|it| is_new_to_git(it)) {
-        Some(hidden) => Err(format!("its {} may be a secret, and is in no file yet", hidden.path())),
+        Some(hidden) => Err(RepoError::Unsafe(format!("its {} may be a secret, and is in no file yet", hidden.path()))),
         None => Ok(manifest),
     }
 }

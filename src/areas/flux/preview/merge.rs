@@ -44,7 +44,7 @@ impl<'a> Merge<'a> {
 
     fn render(&mut self, tree: &WorkTree) -> Result<()> {
         if !has_kustomize() {
-            return Err(Error::Failed("the checkout cannot be rendered: install kustomize or kubectl".into()));
+            return Err(Error::Incomplete("the checkout cannot be rendered: install kustomize or kubectl".into()));
         }
         for source in self.live.find_all(&self.sources)? {
             let reshaping = RESHAPING.into_iter().filter(|field| !source.json["spec"][field].is_null());
@@ -54,12 +54,12 @@ impl<'a> Merge<'a> {
                 }),
             );
         }
-        let copy = tree.copy().map_err(Error::Failed)?;
+        let copy = tree.copy().map_err(|error| Error::Incomplete(error.to_string()))?;
         let (mut waiting, mut tried) = (self.now.values().map(|it| it.json.clone()).collect_vec(), Vec::new());
         let mut pathless = Vec::new();
         for _ in 0..GENERATIONS {
             for manifest in std::mem::take(&mut waiting) {
-                let kustomization: Kustomization = from_value(&manifest).map_err(Error::Failed)?;
+                let kustomization: Kustomization = from_value(&manifest)?;
                 let (key, spec) = (kustomization.metadata.key(), manifest["spec"].clone());
                 // The live spec is the rendered one with the server's defaults added.
                 if tried.iter().any(|(known, known_spec)| *known == key && is_same_spec(known_spec, &spec)) {

@@ -12,6 +12,7 @@ use itertools::Itertools;
 
 use super::repo::WorkTree;
 use super::{KUSTOMIZE, Kustomization};
+use crate::areas::flux::FluxSettings;
 use crate::engine::{Answer, Gap, LiveReader, ReadCommand, Result, Row, StoreView, Tone};
 use crate::sources::{Checkout, Projection, Scope, Source};
 use crate::text::{count, truncated_list};
@@ -38,7 +39,7 @@ impl ReadCommand for Preview {
     fn suggest(field: &str, _: &crate::engine::Form, store: &StoreView, _: &Source) -> Vec<String> {
         store
             .settings()
-            .flux
+            .section::<FluxSettings>()
             .checkouts
             .iter()
             .filter(|_| field == "repo")

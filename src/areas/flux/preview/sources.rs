@@ -49,11 +49,11 @@ impl Preview {
         let sources = lines.iter().flat_map(|(_, users)| users).map(|it| it.source()).unique().collect_vec();
         match lines.len() {
             1 => Ok(sources),
-            0 => Err(Error::Failed(format!(
+            0 => Err(Error::Incomplete(format!(
                 "no Kustomization's source is known to be {}; name it with --source",
                 tree.root.display()
             ))),
-            _ => Err(Error::Failed(format!(
+            _ => Err(Error::Incomplete(format!(
                 "{} could be {}; choose with --source",
                 tree.root.display(),
                 truncated_list(&sources)

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::Value;
 
-use super::{RepoResult, WorkTree, clean};
+use super::{RepoError, RepoResult, WorkTree, clean};
 
 impl WorkTree {
     /// Fails if a file that `before` lacks would be left out by a source with this spec.
     pub fn check_shipped(&self, before: &Self, source: &Value) -> RepoResult<()> {
         let added = self.edits.keys().filter(|file| self.is_file(file) && !before.is_file(file));
         let mut left_out = added.filter_map(|file| Some((file, self.excluder(file, source)?)));
-        left_out.next().map_or(Ok(()), |(file, by)| Err(format!("{by} would keep {} from Flux", file.display())))
+        left_out.next().map_or(Ok(()), |(file, by)| {
+            Err(RepoError::Unsafe(format!("{by} would keep {} from Flux", file.display())))
+        })
     }
 
     fn excluder(&self, file: &Path, source: &Value) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use yamlpatch::{Op, Patch};
 use yamlpath::{Component, Document, Route};
 
 use super::file::parse;
-use super::{RepoResult, WorkTree, in_file};
+use super::{RepoError, RepoResult, WorkTree, in_file};
 use crate::engine::to_yaml;
 use crate::sources::contains;
 
@@ -56,7 +56,7 @@ impl FieldEdit {
     }
 
     fn patches<'a>(&'a self, object: &Value) -> RepoResult<Vec<Patch<'a>>> {
-        let yaml = |value: &Value| yaml_serde::to_value(value).map_err(|error| error.to_string());
+        let yaml = |value: &Value| yaml_serde::to_value(value).map_err(|error| RepoError::Unsafe(error.to_string()));
         let route =
             |keys: &'a [String]| Route::from(keys.iter().map(|key| Component::from(key.as_str())).collect::<Vec<_>>());
         let at = |keys, operation| Patch { route: route(keys), operation };
@@ -95,7 +95,7 @@ impl FieldEdit {
         let before = parse(text)?;
         let mut expected = before.clone();
         json_patch::merge(&mut expected, &self.merge_patch(&before));
-        let document = Document::new(text).map_err(|error| error.to_string())?;
+        let document = Document::new(text).map_err(|error| RepoError::Unsafe(error.to_string()))?;
         let patched =
             yamlpatch::apply_yaml_patches(&document, &self.patches(&before)?).ok().map(|it| it.source().to_owned());
         // Text surgery is trusted only once it has been read back. A list written on one line is written anew.
@@ -119,7 +119,7 @@ impl FieldEdit {
         patched
             .filter(is_right)
             .or_else(|| rewritten().filter(is_right))
-            .ok_or("its layout cannot be edited safely".into())
+            .ok_or(RepoError::Unsafe("its layout cannot be edited safely".into()))
     }
 }
 

@@ -5,17 +5,19 @@ use std::path::Path;
 use serde_json::Value;
 use similar::{Algorithm, capture_diff_slices};
 
-use super::{NOT_UTF_8, RepoResult, WorkTree, in_file};
+use super::{NOT_UTF_8, RepoError, RepoResult, WorkTree, in_file};
 use crate::sources::parse_yaml;
 
 const BOM: &str = "\u{feff}";
 
 /// One document. Null if it holds only comments.
 pub fn parse(text: &str) -> RepoResult<Value> {
-    let mut documents = parse_yaml(text).map_err(|error| error.to_string())?;
+    let mut documents = parse_yaml(text).map_err(|error| RepoError::Unsafe(error.to_string()))?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
-        _ => Err("it holds several documents; part them with `---` lines that end in LF or CRLF".into()),
+        _ => Err(RepoError::Unsafe(
+            "it holds several documents; part them with `---` lines that end in LF or CRLF".into(),
+        )),
     }
 }
 
@@ -65,7 +67,7 @@ impl WorkTree {
     /// What each document holds. An error counts its lines from the top of the file.
     pub(super) fn contents(&self, path: &Path) -> RepoResult<Vec<Value>> {
         let documents = self.documents(path)?;
-        let in_place = |index: usize, cause: String| {
+        let in_place = |index: usize, cause: RepoError| {
             let above: usize = documents[..index].iter().map(|text| text.lines().count()).sum();
             in_file(path, parse(&("\n".repeat(above) + &documents[index])).err().unwrap_or(cause))
         };

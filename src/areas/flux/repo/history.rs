@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use super::{RepoResult, WorkTree};
+use super::{RepoError, RepoResult, WorkTree};
 use crate::sources::Checkout;
 
 impl WorkTree {
-    fn checkout(&self) -> Checkout {
+    pub fn checkout(&self) -> Checkout {
         Checkout { root: self.root.clone() }
     }
 
     fn git(&self, arguments: &[&str]) -> RepoResult<String> {
-        self.checkout().git(arguments).map_err(|error| error.to_string())
+        Ok(self.checkout().git(arguments)?)
     }
 
     /// The newest commit with this subject.
@@ -28,10 +28,10 @@ impl WorkTree {
         let added = self.git(&["diff", "--name-only", "--no-renames", "--diff-filter=A", "-z", &before, commit])?;
         for path in touched.split_terminator('\0') {
             if since.split('\0').any(|it| it == path) {
-                return Err(format!("{path} has changed since"));
+                return Err(RepoError::Unsafe(format!("{path} has changed since")));
             }
             let content = added.split('\0').all(|it| it != path).then(|| self.checkout().file_at(&before, path));
-            self.put(Path::new(path), content.transpose().map_err(|error| error.to_string())?)?;
+            self.put(Path::new(path), content.transpose()?)?;
             self.account.extend([format!(" {path}"), format!("+as it was before commit {commit}")]);
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{FieldEdit, RepoResult, WorkTree, clean, in_file, is_yaml};
+use super::{FieldEdit, RepoError, RepoResult, WorkTree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
 use crate::sources::{ObjectRef, parse_yaml};
@@ -156,7 +156,7 @@ impl WorkTree {
 
     pub(super) fn edit_list(&mut self, list: &Path, edit: &FieldEdit) -> RepoResult<()> {
         let index = self.contents(list)?.iter().position(|it| !it.is_null());
-        self.edit(list, index.ok_or(format!("{} is empty", list.display()))?, edit)
+        self.edit(list, index.ok_or(RepoError::Unsafe(format!("{} is empty", list.display())))?, edit)
     }
 
     pub(super) fn unlist(&mut self, hop: &Inclusion) -> RepoResult<()> {
@@ -173,12 +173,16 @@ impl WorkTree {
                 self.edit_list(&list, &resource(&relative.to_string_lossy(), true))
             }
             None if path.starts_with(root) => Ok(()),
-            None if !folder.starts_with(root) => Err(format!(
+            None if !folder.starts_with(root) => Err(RepoError::Unsafe(format!(
                 "{} lies outside {}, the path that Flux applies, and has to be listed there by hand",
                 path.display(),
                 root.display()
-            )),
-            None => Err(format!("{} has no kustomization.yaml to name {} in", root.display(), path.display())),
+            ))),
+            None => Err(RepoError::Unsafe(format!(
+                "{} has no kustomization.yaml to name {} in",
+                root.display(),
+                path.display()
+            ))),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod artifact;
 mod edit;
+mod error;
 mod file;
 mod history;
 mod layout;
@@ -17,13 +18,13 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub use edit::{FieldEdit, value_at};
+pub use error::{RepoError, RepoResult};
 pub use layout::FileObject;
 pub use render::{Rendered, VARIABLE, has_kustomize};
 
 use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 
-/// Why a checkout cannot be read, rendered or edited as asked.
-pub type RepoResult<T> = Result<T, String>;
+use error::in_file;
 
 /// A checkout's files, with edits laid over them that are not on disk.
 #[derive(Clone)]
@@ -31,6 +32,8 @@ pub struct WorkTree {
     pub root: PathBuf,
     files: Arc<BTreeSet<PathBuf>>,
     pub edits: BTreeMap<PathBuf, Option<Vec<u8>>>,
+    /// Those of the edits that earlier stages will have committed.
+    assumed: Arc<BTreeMap<PathBuf, Option<Vec<u8>>>>,
     /// The edits as a reviewer should see them. A plain diff's context could show a secret.
     pub account: Vec<String>,
 }
@@ -55,7 +58,19 @@ impl WorkTree {
                 entry.path().strip_prefix(root).ok().filter(|_| entry.file_type().is_some_and(|it| it.is_file()));
             files.extend(file.filter(is_in_git).map(Path::to_owned));
         }
-        Ok(Self { root: root.into(), files: files.into(), edits: BTreeMap::new(), account: Vec::new() })
+        let (edits, assumed, account) = Default::default();
+        Ok(Self { root: root.into(), files: files.into(), edits, assumed, account })
+    }
+
+    /// The tree as it will be once these files are committed.
+    pub fn assuming(mut self, files: impl IntoIterator<Item = (PathBuf, Option<Vec<u8>>)>) -> Self {
+        self.edits.extend(files);
+        Self { assumed: self.edits.clone().into(), ..self }
+    }
+
+    /// The edits that are left to commit.
+    pub fn pending(&self) -> impl Iterator<Item = (&PathBuf, &Option<Vec<u8>>)> {
+        self.edits.iter().filter(|(path, content)| self.assumed.get(*path) != Some(content))
     }
 
     /// The file at a path, or all the files below it.
@@ -85,7 +100,7 @@ impl WorkTree {
     fn text(&self, path: &Path) -> RepoResult<String> {
         let text = match self.edits.get(path) {
             Some(Some(edited)) => String::from_utf8(edited.clone()).map_err(|_| in_file(path, NOT_UTF_8))?,
-            _ => read_typed(&self.root.join(path)).map_err(|error| error.to_string())?,
+            _ => read_typed(&self.root.join(path))?,
         };
         within_alias_limit(path, &text).map(|()| text)
     }
@@ -95,7 +110,7 @@ impl WorkTree {
         if let Some(link) =
             path.ancestors().find(|part| !part.as_os_str().is_empty() && self.root.join(part).is_symlink())
         {
-            return Err(format!("{} is a symbolic link", link.display()));
+            return Err(RepoError::Unsafe(format!("{} is a symbolic link", link.display())));
         }
         self.edits.insert(path.into(), content);
         Ok(())
@@ -103,10 +118,6 @@ impl WorkTree {
 }
 
 const NOT_UTF_8: &str = "only UTF-8 can be edited; save the file as UTF-8";
-
-fn in_file(path: &Path, cause: impl std::fmt::Display) -> String {
-    format!("{}: {cause}", path.display())
-}
 
 fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|it| it == "yaml" || it == "yml")

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::{RepoResult, WorkTree, clean, in_file, is_yaml};
+use super::{RepoError, RepoResult, WorkTree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
 use crate::sources::{ObjectRef, from_value, parse_yaml};
@@ -22,12 +22,12 @@ pub struct Copy<'a> {
     tree: &'a WorkTree,
     folder: tempfile::TempDir,
     /// YAML files that kustomize must not be given, and why. It has no limits of its own.
-    withheld: Vec<(PathBuf, String)>,
+    withheld: Vec<(PathBuf, RepoError)>,
 }
 
 impl WorkTree {
     pub fn copy(&self) -> RepoResult<Copy<'_>> {
-        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let folder = tempfile::tempdir().map_err(|error| RepoError::Render(error.to_string()))?;
         let mut withheld = Vec::new();
         for file in self.under(Path::new("")) {
             let to = folder.path().join(&file);
@@ -125,7 +125,9 @@ impl Copy<'_> {
             Some(list) => std::fs::write(&list_path, self.tree.bytes(list)?),
             None => std::fs::remove_file(&list_path),
         };
-        let output = restored.and(built).map_err(|error| format!("kustomize or kubectl cannot be run: {error}"))?;
+        let output = restored
+            .and(built)
+            .map_err(|error| RepoError::Render(format!("kustomize or kubectl cannot be run: {error}")))?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr).replace(&*self.folder.path().to_string_lossy(), "");
             let is_missed = |file: &Path| complaint.contains(&*file.to_string_lossy());
@@ -133,13 +135,14 @@ impl Copy<'_> {
                 return Err(cause.clone());
             }
             // Past its first line, an error can quote a manifest.
-            return Err(format!(
+            return Err(RepoError::Render(format!(
                 "kustomize: {}",
                 complaint.lines().find(|line| !line.starts_with('#')).unwrap_or_default()
-            ));
+            )));
         }
         let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]["substitute"]);
-        let objects: Vec<Value> = parse_yaml(&text).map_err(|error| format!("kustomize's output: {error}"))?;
+        let objects: Vec<Value> =
+            parse_yaml(&text).map_err(|error| RepoError::Render(format!("kustomize's output: {error}")))?;
         Ok(Some(objects.into_iter().map(|object| (reference_of(&object), object)).collect()))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::file::parse;
 use super::layout::entries;
-use super::{FieldEdit, FileObject, RepoResult, WorkTree, clean};
+use super::{FieldEdit, FileObject, RepoError, RepoResult, WorkTree, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization};
 use crate::sources::{ObjectRef, from_value};
 
@@ -44,14 +44,17 @@ impl WorkTree {
     /// Fails if an overlay that `own` does not use declares less in `after`. It is most likely another cluster's.
     pub fn spare_other_overlays(&self, after: &Self, own: &Kustomization) -> RepoResult<()> {
         let used: HashSet<_> = self.declarations(own)?.into_iter().flat_map(|it| it.route).map(|it| it.path).collect();
-        let edited: Vec<_> = after.edits.keys().filter(|file| self.is_file(file)).collect();
+        let edited: Vec<_> = after.pending().map(|(file, _)| file).filter(|file| self.is_file(file)).collect();
         for (folder, list) in self.lists().filter(|(folder, list)| !used.contains(folder) && after.is_file(list)) {
             let mut overlay = Kustomization::default();
             overlay.spec.path = folder.to_string_lossy().into();
             if self.reaches(&overlay, &edited)
                 && let Some(lost) = self.dropped(after, &overlay)
             {
-                return Err(format!("{} includes {lost} too, and its cluster would lose it", list.display()));
+                return Err(RepoError::Unsafe(format!(
+                    "{} includes {lost} too, and its cluster would lose it",
+                    list.display()
+                )));
             }
         }
         Ok(())
@@ -93,7 +96,9 @@ impl WorkTree {
         about: &str,
         change: Option<Value>,
     ) -> RepoResult<()> {
-        let list = self.list_in(root).ok_or(format!("{} has no kustomization.yaml to patch it in", root.display()))?;
+        let list = self
+            .list_in(root)
+            .ok_or(RepoError::Unsafe(format!("{} has no kustomization.yaml to patch it in", root.display())))?;
         let (object, content) = (&declaration.object, &declaration.content);
         let target = json!({"group": object.group, "kind": object.kind, "name": object.key.name});
         let existing = self.list(&list)?["patches"].as_array().cloned().unwrap_or_default();

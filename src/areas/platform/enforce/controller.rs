@@ -15,14 +15,14 @@ pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) 
     let namespace = CONTROLLER_NAMESPACE;
     let reconcilers = || registry.areas.iter().filter_map(|area| area.reconciler);
     let mut rules = reading(reconcilers().flat_map(|reconciler| reconciler.kinds.iter().copied()));
-    rules.extend(reconcilers().flat_map(|reconciler| (reconciler.rights)().as_array().cloned().unwrap_or_default()));
+    rules.extend(reconcilers().flat_map(|reconciler| (reconciler.rights)()));
     rules.extend(
         with_secrets.then(|| rbac::rule("", &["secrets"], &["get", "list", "watch", "create", "update", "delete"])),
     );
-    let leases = json!([
+    let leases = [
         rbac::rule("coordination.k8s.io", &["leases"], &["create"]),
         rbac::named(rbac::rule("coordination.k8s.io", &["leases"], &["get", "update"]), [NAME]),
-    ]);
+    ];
     let (key, account) = (Key::new(namespace, NAME), [Subject::service_account(namespace, NAME)]);
     let probe = |path| json!({"httpGet": {"path": path, "port": "health"}});
     let container = json!({
@@ -61,10 +61,10 @@ pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) 
     vec![
         managed("v1", "Namespace", &Key::global(namespace), PART, json!({})),
         managed("v1", "ServiceAccount", &key, PART, json!({})),
-        managed("v1", "ConfigMap", &key, PART, json!({"data": {"config.toml": registry.settings.for_controller()}})),
-        rbac::role(&Key::global(NAME), PART, rules.into()),
+        managed("v1", "ConfigMap", &key, PART, json!({"data": {"config.toml": registry.settings.for_controller}})),
+        rbac::role(&Key::global(NAME), PART, &rules),
         rbac::binding(&Key::global(NAME), PART, "ClusterRole", NAME, &account),
-        rbac::role(&key, PART, leases),
+        rbac::role(&key, PART, &leases),
         rbac::binding(&key, PART, "Role", NAME, &account),
         managed("apps/v1", "Deployment", &key, PART, json!({"spec": spec})),
     ]

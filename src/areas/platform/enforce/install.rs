@@ -1,24 +1,18 @@
 //! `enforce install` and `enforce uninstall`.
 
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{applicable, objects};
+use super::objects;
+use super::proof::{add_proof, note_ineffective};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
-    DesiredChange, ENFORCEMENT, FILLED_IN, INEFFECTIVE, Job, JobOutline, LiveReader, MANAGED_BY, Operation, PART, Plan,
-    Policy, ProbeResult, Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, prove,
-    reference_of,
+    DesiredChange, ENFORCEMENT, FILLED_IN, Job, JobOutline, LiveReader, Operation, Plan, Recovery, Result, Tone,
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, managed_scope, reference_of,
 };
-use crate::sources::{Attribution, Key, ObjectRef, Projection, Scope, Write};
-use crate::text::{Str, truncated_list};
-
-/// A new policy is loaded within a second or two, but a new param kind can take most of a minute.
-const PROBE_PATIENCE: Duration = Duration::from_secs(60);
+use crate::sources::{Key, ObjectRef, Projection, Scope};
+use crate::text::Str;
 
 /// Install or update the admission policies, so that kubectl is held to the rules too
 #[derive(clap::Args)]
@@ -83,7 +77,7 @@ impl Job for EnforcementChange {
         outline
             .stages
             .extend((self.mode == EnforcementMode::Deny).then(|| "Note the policies that are ignored".into()));
-        JobOutline { name: self.context.to_string(), approved_once: true, ..outline }
+        JobOutline { name: self.context.to_string(), ..outline }
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
@@ -98,14 +92,15 @@ impl Job for EnforcementChange {
         let wanted = desired.iter().map(reference_of).collect_vec();
         let surplus = installed(live)?.into_iter().filter(|object| !wanted.contains(object));
 
-        let mut plan = Plan { all_or_nothing: self.mode != EnforcementMode::Off, ..Plan::default() };
+        let recovery = if self.mode == EnforcementMode::Off { Recovery::Resume } else { Recovery::RollBack };
+        let mut plan = Plan { recovery, ..Plan::default() };
         // What the controller fills in is only ever created here, and else left as it is.
         let is_filled_in = |object: &Value| {
             object["metadata"]["annotations"][FILLED_IN] == "true" && object["kind"] == "ValidatingAdmissionPolicy"
         };
         let existing = live.find_all(&desired.iter().filter(|it| is_filled_in(it)).map(reference_of).collect_vec())?;
         desired.retain(|it| !existing.iter().any(|found| found.reference() == reference_of(it)));
-        plan.keep(live, desired.into_iter().map(DesiredChange::Ensure).chain(surplus.map(DesiredChange::Remove)))?;
+        plan.reconcile(live, desired.into_iter().map(DesiredChange::Ensure).chain(surplus.map(DesiredChange::Remove)))?;
         match self.mode {
             EnforcementMode::Deny => add_proof(live, &mut plan)?,
             EnforcementMode::Warn => plan.note(Tone::Warn, "Warn only", ["Nothing is refused, so nothing is probed."]),
@@ -130,7 +125,7 @@ impl Job for EnforcementChange {
 
 /// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
 fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
-    let ours = Scope::default().labelled(format!("{MANAGED_BY}=tenure,{PART}={ENFORCEMENT}"));
+    let ours = managed_scope(ENFORCEMENT);
     let admission =
         [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
     let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));
@@ -140,54 +135,4 @@ fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
             .extend(live.list_metadata(group, kind, &ours)?.iter().map(|meta| ObjectRef::new(group, kind, meta.key())));
     }
     Ok(found)
-}
-
-fn add_proof(live: &LiveReader, plan: &mut Plan) -> Result<()> {
-    let policies = applicable(live)?.into_iter().cloned().collect_vec();
-    let mut unprobed = Vec::new();
-    for policy in &policies {
-        unprobed.extend((policy.probe)(live)?.is_none_or(|probe| !probe.conclusive).then(|| policy.name().to_owned()));
-    }
-    plan.note(Tone::Unknown, "Installed unproved: the cluster holds nothing to try them on yet", unprobed);
-
-    let checks = policies.iter().filter_map(|policy| policy.lockout).collect_vec();
-    let since = LazyLock::new(Instant::now);
-    plan.wait("each policy refuses its probe", 2 * PROBE_PATIENCE, move |live| {
-        policies_not_denying(live, &policies, since.elapsed())
-    });
-    plan.wait("the caller is shown not to be locked out", Duration::from_secs(5), move |live| {
-        for write in checks.iter().map(|check| check(live)) {
-            if let Err(error) = live.cluster().wait(live.cluster().dry_run(&write?, &Attribution::default())) {
-                return Ok(Some(error.to_string()));
-            }
-        }
-        Ok(None)
-    });
-    Ok(())
-}
-
-/// Notes on each binding whether its aggregated API server ignores it, for the Rules view to show.
-fn note_ineffective(live: &LiveReader) -> Result<Plan> {
-    let mut plan = Plan::default();
-    for policy in applicable(live)?.into_iter().filter(|policy| policy.aggregated) {
-        let ignored = (prove(live, policy)? == ProbeResult::Admitted).then_some("true");
-        let binding = live.require(&ValidatingAdmissionPolicyBinding::KIND.named(Key::global(policy.name())))?;
-        if binding.meta.annotations.get(INEFFECTIVE) != ignored {
-            plan.write(Write::patch(binding, json!({"metadata": {"annotations": {INEFFECTIVE: ignored}}})));
-        }
-        plan.note(Tone::Warn, "Console only: its API server does not apply it", ignored.map(|_| policy.name()));
-    }
-    Ok(plan)
-}
-
-fn policies_not_denying(live: &LiveReader, policies: &[Policy], waited: Duration) -> Result<Option<String>> {
-    let mut idle = Vec::new();
-    for policy in policies {
-        idle.extend(match prove(live, policy)? {
-            // Such a server may not run policies at all. The next stage notes that, and the other policies stay.
-            ProbeResult::Admitted | ProbeResult::Unproved(_) if policy.aggregated && waited > PROBE_PATIENCE => None,
-            proof => proof.pending().map(|why| format!("{}: {why}", policy.name())),
-        });
-    }
-    Ok((!idle.is_empty()).then(|| truncated_list(idle)))
 }

@@ -4,6 +4,7 @@ mod controller;
 mod export;
 mod install;
 mod intact;
+mod proof;
 mod roles;
 mod status;
 

@@ -3,15 +3,14 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::areas::tenancy::rbac::{self, Subject};
+use crate::areas::tenancy::rbac::{self, PolicyRule, Subject};
 use crate::engine::{REASON_EXTRA, Registry, waiver_group};
-use crate::sources::apic::Fabric;
-use crate::sources::{Key, Kind, Projection};
+use crate::sources::{BackendKind, Key, Kind};
 
-pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<Value> {
+pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<PolicyRule> {
     let by_group = kinds
         .into_iter()
-        .filter(|kind| kind.optional.is_none() && *kind != Fabric::KIND)
+        .filter(|kind| kind.optional.is_none() && kind.backend == BackendKind::CLUSTER)
         .unique()
         .sorted_by_key(|kind| (kind.group, kind.plural))
         .chunk_by(|kind| kind.group);
@@ -19,16 +18,14 @@ pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<Value> {
     by_group.into_iter().map(|(group, kinds)| (group, kinds.map(|kind| kind.plural).collect())).map(rule).collect()
 }
 
-fn role(name: &str, rules: Vec<Value>) -> Value {
-    rbac::role(&Key::global(name), "people", rules.into())
+fn role(name: &str, rules: Vec<PolicyRule>) -> Value {
+    rbac::role(&Key::global(name), "people", &rules)
 }
 
 pub fn people_roles(registry: &Registry) -> [Value; 2] {
     let mut operator = reading(registry.kinds());
     operator.push(rbac::rule("", &["events"], &["create", "get"]));
-    operator.extend(
-        registry.areas.iter().flat_map(|area| (area.operator_rights)().as_array().cloned().unwrap_or_default()),
-    );
+    operator.extend(registry.areas.iter().flat_map(|area| (area.operator_rights)()));
     [role("tenure:viewer", reading(registry.kinds())), role("tenure:operator", operator)]
 }
 
@@ -37,7 +34,7 @@ pub fn break_glass_roles(registry: &Registry, people: &[String]) -> Vec<Value> {
     let mut objects = Vec::new();
     let waivers = registry.rules().filter(|rule| rule.waivable).map(|rule| waiver_group(rule.id)).collect_vec();
     let impersonate = |group: &str, resource: &str| rbac::rule(group, &[resource], &["impersonate"]);
-    let mut grant = |name: String, subject: Subject, rules: Vec<Value>| {
+    let mut grant = |name: String, subject: Subject, rules: Vec<PolicyRule>| {
         objects.extend([
             role(&name, rules),
             rbac::binding(&Key::global(&name), "people", "ClusterRole", &name, &[subject]),

@@ -3,8 +3,8 @@
 use super::{applicable, objects, policies, require_policy_support};
 use crate::cells;
 use crate::engine::{
-    Answer, Cell, Error, FILLED_IN, Gap, LiveReader, POLICY_KINDS, PolicyState, ProbeResult, ReadCommand, Result, Row,
-    Rule, StoreView, Tone, ValidatingAdmissionPolicy, is_as_desired, prove, reference_of,
+    Answer, Cell, FILLED_IN, Gap, LiveReader, POLICY_KINDS, PolicyState, ProbeResult, ReadCommand, Result, Row, Rule,
+    StoreView, Tone, ValidatingAdmissionPolicy, is_as_desired, prove, reference_of,
 };
 use crate::sources::{Kind, Projection, Source, State};
 
@@ -101,7 +101,7 @@ fn status(live: &LiveReader) -> Result<(Vec<Row>, Vec<Gap>)> {
                 (Cell::status(Tone::Good, "in place"), String::new())
             }
             Ok(Some(_)) => (cell(PolicyState::Edited), String::new()),
-            Err(Error::Refused(why)) => unproved(&object.key.name, why),
+            Err(error) if error.is_forbidden() => unproved(&object.key.name, error.to_string()),
             Err(error) => return Err(error),
         };
         rows.push(row(&object.key.name, &object.kind, state, detail));

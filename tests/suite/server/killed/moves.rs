@@ -1,7 +1,6 @@
 //! Against a real API server, with Git and the Flux stand-in. A write follows every commit, so these also stop
 //! after each commit.
 
-use std::collections::HashSet;
 use std::process::Command;
 
 use super::RESUMED;
@@ -84,11 +83,11 @@ fn is_undone_from_every_write(line: &str, name: &str, assert_at_start: impl Fn(&
     let scene = Fleet::after(&[]);
     let before = scene.gitops.uids();
     for nth in 1.. {
-        // An Event, or the second copy of a mark, leaves nothing new to undo.
-        let mut points = HashSet::new();
+        // An Event leaves nothing new to undo.
+        let mut writes = 0;
         let mut choose = Some(move |seen: &Seen| {
-            let point = seen.mark().map_or_else(|| format!("{} {}", seen.url, seen.body), Value::to_string);
-            (!seen.is_event() && points.insert(point) && points.len() == nth).then_some(Moment::After)
+            writes += usize::from(!seen.is_event());
+            (!seen.is_event() && writes == nth).then_some(Moment::After)
         });
         let mut is_killed = false;
         scene.attend(&mut || match run_until(&scene, line, choose.take().unwrap()) {

@@ -12,6 +12,7 @@ use crate::areas::flux::moves::impact;
 use crate::areas::flux::moves::job::MovePhase;
 use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
 use crate::areas::flux::{KUSTOMIZE, Kustomization, RECONCILED, SOURCE, applier};
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::rbac::{self, Subject};
 use crate::areas::tenancy::{CAPSULE_LABEL, People, renamed};
 use crate::engine::{LiveReader, Result, Section, Tone};
@@ -57,7 +58,7 @@ impl Move {
         from: &str,
         changes: &mut Changes,
     ) -> Result<()> {
-        let (name, label) = (&namespace.meta.name, live.settings().tenancy.label.as_str());
+        let (name, label) = (&namespace.meta.name, live.settings().section::<TenancySettings>().label.as_str());
         let (reconciled, plumbing) = (list(live, &RECONCILED, name)?, list(live, &PLUMBING, name)?);
         let inside =
             with_applied(live, [vec![namespace.clone()], reconciled.clone(), list(live, &WORKLOADS, name)?].concat())?;

@@ -10,8 +10,8 @@ use crate::areas::flux::moves::files::Checkouts;
 use crate::areas::flux::moves::handover::check_adoptable;
 use crate::areas::flux::moves::job::{FileMove, MovePhase};
 use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
-use crate::areas::flux::moves::side::Side;
-use crate::areas::flux::moves::transfer::{Transfer, have_one_source};
+use crate::areas::flux::moves::side::{Side, have_one_source};
+use crate::areas::flux::moves::transfer::Transfer;
 use crate::areas::flux::repo::clean;
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{People, renamed};
@@ -31,7 +31,7 @@ impl Move {
         access: &AccessChange,
         notes: &mut Vec<Section>,
     ) -> Result<Vec<MovePhase>> {
-        let (checkouts, mut phases) = (Checkouts::open(repos)?, Vec::new());
+        let (checkouts, mut phases) = (Checkouts::open(live, repos)?, Vec::new());
         let rename = |name: &str| renamed(name, from, &self.to);
         for namespace in namespaces {
             let Some(parent) = managing(live, namespace)? else { continue };
@@ -81,7 +81,7 @@ impl Move {
                 }
                 _ if in_checkout.is_some() => {
                     let file_move = FileMove { objects, from: home, to: target };
-                    match file_move.make(live, &mut Checkouts::open(repos)?)? {
+                    match file_move.make(live, &mut Checkouts::open(live, repos)?)? {
                         None => phases.push(MovePhase::MoveFiles(file_move)),
                         Some(why) => notes.push(Section::new(
                             Tone::Warn,

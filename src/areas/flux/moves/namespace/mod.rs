@@ -10,11 +10,12 @@ use super::baseline::Baseline;
 use super::job::{MoveJob, MovePhase};
 use super::object_edit::ObjectEdit;
 use super::{Repos, capsule, impact};
+use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::{
     CAPSULE_LABEL, MOVING, Membership, Namespace, Owners, People, check_name, system_namespaces,
 };
-use crate::engine::{Claims, Form, LiveReader, Operation, Result, Row, Section, StoreView, Tone};
-use crate::sources::{Key, Kind, Projection, RawObject, Scope, Source};
+use crate::engine::{Form, LiveReader, Locks, Operation, Result, Row, Section, StoreView, Tone};
+use crate::sources::{Key, Projection, RawObject, Scope, Source};
 use crate::text::{Str, truncated_list};
 use crate::{misuse, refuse};
 use changes::Changes;
@@ -44,7 +45,6 @@ pub struct Move {
 impl Operation for Move {
     const NAME: &'static str = "namespace move";
     const EXAMPLE: &'static str = "tenure namespace move shop --to green --repo ~/fleet --confirm shop";
-    const MARKS: Option<&'static Kind> = Some(Namespace::KIND);
     type Job = MoveJob;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
@@ -120,7 +120,11 @@ impl Operation for Move {
                 format!("Of {from}, and bound cluster-wide, which a move does not change"),
                 access.residual.iter().unique(),
             ),
-            impact::selecting(live, &[&live.settings().tenancy.label, CAPSULE_LABEL], [&from, &self.to])?,
+            impact::selecting(
+                live,
+                &[&live.settings().section::<TenancySettings>().label, CAPSULE_LABEL],
+                [&from, &self.to],
+            )?,
         ];
         impact.extend(notes);
 
@@ -131,24 +135,24 @@ impl Operation for Move {
             .filter(|_| is_served)
             .map(|it| ObjectEdit::set(it, &["metadata", "annotations", MOVING], &self.to).in_cluster())
             .collect_vec();
-        let apply_edits = |title: String, edits| MovePhase::Edit { title, edits };
+        let edit_phase = |title: String, edits| MovePhase::Edit { title, edits };
         let (transfers, file_moves): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|phase| matches!(phase, MovePhase::Transfer(_)));
-        let mut phases =
-            vec![apply_edits(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
+        let mut phases = vec![edit_phase(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
         phases.extend(rights);
         phases.extend([
-            apply_edits(format!("Switch to {}'s account", self.to), switches),
-            apply_edits(format!("Label it for {}", self.to), labels),
+            edit_phase(format!("Switch to {}'s account", self.to), switches),
+            edit_phase(format!("Label it for {}", self.to), labels),
         ]);
         phases.extend(transfers);
-        phases.push(apply_edits(
+        phases.push(edit_phase(
             format!("Take {from}'s access away"),
             access.revocations.into_iter().chain(moving.iter().map(ObjectEdit::inverse)).collect(),
         ));
         phases.extend(file_moves);
         let title = format!("Move namespace {} from {from} to {}", truncated_list(&self.names), self.to);
-        Ok(MoveJob {
+        let job = MoveJob {
+            declarers: Default::default(),
             title,
             target: namespaces[0].reference(),
             repos,
@@ -156,11 +160,12 @@ impl Operation for Move {
             baseline: Baseline::of(&untouched),
             impact,
             is_undo: false,
-            claims: Claims {
+            locks: Locks {
                 holds: namespaces.iter().map(RawObject::reference).collect(),
                 needs: [&from, &self.to].map(|tenant| Membership::object(tenant)).into(),
             },
-        })
+        };
+        job.pinned(live)
     }
 }
 
@@ -173,7 +178,7 @@ impl Move {
             Str::from(
                 it.meta
                     .labels
-                    .get(&live.settings().tenancy.label)
+                    .get(&live.settings().section::<TenancySettings>().label)
                     .or(it.meta.labels.get(CAPSULE_LABEL))
                     .unwrap_or("nobody"),
             )

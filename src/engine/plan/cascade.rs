@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::LiveReader;
-use crate::engine::Result;
+use crate::engine::{Error, LiveReader, Result, concurrently};
 use crate::refuse;
 use crate::sources::{Action, Key, Meta, ObjectRef, Owner, RawObject, Resource, Scope, Write, group_of};
 use crate::text::Str;
@@ -18,6 +17,8 @@ const HOLDING_DATA: [&str; 3] = ["Secret", "ConfigMap", "PersistentVolumeClaim"]
 
 #[derive(Clone, Default)]
 pub struct Loss {
+    /// The source in which the plan brings it about. Judging fills it in.
+    pub source: Str,
     pub object: ObjectRef,
     pub meta: Meta,
     /// How it goes, or what goes with it.
@@ -41,6 +42,22 @@ impl Loss {
 
     pub fn remote(object: ObjectRef, note: impl Into<String>) -> Self {
         Self { object, note: note.into(), remote: true, ..Self::default() }
+    }
+
+    /// The object itself, if the write deletes it or releases its finalizer.
+    pub fn of_write(write: &Write) -> Option<Self> {
+        let released = write.releases();
+        let orphans = !released && write.object.meta.orphans();
+        (released || write.action == Action::Delete).then(|| Self {
+            released,
+            orphans,
+            ..Self::of(write.target(), &write.object.meta, "")
+        })
+    }
+
+    /// It names its source unless that is `home`, the one that the operation was started on.
+    pub fn summary(&self, home: &str) -> String {
+        if self.source == home { self.object.to_string() } else { format!("{} in {}", self.object, self.source) }
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -99,11 +116,11 @@ impl MetadataIndex {
         let resources = discovered.resources.iter().filter(holds_objects);
         let resources = resources.filter(|resource| resource.namespaced || namespace.is_empty()).collect_vec();
         let scope = if namespace.is_empty() { Scope::default().cached() } else { Scope::within(namespace) };
-        let lists = live.in_parallel(resources.iter().map(|resource| live.cluster().list_metadata(resource, &scope)));
+        let lists = concurrently(&resources, |resource| live.metadata_of(resource, &scope));
         for (resource, list) in resources.into_iter().zip(lists) {
             match list {
                 Ok(metas) => metas.into_iter().for_each(|meta| self.add(resource, meta)),
-                Err(error) if error.code().is_none() => return Err(error.into()),
+                Err(Error::Api(error)) if error.code().is_none() => return Err(error.into()),
                 Err(error) if is_judged(&resource.group, Some(&resource.kind)) => {
                     refuse!("cannot tell what namespace {namespace} holds: {error}")
                 }
@@ -174,31 +191,11 @@ pub struct Cascade {
 }
 
 impl Cascade {
-    pub fn of<'a>(live: &LiveReader, roots: impl IntoIterator<Item = &'a RawObject>) -> Result<Arc<Self>> {
-        Self::cached(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
+    pub fn of<'a>(live: &LiveReader, roots: impl IntoIterator<Item = &'a RawObject>) -> Result<Self> {
+        Self::from_roots(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
     }
 
-    /// Of the writes that delete or release an object.
-    pub fn of_writes<'a>(live: &LiveReader, writes: impl IntoIterator<Item = &'a Write>) -> Result<Arc<Self>> {
-        let removals = writes.into_iter().filter(|write| write.action == Action::Delete || write.releases());
-        let root = |it: &Write| {
-            let released = it.action != Action::Delete;
-            Loss {
-                released,
-                orphans: !released && it.object.meta.orphans(),
-                ..Loss::of(it.target(), &it.object.meta, "")
-            }
-        };
-        Self::cached(live, removals.map(root).collect())
-    }
-
-    fn cached(live: &LiveReader, roots: Vec<Loss>) -> Result<Arc<Self>> {
-        let name =
-            format!("cascade {:?}", roots.iter().map(|root| (&root.object, root.released, root.orphans)).format(" "));
-        live.cached(name, || Self::from_roots(live, roots))
-    }
-
-    fn from_roots(live: &LiveReader, mut losses: Vec<Loss>) -> Result<Self> {
+    pub fn from_roots(live: &LiveReader, mut losses: Vec<Loss>) -> Result<Self> {
         let mut gone: HashSet<Str> = losses.iter().map(|loss| loss.meta.uid.clone()).collect();
         let (mut index, mut skipped) = (MetadataIndex::default(), Vec::new());
         let mut done = 0;
@@ -230,13 +227,13 @@ impl Cascade {
 }
 
 /// The losses as an indented tree.
-pub fn loss_tree(losses: &[Loss]) -> Vec<String> {
+pub fn loss_tree(losses: &[Loss], home: &str) -> Vec<String> {
     let children = losses.iter().enumerate().into_group_map_by(|(_, loss)| loss.cause);
     let below = |cause, depth| children.get(&cause).into_iter().flatten().rev().map(move |(index, _)| (*index, depth));
     let mut lines = Vec::new();
     let mut stack = below(None, 0).collect_vec();
     while let Some((index, depth)) = stack.pop() {
-        let Loss { object, note, .. } = &losses[index];
+        let (object, note) = (losses[index].summary(home), &losses[index].note);
         let colon = if note.is_empty() { "" } else { ": " };
         lines.push(format!("{}{object}{colon}{note}", "  ".repeat(depth)));
         stack.extend(below(Some(index), depth + 1));
