@@ -1,13 +1,15 @@
 //! source-controller and kustomize-controller: apply as the Kustomization's account, adopt silently, and prune.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kube::api::{Patch, PatchParams};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Kube, Result, Type, is_terminating, items, key_of, text};
-use crate::areas::flux::repo::{Rendered, WorkTree};
+use crate::areas::flux::repo::{Rendered, RepoResult, WorkTree};
 use crate::areas::flux::{
     Kustomization, OWNER_NAME, OWNER_NAMESPACE, has_marker, inventory, is_prunable_by, is_skipped,
 };
@@ -105,14 +107,13 @@ impl Flux {
         if !due && crate::sources::contains(&object["status"], &status) && lean.status.conditions.holds("Ready") {
             return Ok(true);
         }
-        let applied =
-            match WorkTree::read(&root).map_err(|error| error.to_string()).and_then(|tree| tree.render(&object)) {
-                Ok(Some(rendered)) => {
-                    apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
-                }
-                Ok(None) => Err("kustomization path not found".into()),
-                Err(cause) => Err(cause),
-            };
+        let applied = match render(&root, &revision, &object) {
+            Ok(Some(rendered)) => {
+                apply(&actor, &object, &rendered).await.map(|()| rendered).map_err(|error| error.to_string())
+            }
+            Ok(None) => Err("kustomization path not found".into()),
+            Err(cause) => Err(cause),
+        };
         let (ready, reason) =
             if applied.is_ok() { ("True", "ReconciliationSucceeded") } else { ("False", "ReconciliationFailed") };
         let message = applied.as_ref().err().cloned().unwrap_or_default();
@@ -140,6 +141,24 @@ impl Flux {
         self.kube.set_status(&source, json!({"artifact": {"revision": revision}})).await?;
         Ok(Some((root, revision)))
     }
+}
+
+/// Most runs find the commit and the spec as they were, and kustomize is slow to say the same again.
+fn render(root: &Path, revision: &str, kustomization: &Value) -> RepoResult<Option<Rendered>> {
+    type Input = (PathBuf, String, String);
+    const MOST_KEPT: usize = 256;
+    static KNOWN: Mutex<BTreeMap<Input, Option<Rendered>>> = Mutex::new(BTreeMap::new());
+    let input = (root.to_owned(), revision.to_owned(), kustomization["spec"].to_string());
+    if let Some(rendered) = KNOWN.lock().get(&input) {
+        return Ok(rendered.clone());
+    }
+    let rendered = WorkTree::read(root).map_err(|error| error.to_string())?.render(kustomization)?;
+    let mut known = KNOWN.lock();
+    if known.len() >= MOST_KEPT {
+        known.clear();
+    }
+    known.insert(input, rendered.clone());
+    Ok(rendered)
 }
 
 async fn apply(actor: &Kube, kustomization: &Value, rendered: &Rendered) -> Result {

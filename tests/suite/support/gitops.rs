@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use kube::ResourceExt;
 use serde_json::{Value, json};
 use tenure::sandbox::System;
 use tenure::sandbox::stand_ins::flux::{Flux, KUSTOMIZATION};
@@ -141,14 +142,15 @@ impl GitOps {
         ours.unwrap_or_else(|| panic!("none is marked: {rows}"))["name"].as_str().unwrap().into()
     }
 
+    /// The resourceVersion of each of its Kustomizations.
+    fn versions(&self) -> Vec<(Key, Option<String>)> {
+        let all = RUNTIME.block_on(self.flux.kube.api(KUSTOMIZATION, "").list_metadata(&Default::default())).unwrap();
+        let all = all.iter().map(|it| (Key::new(&it.namespace().unwrap(), &it.name_any()), it.resource_version()));
+        all.filter(|(key, _)| key.namespace.starts_with(&self.id)).collect()
+    }
+
     fn keys(&self) -> Vec<Key> {
-        RUNTIME
-            .block_on(self.flux.kube.list(KUSTOMIZATION))
-            .unwrap()
-            .iter()
-            .map(key_of)
-            .filter(|key| key.namespace.starts_with(&self.id))
-            .collect()
+        self.versions().into_iter().map(|(key, _)| key).collect()
     }
 
     /// Runs these Kustomizations once, in this order.
@@ -183,14 +185,19 @@ impl GitOps {
         std::thread::scope(|scope| {
             let _stop = Stop(&self.is_attended);
             scope.spawn(|| {
-                let mut pushed = None;
+                let (mut pushed, mut handled) = (None, None);
                 for round in (1..).take_while(|_| self.is_attended.load(Ordering::SeqCst)) {
                     let history = Some(self.home.read("repo/.git/logs/HEAD"));
                     if history != pushed {
                         self.git("push -q origin HEAD:main");
                         pushed = history;
                     }
-                    self.round(round % 2 == 0, round % 25 == 0);
+                    // Until its interval is up, Flux has nothing to do unless something changed or failed.
+                    let (due, state) =
+                        (round % 25 == 0, Some((self.home.read("origin/.git/logs/HEAD"), self.versions())));
+                    if due || state != handled {
+                        handled = if self.round(round % 2 == 0, due) { state } else { None };
+                    }
                     std::thread::sleep(std::time::Duration::from_millis(60));
                 }
             });
@@ -232,5 +239,19 @@ impl GitOps {
     pub fn applier(&self, deployment: &str) -> Value {
         self.get("apps/v1 Deployment", deployment).unwrap()["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"]
             .clone()
+    }
+}
+
+/// Every move reads all Kustomizations of the shared plane, so those left behind would slow each later test.
+impl Drop for GitOps {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        for key in self.keys() {
+            let kustomization = object("kustomize.toolkit.fluxcd.io/v1 Kustomization", &key.to_string(), json!({}));
+            self.admin.patch(&kustomization, json!({"metadata": {"finalizers": null}}));
+            self.admin.delete(&kustomization);
+        }
     }
 }
