@@ -15,8 +15,7 @@ pub struct Controller {
 impl Controller {
     /// Runs under nothing but the exported RBAC.
     pub fn start(plane: &Plane) -> Self {
-        let (home, port) =
-            (plane.home(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let (home, port) = (plane.home(), free_port());
         plane.admin().apply_all(&home.run("enforce export --controller tenure:test").exits(0).out);
         let log = std::fs::File::create(home.path("log")).unwrap();
         Self {

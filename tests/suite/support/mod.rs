@@ -11,7 +11,9 @@ mod proxy;
 pub mod sweep;
 mod terminal;
 
+use std::net::TcpListener;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use console::Console;
@@ -34,6 +36,15 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// A port for a child process to listen on. It lies below those that the system hands out, so that no other test
+/// is given it before the child has started.
+pub fn free_port() -> u16 {
+    // Two runs on one machine begin far apart.
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(std::process::id() % 100 * 200));
+    let next = || 10_000 + (NEXT.fetch_add(1, Ordering::SeqCst) % 20_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {

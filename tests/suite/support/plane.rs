@@ -1,6 +1,5 @@
 //! A real control plane on loopback: etcd, the API server, the garbage collector and the namespace controller.
 
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use tenure::sandbox::stand_ins::{Kube, key_of};
 use tenure::sandbox::{System, crds};
 
-use super::{Home, RUNTIME, eventually};
+use super::{Home, RUNTIME, eventually, free_port};
 
 /// Context, user name and group.
 const USERS: [(&str, &str, &str); 8] = [
@@ -35,6 +34,8 @@ impl Server {
             Command::new("sh")
                 .args(["-c", &script])
                 .current_dir(home.path(""))
+                // Many servers share few cores. By default, Go spends them on collecting garbage and waking threads.
+                .envs([("GOMAXPROCS", "1"), ("GOGC", "400"), ("GOMEMLIMIT", "600MiB")])
                 .stdin(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
@@ -83,8 +84,7 @@ impl Plane {
 
     pub fn with_crds(crds: Vec<Value>) -> Self {
         let files = Home::in_target();
-        let ports =
-            [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());
+        let ports = [(); 3].map(|()| free_port());
         let (account_key, serving) =
             (rcgen::KeyPair::generate().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
         files.write("sa.key", account_key.serialize_pem());
@@ -105,11 +105,12 @@ impl Plane {
         files.write("audit.json", policy.to_string());
 
         let [client, peer, _] = ports.map(|port| format!("http://127.0.0.1:{port}"));
-        let etcd = Server::start(
-            &files,
-            "etcd",
-            &format!("--listen-client-urls {client} --advertise-client-urls {client} --listen-peer-urls {peer}"),
+        // The data need not outlive the machine, and a lone member need not wait long to elect itself.
+        let arguments = format!(
+            "--listen-client-urls {client} --advertise-client-urls {client} --listen-peer-urls {peer} \
+             --unsafe-no-fsync --heartbeat-interval 50 --election-timeout 250"
         );
+        let etcd = Server::start(&files, "etcd", &arguments);
         let mut plane = Self { others: vec![etcd], api: Mutex::default(), ports, files };
         plane.files.write("kubeconfig", plane.kubeconfig().to_string());
         plane.start_api();
@@ -136,10 +137,11 @@ impl Plane {
              --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv \
              --authorization-mode RBAC --service-account-issuer https://localhost --service-account-key-file sa.pub \
              --service-account-signing-key-file sa.key --service-cluster-ip-range 10.96.0.0/16 \
-             --audit-policy-file audit.json --audit-log-path audit.log"
+             --audit-policy-file audit.json --audit-log-path audit.log --enable-priority-and-fairness=false"
         );
         *self.api.lock().unwrap() = Some(Server::start(&self.files, "kube-apiserver", &arguments));
-        eventually("the API server is ready", || self.admin().get("/readyz").0 == 200);
+        let admin = self.admin();
+        eventually("the API server is ready", || admin.get("/readyz").0 == 200);
     }
 
     pub fn kill_api(&self) {

@@ -1,9 +1,7 @@
 //! Against a real API server.
 
 use std::process::Command;
-use std::sync::LazyLock;
-
-use parking_lot::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{EITHER, RESUMED};
 use crate::support::kills::*;
@@ -26,8 +24,6 @@ struct Cluster {
     proxy: Proxy,
     admin: User,
     prefix: String,
-    /// Enforcement is cluster-wide, so scenes take turns.
-    _turn: MutexGuard<'static, usize>,
 }
 
 impl Cluster {
@@ -45,17 +41,17 @@ impl Cluster {
         scene
     }
 
-    /// The scene before may be another case's, so each must set enforcement one way or the other.
+    /// The scene before leaves its policies behind, so each must set enforcement one way or the other.
     fn after(enforcement: &str) -> Self {
-        static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[]));
-        static SCENES: Mutex<usize> = Mutex::new(0);
-        let mut turn = SCENES.lock();
-        *turn += 1;
-        let (proxy, admin, prefix) = (Proxy::new(&PLANE), PLANE.admin(), format!("k{turn}-"));
+        // Enforcement is cluster-wide, so only scenes that run one after another can share a plane.
+        thread_local!(static PLANE: Plane = Plane::start(&[]));
+        static SCENES: AtomicUsize = AtomicUsize::new(0);
+        let prefix = format!("k{}-", SCENES.fetch_add(1, Ordering::SeqCst));
+        let (proxy, admin) = PLANE.with(|plane| (Proxy::new(plane), plane.admin()));
         admin
             .create_all(["shop", "search"].map(|name| namespace(&format!("{prefix}{name}"), &format!("{prefix}blue"))));
         admin.create_all(["a", "b", "bystander"].map(|name| config_map(&format!("{prefix}shop/{name}"))));
-        let scene = Self { home: proxy.home(), proxy, admin, prefix, _turn: turn };
+        let scene = Self { home: proxy.home(), proxy, admin, prefix };
         run_through(&scene, enforcement).exits(0);
         scene
     }
