@@ -112,7 +112,17 @@ mod tests {
 
     #[test]
     fn urls_keep_everything_but_their_credentials() {
-        assert_eq!(without_url_credentials("at https://bot:p@ss@git.test/a@b"), "at https://<redacted>@git.test/a@b");
+        assert_eq!(without_url_credentials("at https://bot:p@ss@git.test/a"), "at https://<redacted>@git.test/a");
+        assert_eq!(without_url_credentials("https://bot:p@s/s@git.test/a"), "https://<redacted>@git.test/a");
+        for harmless in [
+            "https://git.test/a@b",
+            "https://git.test:8443/a failed for kim@example.com",
+            "https://git.test: refused for kim@example.com",
+            "oci://registry.test:5000/team/app@sha256:0a1b",
+            "https://[::1]:6443/a as kim@example.com",
+        ] {
+            assert_eq!(without_url_credentials(harmless), harmless);
+        }
         assert_eq!(without_url_credentials("https://token@git.test"), "https://<redacted>@git.test");
         assert_eq!(without_url_credentials("postgres://u:p@db/x"), "postgres://<redacted>@db/x");
         assert_eq!(without_url_credentials("ssh://git@git.test/a"), "ssh://git@git.test/a");

@@ -8,10 +8,12 @@ use super::draw::details;
 use super::help;
 use super::input::TextInput;
 use super::keys::KeyAction;
-use super::layers::{Layer, Page};
+use super::layers::Layer;
 use super::menu::MenuAction;
+use super::page::Page;
+use super::task::Task;
 use super::view::label;
-use crate::engine::{StyledText, Tone, replace_file, write_csv};
+use crate::engine::{Line, StyledText, Tone, replace_file, write_csv};
 
 impl App {
     pub(super) fn act(&mut self, action: KeyAction) {
@@ -117,9 +119,12 @@ impl App {
         let name = format!("{}-{}{caveat}.csv", sheet.table.name, Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let (path, mut csv) = (self.store.engine.folders.state.join("exports").join(name), Vec::new());
         let rows = self.view.shown.iter().map(|at| &sheet.rows[*at]);
-        match write_csv(&mut csv, sheet.table.columns, rows).and_then(|()| replace_file(&path, &csv)) {
-            Ok(()) => self.tell(Tone::Good, format!("Saved {}", path.display())),
-            Err(error) => self.tell(Tone::Bad, format!("{}: {error}", path.display())),
-        }
+        let written = write_csv(&mut csv, sheet.table.columns, rows);
+        self.export = Some(Task::spawn(&self.waker, move |send| {
+            send(match written.and_then(|()| replace_file(&path, &csv)) {
+                Ok(()) => Line::new(Tone::Good, format!("Saved {}", path.display())),
+                Err(error) => Line::new(Tone::Bad, format!("{}: {error}", path.display())),
+            })
+        }));
     }
 }

@@ -1,21 +1,17 @@
-//! The console's state, and where input goes.
+//! The console's state.
 
 use std::sync::Arc;
 
-use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 use tokio::runtime::Handle;
 
-use super::help;
-use super::keys::{self, KeyAction, Motion};
-use super::layers::{Layer, Page};
-use super::matrix::{MatrixPage, Next};
-use super::menu::MenuAction;
-use super::task::Waker;
+use super::layers::Layer;
+use super::matrix::MatrixPage;
+use super::page::Page;
+use super::task::{Task, Waker};
 use super::theme::Theme;
 use super::view::View;
 use super::wizard::SourceFlags;
 use super::worker::Worker;
-use crate::areas::catalog::MATRIX;
 use crate::engine::{Engine, Line, Link, OperationList, StoreView, StyledText, Tone};
 use crate::sources::State;
 
@@ -42,8 +38,10 @@ pub struct App {
     pub(super) previous: Option<Link>,
     pub(super) layer: Option<Layer>,
     /// The matrix, while a wizard or help lies over it.
-    beneath: Option<Layer>,
+    pub(super) beneath: Option<Layer>,
     pub(super) notice: Option<Line>,
+    /// The export that is being written. It ends with a notice.
+    pub(super) export: Option<Task<Line>>,
     pub(super) operations: Arc<OperationList>,
     pub(super) wide: bool,
     pub(super) request: Option<Request>,
@@ -68,6 +66,7 @@ impl App {
             layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned))),
             beneath: None,
             notice: None,
+            export: None,
             operations: Arc::default(),
             wide: false,
             request: None,
@@ -105,6 +104,9 @@ impl App {
                 self.tell(Tone::Warn, format!("{object} has no row here"));
             }
         }
+        if let Some(notice) = self.export.as_ref().and_then(Task::next) {
+            (self.notice, self.export) = (Some(notice), None);
+        }
         match &mut self.layer {
             Some(Layer::Page(page)) => page.catch_up(),
             Some(Layer::Wizard(wizard)) => wizard.catch_up(),
@@ -117,112 +119,6 @@ impl App {
         self.notice = Some(Line::new(tone, text));
     }
 
-    /// Says whether the screen may have changed.
-    pub fn handle(&mut self, event: Event) -> bool {
-        let key = match &event {
-            Event::Key(key) if key.kind != KeyEventKind::Release => keys::name(*key),
-            Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => "wheel-down".into(),
-            Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => "wheel-up".into(),
-            Event::Paste(_) => String::new(),
-            other => return matches!(other, Event::Resize(..)),
-        };
-        let action = match key.as_str() {
-            "wheel-down" => Some(KeyAction::Move(Motion::Lines(3))),
-            "wheel-up" => Some(KeyAction::Move(Motion::Lines(-3))),
-            key => keys::TABLES.action(key),
-        };
-        self.notice = None;
-        if action == Some(KeyAction::Quit)
-            && !matches!(&self.layer, Some(Layer::Wizard(wizard)) if wizard.should_finish_first())
-        {
-            self.request = Some(Request::Quit);
-            return true;
-        }
-        match self.layer.take() {
-            None => self.on_table(&key, action),
-            Some(layer) => self.on_layer(layer, &event, &key, action),
-        }
-        true
-    }
-
-    fn numbered_view(&self, key: &str) -> Option<Link> {
-        let mut tables = self.store.registry().tables();
-        tables.find(|table| table.key.is_some_and(|digit| key.chars().eq([digit]))).map(|table| Link::to(table.name))
-    }
-
-    fn on_table(&mut self, key: &str, action: Option<KeyAction>) {
-        match (action, self.numbered_view(key)) {
-            (Some(action), _) => self.act(action),
-            (_, Some(link)) => self.switch_to(link),
-            _ => {}
-        }
-    }
-
-    /// The layer has been taken off. It is put back unless the input closes it.
-    fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<KeyAction>) {
-        // The tabs stay on show, so their keys work wherever nothing typed or toggled would be lost.
-        let is_idle = match &layer {
-            Layer::Menu(_) | Layer::Page(_) => self.beneath.is_none(),
-            Layer::Matrix(page) => page.is_idle(),
-            Layer::Filter(_) | Layer::Command(_) | Layer::Wizard(_) => false,
-        };
-        if is_idle && (action == Some(KeyAction::Command) || self.numbered_view(key).is_some()) {
-            return self.on_table(key, action);
-        }
-        match (&mut layer, key, action) {
-            (Layer::Wizard(wizard), ..) => {
-                if !wizard.handle(event, key, action, &self.store) {
-                    self.layer = self.beneath.take();
-                    if let Some(Layer::Matrix(page)) = self.layer.as_mut().filter(|_| wizard.has_run()) {
-                        (page.toggles, page.editor) = Default::default();
-                    }
-                    return self.worker.show(self.view.link.clone());
-                }
-                if let Some(text) = wizard.take_copy() {
-                    self.copy(text, "to the clipboard");
-                }
-            }
-            (Layer::Matrix(page), ..) => match page.handle(event, key, action, &self.store) {
-                Next::Stay => {}
-                Next::Close => return,
-                Next::Help => {
-                    self.perform(MenuAction::Read(
-                        "Keys".into(),
-                        help::page(self.store.registry(), Some(help::MATRIX)),
-                    ));
-                    return self.beneath = Some(layer);
-                }
-                Next::Wizard(start) => {
-                    self.perform(MenuAction::Wizard(start));
-                    return self.beneath = Some(layer);
-                }
-            },
-            (Layer::Filter(_), "enter", _) | (Layer::Command(_), "esc", _) => return,
-            (Layer::Filter(_), "esc", _) => return self.set_filter(""),
-            (Layer::Filter(_), "up" | "down", Some(KeyAction::Move(motion))) => self.view.go(motion),
-            (Layer::Filter(input), ..) => {
-                input.edit(event);
-                self.set_filter(input.text());
-            }
-            (Layer::Command(input), "enter", _) => return self.run_command(input.text()),
-            (Layer::Command(input), "tab", _) => self.complete_command(input),
-            (Layer::Command(input), ..) => input.edit(event),
-            (_, _, Some(KeyAction::Back))
-            | (Layer::Menu(_), _, Some(KeyAction::Menu))
-            | (Layer::Page(_), _, Some(KeyAction::Open)) => return self.layer = self.beneath.take(),
-            (Layer::Menu(menu), _, Some(KeyAction::Move(motion))) => {
-                menu.cursor = motion.apply(menu.cursor, menu.items.len().saturating_sub(1), 10)
-            }
-            (Layer::Menu(menu), _, Some(KeyAction::Open)) if menu.cursor < menu.items.len() => {
-                return self.perform(menu.items.swap_remove(menu.cursor).action);
-            }
-            (Layer::Page(page), _, Some(KeyAction::Move(motion))) => page.scroll.go(motion),
-            (Layer::Page(page), _, Some(KeyAction::Copy)) => self.copy(page.scroll.text(), "the page"),
-            _ => {}
-        }
-        self.layer = Some(layer);
-    }
-
     pub(super) fn set_filter(&mut self, text: &str) {
         if self.view.filter != text {
             self.view.filter = text.into();
@@ -232,9 +128,9 @@ impl App {
     }
 
     pub(super) fn drill_into(&mut self, link: Link) {
-        if link.table == MATRIX {
-            let (source, plan) = (link.query.term(Link::SOURCE.name), self.view.current().map(|row| &row.object.key));
-            let page = source.and_then(|source| MatrixPage::open(&self.store, source, plan));
+        if let Some(matrix) = self.store.registry().matrix(link.table) {
+            let (source, object) = (link.query.term(Link::SOURCE.name), self.view.current().map(|row| &row.object.key));
+            let page = source.and_then(|source| MatrixPage::open(matrix, &self.store, source, object));
             return self.layer = page.map(|page| Layer::Matrix(page.into()));
         }
         let Some(table) = self.store.registry().table(link.table) else { return };

@@ -4,6 +4,7 @@ use std::iter::successors;
 
 use super::app::App;
 use super::keys::KeyAction;
+use super::menu::Destination;
 use crate::areas::tenancy::Owners;
 use crate::engine::{Link, Row, Tone};
 use crate::sources::apic::{ApicObject, Dn};
@@ -11,13 +12,6 @@ use crate::sources::{Object, ObjectRef, Projection, Source};
 
 /// Owner references can form a loop.
 const LONGEST_CHAIN: usize = 8;
-
-pub struct Destination {
-    pub name: String,
-    pub link: Link,
-    /// The source and object to put the cursor on.
-    row: Option<(String, ObjectRef)>,
-}
 
 /// A place to go, or why there is none.
 type Found = Result<Destination, String>;

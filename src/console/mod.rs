@@ -3,6 +3,7 @@
 mod actions;
 mod app;
 mod draw;
+mod events;
 mod filter;
 mod gaps;
 mod help;
@@ -12,6 +13,8 @@ mod keys;
 mod layers;
 mod matrix;
 mod menu;
+mod menu_items;
+mod page;
 mod prepared;
 mod prompt;
 mod sorting;

@@ -3,8 +3,9 @@
 use super::app::App;
 use super::input::{TextInput, completions};
 use super::keys::KeyAction;
-use super::layers::{Layer, Page};
+use super::layers::Layer;
 use super::menu::MenuAction;
+use super::page::Page;
 use super::theme::Theme;
 use super::wizard::{SourceChoice, Start};
 use crate::engine::audit::AuditLog;

@@ -5,8 +5,8 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::{
-    Cell, CommandDef, Link, LiveReader, Loss, OperationObject, Plan, Reconciler, Result, Row, Rule, SecretFields,
-    Section, StoreView, Table,
+    Cell, CommandDef, Link, LiveReader, Loss, MatrixDef, OperationObject, Plan, Reconciler, Result, Row, Rule,
+    SecretFields, Section, StoreView, Table,
 };
 use crate::settings::Settings;
 use crate::sources::{Kind, Object, ObjectRef, Projection, Source};
@@ -24,6 +24,7 @@ pub struct Area {
     pub secrets: &'static [SecretFields],
     pub rules: Vec<Rule>,
     pub tables: Vec<&'static Table>,
+    pub matrix: Option<&'static MatrixDef>,
     /// A table that the Overview points to.
     pub overview_link: Option<&'static Table>,
     pub commands: Vec<CommandDef>,
@@ -56,6 +57,7 @@ impl Area {
             secrets: &[],
             rules: Vec::new(),
             tables: Vec::new(),
+            matrix: None,
             overview_link: None,
             commands: Vec::new(),
             tenant_declarations: None,
@@ -163,6 +165,10 @@ impl Registry {
 
     pub fn table(&self, word: &str) -> Option<&'static Table> {
         self.tables().find(|table| table.words().any(|known| known.eq_ignore_ascii_case(word)))
+    }
+
+    pub fn matrix(&self, name: &str) -> Option<&'static MatrixDef> {
+        self.areas.iter().filter_map(|area| area.matrix).find(|matrix| matrix.name == name)
     }
 
     /// The view in which an object has a row.

@@ -6,6 +6,7 @@ mod change;
 mod command;
 mod error;
 mod managed;
+mod matrix;
 mod operations;
 mod plan;
 mod policy;
@@ -19,21 +20,39 @@ mod table;
 
 use std::sync::Arc;
 
-pub use area::*;
-pub use change::*;
-pub use command::*;
-pub use error::*;
-pub use managed::*;
-pub use operations::*;
-pub use plan::*;
-pub use policy::*;
-pub use reader::*;
-pub use reconcile::*;
-pub use redact::*;
-pub use rule::*;
-pub use store_view::*;
-pub use styled_text::*;
-pub use table::*;
+pub use area::{Area, Gauge, Registry, StoreQuery, TenantDeclaration, TenantResource, TenantScope};
+use change::AnyJob;
+pub use change::{
+    Check, Confirmed, Consent, FollowUp, Job, JobOutline, Judged, LaterStage, Operation, Progress, Run, RunObserver,
+    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json, with_waiver,
+};
+pub use command::{Answer, CommandDef, Form, ReadCommand, shell_words};
+pub use error::{Error, ErrorClass, Result, if_allowed};
+pub use managed::{MANAGED_BY, PART, is_as_desired, is_managed, managed, managed_scope, reference_of, replacement};
+pub use matrix::{Invocation, Matrix, MatrixDef, MatrixLine};
+pub use operations::{
+    AnnotatedOperation, Approval, Journal, JournalContents, Locks, OperationList, OperationObject, OperationRecord,
+    Phase, operation_crd, replace_file,
+};
+use operations::{SharedCopy, Sharing, lock_verdicts};
+pub use plan::{
+    BackendRef, Cascade, Change, ClusterWrite, Content, Forecast, KindServed, Loss, LossDocument, Plan, PlanDocument,
+    Preconditions, Recovery, Risk, Section, StageDocument, Step, StepDocument, Wait, WaitCondition, WriteAccess, event,
+    loss_tree,
+};
+use policy::evaluate_policies;
+pub use policy::{
+    ADMISSION, Admission, Authorizer, CelInput, Decision, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, Params,
+    Placeholders, Policy, PolicyState, Probe, ProbeResult, Prober, REASON_EXTRA, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding, prove, waiver_group,
+};
+pub use reader::{LiveReader, concurrently};
+pub use reconcile::{DesiredChange, Reconciler, differences, run_controller_pass};
+pub use redact::{SecretFields, is_redacted, to_yaml};
+pub use rule::{Finding, Gap, Objection, Rule, RuleEvaluator, RuleResult, Severity};
+pub use store_view::{Report, RuleResults, StoreView, connection_cell, this_minute};
+pub use styled_text::{Line, StyledText, Tone};
+pub use table::{Cell, CellValue, Columns, Link, Query, Row, Share, Table, TableData, Term, write_csv};
 
 use crate::settings::Folders;
 use crate::sources::{BackendKind, Snapshot, Sources, WriteKey};

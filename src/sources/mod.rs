@@ -18,11 +18,18 @@ use std::time::Instant;
 use futures::future::join_all;
 
 pub use backend::{Actor, Backend, BackendKind};
-pub use cluster::*;
+pub use cluster::{
+    Access, Action, ApiError, Attribution, Cluster, ContextSelection, Discovered, Identity, ListStream, Scope,
+    WatchEvent, Write, contains, error_cause, open_contexts,
+};
 pub use git::{Checkout, Commit};
 pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
-pub use model::*;
-pub use store::*;
+pub use model::{
+    Condition, Conditions, DecodeError, Decoded, Key, Kind, LAST_APPLIED, Labels, Malformed, Meta, MetaOnly, Named,
+    OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, RawObject, Requirement, Resource, Selector, from_value,
+    group_of, meta_of, path_segment, prefix, qualified, without_volatile_fields,
+};
+pub use store::{Collection, Snapshot, Source, State, Store};
 
 use apic::feed::Poll;
 use apic::{Apic, Dn, Fabric};

@@ -130,13 +130,8 @@ impl Ownership {
             () if mo.is_implicit() => FabricOwner::Implicit,
             () if let Some(id) = TenantTag::owner_of(mo) => cluster(id),
             () if mo.class == "vmmInjectedClusterInfo" => cluster(mo.name()),
-            () if is_container => {
-                if is_marked(mo) {
-                    FabricOwner::Shared
-                } else {
-                    FabricOwner::Foreign
-                }
-            }
+            () if is_container && is_marked(mo) => FabricOwner::Shared,
+            () if is_container => FabricOwner::Foreign,
             () if let Some(owner) = tagged.get(&mo.dn).cloned().and_then(of_all) => owner,
             () if let Some(owner) =
                 inherited.filter(|_| parent_is_unmarked || tagged_for(&self.tree, mo).is_some()) =>
@@ -144,6 +139,14 @@ impl Ownership {
                 owner.clone()
             }
             () if !is_marked(mo) => FabricOwner::Foreign,
+            () => self.owner_of_marked(mo, inherited),
+        }
+    }
+
+    /// For an object that acc-provision's annotation marks as some cluster's, without a tag that says which.
+    fn owner_of_marked(&self, mo: &ManagedObject, inherited: Option<&FabricOwner>) -> FabricOwner {
+        let (cluster, parent) = (|id: &str| FabricOwner::Cluster(id.into()), mo.dn.parent());
+        match () {
             // A user may be named anything, and be a running cluster's, so its name alone proves nothing.
             () if mo.class == "aaaUser" && self.domain(mo.name()).is_none() => {
                 if self.nameless_users() <= self.userless_clusters().len() {

@@ -22,99 +22,163 @@ impl Removal {
     /// `may_take_tenant` is false if the input names the tenant. With `forced`, a dedicated tenant goes with what
     /// people have put in it.
     pub fn of(fabric: &Ownership, id: &str, may_take_tenant: bool, forced: bool) -> Self {
-        let tree = &fabric.tree;
-        let is_own = |dn: &Dn| fabric.cluster_of(dn) == Some(id);
-        let is_other = |mo: &&ManagedObject| !is_own(&mo.dn) && *fabric.owner(&mo.dn) != FabricOwner::Implicit;
-        let (mut kept, tenant) = (BTreeMap::new(), Dn::tenant(id));
+        let mut planner = RemovalPlanner {
+            fabric,
+            id,
+            tenant: Dn::tenant(id),
+            takes_tenant: false,
+            units: Vec::new(),
+            kept: BTreeMap::new(),
+        };
+        planner.decide_on_tenant(may_take_tenant, forced);
+        // A profile is only a folder, so it is emptied. Anything else goes or stays with all that is inside it.
+        let own = fabric.objects_of(id).filter(|mo| !planner.goes_with_tenant(&mo.dn));
+        let (profiles, rest): (Vec<_>, Vec<_>) = own.partition(|mo| mo.class == "fvAp");
+        planner.units = topmost(rest.into_iter()).collect();
+        planner.keep_what_others_hold();
+        planner.keep_what_is_still_used();
+        profiles.into_iter().for_each(|profile| planner.decide_on_profile(profile));
+        let reminder = planner.keep_tenants_origin(may_take_tenant);
+        planner.note_leftovers();
 
-        let others = tree.below(&tenant).filter(is_other).collect_vec();
-        let is_clusters = |mo: &&&ManagedObject| fabric.cluster_of(&mo.dn).is_some();
-        let mut users = tree.iter().filter(|mo| is_other(mo) && !mo.dn.is_within(&tenant));
-        let user = users.find(|mo| tree.target_of(mo).is_some_and(|target| target.dn.is_within(&tenant)));
+        let units = planner.units.into_iter().chain(fabric.tree.get(&planner.tenant).filter(|_| planner.takes_tenant));
+        Self {
+            roots: units.sorted_by_key(|mo| deletion_order(mo)).map(|mo| mo.dn.clone()).collect(),
+            kept: planner.kept,
+            reminder,
+        }
+    }
+}
+
+struct RemovalPlanner<'a> {
+    fabric: &'a Ownership,
+    id: &'a str,
+    /// The tenant that is named after the cluster. It may not exist.
+    tenant: Dn,
+    takes_tenant: bool,
+    /// The subtrees that are still to go.
+    units: Vec<&'a ManagedObject>,
+    kept: BTreeMap<Dn, String>,
+}
+
+impl<'a> RemovalPlanner<'a> {
+    fn is_own(&self, dn: &Dn) -> bool {
+        self.fabric.cluster_of(dn) == Some(self.id)
+    }
+
+    fn is_anothers(&self, mo: &ManagedObject) -> bool {
+        !self.is_own(&mo.dn) && *self.fabric.owner(&mo.dn) != FabricOwner::Implicit
+    }
+
+    fn goes_with_tenant(&self, dn: &Dn) -> bool {
+        self.takes_tenant && dn.is_within(&self.tenant)
+    }
+
+    fn decide_on_tenant(&mut self, may_take_tenant: bool, forced: bool) {
+        let (fabric, tree, tenant) = (self.fabric, &self.fabric.tree, &self.tenant);
+        let others = tree.below(tenant).filter(|mo| self.is_anothers(mo)).collect_vec();
+        let mut outside = tree.iter().filter(|mo| self.is_anothers(mo) && !mo.dn.is_within(tenant));
+        let referrer = outside.find(|mo| tree.target_of(mo).is_some_and(|target| target.dn.is_within(tenant)));
         let reason_to_stay = match () {
-            () if BUILT_IN.contains(&id) => Some("it is built in".into()),
+            () if BUILT_IN.contains(&self.id) => Some("it is built in".into()),
             () if !may_take_tenant => Some("the input names it, so it is not the cluster's".into()),
-            () if fabric.mode(id) != TenantMode::Dedicated => {
+            () if fabric.mode(self.id) != TenantMode::Dedicated => {
                 Some("it was there before, or was not made for the cluster".into())
             }
-            () if let Some(mo) = others.iter().find(is_clusters) => {
+            () if let Some(mo) = others.iter().find(|mo| fabric.cluster_of(&mo.dn).is_some()) => {
                 Some(format!("{} is in it", fabric.describe(&mo.dn)))
             }
-            () if let Some(user) = user => Some(format!("{} refers to something in it", user.dn)),
+            () if let Some(referrer) = referrer => Some(format!("{} refers to something in it", referrer.dn)),
             () if !others.is_empty() && !forced => Some(format!(
                 "it holds what is not the cluster's: {}",
                 truncated_list(topmost(others.iter().copied()).map(|it| it.dn.rn()))
             )),
             () => None,
         };
-        let takes_tenant = tree.has(&tenant) && reason_to_stay.is_none();
-        let holds_cluster = tree.below(&tenant).any(|mo| is_own(&mo.dn));
-        kept.extend(reason_to_stay.filter(|_| holds_cluster).map(|reason| (tenant.clone(), reason)));
-        let goes_anyway = |dn: &Dn| takes_tenant && dn.is_within(&tenant);
+        let holds_cluster = tree.below(tenant).any(|mo| self.is_own(&mo.dn));
+        self.takes_tenant = tree.has(tenant) && reason_to_stay.is_none();
+        self.kept.extend(reason_to_stay.filter(|_| holds_cluster).map(|reason| (tenant.clone(), reason)));
+    }
 
-        // A profile is only a folder, so it is emptied. All else goes whole or stays whole.
-        let own = fabric.objects_of(id).filter(|mo| !goes_anyway(&mo.dn));
-        let (profiles, rest): (Vec<_>, Vec<_>) = own.partition(|mo| mo.class == "fvAp");
-        let mut units = topmost(rest.into_iter()).collect_vec();
-        let mut keep = |units: &mut Vec<&ManagedObject>, reason: &dyn Fn(&ManagedObject) -> Option<String>| {
-            units.retain(|unit| reason(unit).map(|reason| kept.insert(unit.dn.clone(), reason)).is_none());
-        };
-        let holds_other = |unit: &ManagedObject| {
-            Some(format!("it holds {}, which is not the cluster's", tree.below(&unit.dn).find(is_other)?.dn.rn()))
-        };
-        keep(&mut units, &holds_other);
-        let borrowers = fabric.possible_borrowers();
-        keep(&mut units, &|unit| {
+    /// Keeps each unit for which there is a reason, and says whether there was any.
+    fn keep(&mut self, reason: impl Fn(&Self, &ManagedObject) -> Option<String>) -> bool {
+        let staying: BTreeMap<_, _> =
+            self.units.iter().filter_map(|unit| Some((unit.dn.clone(), reason(self, unit)?))).collect();
+        self.units.retain(|unit| !staying.contains_key(&unit.dn));
+        let is_any = !staying.is_empty();
+        self.kept.extend(staying);
+        is_any
+    }
+
+    fn keep_what_others_hold(&mut self) {
+        self.keep(|planner, unit| {
+            let other = planner.fabric.tree.below(&unit.dn).find(|mo| planner.is_anothers(mo))?;
+            Some(format!("it holds {}, which is not the cluster's", other.dn.rn()))
+        });
+        let borrowers = self.fabric.possible_borrowers();
+        self.keep(|_, unit| {
             (unit.class == "aaaUser" && !borrowers.is_empty())
                 .then(|| format!("it may be the login of {}, with no user of that name", truncated_list(&borrowers)))
         });
-        // The APIC lets a contract or bridge domain go from under its users, and their traffic stops.
-        let relations = tree.iter().filter(|mo| !mo.is_implicit() && !goes_anyway(&mo.dn));
-        let relations = relations
-            .filter_map(|mo| Some((&mo.dn, &tree.target_of(mo)?.dn)))
-            .filter(|(_, to)| is_own(to))
-            .collect_vec();
+    }
+
+    /// The APIC lets a contract or bridge domain go from under its users, and their traffic stops.
+    fn keep_what_is_still_used(&mut self) {
+        let tree = &self.fabric.tree;
+        let relations = tree.iter().filter(|mo| !mo.is_implicit() && !self.goes_with_tenant(&mo.dn));
+        let relations = relations.filter_map(|mo| Some((&mo.dn, &tree.target_of(mo)?.dn)));
+        let relations = relations.filter(|(_, to)| self.is_own(to)).collect_vec();
+        // What stays may use more, so this goes on until nothing is added.
         loop {
-            let going: HashSet<&Dn> = units.iter().flat_map(|unit| tree.subtree(&unit.dn)).map(|mo| &mo.dn).collect();
-            let before = units.len();
-            keep(&mut units, &|unit| {
+            let going: HashSet<&Dn> =
+                self.units.iter().flat_map(|unit| tree.subtree(&unit.dn)).map(|mo| &mo.dn).collect();
+            let user = |_: &Self, unit: &ManagedObject| {
                 let (from, _) = relations.iter().find(|(from, to)| !going.contains(from) && to.is_within(&unit.dn))?;
                 Some(format!("{} stays and uses it", from.parent()))
-            });
-            if units.len() == before {
-                break;
+            };
+            if !self.keep(user) {
+                return;
             }
         }
-        for profile in profiles {
-            let goes = |mo: &ManagedObject| mo.is_implicit() || units.iter().any(|unit| mo.dn.is_within(&unit.dn));
-            match tree.below(&profile.dn).find(|mo| !goes(mo)) {
-                Some(staying) => drop(kept.insert(profile.dn.clone(), format!("{} stays in it", staying.dn.rn()))),
-                None => {
-                    units.retain(|unit| !unit.dn.is_within(&profile.dn));
-                    units.push(profile);
-                }
+    }
+
+    fn decide_on_profile(&mut self, profile: &'a ManagedObject) {
+        let goes = |mo: &ManagedObject| mo.is_implicit() || self.units.iter().any(|unit| mo.dn.is_within(&unit.dn));
+        match self.fabric.tree.below(&profile.dn).find(|mo| !goes(mo)) {
+            Some(staying) => drop(self.kept.insert(profile.dn.clone(), format!("{} stays in it", staying.dn.rn()))),
+            None => {
+                self.units.retain(|unit| !unit.dn.is_within(&profile.dn));
+                self.units.push(profile);
             }
         }
-        // While any of the cluster stays in a tenant, so does the record of where that tenant came from.
-        let stays_in = |tenant: &Dn| kept.keys().any(|dn| dn != tenant && dn.is_within(tenant));
-        units.retain(|unit| TenantTag::owner_of(unit).is_none() || !stays_in(&unit.dn.parent()));
-        // acc-provision's own record of that goes with the cluster's domain.
-        let is_borrowed = !may_take_tenant || fabric.mode(id) == TenantMode::PreExisting;
-        let reminder = (is_borrowed && stays_in(&tenant) && TenantTag::on(tree, &tenant, id).is_none())
-            .then(|| TenantTag::pre_existing(id).object(&tenant));
-        for home in fabric.tenants_of(id).into_iter().map(Dn::tenant).filter(|home| !goes_anyway(home)) {
-            let unclaimed =
-                tree.children(&home).filter(|mo| is_marked(mo) && *fabric.owner(&mo.dn) == FabricOwner::Unclaimed);
-            kept.extend(unclaimed.map(|mo| (mo.dn.clone(), "a leftover that cannot be tied to one cluster".into())));
+    }
+
+    /// While any of the cluster stays in a tenant, so does the tag that says where that tenant came from. Gives a tag
+    /// to add if there is none, since acc-provision's own record goes with the cluster's domain.
+    fn keep_tenants_origin(&mut self, may_take_tenant: bool) -> Option<ManagedObject> {
+        let stays_in = |tenant: &Dn| self.kept.keys().any(|dn| dn != tenant && dn.is_within(tenant));
+        self.units.retain(|unit| TenantTag::owner_of(unit).is_none() || !stays_in(&unit.dn.parent()));
+        let is_borrowed = !may_take_tenant || self.fabric.mode(self.id) == TenantMode::PreExisting;
+        (is_borrowed && stays_in(&self.tenant) && TenantTag::on(&self.fabric.tree, &self.tenant, self.id).is_none())
+            .then(|| TenantTag::pre_existing(self.id).object(&self.tenant))
+    }
+
+    fn note_leftovers(&mut self) {
+        let fabric = self.fabric;
+        let homes = fabric.tenants_of(self.id).into_iter().map(Dn::tenant).filter(|home| !self.goes_with_tenant(home));
+        for home in homes.collect_vec() {
+            let unclaimed = fabric
+                .tree
+                .children(&home)
+                .filter(|mo| is_marked(mo) && *fabric.owner(&mo.dn) == FabricOwner::Unclaimed);
+            self.kept
+                .extend(unclaimed.map(|mo| (mo.dn.clone(), "a leftover that cannot be tied to one cluster".into())));
         }
-        units.extend(tree.get(&tenant).filter(|_| takes_tenant));
-        let roots = units.into_iter().sorted_by_key(|mo| turn(mo)).map(|mo| mo.dn.clone()).collect();
-        Self { roots, kept, reminder }
     }
 }
 
 /// Referrers go before domains, and what proves whose other objects are goes after those, so a run can be repeated.
-fn turn(mo: &ManagedObject) -> u8 {
+fn deletion_order(mo: &ManagedObject) -> u8 {
     match mo.class.as_str() {
         "fvAEPg" | "fvAp" | "fvRsDomAtt" => 1,
         "tagAnnotation" | "fvTenant" => 2,

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use super::declaration::{CredentialsMode, Declaration, Delivery};
 use super::expression::{CLASS_OF_PLAN, CLASS_PROPERTIES, Expression, PLAN_PROPERTIES};
 use super::offers::CatalogIndex;
-use super::sync::PART_NAME;
-use super::*;
+use super::{API_VERSION, ClusterServiceBroker, Offer, PlanVisibility, Secret, ServiceBroker, secret_of};
 use crate::areas::tenancy::Namespace;
 use crate::engine::{DesiredChange, StoreView, differences, is_managed, managed, reference_of};
 use crate::sources::{Key, Meta, Object, Projection, Source};
 use crate::text::{Str, count, truncated_list};
 
+pub const PART_NAME: &str = "visibility";
 /// Two rules that no class can meet. They are added to a broker's own, and so can be taken out again.
 const NOTHING: [&str; 2] = ["spec.externalID==tenure-nothing", "spec.externalID!=tenure-nothing"];
 /// On a copied Secret: which version of the original it holds.

@@ -6,7 +6,10 @@ use itertools::Itertools;
 
 use super::declaration::Viewer;
 use super::offers::{CatalogIndex, tenant_of};
-use super::*;
+use super::{
+    CATALOG, ClusterServiceBroker, GUARDED_KINDS, Offer, PlanVisibility, Secret, ServiceBroker, ServiceInstance,
+    secret_of,
+};
 use crate::engine::{LiveReader, Loss, Objection, Plan, Result, Rule, Section, StoreView, Tone, is_managed};
 use crate::sources::{Key, Projection, Scope, meta_of};
 use crate::text::{count, truncated_list};

@@ -11,25 +11,26 @@ mod kinds;
 mod manifest;
 mod matrix;
 mod offers;
+mod policies;
 mod rules;
 mod sync;
 mod tables;
 mod visibility_change;
 
 pub use broker_api::{kubernetes_name, parse_catalog};
-pub use kinds::*;
-pub use matrix::{Axis, Matrix};
+pub use kinds::{
+    API_VERSION, CATALOG, ClusterServiceBroker, ClusterServiceClass, ClusterServicePlan, GUARDED_KINDS, KINDS,
+    MARKET_KINDS, OfferSpec, OfferStatus, PlanVisibility, SYNCED_KINDS, Secret, ServiceBinding, ServiceBroker,
+    ServiceClass, ServiceInstance, ServicePlan, VISIBILITY_VERSION, secret_of,
+};
 pub use offers::Offer;
-pub use rules::VISIBILITY;
+pub use policies::VISIBILITY;
 pub use sync::lookup;
 
 use crate::areas::tenancy::rbac;
 use crate::engine::{Area, CommandDef, SecretFields, StoreQuery};
 use crate::settings::Settings;
 use crate::sources::Projection;
-
-/// What a link names to lead to the matrix, which is no table.
-pub const MATRIX: &str = "matrix";
 
 pub fn crd() -> serde_json::Value {
     serde_saphyr::from_str(include_str!("crd.yaml")).expect("the built-in CRD is valid YAML")
@@ -66,6 +67,7 @@ pub fn area(settings: &Settings) -> Area {
         }],
         rules: vec![rules::visibility(settings), rules::removed(), rules::secret_missing(), guards::rule()],
         tables: vec![&tables::PLANS, &tables::INSTANCES],
+        matrix: Some(&matrix::MATRIX),
         commands: vec![
             CommandDef::of::<grant::Grant>(),
             CommandDef::of::<grant::Revoke>(),
@@ -77,7 +79,7 @@ pub fn area(settings: &Settings) -> Area {
         installs: Some(StoreQuery {
             kinds: &[ServiceInstance::KIND],
             answer: |warn_only| {
-                [crd()].into_iter().chain(rules::new_classes_objects(&Default::default(), warn_only)).collect()
+                [crd()].into_iter().chain(policies::new_classes_objects(&Default::default(), warn_only)).collect()
             },
         }),
         operator_rights,

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::CLASS_OF_PLAN;
-use super::*;
+use super::{
+    ClusterServiceBroker, ClusterServiceClass, ClusterServicePlan, MARKET_KINDS, OfferSpec, OfferStatus,
+    PlanVisibility, ServiceBroker, ServiceClass, ServiceInstance, ServicePlan,
+};
 use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
 use crate::engine::is_managed;

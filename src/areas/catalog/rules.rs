@@ -1,72 +1,18 @@
 //! The catalog's rules.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
-
 use super::expression::Group;
 use super::offers::{CatalogIndex, PlanUse};
-use super::*;
-use crate::areas::tenancy::TenancySettings;
-use crate::areas::tenancy::{CAPSULE_LABEL, Namespace};
-use crate::engine::{
-    FILLED_IN, LiveReader, Params, Placeholders, Policy, Probe, Result, Rule, RuleResult, Severity, StoreQuery,
-    StoreView,
+use super::policies::{VISIBILITY, visibility_policy};
+use super::{
+    ClusterServiceBroker, ClusterServiceClass, ClusterServicePlan, KINDS, Offer, PlanVisibility, Secret, ServiceBroker,
+    ServiceInstance, ServicePlan, secret_of,
 };
+use crate::areas::tenancy::Namespace;
+use crate::engine::{Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::settings::Settings;
-use crate::sources::{Key, Object, Projection, Scope, Source};
-use crate::text::Str;
-
-pub const VISIBILITY: &str = "plan-visibility";
-
-/// CEL for an instance's four ways to a cluster broker's plan: which table, class, plan, and whether it is the refs.
-fn references() -> Placeholders {
-    let of = |instance: &str| {
-        let styles = [
-            ("names", "ExternalName", ""),
-            ("ids", "ExternalID", ""),
-            ("objects", "Name", ""),
-            ("objects", "Ref.?name", "refs"),
-        ];
-        let field =
-            |of: &str, suffix: &str| format!("string({instance}.?spec.?clusterService{of}{suffix}.orValue(''))");
-        format!(
-            "[{}]",
-            styles
-                .map(|(table, suffix, tag)| format!(
-                    "['{table}', {}, {}, '{tag}']",
-                    field("Class", suffix),
-                    field("Plan", suffix)
-                ))
-                .join(", ")
-        )
-    };
-    Placeholders::default().code("REFERENCES", of("object")).code("OLD_REFERENCES", of("oldObject"))
-}
-
-/// The companion policy, which holds the classes that were judged at the last sync, by broker, as `OBJECT/NAME`.
-pub fn new_classes_objects(judged: &BTreeMap<&Str, Vec<String>>, warn_only: bool) -> [Value; 2] {
-    let placeholders = references().code("JUDGED", format!("dyn({})", json!(judged)));
-    let policy = Policy::new(
-        VISIBILITY,
-        "-new-classes",
-        include_str!("new_classes.yaml"),
-        &placeholders,
-        ServiceInstance::KIND,
-        |_| Ok(None),
-    );
-    let mut objects = policy
-        .with_params(API_VERSION, Params { kind: ClusterServiceClass::KIND, names: None, required: false })
-        .objects(warn_only);
-    objects[0]["metadata"]["annotations"] = json!({FILLED_IN: "true"});
-    objects
-}
+use crate::sources::{Key, Object, Projection, Source};
 
 pub fn visibility(settings: &Settings) -> Rule {
-    let placeholders =
-        references().literal("LABEL", &settings.section::<TenancySettings>().label).literal("CAPSULE", CAPSULE_LABEL);
-    let policy =
-        Policy::new(VISIBILITY, "", include_str!("visibility.yaml"), &placeholders, ServiceInstance::KIND, probe);
     Rule {
         id: VISIBILITY,
         summary: "an instance uses a plan that its namespace may see",
@@ -75,26 +21,10 @@ pub fn visibility(settings: &Settings) -> Rule {
                       synced is not what the cluster goes by.",
         remedy: "Grant the plan, or move the instance to one that is visible. To sync a declaration, run `tenure \
                  controller`.",
-        policies: vec![
-            policy.with_params(VISIBILITY_VERSION, Params { kind: PlanVisibility::KIND, names: None, required: false }),
-        ],
+        policies: vec![visibility_policy(settings)],
         findings: Some(StoreQuery { kinds: KINDS, answer: hidden_plans }),
         ..Rule::default()
     }
-}
-
-/// Asks for a plan that does not exist, of a class that a declaration covers.
-fn probe(live: &LiveReader) -> Result<Option<Probe>> {
-    let declared = live.list::<PlanVisibility>(&Scope::default())?;
-    let class = declared.iter().find_map(|it| it.status["lookup"]["objects"].as_object()?.keys().next());
-    let name = "tenure-probe";
-    let instance = json!({
-        "apiVersion": API_VERSION,
-        "kind": "ServiceInstance",
-        "metadata": {"name": name, "namespace": "default"},
-        "spec": {"clusterServiceClassName": class.map_or(name, String::as_str), "clusterServicePlanName": name},
-    });
-    Ok(Some(Probe { conclusive: class.is_some(), ..Probe::refused(live.creation(instance)?) }))
 }
 
 fn hidden_plans(store: &StoreView, source: &Source, result: &mut RuleResult) {

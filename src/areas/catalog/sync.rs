@@ -7,12 +7,15 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::broker_api::fetch_catalog;
-use super::brokers::{obstacle, within_own_rules};
+use super::brokers::{PART_NAME, obstacle, within_own_rules};
 use super::declaration::{Declaration, Delivery, Viewer};
 use super::expression::Group;
 use super::offers::CatalogIndex;
-use super::rules::{VISIBILITY, new_classes_objects};
-use super::*;
+use super::policies::{VISIBILITY, new_classes_objects};
+use super::{
+    CATALOG, ClusterServiceBroker, ClusterServicePlan, Offer, PlanVisibility, SYNCED_KINDS, ServiceBroker,
+    ServiceInstance, secret_of,
+};
 use crate::areas::tenancy::rbac;
 use crate::engine::{
     ADMISSION, DesiredChange, Reconciler, StoreView, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
@@ -20,8 +23,6 @@ use crate::engine::{
 };
 use crate::sources::{Key, Object, Projection, Source, State};
 use crate::text::Str;
-
-pub const PART_NAME: &str = "visibility";
 
 pub const RECONCILER: Reconciler = Reconciler {
     kinds: SYNCED_KINDS,

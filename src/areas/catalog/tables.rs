@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::declaration::Viewer;
+use super::matrix::MATRIX;
 use super::offers::CatalogIndex;
-use super::*;
+use super::{
+    ClusterServicePlan, KINDS, Offer, PlanVisibility, ServiceBinding, ServiceInstance, ServicePlan, VISIBILITY,
+};
 use crate::areas::tenancy::Namespace;
 use crate::cells;
 use crate::engine::{
@@ -71,7 +74,7 @@ fn plans(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
             rows.push(
                 Row { source: source.name.clone(), object, findings, ..Row::default() }
                     .cells(cells)
-                    .leading_to(Link::to(MATRIX).in_source(source)),
+                    .leading_to(Link::to(MATRIX.name).in_source(source)),
             );
         };
         for (name, broker) in &catalog_index.brokers {
@@ -133,7 +136,7 @@ fn state(instance: &ServiceInstance, results: &RuleResults) -> Cell {
         _ if instance.metadata.is_terminating() => Cell::status(Tone::Warn, "deleting"),
         (Some(finding), _) => Cell::status(
             finding.severity.tone(),
-            if finding.rule == rules::VISIBILITY { "plan hidden" } else { "plan removed" },
+            if finding.rule == VISIBILITY { "plan hidden" } else { "plan removed" },
         ),
         _ if results.unevaluated(&reference).is_some() => Cell::unknown(),
         (_, Some(ready)) if ready.status == "True" => Cell::status(Tone::Good, "ready"),
@@ -191,7 +194,7 @@ pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec
         {
             let detail = offers.map(|offer| &offer.plan).join(", ");
             resources.push(TenantResource {
-                row: Row::named(&source.name, class).leading_to(Link::to(MATRIX).in_source(source)),
+                row: Row::named(&source.name, class).leading_to(Link::to(MATRIX.name).in_source(source)),
                 noun: "Service",
                 state: name.into(),
                 detail,

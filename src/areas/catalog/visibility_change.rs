@@ -10,9 +10,9 @@ use super::brokers::{OPTIONAL_FIELDS, class_rules, obstacle};
 use super::declaration::{CredentialsMode, Declaration, Delivery};
 use super::expression::Group;
 use super::offers::{Broker, CatalogIndex};
-use super::rules::{VISIBILITY, new_classes_objects};
+use super::policies::{VISIBILITY, new_classes_objects};
 use super::sync::desired_changes;
-use super::*;
+use super::{ClusterServiceBroker, PlanVisibility, SYNCED_KINDS, ServiceInstance, crd, secret_of};
 use crate::areas::tenancy::Namespace;
 use crate::engine::{
     DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, Locks, PART, Plan, Result, Risk, StoreView, Tone,

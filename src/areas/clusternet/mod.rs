@@ -9,7 +9,10 @@ mod settings;
 mod table;
 mod tree;
 
-pub use kinds::*;
+pub use kinds::{
+    APPS, Base, CONTROLLER, CREATED_BY, Description, FINALIZER, Feed, HelmChart, HelmRelease, KINDS, ManagedCluster,
+    PARENT_UID, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid,
+};
 pub use settings::ClusternetSettings;
 
 use crate::areas::tenancy::rbac;

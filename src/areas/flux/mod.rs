@@ -11,7 +11,10 @@ pub mod repo;
 mod settings;
 mod tables;
 
-pub use kinds::*;
+pub use kinds::{
+    APPLIED_KINDS, FLUX_MANAGER, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE,
+    OciRepository, RECONCILED, SOURCE, applier, has_marker, is_prunable_by, is_skipped, release_identity,
+};
 pub use settings::FluxSettings;
 
 use crate::areas::tenancy::{CAPSULE, Namespace, rbac};

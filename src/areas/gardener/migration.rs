@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::compliance::KINDS;
-use super::placement::{Candidate, Landscape};
+use super::landscape::{Candidate, Landscape};
 use super::suitability::Obstacle;
 use super::{Seed, Shoot};
 use crate::engine::{LiveReader, Plan, Recovery, Result, Tone, WaitCondition};

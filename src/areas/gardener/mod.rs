@@ -4,6 +4,7 @@ mod compliance;
 mod forms;
 mod impact;
 mod kinds;
+mod landscape;
 mod migrate;
 mod migration;
 mod placement;
@@ -17,7 +18,9 @@ mod tables;
 mod targets;
 mod whatif;
 
-pub use kinds::*;
+pub use kinds::{
+    API_VERSION, CORE, CloudProfile, Member, NamespacedCloudProfile, Networks, ProfileSpec, Project, Seed, Shoot, Taint,
+};
 pub use settings::GardenerSettings;
 
 use crate::areas::tenancy::rbac;

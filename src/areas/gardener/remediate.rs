@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::compliance::{Compliance, ComplianceIndex, KINDS};
+use super::landscape::{Candidate, Landscape};
 use super::migration::{Migration, migration_blocker, plan_migrations};
-use super::placement::{Candidate, Landscape};
 use super::{Shoot, require_garden};
 use crate::engine::{Job, JobOutline, LiveReader, Locks, Operation, Plan, Result, Tone};
 use crate::not_found;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use self::Obstacle::{Caution, NotPicked, Refused, Stalls};
 use super::Seed;
-use super::placement::{Candidate, Landscape};
+use super::landscape::{Candidate, Landscape};
 use crate::sources::Key;
 use crate::text::{Str, truncated_list};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::compliance::KINDS;
-use super::placement::{Candidate, Landscape};
+use super::landscape::{Candidate, Landscape};
 use super::{Seed, Shoot, restriction_names, shoot_form};
 use crate::engine::{Answer, Cell, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
 use crate::sources::{BadInput, Key, Kind, Projection, Source, State, read_documents};

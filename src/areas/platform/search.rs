@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::engine::{Cell, Link, Query, Registry, Result, Row, StoreView, Table, Term};
+use crate::engine::{Cell, CellValue, Link, Query, Registry, Result, Row, StoreView, Table, Term};
 use crate::text::Str;
 use crate::{cells, misuse};
 
@@ -42,7 +42,7 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         for row in (table.rows)(store, &Query::default())? {
             let under = |title: &&str| -> Option<Str> {
                 let cell = row.cells.get(table.columns.iter().position(|column| column == title)?)?;
-                Some(cell.text(now)).filter(|text| text != "-")
+                (cell.value != CellValue::Nothing).then(|| cell.text(now))
             };
             let name = NAMING.iter().find_map(under).unwrap_or_else(|| row.object.key.name.clone());
             let lowered = name.to_lowercase();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::TenancySettings;
 use super::guards::system_namespaces;
-use super::ownership::{OWNER_ROLE, tenants_rule};
+use super::ownership::{OWNER_ROLE, TENANT, tenants_rule};
 use super::rbac::{self, PolicyRule, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
 use crate::engine::{DesiredChange, LiveReader, Reconciler, Result, StoreView, differences, is_managed, managed_scope};
@@ -19,7 +19,6 @@ use crate::text::Str;
 
 const PREFIX: &str = "tenure:tenant:";
 pub(super) const PART_NAME: &str = "tenants";
-pub const TENANT: &str = "tenure.dev/tenant";
 const ROLES: [&str; 2] = ["admin", OWNER_ROLE];
 
 /// A tenant's members. It is stored as the ClusterRoleBinding that gives them their rights.

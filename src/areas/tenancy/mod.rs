@@ -17,7 +17,7 @@ mod tenant;
 
 pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
 pub use index::{Owners, Tenant};
-pub use kinds::*;
+pub use kinds::{CAPSULE, CAPSULE_LABEL, CapsuleTenant, ClusterRoleBinding, Namespace, RoleBinding};
 pub use members::{Membership, tenant_bindings};
 pub use namespace::check_name;
 pub use people::{People, renamed};

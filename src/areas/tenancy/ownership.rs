@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::TenancySettings;
 use super::guards::system_namespaces;
-use super::members::TENANT;
 use super::rbac::{self, PolicyRule, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
 use crate::engine::{LiveReader, Placeholders, Plan, Policy, Probe, Result, Rule, Section, Tone, is_managed};
@@ -15,6 +14,8 @@ use crate::sources::{Access, Identity, Key, Meta, Projection, Scope, Write};
 use crate::text::{Str, truncated_list};
 
 pub const ID: &str = "namespace-ownership";
+/// On the bindings that tenure keeps for a tenant.
+pub const TENANT: &str = "tenure.dev/tenant";
 pub const OWNER_ROLE: &str = "tenure:namespace-owner";
 const STEWARD_ROLE: &str = "tenure:steward";
 const ADMIN_ROLE: &str = "tenure:admin";

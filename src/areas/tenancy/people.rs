@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::members::TENANT;
+use super::ownership::TENANT;
 use super::rbac::Subject;
 use super::{Owners, RoleBinding};
 use crate::engine::{Registry, StoreView};

@@ -1,4 +1,4 @@
-//! The plan matrix, with the reason for the cell under the cursor.
+//! An area's matrix, with the reason for the cell under the cursor.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -26,8 +26,12 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
         0 => String::new(),
         cells => format!(", {} to {}", count(cells, "cell"), if page.toggles.granting { "grant" } else { "revoke" }),
     };
-    let block =
-        panel(&format!("Plans by {} in {}{toggled}", page.matrix.axis.word(), page.source), Tone::Heading, theme);
+    let (first, rest) = page.def.line_noun.split_at(1);
+    let block = panel(
+        &format!("{}{}s by {} in {}{toggled}", first.to_uppercase(), rest, page.axis(), page.source),
+        Tone::Heading,
+        theme,
+    );
     let (inner, mut said) = (block.inner(grid), StyledText::default());
     if let Some(complaint) = &page.complaint {
         said.block(Tone::Bad, "", complaint);
@@ -45,13 +49,13 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
             Tone::Plain,
             format!(
                 "{} for {} is {}",
-                page.matrix.lines[line].offer,
-                page.matrix.columns[column],
+                page.matrix.lines()[line].label,
+                page.matrix.columns()[column],
                 page.matrix.cell(line, column).1
             ),
         );
     } else {
-        said.line(Tone::Plain, format!("No plan or no {} is known here.", page.matrix.axis.word()));
+        said.line(Tone::Plain, format!("No {} or no {} is known here.", page.def.line_noun, page.axis()));
     }
     frame.render_widget(block, grid);
     if !page.toggles.cells.is_empty() {
@@ -61,7 +65,7 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
     frame.render_widget(paragraph(&said.wrapped(block.inner(reason).width.into()).0, theme).block(block), reason);
 
     let Some(open) = &mut page.editor else { return MATRIX.hints(|_| true) };
-    open.text.set_block(panel(&format!("spec of PlanVisibility {}", open.broker), Tone::Heading, theme));
+    open.text.set_block(panel(&open.title, Tone::Heading, theme));
     open.text.set_cursor_line_style(Style::new());
     if editor.height > 2 && editor.width > 4 {
         frame.render_widget(&open.text, editor);
@@ -72,22 +76,23 @@ pub fn draw(frame: &mut Frame, area: Rect, page: &mut MatrixPage, gaps: &[Gap], 
 /// Gives how many more lines and columns lie beyond those drawn.
 fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Theme) -> [usize; 2] {
     let matrix = &page.matrix;
-    let label = |at: usize| sanitize(&format!("{} {}", matrix.lines[at].broker, matrix.lines[at].offer)).into_owned();
+    let label =
+        |at: usize| sanitize(&format!("{} {}", matrix.lines()[at].group, matrix.lines()[at].label)).into_owned();
     let label_width =
-        (0..matrix.lines.len()).map(|at| label(at).width()).max().unwrap_or(0).min(usize::from(area.width) / 2);
-    let width = matrix.columns.iter().map(|name| name.width()).max().unwrap_or(0).clamp(6, WIDEST_COLUMN);
+        (0..matrix.lines().len()).map(|at| label(at).width()).max().unwrap_or(0).min(usize::from(area.width) / 2);
+    let width = matrix.columns().iter().map(|name| name.width()).max().unwrap_or(0).clamp(6, WIDEST_COLUMN);
     let room = [
         usize::from(area.height).saturating_sub(1).max(1),
         ((usize::from(area.width) - label_width) / (width + GUTTER)).max(1),
     ];
     page.scroll = [0, 1]
         .map(|axis| page.scroll[axis].clamp((page.cursor[axis] + 1).saturating_sub(room[axis]), page.cursor[axis]));
-    let columns = || (page.scroll[1]..matrix.columns.len()).take(room[1]);
+    let columns = || (page.scroll[1]..matrix.columns().len()).take(room[1]);
 
-    let position = format!("{} of {}", page.cursor[1] + 1, count(matrix.columns.len(), matrix.axis.word()));
+    let position = format!("{} of {}", page.cursor[1] + 1, count(matrix.columns().len(), page.axis()));
     let heading = |at: usize| {
         Span::styled(
-            fitted(&sanitize(&matrix.columns[at]), width),
+            fitted(&sanitize(&matrix.columns()[at]), width),
             theme.tone(if at == page.cursor[1] { Tone::Heading } else { Tone::Plain }),
         )
     };
@@ -96,7 +101,7 @@ fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Them
             .into_iter()
             .chain(columns().map(heading)),
     )];
-    for line in (page.scroll[0]..matrix.lines.len()).take(room[0]) {
+    for line in (page.scroll[0]..matrix.lines().len()).take(room[0]) {
         let cell = |column| {
             let (text, tone) =
                 match (matrix.cell(line, column).0, page.toggles.cells.contains(&matrix.spell(line, column))) {
@@ -116,6 +121,6 @@ fn draw_cells(frame: &mut Frame, area: Rect, page: &mut MatrixPage, theme: &Them
         lines.push([name].into_iter().chain(columns().map(cell)).collect());
     }
     frame.render_widget(Paragraph::new(lines), area);
-    [(0, matrix.lines.len()), (1, matrix.columns.len())]
+    [(0, matrix.lines().len()), (1, matrix.columns().len())]
         .map(|(axis, all)| all.saturating_sub(page.scroll[axis] + room[axis]))
 }

@@ -5,8 +5,8 @@ mod tables;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-pub use pages::*;
-pub use tables::*;
+pub use pages::{EDITOR, EditorKey, FORM, FormKey, MATRIX, MatrixKey, REVIEW, RUNNING, ReviewKey};
+pub use tables::{KeyAction, TABLES};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Motion {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::console::gaps;
-use crate::console::layers::Scroll;
+use crate::console::page::Scroll;
 use crate::engine::{Answer, Columns, CommandDef, Form, Result, StoreView, StyledText, Tone};
 use crate::misuse;
 

@@ -4,7 +4,7 @@ use crossterm::event::Event;
 
 use crate::console::input::TextInput;
 use crate::console::keys::{KeyAction, REVIEW, ReviewKey};
-use crate::console::layers::Scroll;
+use crate::console::page::Scroll;
 use crate::engine::{Check, Consent, Judged, Registry, Run, StyledText, Tone, VerdictKind, review};
 
 /// More keys than a person types between two frames.

@@ -6,6 +6,7 @@ mod confirm;
 mod form;
 mod progress;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::Event;
@@ -16,11 +17,11 @@ pub use form::{Field, FieldValue, FormPage, SourceChoice};
 pub use progress::Running;
 
 use super::keys::{FORM, FormKey, KeyAction, RUNNING};
-use super::layers::Scroll;
+use super::page::Scroll;
 use super::task::{Task, Waker};
 use crate::engine::{
-    CommandDef, Engine, FollowUp, Form, Judged, OperationRecord, Result, Run, RunOptions, StageOutcome, StoreView,
-    StyledText, Tone,
+    CommandDef, Engine, Error, FollowUp, Form, Judged, OperationRecord, Result, Run, RunOptions, StageOutcome,
+    StoreView, StyledText, Tone, replace_file,
 };
 use confirm::ReviewChoice;
 
@@ -31,6 +32,13 @@ pub enum Start {
         form: Form,
         place: SourceChoice,
         ready: bool,
+    },
+    /// Saves what was typed as the file that the command reads, and plans it.
+    Draft {
+        command: CommandDef,
+        form: Form,
+        source: String,
+        file: (PathBuf, String),
     },
     FollowUp(FollowUp, Box<OperationRecord>),
 }
@@ -86,6 +94,14 @@ impl Wizard {
                     wizard.submit(store);
                     wizard.form = None;
                 }
+            }
+            Start::Draft { command, form, source, file: (path, content) } => {
+                wizard.title = command.name.into();
+                let engine = wizard.engine.clone();
+                wizard.plan(move || {
+                    replace_file(&path, content.as_bytes()).map_err(Error::io(path.display()))?;
+                    Run::begin(&engine, &source, &command, &form, RunOptions::default())
+                });
             }
             Start::FollowUp(follow_up, record) => {
                 wizard.title = format!("ops {}", follow_up.verb());

@@ -1,6 +1,5 @@
 //! An operation from its start to its end, one judged and confirmed stage at a time.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use super::planning::Planner;
 use super::stage::StageRun;
 use super::{AnyJob, Confirmed, Consent, Executor, JobOutline, Judged, RunObserver, RunOptions, new_record};
 use crate::engine::audit::{Outcome, Record};
+use crate::engine::operations::JournalLock;
 use crate::engine::{
     Approval, CommandDef, Engine, Error, ErrorClass, Form, LiveReader, OperationObject, OperationRecord, Phase,
     Registry, Result, SharedCopy, StageDocument, if_allowed,
@@ -34,7 +34,7 @@ pub struct Run {
     live: LiveReader,
     record: OperationRecord,
     job: Box<dyn AnyJob>,
-    journal_lock: Option<File>,
+    journal_lock: Option<JournalLock>,
     /// The operation that this one undoes or abandons, as it is to be saved when the first stage starts.
     replaces: Option<OperationRecord>,
     /// An earlier process began it.

@@ -36,6 +36,15 @@ pub struct JournalContents {
     pub damaged: Vec<BadInput>,
 }
 
+pub struct JournalLock(File);
+
+impl Drop for JournalLock {
+    /// Closing the file is not enough: a child process that is just starting shares it until it execs.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Journal {
     pub fn in_folder(state: &Path) -> Self {
         Self { folder: state.join("journal") }
@@ -53,12 +62,12 @@ impl Journal {
 
     /// Held for as long as a process works on the operation, and released by the system if it dies. `None` if another
     /// process holds it.
-    pub(in crate::engine) fn lock(&self, id: &str) -> Result<Option<File>> {
+    pub(in crate::engine) fn lock(&self, id: &str) -> Result<Option<JournalLock>> {
         let lock = || {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let file = File::create(self.folder.join(format!("{id}.lock")))?;
             match file.try_lock() {
-                Ok(()) => Ok(Some(file)),
+                Ok(()) => Ok(Some(JournalLock(file))),
                 Err(TryLockError::WouldBlock) => Ok(None),
                 Err(TryLockError::Error(error)) => Err(error),
             }

@@ -9,6 +9,7 @@ mod record;
 mod shared;
 
 pub use annotation::AnnotatedOperation;
+pub(super) use journal::JournalLock;
 pub use journal::{Journal, JournalContents, replace_file};
 pub use listing::OperationList;
 pub use locks::Locks;

@@ -17,7 +17,10 @@ pub use evaluate::{Admission, CelInput, Decision};
 pub(super) use findings::evaluate_policies;
 pub use placeholders::Placeholders;
 pub use probe::{ProbeResult, prove};
-pub use state::*;
+pub use state::{
+    ADMISSION, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, PolicyState, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
+};
 
 use super::{LiveReader, MANAGED_BY, Result};
 use crate::shapes;

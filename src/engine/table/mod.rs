@@ -10,9 +10,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-pub use cell::*;
-pub use export::*;
-pub use layout::*;
+pub use cell::{Cell, CellValue, Share};
+pub use export::write_csv;
+pub use layout::Columns;
 
 use super::{Finding, Gap, Registry, Result, RuleResults, StoreView, StyledText, Tone};
 use crate::sources::{BackendKind, Key, Kind, Object, ObjectRef, Source, State};

@@ -4,6 +4,9 @@ mod kind;
 mod meta;
 mod raw;
 
-pub use kind::*;
-pub use meta::*;
-pub use raw::*;
+pub use kind::{DecodeError, Decoded, Kind, Malformed, Object, Projection, from_value, meta_of, prefix, qualified};
+pub use meta::{
+    Condition, Conditions, Key, LAST_APPLIED, Labels, Meta, MetaOnly, Named, ObjectRef, Owner, Requirement, Selector,
+    group_of,
+};
+pub use raw::{OPERATION_ANNOTATION, RawObject, Resource, path_segment, without_volatile_fields};

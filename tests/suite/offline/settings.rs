@@ -47,7 +47,10 @@ fn a_name_that_nothing_can_have_is_refused_with_its_key() {
         let error = load(text).unwrap_err();
         assert!(error.contains("config.toml") && error.contains(cause), "{error}");
     }
-    assert_eq!(json!(load(&SettingsFile::default().for_controller()).unwrap()), json!(SettingsFile::default()));
+    assert_eq!(
+        json!(load(&Settings::from(SettingsFile::default()).for_controller).unwrap()),
+        json!(SettingsFile::default())
+    );
 }
 
 #[test]

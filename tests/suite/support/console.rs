@@ -208,7 +208,7 @@ impl Console {
     }
 
     pub fn snapshot(&mut self, name: &str) -> &mut Self {
-        let mut settings = insta::SettingsFile::clone_current();
+        let mut settings = insta::Settings::clone_current();
         settings.set_snapshot_path(concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots"));
         settings.set_prepend_module_to_snapshot(false);
         settings.set_omit_expression(true);

@@ -7,13 +7,12 @@ use serde_json::{Value, json};
 
 use super::baseline::{Baseline, check_preconditions, with_applied};
 use super::job::{MoveJob, MovePhase};
+use super::new_owner::NewOwner;
 use super::object_edit::{ObjectEdit, manifest_of};
 use super::side::Side;
 use super::transfer::Transfer;
 use super::{Repos, access};
-use crate::areas::flux::repo::clean;
 use crate::areas::flux::{Kustomization, applier, has_marker, is_skipped};
-use crate::areas::tenancy::TenancySettings;
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{Namespace, RoleBinding};
 use crate::engine::{Form, LiveReader, Locks, Operation, Result, Row, Section, StoreView, Tone};
@@ -92,7 +91,13 @@ impl Operation for HandOver {
                 misuse!("{to} exists; --path and --service-account are for a new one")
             }
             Some(new_owner) => Side::of(live, new_owner, false)?,
-            None => self.new_owner_side(live, &from, &old_owner, &to)?,
+            None if self.path.is_none() && !self.only.is_empty() => {
+                misuse!("{to} does not exist, and a newly created owner of some objects needs a --path of its own")
+            }
+            None => {
+                let (path, service_account) = (self.path.as_deref(), self.service_account.as_deref());
+                NewOwner { live, key: &to, path, service_account }.side(&from, &old_owner)?
+            }
         };
         let transfer = Transfer { from, to: new_side, objects: objects.iter().map(RawObject::reference).collect() };
         let new_owner_json = existing
@@ -185,79 +190,6 @@ impl HandOver {
             }
         };
         if self.only.is_empty() { Ok(applied) } else { self.only.iter().map(pick).try_collect() }
-    }
-
-    /// The old owner's twin, under another name.
-    fn new_owner_side(&self, live: &LiveReader, from: &Side, old_owner: &Kustomization, to: &Key) -> Result<Side> {
-        let home = live.require(&Namespace::KIND.named(Key::global(&to.namespace)))?;
-        if self.path.is_none() && !self.only.is_empty() {
-            misuse!("{to} does not exist, and a newly created owner of some objects needs a --path of its own");
-        }
-        let mut manifest = from.manifest.clone();
-        let (label, path) = (
-            live.settings().section::<TenancySettings>().label.as_str(),
-            self.path.as_ref().map(|path| format!("./{}", clean(path).display())),
-        );
-        json_patch::merge(&mut manifest, &json!({"metadata": {"name": to.name, "namespace": to.namespace}}));
-        let spec = &mut manifest["spec"];
-        spec["path"] = path.as_deref().unwrap_or(&old_owner.spec.path).into();
-        if let Some(account) = &self.service_account {
-            spec["serviceAccountName"] = account.as_str().into();
-        }
-        if to.namespace != old_owner.metadata.namespace {
-            let exists = |kind: &str, name: &str| {
-                Result::<_>::Ok(live.find(&ObjectRef::new("", kind, Key::new(&to.namespace, name)))?.is_some())
-            };
-            // Under lockdown a source must be in its Kustomization's namespace, so an equal one there is preferred.
-            let source = old_owner.source();
-            let theirs = live.find(&source)?.map(|it| it.json["spec"].clone()).unwrap_or_default();
-            let local = live.list_raw(&source.group, &source.kind, &Scope::within(&to.namespace))?;
-            let local =
-                local.iter().find(|it| ["url", "ref"].iter().all(|field| it.json["spec"][field] == theirs[field]));
-            spec["sourceRef"] = local.map_or(
-                json!({"kind": source.kind, "name": source.key.name, "namespace": source.key.namespace}),
-                |it| json!({"kind": source.kind, "name": it.meta.name}),
-            );
-            if self.service_account.is_none() && !old_owner.spec.service_account_name.is_empty() {
-                match home.meta.labels.get(label) {
-                    Some(tenant) if exists("ServiceAccount", tenant)? => spec["serviceAccountName"] = tenant.into(),
-                    _ => misuse!("say which account {to} runs as, with --service-account"),
-                }
-            }
-            let inputs = spec["postBuild"]["substituteFrom"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|it| (it["kind"].as_str(), it["name"].as_str()));
-            for (kind, name) in inputs
-                .chain([(Some("Secret"), spec["decryption"]["secretRef"]["name"].as_str())])
-                .filter_map(|(kind, name)| kind.zip(name))
-            {
-                if !exists(kind, name)? {
-                    refuse!(
-                        "{to} would render differently without {kind} {name}; put it into namespace {} first",
-                        to.namespace
-                    );
-                }
-            }
-            for on in spec
-                .get_mut("dependsOn")
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .flatten()
-                .filter(|on| on["namespace"].is_null())
-            {
-                on["namespace"] = json!(old_owner.metadata.namespace);
-            }
-            if manifest["metadata"]["labels"][label].is_string() {
-                json_patch::merge(
-                    &mut manifest,
-                    &json!({"metadata": {"labels": {label: home.meta.labels.get(label)}}}),
-                );
-            }
-        }
-        let folder = clean(manifest["spec"]["path"].as_str().unwrap_or_default());
-        Ok(Side { manifest, transient: true, folder, ..from.clone() })
     }
 }
 

@@ -15,6 +15,7 @@ mod handover;
 mod impact;
 mod job;
 mod namespace;
+mod new_owner;
 mod object_edit;
 mod side;
 mod stage;
