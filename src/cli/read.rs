@@ -28,19 +28,19 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
     let store = context.load(&(table.reads)(&context.engine.registry));
     let query = Query { namespace: given("namespace"), terms };
-    let sheet = table.sheet(&store, &query)?;
+    let data = table.data(&store, &query)?;
     context.format.print_rows(
         table.columns,
-        &sheet.rows,
-        store.sources.len().max(sheet.rows.iter().map(|row| &row.source).unique().count()),
+        &data.rows,
+        store.sources.len().max(data.rows.iter().map(|row| &row.source).unique().count()),
     )?;
-    say_gaps(&sheet.gaps);
+    say_gaps(&data.gaps);
     let namespace = table.namespace(&query);
     if namespace != query.namespace.as_ref() {
         say(Tone::Warn, &format!("-n does not narrow {}: this covers all namespaces.", table.name));
     }
-    if sheet.rows.is_empty() && sheet.gaps.is_empty() {
-        say(Tone::Plain, &sheet.emptiness());
+    if data.rows.is_empty() && data.gaps.is_empty() {
+        say(Tone::Plain, &data.emptiness());
         // A mistyped name must not pass for a clean bill of health.
         let namespace = namespace.iter().map(|name| format!("namespace {name}"));
         let scope = namespace.chain(query.terms.iter().map(|(term, value)| format!("{term} {value}"))).join(", ");
@@ -48,7 +48,7 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
             say(Tone::Warn, &format!("Only this was looked at: {scope}."));
         }
     }
-    Ok(ExitStatus::of(sheet.rows.iter().any(|row| row.fails), !sheet.gaps.is_empty()))
+    Ok(ExitStatus::of(data.rows.iter().any(|row| row.fails), !data.gaps.is_empty()))
 }
 
 pub fn check(context: &CliContext) -> Result<ExitStatus> {

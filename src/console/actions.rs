@@ -42,7 +42,7 @@ impl App {
             KeyAction::Describe => {
                 if let Some((prepared, row)) = view.prepared().zip(view.current()) {
                     let action =
-                        MenuAction::Read(label(row), details(prepared.sheet.table, row, Some(self.store.registry())));
+                        MenuAction::Read(label(row), details(prepared.data.table, row, Some(self.store.registry())));
                     self.perform(action);
                 }
             }
@@ -113,13 +113,13 @@ impl App {
     }
 
     fn export(&mut self) {
-        let Some(sheet) = self.view.prepared().map(|prepared| &prepared.sheet) else { return };
+        let Some(data) = self.view.prepared().map(|prepared| &prepared.data) else { return };
         // A file outlives the banner that says what it lacks.
-        let caveat = if sheet.gaps.is_empty() { "" } else { "-incomplete" };
-        let name = format!("{}-{}{caveat}.csv", sheet.table.name, Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let caveat = if data.gaps.is_empty() { "" } else { "-incomplete" };
+        let name = format!("{}-{}{caveat}.csv", data.table.name, Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let (path, mut csv) = (self.store.engine.folders.state.join("exports").join(name), Vec::new());
-        let rows = self.view.shown.iter().map(|at| &sheet.rows[*at]);
-        let written = write_csv(&mut csv, sheet.table.columns, rows);
+        let rows = self.view.shown.iter().map(|at| &data.rows[*at]);
+        let written = write_csv(&mut csv, data.table.columns, rows);
         self.export = Some(Task::spawn(&self.waker, move |send| {
             send(match written.and_then(|()| replace_file(&path, &csv)) {
                 Ok(()) => Line::new(Tone::Good, format!("Saved {}", path.display())),

@@ -1,4 +1,4 @@
-//! A sheet with all that filtering and drawing need worked out, so that a key costs little.
+//! A table's rows with all that filtering and drawing need worked out, so that a key costs little.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -25,7 +25,7 @@ pub struct Extent {
 }
 
 pub struct Prepared {
-    pub sheet: TableData,
+    pub data: TableData,
     pub columns: Columns,
     pub ids: Vec<RowId>,
     pub texts: Vec<String>,
@@ -41,13 +41,13 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(sheet: TableData, sources: usize, order: Option<Order>) -> Self {
-        let only_source = sheet.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
+    pub fn new(data: TableData, sources: usize, order: Option<Order>) -> Self {
+        let only_source = data.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
         let sources = if only_source.is_some() { sources } else { sources.max(2) };
-        let (columns, now) = (Columns::new(sheet.table.columns, &sheet.rows, sources), Timestamp::now());
+        let (columns, now) = (Columns::new(data.table.columns, &data.rows, sources), Timestamp::now());
         let mut extents = vec![Extent::default(); columns.titles.len()];
-        let (mut ids, mut texts, mut taken) = (Vec::new(), Vec::new(), HashSet::with_capacity(sheet.rows.len()));
-        for row in &sheet.rows {
+        let (mut ids, mut texts, mut taken) = (Vec::new(), Vec::new(), HashSet::with_capacity(data.rows.len()));
+        for row in &data.rows {
             let mut text = String::new();
             for (at, (extent, (cell, tone))) in extents.iter_mut().zip(columns.cells(row, now)).enumerate() {
                 match row.cells.get(at).map(|cell| &cell.value) {
@@ -63,15 +63,15 @@ impl Prepared {
             let first = BuildHasherDefault::<DefaultHasher>::new().hash_one((&row.source, &row.object, &row.uid));
             ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
         }
-        let faulty = sheet.rows.iter().map(|row| row.tone() <= Tone::Unknown || !row.findings.is_empty()).collect();
-        let notes = || sheet.rows.iter().flat_map(|row| &row.notes.0);
+        let faulty = data.rows.iter().map(|row| row.tone() <= Tone::Unknown || !row.findings.is_empty()).collect();
+        let notes = || data.rows.iter().flat_map(|row| &row.notes.0);
         let has_notes = notes().next().is_some();
         let has_alarms =
-            sheet.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
-        let only_source = only_source.filter(|_| columns.titles.len() > sheet.table.columns.len());
+            data.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
+        let only_source = only_source.filter(|_| columns.titles.len() > data.table.columns.len());
         let sorting = Sorting::default();
-        sorting.indexes(&sheet.rows, order);
-        Self { sheet, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms, sorting }
+        sorting.indexes(&data.rows, order);
+        Self { data, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms, sorting }
     }
 
     /// Whether its first column groups the rows.
@@ -83,7 +83,7 @@ impl Prepared {
 /// The last to let go of a table is often a key's handler, and freeing a large one takes longer than a frame.
 impl Drop for Prepared {
     fn drop(&mut self) {
-        let bulk = (std::mem::take(&mut self.sheet.rows), std::mem::take(&mut self.texts));
+        let bulk = (std::mem::take(&mut self.data.rows), std::mem::take(&mut self.texts));
         rayon::spawn(|| drop(bulk));
     }
 }

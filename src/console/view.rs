@@ -71,7 +71,7 @@ impl View {
 
     pub fn arrange(&mut self, store: &StoreView) {
         let Some(prepared) = self.prepared().cloned() else { return self.shown.clear() };
-        let (rows, mut filter) = (&prepared.sheet.rows, Filter::parse(&self.filter));
+        let (rows, mut filter) = (&prepared.data.rows, Filter::parse(&self.filter));
         let labels = |row: &Row| Some(&store.object(&row.source, &row.object)?.meta().labels);
         let is_shown = |at: usize| {
             (!self.faults_only || prepared.faulty[at]) && filter.admits(&prepared.texts[at], || labels(&rows[at]))
@@ -87,14 +87,14 @@ impl View {
         let followed = self.chosen.and_then(|id| self.shown.iter().position(|at| prepared.ids[*at] == id));
         self.cursor = followed.unwrap_or(self.cursor).min(self.shown.len().saturating_sub(1));
         // While sources still load, the top row is not yet a choice.
-        if followed.is_none() && (self.chosen.is_some() || !prepared.sheet.gaps.iter().any(|gap| gap.loading)) {
+        if followed.is_none() && (self.chosen.is_some() || !prepared.data.gaps.iter().any(|gap| gap.loading)) {
             self.chosen = self.id_at(self.cursor).or(self.chosen);
         }
     }
 
     /// The object that was sought, once all has loaded without it.
     pub fn give_up_seeking(&mut self) -> Option<ObjectRef> {
-        let is_loading = self.prepared()?.sheet.gaps.iter().any(|gap| gap.loading);
+        let is_loading = self.prepared()?.data.gaps.iter().any(|gap| gap.loading);
         self.seeking.take_if(|_| !is_loading).map(|(_, object)| object)
     }
 
@@ -114,7 +114,7 @@ impl View {
     }
 
     pub fn current(&self) -> Option<&Row> {
-        self.prepared()?.sheet.rows.get(*self.shown.get(self.cursor)?)
+        self.prepared()?.data.rows.get(*self.shown.get(self.cursor)?)
     }
 
     pub fn toggle_mark(&mut self) {
@@ -149,7 +149,7 @@ impl View {
     pub fn targets(&self) -> Vec<&Row> {
         match self.prepared() {
             Some(prepared) if !self.marks.is_empty() => prepared
-                .sheet
+                .data
                 .rows
                 .iter()
                 .zip(&prepared.ids)
@@ -177,16 +177,16 @@ impl View {
             .chain(self.table.namespace(query));
         let name =
             scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::sanitize(part)));
-        let sheet = match &self.content {
+        let data = match &self.content {
             None => return format!("{name} [loading]"),
             Some(Err(_)) => return name,
-            Some(Ok(prepared)) => &prepared.sheet,
+            Some(Ok(prepared)) => &prepared.data,
         };
         let narrowed =
             if self.filter.is_empty() && !self.faults_only { String::new() } else { format!("{}/", self.shown.len()) };
-        match sheet.rows.len() {
-            total if sheet.gaps.is_empty() => format!("{name} [{narrowed}{total}]"),
-            total if sheet.gaps.iter().all(|gap| gap.loading) => format!("{name} [{narrowed}{total} so far]"),
+        match data.rows.len() {
+            total if data.gaps.is_empty() => format!("{name} [{narrowed}{total}]"),
+            total if data.gaps.iter().all(|gap| gap.loading) => format!("{name} [{narrowed}{total} so far]"),
             total => format!("{name} [{narrowed}{total}, incomplete]"),
         }
     }

@@ -86,8 +86,8 @@ fn work(
             built_from = table_inputs;
             // The view is likely to want the new rows in the order that it has now.
             let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
-            let prepare = |sheet| Prepared::new(sheet, store.sources.len(), order).into();
-            update.table = Some(table.sheet(&store, &link.query).map(prepare));
+            let prepare = |data| Prepared::new(data, store.sources.len(), order).into();
+            update.table = Some(table.data(&store, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let operation_inputs = Some(inputs(&operation_kinds));

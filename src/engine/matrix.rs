@@ -13,7 +13,7 @@ pub struct MatrixDef {
     pub name: &'static str,
     /// What each line is, such as "plan".
     pub line_noun: &'static str,
-    /// What each line belongs to, such as "broker". One change edits lines of one group.
+    /// What each line belongs to. One change edits lines of one group.
     pub group_noun: &'static str,
     /// What the columns can be, such as tenants or namespaces. Each is a singular noun.
     pub axes: &'static [&'static str],

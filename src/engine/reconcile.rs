@@ -50,9 +50,9 @@ pub fn differences(source: &Source, kind: &Kind, part: &str, desired: Vec<Value>
     let held = &source.collection(kind).objects;
     let wanted: HashSet<Key> = desired.iter().map(|object| reference_of(object).key).collect();
     let is_in_place = |object: &Value| {
-        let mut lean = json!(held.get(&reference_of(object).key)?);
-        (lean["apiVersion"], lean["kind"]) = (object["apiVersion"].clone(), object["kind"].clone());
-        Some(contains(&lean, object))
+        let mut projected = json!(held.get(&reference_of(object).key)?);
+        (projected["apiVersion"], projected["kind"]) = (object["apiVersion"].clone(), object["kind"].clone());
+        Some(contains(&projected, object))
     };
     let ours = held.values().filter(|it| is_managed(it.meta()) && it.meta().labels.get(PART) == Some(part));
     let surplus = ours.filter(|it| !wanted.contains(&it.meta().key()) && !it.meta().is_terminating());

@@ -74,7 +74,7 @@ pub struct Rule {
     pub subject: Option<&'static Kind>,
     /// Findings that need joins or history.
     pub findings: Option<StoreQuery<RuleEvaluator>>,
-    /// Its survey asks whose a namespace is, and so also reads what every area declares tenants in.
+    /// Its findings depend on who owns a namespace, so it also reads the kinds that declare tenants.
     pub knows_tenants: bool,
     /// Verdicts that need cascades or joins.
     pub guard: Option<Guard>,

@@ -69,7 +69,7 @@ impl StoreView {
     }
 
     fn evaluate(&self, rule: &Rule, source: &Source) -> Arc<RuleResult> {
-        // Some findings come with age alone, so a survey lasts a minute at most.
+        // Some findings come with age alone, so a result is kept for a minute at most.
         let reads = rule.reads(self.registry());
         // A rule may hold a cluster against a backend of another kind.
         let foreign = reads.iter().copied().filter(|kind| kind.backend != BackendKind::CLUSTER).collect_vec();

@@ -1,4 +1,4 @@
-//! Where objects come from. Clusters, an APIC and files feed one [`Store`] of lean, indexed objects.
+//! Where objects come from. Clusters, an APIC and files feed one [`Store`] of indexed projections.
 //!
 //! Each kind of each source has a [`State`], so that unknown is never mistaken for empty.
 
@@ -112,7 +112,7 @@ impl Sources {
         self.poll.iter().filter(|poll| is_chosen(&poll.apic.name)).for_each(|poll| poll.watch(kinds));
     }
 
-    /// Fetches one object whole. Blocks.
+    /// Fetches one object with all its fields. It blocks.
     pub fn raw_object(&self, source: &str, object: &ObjectRef) -> Result<Option<serde_json::Value>, ApiError> {
         if let Some(tree) = self.store.snapshot().iter().find(|it| it.name == source).and_then(Fabric::of) {
             let dn = Dn::new(object.key.name.as_str());

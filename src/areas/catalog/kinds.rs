@@ -1,4 +1,4 @@
-//! Service Catalog's lean kinds. Cluster-scoped and namespaced ones have the same shape under other field names.
+//! Service Catalog's kinds. Cluster-scoped and namespaced ones have the same shape under other field names.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Clusternet's lean kinds. None holds `raw` or `overrides`, which can be secret.
+//! Clusternet's kinds. None holds `raw` or `overrides`, which can be secret.
 
 use crate::sources::{Conditions, Key, Kind, Meta, Projection};
 use crate::text::Str;

@@ -1,4 +1,4 @@
-//! Flux's lean kinds, and what its labels and fields mean.
+//! Flux's kinds, and what its labels and fields mean.
 
 use serde_json::Value;
 

@@ -15,6 +15,7 @@ pub use kinds::{
     APPLIED_KINDS, FLUX_MANAGER, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE,
     OciRepository, RECONCILED, SOURCE, applier, has_marker, is_prunable_by, is_skipped, release_identity,
 };
+pub use moves::GitCommit;
 pub use settings::FluxSettings;
 
 use crate::areas::tenancy::{CAPSULE, Namespace, rbac};

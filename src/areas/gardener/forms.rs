@@ -69,7 +69,7 @@ impl RestrictionEdit {
                 }
                 let labels = legacy.iter().flat_map(|name| labels_of(name)).collect_vec();
                 let cleared = without_legacy(raw_object, &shoot, &labels);
-                // Up to v1.117 Gardener keeps the two forms in step, and up to v1.135 a selector can only go whole.
+                // Up to v1.117 Gardener keeps the two forms in step, and up to v1.135 a selector can only be removed entirely.
                 match gardener_minor(raw_object) {
                     136.. => patch = cleared,
                     118.. if cleared["spec"].get("seedSelector") == Some(&Value::Null) => patch = cleared,

@@ -1,4 +1,4 @@
-//! Gardener's lean kinds. Fields that no policy reads are not serialised, which keeps judging quick.
+//! Gardener's kinds. Fields that no policy reads are not serialised, which keeps judging quick.
 
 use std::collections::BTreeSet;
 

@@ -11,7 +11,7 @@ use crate::sources::{DecodeError, Projection, Source, from_value};
 use crate::text::Str;
 
 shapes! {
-    /// What placing reads of a shoot beyond its lean form. It is fetched for the few shoots that move.
+    /// What placing reads of a shoot beyond its projection. It is fetched for the few shoots that move.
     struct Needs { spec: NeedsSpec }
     struct NeedsSpec {
         provider: Provider,

@@ -1,4 +1,4 @@
-//! Projects are tenants, and what holds a shoot takes a whole cluster along.
+//! Projects as tenants, and what deleting a project or a shoot takes along.
 
 use itertools::Itertools;
 

@@ -1,4 +1,4 @@
-//! The lean kinds of tenancy.
+//! The kinds of tenancy.
 
 use super::rbac::{self, RoleRef, Subject};
 use crate::sources::Meta;

@@ -30,7 +30,7 @@ pub fn fit(prepared: &Prepared, sorted: Option<usize>, room: usize) -> Vec<Optio
         capped(widths, cap).iter().flatten().map(|width| width + GUTTER).sum::<usize>().saturating_sub(GUTTER)
     };
     // A source that every row shares is in the frame as well. A column that shows a fault is the last to go.
-    let spare = prepared.sheet.table.spare.iter().filter_map(|spare| titles.iter().position(|title| title == spare));
+    let spare = prepared.data.table.spare.iter().filter_map(|spare| titles.iter().position(|title| title == spare));
     let source = prepared.only_source.as_ref().map(|_| titles.len() - 1);
     let spare = source
         .into_iter()

@@ -57,7 +57,7 @@ impl App {
             Some(Layer::Wizard(wizard)) => wizard::draw(frame, body, wizard, theme),
             Some(Layer::Matrix(page)) => {
                 let hints =
-                    matrix::draw(frame, body, page, self.view.prepared().map_or(&[], |it| &it.sheet.gaps), theme);
+                    matrix::draw(frame, body, page, self.view.prepared().map_or(&[], |it| &it.data.gaps), theme);
                 match &mut page.sought {
                     Some(input) => return draw_prompt(frame, bottom, "/", input, &[], theme),
                     None => hints,

@@ -61,25 +61,25 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
 /// Loading, forbidden, unreachable, not installed and empty each read differently.
 pub fn banner(view: &View) -> StyledText {
     let mut styled = StyledText::default();
-    let sheet = match &view.content {
+    let data = match &view.content {
         None => return styled.line(Tone::Busy, "◐ loading").clone(),
         Some(Err(error)) => return styled.line(Tone::Bad, format!("✗ {error}")).clone(),
-        Some(Ok(prepared)) => &prepared.sheet,
+        Some(Ok(prepared)) => &prepared.data,
     };
-    let (sources, blind) = (sheet.sources, sheet.gaps.iter().map(|gap| &gap.source).unique().count());
+    let (sources, blind) = (data.sources, data.gaps.iter().map(|gap| &gap.source).unique().count());
     if blind > 0 && sources > 1 {
         styled.line(Tone::Warn, format!("! Complete for {} of {}", sources - blind, count(sources, "source")));
     }
-    styled.append(&gaps::describe(&sheet.gaps));
+    styled.append(&gaps::describe(&data.gaps));
     match () {
         () if !view.shown.is_empty() => &mut styled,
-        () if !sheet.rows.is_empty() => styled.heading(Tone::Plain, "No row matches; esc shows them all."),
-        () if sheet.gaps.is_empty() => styled.heading(Tone::Plain, sheet.emptiness()),
-        () if sheet.gaps.iter().all(|gap| gap.loading) => &mut styled,
+        () if !data.rows.is_empty() => styled.heading(Tone::Plain, "No row matches; esc shows them all."),
+        () if data.gaps.is_empty() => styled.heading(Tone::Plain, data.emptiness()),
+        () if data.gaps.iter().all(|gap| gap.loading) => &mut styled,
         () => styled.heading(Tone::Plain, "There may be rows that cannot be seen. :doctor says what to check."),
     };
     // A mistyped namespace must not pass for a clean bill of health.
-    if let Some(namespace) = view.table.namespace(&view.link.query).filter(|_| sheet.rows.is_empty()) {
+    if let Some(namespace) = view.table.namespace(&view.link.query).filter(|_| data.rows.is_empty()) {
         styled.line(Tone::Warn, format!("! Only namespace {namespace} was looked at; 0 shows them all."));
     }
     styled
@@ -108,7 +108,7 @@ fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared
     let (now, is_sectioned) = (Timestamp::now(), prepared.is_sectioned());
     let mut section = None;
     for ((position, at), place) in view.shown.iter().enumerate().skip(view.scroll).zip(lines) {
-        let row = &prepared.sheet.rows[*at];
+        let row = &prepared.data.rows[*at];
         let mut cells = prepared.columns.cells(row, now);
         if is_sectioned {
             let repeated = section.replace(&row.cells[0]) == Some(&row.cells[0]);

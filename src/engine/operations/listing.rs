@@ -47,7 +47,8 @@ impl OperationList {
         }
         for own in self.records.iter_mut().filter(|it| it.phase.is_open()) {
             let is_missing = source.get::<OperationObject>(&crate::sources::Key::global(&own.id)).is_none();
-            let is_expected = own.shared && own.server == source.address && *state == State::Live;
+            let is_expected =
+                own.shared && own.source == source.name && own.server == source.address && *state == State::Live;
             match shared.iter().find(|it| it.id == own.id) {
                 Some(shared) => own.catch_up(shared),
                 None if is_expected && is_missing && !own.may_be_ending() => *own = own.clone().ended_elsewhere(),

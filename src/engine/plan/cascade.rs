@@ -31,7 +31,7 @@ pub struct Loss {
     pub transient: bool,
     /// It goes by losing a finalizer, and so without its controller's clean-up.
     pub released: bool,
-    /// What it owns stays. tenure's own delete honours the `orphan` finalizer; Flux's and others' do not.
+    /// What it owns stays. tenure's own delete honours the `orphan` finalizer; controllers' deletes do not.
     pub orphans: bool,
 }
 

@@ -91,7 +91,7 @@ pub struct Policy {
 
 impl Policy {
     /// `yaml` is the policy's `spec`. Every message is prefixed with the rule's id, and denies as Forbidden:
-    /// the default, Invalid, makes a forcing Flux delete and recreate the object.
+    /// the default, Invalid, makes a GitOps controller that forces its updates delete and recreate the object.
     pub fn new(
         rule: &'static str,
         suffix: &str,

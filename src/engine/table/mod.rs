@@ -109,7 +109,7 @@ pub struct TableData {
 }
 
 impl TableData {
-    /// What it means that a complete sheet has no rows.
+    /// What to say when it has no rows and no gaps.
     pub fn emptiness(&self) -> String {
         match self.not_installed {
             Some(kind) if kind.backend != BackendKind::CLUSTER => kind.backend.not_connected.into(),
@@ -131,7 +131,7 @@ impl Table {
         query.namespace.as_ref().filter(|_| is_namespaced)
     }
 
-    pub fn sheet(&'static self, store: &StoreView, query: &Query) -> Result<TableData> {
+    pub fn data(&'static self, store: &StoreView, query: &Query) -> Result<TableData> {
         let kinds = (self.reads)(store.registry());
         let only = query.term(Link::SOURCE.name);
         let store = &only.map_or_else(|| Ok(store.clone()), |name| store.narrowed_to(name))?;

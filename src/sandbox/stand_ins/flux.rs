@@ -78,8 +78,8 @@ impl Flux {
     /// One run. With `due`, its interval is up, so it runs even if nothing has changed. Says whether it went through.
     pub async fn run(&self, key: &Key, due: bool) -> Result<bool> {
         let Some(object) = self.kube.get(KUSTOMIZATION, key).await? else { return Ok(true) };
-        let lean: Kustomization = from_value(&object).unwrap_or_default();
-        let account = Key::new(&key.namespace, &lean.spec.service_account_name);
+        let projected: Kustomization = from_value(&object).unwrap_or_default();
+        let account = Key::new(&key.namespace, &projected.spec.service_account_name);
         let actor = if account.name.is_empty() {
             self.kube.clone()
         } else {
@@ -88,7 +88,8 @@ impl Flux {
         if is_terminating(&object) {
             let has_account =
                 account.name.is_empty() || self.kube.get(("v1", "ServiceAccount"), &account).await?.is_some();
-            if lean.prunes_when_deleted() && has_account && prune(&actor, &object, &Rendered::new()).await.is_err() {
+            if projected.prunes_when_deleted() && has_account && prune(&actor, &object, &Rendered::new()).await.is_err()
+            {
                 return Ok(false);
             }
             return self.kube.hold(&object, FINALIZER, false).await.map(|()| true);
@@ -96,15 +97,15 @@ impl Flux {
         self.kube.hold(&object, FINALIZER, true).await?;
 
         let mut status = json!({
-            "observedGeneration": lean.metadata.generation,
+            "observedGeneration": projected.metadata.generation,
             "lastHandledReconcileAt": object.pointer(REQUESTED_AT),
         });
-        let artifact = if lean.spec.suspend { None } else { self.fetch(&lean).await? };
+        let artifact = if projected.spec.suspend { None } else { self.fetch(&projected).await? };
         let Some((root, revision)) = artifact else {
             return self.kube.set_status(&object, status).await.map(|()| true);
         };
         status["lastAttemptedRevision"] = revision.as_str().into();
-        if !due && crate::sources::contains(&object["status"], &status) && lean.status.conditions.holds("Ready") {
+        if !due && crate::sources::contains(&object["status"], &status) && projected.status.conditions.holds("Ready") {
             return Ok(true);
         }
         let applied = match render(&root, &revision, &object) {

@@ -1,6 +1,6 @@
 //! Lean kinds: structs that name only the fields the product reads, under their API names.
 //!
-//! Policies see a lean object as they would a whole one, but for absent fields, which read as empty.
+//! Policies see a projection as they would the full object, except that absent fields read as empty.
 
 use std::any::Any;
 use std::fmt;
@@ -201,7 +201,7 @@ pub fn qualified(plural: &str, group: &str) -> String {
     if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
 }
 
-/// Declares the parts of lean objects: camelCase, with every field public and optional.
+/// Declares the parts of projections: camelCase, with every field public and optional.
 #[macro_export]
 macro_rules! shapes {
     ($($(#[$about:meta])* struct $name:ident { $($(#[$attr:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
@@ -212,7 +212,7 @@ macro_rules! shapes {
     )*};
 }
 
-/// Makes a shape with a `metadata` field the lean form of an API kind.
+/// Makes a shape with a `metadata` field the projection of an API kind.
 #[macro_export]
 macro_rules! kind {
     ($type:ident, $group:expr, $plural:literal, $scope:ident $(, $option:ident($($argument:expr),*))*) => {

@@ -1,4 +1,4 @@
-//! Kubernetes objects as the product holds them: lean in the store, whole when one is changed.
+//! Kubernetes objects as the product holds them: projections in the store, and raw objects when one is changed.
 
 mod kind;
 mod meta;

@@ -146,7 +146,7 @@ fn another_cluster_and_built_in_tenants_outlast_break_glass() {
     let of_c2 = fabric.mentioning("c2");
     fabric.unprovision("c1", FORCE).exits(0).says("cluster c2 is in it");
     fabric.unprovision("common", FORCE).exits(0).says("built in");
-    fabric.unprovision("c2", "--break-glass apic-protected --reason x").exits(3).says("never be waived");
+    fabric.unprovision("c2", "--break-glass apic-protected --reason needed").exits(3).says("never be waived");
     assert_eq!(fabric.mentioning("c2"), of_c2);
     assert!(fabric.has("uni/tn-common/ctx-kube"));
 }

@@ -99,7 +99,7 @@ fn several_processes_keep_one_chain() {
     for mut process in (0..8).map(|_| refuse()).collect::<Vec<_>>() {
         assert_eq!(process.wait().unwrap().code(), Some(3));
     }
-    home.run("audit verify").exits(0).says("8 records");
+    home.run("--demo audit verify").exits(0).says("8 records");
 }
 
 #[test]
@@ -119,7 +119,8 @@ fn the_list_filters_and_merges_colleagues_logs() {
     home.run(target).exits(3);
     home.run(&format!("{target} --break-glass intermediate-protected --reason '=wedged' --confirm internal-helm"))
         .exits(0);
-    let rows = |flags: &str| home.run(&format!("audit list -o json {flags}")).exits(0).json().as_array().unwrap().len();
+    let rows =
+        |flags: &str| home.run(&format!("--demo audit list -o json {flags}")).exits(0).json().as_array().unwrap().len();
     let merge = format!("--merge {0},{0}", colleague.path(LOG).display());
     let counts = [
         "",
@@ -133,7 +134,7 @@ fn the_list_filters_and_merges_colleagues_logs() {
         &merge,
     ];
     assert_eq!(counts.map(rows), [3, 2, 3, 0, 3, 0, 3, 0, 5]);
-    home.run("audit list -o csv --break-glass").says(",'=wedged,");
+    home.run("--demo audit list -o csv --break-glass").says(",'=wedged,");
     home.run("audit list --since yesterday-ish").exits(2).says("is not a time");
 }
 
@@ -149,5 +150,82 @@ proptest! {
         bytes[at] ^= flip;
         home.write(LOG, bytes);
         prop_assert!(AuditLog::in_folder(&home.folders().state).verify().unwrap().is_err());
+    }
+}
+
+#[test]
+fn a_record_added_without_the_head_does_not_cover_up_a_removed_end() {
+    let home = with_log(3);
+    edit_lines(&home, |lines| drop(lines.pop()));
+    std::fs::remove_file(home.path("state/tenure/audit.head")).unwrap();
+    (0..2).for_each(|_| append(&home, "later"));
+    home.run("audit verify").exits(1).says("line 3 was added while the chain's head was missing");
+    // That fault must not hide a worse one after it.
+    edit_lines(&home, |lines| lines[3] = lines[3].replace("later", "other"));
+    home.run("audit verify").exits(1).says("line 4 was edited");
+}
+
+#[test]
+fn a_removed_log_is_not_intact_while_the_journal_shows_that_there_was_one() {
+    let lab = Lab::new(vec![objects::config_map("default/one"), objects::config_map("default/two")]);
+    lab.run("delete configmap one").unwrap();
+    for file in [LOG, "state/tenure/audit.head"] {
+        std::fs::remove_file(lab.home.path(file)).unwrap();
+    }
+    lab.home.run("audit verify").exits(1).says("shows that there were records").omits("intact");
+    lab.home.run("audit list").exits(1).says("chain broken");
+    lab.run("delete configmap two").unwrap();
+    lab.home.run("audit verify").exits(1).says("line 1 was added while");
+}
+
+#[test]
+fn a_record_holds_the_digest_of_the_plan_that_was_shown_and_what_was_lost() {
+    let lab = Lab::new(vec![objects::namespace("shop", ""), objects::config_map("shop/settings")]);
+    let digest = lab.begin("delete namespace shop", None).unwrap().judge().unwrap().document.digest();
+    lab.run("delete namespace shop").unwrap();
+    assert_eq!(lab.home.outcomes(), ["intent", "done"]);
+    for record in lab.home.audit() {
+        assert_eq!(record["planDigest"], digest);
+        assert_eq!(record["lost"], json!(["Namespace shop", "ConfigMap shop/settings"]));
+    }
+    assert_eq!(lab.home.last_operation().approval.unwrap().plan.digest(), digest);
+    assert_eq!(lab.home.run("audit list --target shop/settings -o json").json().as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_damaged_journal_entry_is_a_gap_that_hides_no_other() {
+    let (lab, proxy) = Lab::with_proxy(vec![merged(
+        objects::config_map("default/held"),
+        json!({"metadata": {"finalizers": ["a/b"]}}),
+    )]);
+    lab.home.run("delete configmap held --confirm held --wait 0").exits(4);
+    let record = lab.home.last_operation();
+    let newer = merged(json!(record), json!({"format": 99})).to_string();
+    let escaping = merged(json!(record), json!({"id": "../../outside"})).to_string();
+    for (content, cause) in
+        [("", "not an operation's record"), ("{}", "no format"), (&newer, "newer tenure"), (&escaping, "impossible")]
+    {
+        lab.home.write("state/tenure/journal/damaged.json", content);
+        for view in ["ops list", "get overview"] {
+            lab.home.run(view).exits(4).says(record.short_id()).says("damaged.json").says(cause);
+        }
+        lab.home.run("ops resume --confirm held --wait 0").exits(4).says("held by finalizer a/b");
+        lab.home.run("ops resume ffff").exits(4).says("damaged.json");
+    }
+    drop(proxy);
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn a_password_in_a_url_is_hidden_whatever_it_holds(
+        scheme in "https|http|ssh|oci|postgres",
+        user in "[a-z]{0,6}(@example\\.com)?",
+        password in "[!-~]{0,6}SECRET[!-~]{0,6}|[a-z/][ -?A-~]{0,6}SECRET",
+        place in "git\\.test(:8443)?(/[a-z]{1,5}){0,2}",
+    ) {
+        let text = format!("cannot clone {scheme}://{user}:{password}@{place} today");
+        prop_assert_eq!(tenure::text::sanitize(&text), format!("cannot clone {scheme}://<redacted>@{place} today"));
     }
 }

@@ -206,6 +206,9 @@ fn a_column_that_shows_a_fault_is_the_last_to_give_way() {
 fn the_console_verifies_the_audit_log() {
     let home = Home::new();
     home.run("--demo --context demo-eu namespace create trial --tenant blue --yes").exits(0);
+    for file in ["audit.jsonl", "audit.head"] {
+        home.write(&format!("state/tenure/{file}"), home.read(format!("cache/tenure/demo/{file}")));
+    }
     let mut console = Console::demo(&home, "audit");
     console.command("audit verify").shows("✓ intact, 2 records");
     home.write("state/tenure/audit.jsonl", home.read("state/tenure/audit.jsonl").replace("trial", "other"));

@@ -18,6 +18,7 @@ mod manual;
 mod migration;
 mod orientation;
 mod parsers;
+mod plans;
 mod screens;
 mod settings;
 mod several;

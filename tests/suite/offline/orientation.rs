@@ -77,10 +77,12 @@ fn the_demo_offers_a_tour() {
 }
 
 #[test]
-fn the_demo_is_audited_and_leaves_no_journal() {
+fn the_demo_has_its_own_log_and_touches_none_of_the_users_state() {
     let home = Home::new();
     home.run("--demo --context demo-eu namespace create trial --tenant blue --yes").exits(0);
-    assert!(!home.audit().is_empty() && !home.path("state/tenure/journal").exists());
+    home.run("--demo -v apic unprovision lab --confirm lab").exits(0);
+    assert!(home.demo_audit().len() == 4 && !home.path("cache/tenure/demo/journal").exists());
+    assert!(!home.path("state").exists());
 }
 
 #[test]

@@ -46,8 +46,9 @@ fn the_command_line_of_a_review_runs_as_it_is_copied() {
     for line in [waiver, removal] {
         shell.run(line.strip_prefix("tenure ").unwrap()).exits(0);
     }
-    assert_eq!(shell.outcomes(), ["intent", "done", "intent", "done"]);
-    assert_eq!(shell.audit()[0]["reason"], "it's wedged");
+    let records = shell.demo_audit();
+    assert_eq!(records.iter().map(|it| &it["outcome"]).collect::<Vec<_>>(), ["intent", "done", "intent", "done"]);
+    assert_eq!(records[0]["reason"], "it's wedged");
 }
 
 #[test]
@@ -55,8 +56,8 @@ fn a_move_that_has_begun_is_resumed_and_undone_and_not_begun_again() {
     let home = Home::new();
     let mut console = Console::demo(&home, "namespaces");
     console.shows("Namespaces [23]").command("namespace move search --to green @demo-eu").press("enter");
-    console.confirm("search").shows("Stage 1 of 8").shows("stage 3 of 8").shows("tenure ops resume");
-    console.press("enter").shows("Stopped between stages").press("enter").command("ops").shows("! unfinished");
+    console.confirm("search").press("esc").shows("it from :ops").shows("Stage 1 of 8");
+    console.press("enter").command("ops").shows("1 unfinished").shows("Move namespace search");
     assert!(console.choose("ops resume").shows("[ Confirm ]").copied_by("ctrl-y").starts_with("tenure ops resume "));
     console.press("esc").choose("ops undo").finish("search").shows("unchanged").press("enter").shows("undone");
 }

@@ -29,8 +29,8 @@ fn it_waives_one_rule_for_one_plan_and_needs_a_reason() {
     let delete = |flags: &str| home.run(&format!("delete description app-helm -n glass-child {flags}"));
     delete(GLASS).exits(3).says("needs a reason");
     delete(&format!("{GLASS} --reason ' '")).exits(3);
-    delete("--break-glass intermediate-protected --reason x --yes").exits(3);
-    delete("--break-glass finalizer-kept --reason x --confirm app-helm").exits(3);
+    delete("--break-glass intermediate-protected --reason wedged --yes").exits(3);
+    delete("--break-glass finalizer-kept --reason wedged --confirm app-helm").exits(3);
     assert!(admin.is_intact(&description));
 
     delete(&format!("{GLASS} --reason 'wedged\nsince 3 ä.m.'")).exits(0);
@@ -90,7 +90,7 @@ fn nothing_is_sent_without_an_audit_record() {
     let (admin, home) = (Plane::enforced().admin(), Plane::enforced().home());
     let [.., description, _] = plant_tree(&admin, "unrecorded");
     std::fs::create_dir_all(home.path("state/tenure/audit.jsonl")).unwrap();
-    home.run(&format!("delete description app-helm -n unrecorded-child {GLASS} --reason x"))
+    home.run(&format!("delete description app-helm -n unrecorded-child {GLASS} --reason wedged"))
         .exits(3)
         .says("so nothing was sent");
     assert!(admin.is_intact(&description));

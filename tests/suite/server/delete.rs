@@ -177,8 +177,10 @@ fn a_cascade_may_reach_neither_a_system_namespace_nor_another_tenant_nor_a_shoot
     delete("kustomization reach/capsule-system")
         .says("ConfigMap capsule-system/inside")
         .says("system-namespace: Namespace capsule-system would be");
-    delete("kustomization reach/capsule-system --break-glass system-namespace --reason x --confirm capsule-system")
-        .says("never be waived");
+    delete(
+        "kustomization reach/capsule-system --break-glass system-namespace --reason needed --confirm capsule-system",
+    )
+    .says("never be waived");
     delete("kustomization reach/reached").says("it reaches tenant victim, in reached");
     admin.create(shoot("reached/cluster", "eu", "", json!({})));
     delete("ns reached").says("it takes 1 shoot along: reached/cluster");

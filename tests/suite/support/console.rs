@@ -158,6 +158,7 @@ impl Console {
     /// Approves every stage, to the operation's end.
     #[track_caller]
     pub fn finish(&mut self, name: &str) -> &mut Self {
+        let mut has_consented = false;
         loop {
             let screen = self
                 .until("a question or the end", |it| {
@@ -168,6 +169,7 @@ impl Console {
                 assert!(screen.contains("✓ Done"), "{screen}");
                 return self;
             }
+            assert!(!std::mem::replace(&mut has_consented, true), "it asks a second time:\n{screen}");
             self.confirm(if screen.contains("Type ") { name } else { "" });
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tenure::engine::{
     CommandDef, Consent, Engine, Form, Registry, Run, RunObserver, RunOptions, StageOutcome, operation_crd, review,
 };
@@ -12,7 +12,7 @@ use tenure::sandbox::stand_ins::Kube;
 use tenure::sandbox::{Api, crds};
 use tenure::sources::{Cluster, Sources};
 
-use super::{Console, Home, RUNTIME, SYSTEMS, User};
+use super::{Console, Home, Proxy, RUNTIME, SYSTEMS, User};
 
 pub struct Lab {
     api: Api,
@@ -29,6 +29,14 @@ impl Lab {
             SYSTEMS.into_iter().flat_map(crds).chain([super::objects::namespace("default", ""), operation_crd()]);
         built_in.chain(objects).for_each(|object| drop(api.plant(object)));
         Self { user: User(Kube(api.client("kim"))), api, registry, home: Home::new() }
+    }
+
+    /// With the kubeconfig of its home pointed at it, for the binary to run on.
+    pub fn with_proxy(objects: Vec<Value>) -> (Self, Proxy) {
+        let lab = Self::new(objects);
+        let proxy = Proxy::before(lab.user.0.0.clone(), None);
+        lab.home.write("kubeconfig", proxy.kubeconfig(json!({})).to_string());
+        (lab, proxy)
     }
 
     fn clusters(&self) -> Vec<Cluster> {

@@ -1,4 +1,4 @@
-//! Making amendments in checkouts. An edit is kept only if rendering shows that it does what it should and no more.
+//! Making a move's edits in checkouts. An edit is kept only if rendering shows that it does what it should and no more.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -128,6 +128,12 @@ impl Checkouts {
             (ObjectEdit::Presence { present: false, .. }, Some(found)) => {
                 tree.undeclare(found)?;
                 tree.keep_folder(&root)?;
+            }
+            // A commit that Flux has yet to apply has moved both to another Kustomization's folder.
+            (ObjectEdit::Presence { present: true, beside: Some(beside), .. }, None)
+                if find(beside).is_none() && live.find(&object)?.is_some() =>
+            {
+                return Err(RepoError::Unsafe("no file declares it".into()));
             }
             (ObjectEdit::Presence { manifest, present: true, beside, .. }, None) => {
                 let own_file = root

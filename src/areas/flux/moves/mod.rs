@@ -25,6 +25,7 @@ mod waits;
 
 use std::path::PathBuf;
 
+pub use commit::GitCommit;
 pub use handover::HandOver;
 pub use namespace::Move;
 pub use side::SUSPENDED_BY;

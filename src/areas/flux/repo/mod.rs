@@ -123,7 +123,7 @@ fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|it| it == "yaml" || it == "yml")
 }
 
-/// The limit is the whole file's, though its documents are parsed one by one. No anchor, no alias.
+/// The limit is the whole file's, though its documents are parsed one by one. A file without `&` has no aliases.
 fn within_alias_limit(path: &Path, text: &str) -> RepoResult<()> {
     match text.contains('&').then(|| parse_yaml::<IgnoredAny>(text)) {
         Some(Err(cause @ BadYaml::TooManyAliases(_))) => Err(in_file(path, cause)),

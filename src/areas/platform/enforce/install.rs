@@ -8,10 +8,11 @@ use super::objects;
 use super::proof::{add_proof, note_ineffective};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership};
 use crate::engine::{
-    DesiredChange, ENFORCEMENT, FILLED_IN, Job, JobOutline, LiveReader, Operation, Plan, Recovery, Result, Tone,
-    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, managed_scope, reference_of,
+    DesiredChange, ENFORCEMENT, FILLED_IN, Job, JobOutline, LiveReader, Operation, OperationObject, Plan, Recovery,
+    Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, managed_scope, operation_crd,
+    reference_of,
 };
-use crate::sources::{Key, ObjectRef, Projection, Scope};
+use crate::sources::{Access, Key, ObjectRef, Projection, Scope};
 use crate::text::Str;
 
 /// Install or update the admission policies, so that kubectl is held to the rules too
@@ -94,6 +95,18 @@ impl Job for EnforcementChange {
 
         let recovery = if self.mode == EnforcementMode::Off { Recovery::Resume } else { Recovery::RollBack };
         let mut plan = Plan { recovery, ..Plan::default() };
+        // The policies work without it, so lacking the right to add it is no reason to do without them.
+        let crd = reference_of(&operation_crd());
+        if !live.allows(None, &Access::to("create", &crd.group, "customresourcedefinitions"))? && wanted.contains(&crd)
+        {
+            desired.retain(|object| reference_of(object) != crd);
+            let left_out = (!live.serves(OperationObject::KIND)?).then_some(&crd);
+            plan.note(
+                Tone::Warn,
+                "You may not create this, so unfinished operations stay in each person's journal",
+                left_out,
+            );
+        }
         // What the controller fills in is only ever created here, and else left as it is.
         let is_filled_in = |object: &Value| {
             object["metadata"]["annotations"][FILLED_IN] == "true" && object["kind"] == "ValidatingAdmissionPolicy"

@@ -33,7 +33,7 @@ const WORKLOADS: [(&str, &str); 6] = [
 const PLUMBING: [(&str, &str); 4] =
     [("", "ServiceAccount"), (rbac::GROUP, "Role"), (rbac::GROUP, "RoleBinding"), (SOURCE, "GitRepository")];
 
-/// The amendments of all the namespaces, stage by stage.
+/// The edits of all the namespaces, stage by stage.
 #[derive(Default)]
 pub struct Changes {
     pub access: AccessChange,
@@ -65,8 +65,8 @@ impl Move {
         let parent = managing(live, namespace)?;
         let own: Vec<Kustomization> =
             reconciled.iter().filter(|it| it.resource.group == KUSTOMIZE).map(RawObject::read).try_collect()?;
-        let parent_lean: Option<Kustomization> = parent.as_ref().map(RawObject::read).transpose()?;
-        check_preconditions(live, &inside, &own.iter().chain(&parent_lean).collect_vec())?;
+        let parent_kustomization: Option<Kustomization> = parent.as_ref().map(RawObject::read).transpose()?;
+        check_preconditions(live, &inside, &own.iter().chain(&parent_kustomization).collect_vec())?;
         let applied = own.iter().filter(|it| !it.is_remote()).flat_map(Kustomization::objects).collect_vec();
         let applied_in: BTreeSet<Str> =
             applied.iter().map(|it| it.key.namespace.clone()).filter(|it| !it.is_empty()).collect();
