@@ -28,7 +28,7 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
     let store = context.load(&(table.reads)(&context.engine.registry));
     let query = Query { namespace: given("namespace"), terms };
-    let data = table.data(&store, &query)?;
+    let data = table.build(&store, &query)?;
     context.format.print_rows(
         table.columns,
         &data.rows,

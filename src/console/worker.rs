@@ -87,7 +87,7 @@ fn work(
             // The view is likely to want the new rows in the order that it has now.
             let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
             let prepare = |data| Prepared::new(data, store.sources.len(), order).into();
-            update.table = Some(table.data(&store, &link.query).map(prepare));
+            update.table = Some(table.build(&store, &link.query).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let operation_inputs = Some(inputs(&operation_kinds));

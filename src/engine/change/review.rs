@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Judged, Run, VerdictKind};
-use crate::engine::{ClusterWrite, Loss, Plan, Registry, Section, Step, StyledText, Tone, loss_tree};
+use crate::engine::{ClusterWrite, Loss, Plan, Registry, Section, Step, StyledText, Tone, loss_tree, operation_crd};
 use crate::text::{count, sanitize, truncated_list};
 
 pub fn review(run: &Run, judged: &Judged) -> StyledText {
@@ -125,10 +125,13 @@ fn add_losses(page: &mut StyledText, judged: &Judged, home: &str) {
 }
 
 fn add_steps(page: &mut StyledText, run: &Run, plan: &Plan) {
+    let crd = operation_crd();
     for (number, step) in (1..).zip(&plan.steps) {
         let untried = if step.change().is_some_and(|it: &ClusterWrite| it.deferred) { " (no dry run)" } else { "" };
         page.line(Tone::Plain, format!("  {number}. {}{untried}", step.summary(&run.record().source)));
-        for line in step.diff(run.registry()).lines() {
+        // Its schema would push the changes that matter off the screen.
+        let is_own_crd = step.change().is_some_and(|it: &ClusterWrite| it.write.object.json == crd);
+        for line in step.diff(run.registry()).lines().filter(|_| !is_own_crd) {
             let tone = match line.chars().next() {
                 Some('+') => Tone::Good,
                 Some('-') => Tone::Bad,

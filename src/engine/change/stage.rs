@@ -68,15 +68,16 @@ impl StageRun<'_> {
 
     fn run_steps(&mut self) -> Result<Option<String>> {
         let (plan, setup) = (self.executor.plan, self.sharing.setup.steps.len());
-        if let Some(pending) = self.run_range(0..setup)? {
+        // `--wait 0` must not stop it before colleagues can see it, which takes only a moment.
+        if let Some(pending) = self.run_range(0..setup, &RunObserver { timeout: None, ..*self.observer })? {
             return Ok(Some(pending));
         }
         self.share()?;
         self.remove_annotations();
-        self.run_range(setup..plan.steps.len())
+        self.run_range(setup..plan.steps.len(), self.observer)
     }
 
-    fn run_range(&mut self, steps: std::ops::Range<usize>) -> Result<Option<String>> {
+    fn run_range(&mut self, steps: std::ops::Range<usize>, observer: &RunObserver) -> Result<Option<String>> {
         let (plan, mut saved) = (self.executor.plan, Instant::now());
         for index in steps {
             let step = &plan.steps[index];
@@ -87,7 +88,7 @@ impl StageRun<'_> {
                 saved = Instant::now();
             }
             self.has_sent |= !step.is_wait();
-            if let Some(pending) = self.executor.run(index, self.observer)? {
+            if let Some(pending) = self.executor.run(index, observer)? {
                 return Ok(Some(pending));
             }
             self.done.push(index);

@@ -81,6 +81,9 @@ impl Sharing {
                 let creation = live.creation(crd)?;
                 needed.push(creation.access());
                 sharing.setup.write(creation);
+                let purpose =
+                    "It keeps unfinished operations in the cluster, so that colleagues can see and resume them.";
+                sharing.setup.note(Tone::Plain, "The Operation CRD is added first", [purpose]);
             }
             sharing.setup.wait(live, KindServed { group: GROUP.into(), kind: kind.name.into() });
         }

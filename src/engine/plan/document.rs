@@ -139,10 +139,6 @@ impl StageDocument {
         let (steps, predicted) = (plan.steps.iter().map(step).try_collect()?, predicted.try_collect()?);
         Ok(Self { number, title: title.into(), steps, predicted, losses, waives, unknown: None })
     }
-
-    fn changes(&self) -> impl Iterator<Item = &StepDocument> {
-        self.steps.iter().chain(&self.predicted).filter(|step| !matches!(step.content, Content::Condition(_)))
-    }
 }
 
 impl PlanDocument {
@@ -155,18 +151,22 @@ impl PlanDocument {
     }
 
     /// Whether the stage does and loses nothing beyond what this document shows. Work may shift between stages, and
-    /// between tenure and the controller that was predicted to do it.
+    /// between tenure and the controller that was predicted to do it. What a controller does counts by its losses.
     pub fn covers(&self, stage: &StageDocument) -> bool {
-        let shown: HashMap<_, Vec<_>> =
-            self.stages.iter().flat_map(StageDocument::changes).into_group_map_by(|it| (&it.backend, &it.target));
+        let shown: HashMap<_, Vec<_>> = self
+            .stages
+            .iter()
+            .flat_map(|it| it.steps.iter().chain(&it.predicted))
+            .into_group_map_by(|it| (&it.backend, &it.target));
         let is_shown = |step: &StepDocument| {
             shown.get(&(&step.backend, &step.target)).is_some_and(|all| all.iter().any(|it| it.covers(step)))
         };
         let lost: HashSet<_> = self.stages.iter().flat_map(|stage| &stage.losses).collect();
         let is_lost =
             |it: &LossDocument| lost.contains(it) || lost.contains(&LossDocument { uid: "".into(), ..it.clone() });
+        let mut changes = stage.steps.iter().filter(|step| !matches!(step.content, Content::Condition(_)));
         let is_waived = stage.waives.is_none() || self.stages.iter().any(|it| it.waives == stage.waives);
-        self.format == FORMAT && is_waived && stage.changes().all(is_shown) && stage.losses.iter().all(is_lost)
+        self.format == FORMAT && is_waived && changes.all(is_shown) && stage.losses.iter().all(is_lost)
     }
 }
 

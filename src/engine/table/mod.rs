@@ -131,7 +131,7 @@ impl Table {
         query.namespace.as_ref().filter(|_| is_namespaced)
     }
 
-    pub fn data(&'static self, store: &StoreView, query: &Query) -> Result<TableData> {
+    pub fn build(&'static self, store: &StoreView, query: &Query) -> Result<TableData> {
         let kinds = (self.reads)(store.registry());
         let only = query.term(Link::SOURCE.name);
         let store = &only.map_or_else(|| Ok(store.clone()), |name| store.narrowed_to(name))?;

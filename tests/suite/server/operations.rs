@@ -192,7 +192,7 @@ fn the_first_operation_adds_the_crd_where_it_may_and_otherwise_stays_in_the_jour
     home.run(&format!("{} --dry-run", line("two")))
         .exits(0)
         .says("create CustomResourceDefinition operations.tenure.dev");
-    home.run(&line("two")).exits(0).omits("Colleagues cannot");
+    home.run(&format!("{} --wait 0", line("two"))).exits(0).omits("Colleagues cannot");
     let is_stored = |it: &Value| it["verb"] == "create" && it["objectRef"]["resource"] == "operations";
     eventually("the Operation was stored", || plane.audit_log().iter().any(is_stored));
 

@@ -69,7 +69,7 @@ fn follow_up(operation: &str, stage: usize, line: &str) -> GitOps {
     let first = fleet.run(&format!("{line} --wait 0"));
     if first.code != 0 {
         first.exits(4).says("waiting");
-        fleet.attended(|| fleet.run("ops resume --wait 90s")).exits(0);
+        fleet.attended(|| fleet.run(&line.replace("undo", "resume"))).exits(0);
     }
     fleet.settle();
     assert_eq!((fleet.uids(), fleet.operations()), (before, vec![]));
