@@ -87,7 +87,7 @@ impl App {
                     return self.beneath = Some(layer);
                 }
                 Next::Wizard(start) => {
-                    self.perform(MenuAction::Wizard(start));
+                    self.perform(MenuAction::Wizard(*start));
                     return self.beneath = Some(layer);
                 }
             },

@@ -46,7 +46,7 @@ pub enum Next {
     Stay,
     Close,
     Help,
-    Wizard(Start),
+    Wizard(Box<Start>),
 }
 
 impl MatrixPage {
@@ -125,7 +125,7 @@ impl MatrixPage {
             place: SourceChoice::Settled(self.source.clone()),
             ready: true,
         };
-        store.registry().command(name).map(start).map_or(Next::Stay, Next::Wizard)
+        store.registry().command(name).map(start).map(Box::new).map_or(Next::Stay, Next::Wizard)
     }
 
     pub fn handle(&mut self, event: &Event, key: &str, action: Option<KeyAction>, store: &StoreView) -> Next {
@@ -224,6 +224,6 @@ impl MatrixPage {
         let (name, form) = self.matrix.applying(&path);
         let start =
             |command: &_| Start::Draft { command: *command, form, source: self.source.clone(), file: (path, content) };
-        store.registry().command(name).map(start).map_or(Next::Stay, Next::Wizard)
+        store.registry().command(name).map(start).map(Box::new).map_or(Next::Stay, Next::Wizard)
     }
 }

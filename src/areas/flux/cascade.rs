@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
-use crate::engine::{Error, LiveReader, Loss, Plan, Result, Section, Tone};
+use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone};
 use crate::shapes;
 use crate::sources::{Key, ObjectRef, Projection, Scope};
 
@@ -68,7 +68,7 @@ pub fn undone_by_git(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
         {
             let still_listed = match live.get::<Kustomization>(&key) {
                 Ok(parent) => parent.is_some_and(|parent| parent.objects().contains(&root.object)),
-                Err(Error::Refused(_)) => true,
+                Err(error) if error.is_forbidden() => true,
                 Err(error) => return Err(error),
             };
             recreated.extend(
@@ -82,7 +82,7 @@ pub fn undone_by_git(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     }
     if !orphaned.is_empty() {
         let all = match live.list::<Kustomization>(&Scope::default()) {
-            Err(Error::Refused(_)) => Vec::new(),
+            Err(error) if error.is_forbidden() => Vec::new(),
             all => all?,
         };
         let staying = all.iter().filter(|it| !it.is_remote() && !goes(&it.metadata.key()));

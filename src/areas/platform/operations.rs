@@ -35,6 +35,7 @@ fn row(record: &OperationRecord) -> Row {
         Phase::Failed => Cell::status(Tone::Bad, "failed"),
         Phase::Done => Cell::status(Tone::Good, "done"),
         Phase::Undone => Cell::status(Tone::Muted, "undone"),
+        Phase::EndedElsewhere => Cell::status(Tone::Muted, "ended"),
         Phase::Abandoned => Cell::status(Tone::Muted, "abandoned"),
     };
     let (id, stage) = (record.short_id(), format!("{}/{}", record.stages.min(record.stage + 1), record.stages));

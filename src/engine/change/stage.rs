@@ -212,7 +212,8 @@ impl StageRun<'_> {
         let written = waived.map(|write| (&write.object.resource.cluster, write.target()));
         let targets = std::iter::once((self.live.name(), self.record.target.clone())).chain(written).unique();
         for (number, (source, target)) in targets.enumerate() {
-            let id = format!("{}.{}.{number}", record.id, head.seq);
+            // Colleagues' logs repeat each other's sequence numbers, but not their hashes.
+            let id = format!("{}.{}.{number}", record.id, &head.hash[..12]);
             self.executor.keep_books(event(&self.live.in_source(source)?, &target, &id, reason, warning, &message)?)?;
         }
         Ok(())

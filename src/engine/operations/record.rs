@@ -22,6 +22,8 @@ pub enum Phase {
     Undone,
     /// Given up where it stood.
     Abandoned,
+    /// A colleague has finished, undone or abandoned it. Their audit log says which.
+    EndedElsewhere,
 }
 
 impl Phase {
@@ -116,7 +118,7 @@ impl OperationRecord {
     }
 
     pub fn ended_elsewhere(self) -> Self {
-        Self { phase: Phase::Done, shared: false, detail: "finished or undone elsewhere".into(), ..self }
+        Self { phase: Phase::EndedElsewhere, shared: false, detail: "finished or undone elsewhere".into(), ..self }
     }
 
     /// Takes over a colleague's progress. The job stays this record's own.

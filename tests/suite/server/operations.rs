@@ -77,7 +77,12 @@ fn a_member_who_edits_all_they_can_does_not_change_where_a_move_ends() {
     assert_eq!(member.patch(&apps, applied_by(&fleet.fill("@shop/decoy"))).0, 200);
 
     let resume = format!("ops resume {} --confirm @shop", operation["metadata"]["name"].as_str().unwrap());
-    fleet.attended(|| colleague.run(&fleet.patiently(&resume))).exits(0).omits("consent again").omits("decoy");
+    fleet
+        .attended(|| colleague.run(&fleet.patiently(&resume)))
+        .exits(0)
+        .omits("consent again")
+        .omits("decoy")
+        .omits("warning");
     assert_shop_is(&fleet, "green", "blue");
     assert_eq!(fleet.uids(), before);
     assert!(!fleet.read("tenants/green-team/shop.yaml").contains("blue"));
