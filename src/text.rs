@@ -52,13 +52,16 @@ pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
     static URL_START: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?ix)
             # Kubernetes names an OIDC user https://ISSUER#NAME, and an image may be pinned by its digest.
-            (?<harmless> \w+:// ([\w-]+(\.[\w-]+)+ | localhost) (\# | :\d+ ([\#"'] | /[\w./:-]*@sha256:)) )
-            | (?<scheme> \w+://) [^\s/:\#\[]* : (\S*@ | [^\d\s][^@\n]*@ (\S*@)?)
-            | (?<web> https?://) [^\s/]+@
+            (?<harmless> \w+:// ([\w-]+(\.[\w-]+)+ | localhost) (:\d+)? (\#[^\s@]*(@[\w.-]+)?([^\w./@-]|$) | /[\w./:-]*@sha256:)
+                | (git\+)?ssh://[\w.-]+@ )
+            | (?<scheme> \w+://) (
+                [^\s:\#\[]* : (\S*@ | [^\d\s][^@\n]*@ (\S*@)?)  # a user and a password
+                | [^\s/]+@ | [\w+/]+=+@  # a token
+            )
         "#;
         Regex::new(pattern).expect("valid pattern")
     });
-    URL_START.replace_all(text, |found: &regex::Captures| match found.name("scheme").or(found.name("web")) {
+    URL_START.replace_all(text, |found: &regex::Captures| match found.name("scheme") {
         Some(scheme) => format!("{}{REDACTED}@", scheme.as_str()),
         None => found[0].to_owned(),
     })
@@ -114,7 +117,11 @@ mod tests {
     fn urls_keep_everything_but_their_credentials() {
         assert_eq!(without_url_credentials("at https://bot:p@ss@git.test/a"), "at https://<redacted>@git.test/a");
         assert_eq!(without_url_credentials("https://bot:p@s/s@git.test/a"), "https://<redacted>@git.test/a");
+        for userinfo in ["ci.bot:1'x", "ci.bot:2024#Winter", "CORP/bot:x", "ab/cd+x=="] {
+            assert_eq!(sanitize(&format!("nats://{userinfo}@git.test/a")), "nats://<redacted>@git.test/a");
+        }
         for harmless in [
+            "https://git.test/a: refused for kim@example.com",
             "https://git.test/a@b",
             "https://git.test:8443/a failed for kim@example.com",
             "https://git.test: refused for kim@example.com",

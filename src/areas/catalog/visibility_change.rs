@@ -54,6 +54,9 @@ impl Job for VisibilityChange {
         let (store, mut plan) = (load(live)?, Plan::default());
         let (source, declaration) = (&store.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
         if stage > 0 {
+            if source.get::<PlanVisibility>(&Key::global(&self.name)).is_none_or(|it| it.spec != self.spec) {
+                refuse!("PlanVisibility {} was changed meanwhile; `tenure ops abandon` closes this", self.name);
+            }
             plan.reconcile(live, desired_changes(&store, source))?;
             plan.risk = Risk::Routine;
             if declaration.delivery == Delivery::Admission && plan.changes_anything() {

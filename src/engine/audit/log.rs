@@ -95,14 +95,10 @@ impl AuditLog {
             prev: &'a str,
         }
         DirBuilder::new().recursive(true).mode(0o700).create(self.path.parent().unwrap_or(Path::new(".")))?;
+        self.start()?;
         let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(&self.path)?;
         file.lock()?;
-        let head_lost = match self.stored_head()? {
-            Some(_) => false,
-            None if file.metadata()?.len() > 0 || self.trace_of_earlier_records().is_some() => true,
-            // With a head from the start, a crash during the first record cannot look like a removed head.
-            None => replace_file(&self.head_path(), &serde_json::to_vec(&Head::default())?).map(|()| false)?,
-        };
+        let head_lost = self.stored_head()?.is_none();
         let previous = self.mend_end(&mut file)?;
 
         let seq = previous.seq + 1;
@@ -122,6 +118,19 @@ impl AuditLog {
             let _ = file.set_len(length);
         }
         written.map(|()| head)
+    }
+
+    /// A new log gets its head first, so that a log without a head is never the work of a crash.
+    fn start(&self) -> io::Result<()> {
+        if self.path.exists() || self.trace_of_earlier_records().is_some() {
+            return Ok(());
+        }
+        let mut head = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new(".")))?;
+        head.write_all(&serde_json::to_vec(&Head::default())?).and_then(|()| head.as_file().sync_data())?;
+        match head.persist_noclobber(self.head_path()) {
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+            _ => Ok(()),
+        }
     }
 
     /// Clears up after a crash, and finds the record to chain to.

@@ -80,10 +80,15 @@ impl AuditLog {
                 let fault = format!("may not be the last: {} is missing or unreadable", self.head_path().display());
                 Ok(Err(Break { line: records, fault, lacks_head: true }))
             }
-            None if let Some(trace) = self.trace_of_earlier_records() => broken(
-                1,
-                &format!("was removed, with the chain's head: {} shows that there were records", trace.display()),
-            ),
+            None if let Some(trace) = self
+                .trace_of_earlier_records()
+                .or([self.path.clone(), self.head_path()].into_iter().find(|it| it.exists())) =>
+            {
+                broken(
+                    1,
+                    &format!("was removed, with the chain's head: {} shows that there were records", trace.display()),
+                )
+            }
             _ if let Some(line) = after_lost_head => {
                 broken(line, "was added while the chain's head was missing, so records before it may have been removed")
             }

@@ -33,8 +33,7 @@ impl Job for Abandonment {
 
     fn plan(&self, _: usize, _: &LiveReader) -> Result<Plan> {
         let mut plan = Plan { risk: Risk::High, ..Plan::default() };
-        let effects =
-            [&self.progress, "Nobody can resume or undo it afterwards, and it stops holding up other operations."];
+        let effects = [&self.progress, "Nobody can resume it afterwards, and it stops holding up other operations."];
         plan.note(Tone::Bad, "What it has changed so far stays as it is", effects);
         Ok(plan)
     }

@@ -161,7 +161,7 @@ fn independent_writes(plan: &Plan) -> impl Iterator<Item = &Write> {
     plan.changes::<ClusterWrite>().filter(|it| !it.deferred).map(|it| &it.write)
 }
 
-fn access_verdicts(live: &LiveReader, plan: &Plan, waived: Option<&str>) -> Result<Vec<Verdict>> {
+pub(super) fn access_verdicts(live: &LiveReader, plan: &Plan, waived: Option<&str>) -> Result<Vec<Verdict>> {
     let user = &live.actor()?.user.username;
     let mut needed = independent_writes(plan).map(Write::access).unique().collect_vec();
     needed.extend(waived.map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule))));

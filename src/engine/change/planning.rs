@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-use super::judge::judge_by_servers;
+use super::judge::{access_verdicts, judge_by_servers};
 use super::{AnyJob, Cascades, Check, Judged, LaterStage, RunOptions, Verdict, VerdictKind, judge_by_rules};
 use crate::engine::{
     LiveReader, OperationRecord, Plan, PlanDocument, Recovery, Result, SharedCopy, Sharing, StageDocument, Tone,
@@ -86,7 +86,7 @@ impl Planner<'_> {
             Some(Some(shared)) if shared.stage > self.record.stage => {
                 refuse!("someone else has taken this operation further; resume it again")
             }
-            Some(None) if !self.record.may_be_ending() => refuse!("someone else has finished or undone this operation"),
+            Some(None) if !self.record.ending => refuse!("someone else has finished or undone this operation"),
             _ => Ok(()),
         }
     }
@@ -118,6 +118,13 @@ impl Planner<'_> {
             let number = index + 1;
             let planned = self.job.plan(index, &live).and_then(|mut plan| {
                 let (mut verdicts, impact) = judge_by_rules(&live, &mut plan, self.waiver(), Cascades::Followed)?;
+                for source in plan.sources(live.name()) {
+                    let (live, part) = (live.in_source(&source)?, plan.within(&source, live.name()));
+                    if part.writes().next().is_some() {
+                        let found = access_verdicts(&live, &part, waived(&verdicts).as_deref())?;
+                        verdicts.extend(found.into_iter().filter(Verdict::blocks));
+                    }
+                }
                 if !plan.losses.is_empty() {
                     verdicts.extend(lock_verdicts(&live, self.record, &plan.losses)?);
                 }

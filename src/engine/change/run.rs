@@ -15,7 +15,7 @@ use crate::engine::{
     Approval, CommandDef, Engine, Error, ErrorClass, Form, LiveReader, OperationObject, OperationRecord, Phase,
     Registry, Result, SharedCopy, StageDocument, if_allowed,
 };
-use crate::sources::Projection;
+use crate::sources::{Access, Projection};
 use crate::text::without_url_credentials;
 use crate::{misuse, refuse};
 
@@ -107,9 +107,7 @@ impl Run {
         }
         let job = job_of(&engine.registry, &record)?;
         let mut run = Self::restore(engine, record, job, options)?;
-        if !run.record.phase.is_open() {
-            misuse!("{} is already finished", run.record.title);
-        }
+        run.require_open()?;
         (run.is_resumed, run.record.locks) = (true, run.job.locks());
         Ok(run)
     }
@@ -132,14 +130,29 @@ impl Run {
     pub fn abandon(engine: &Arc<Engine>, record: OperationRecord, options: RunOptions) -> Result<Self> {
         let job = || Box::new(Abandonment::of(&record));
         let old = Self::restore(engine, record.clone(), job(), options)?;
-        if !old.record.phase.is_open() {
-            misuse!("{} is already finished", old.record.title);
-        }
+        old.require_open()?;
         old.replaced_by("abandon", Abandonment::OPERATION, job(), Phase::Abandoned)
+    }
+
+    fn require_open(&self) -> Result<()> {
+        let (title, id) = (&self.record.title, self.record.short_id());
+        match self.record.phase {
+            phase if phase.is_open() => Ok(()),
+            Phase::EndedElsewhere => misuse!(
+                "{title} was finished or undone elsewhere: the cluster no longer has its Operation. \
+                 If nobody did, `tenure ops undo {id}` leads back to its start"
+            ),
+            _ => misuse!("{title} is already finished"),
+        }
     }
 
     fn replaced_by(self, verb: &str, operation: &str, job: Box<dyn AnyJob>, phase: Phase) -> Result<Self> {
         let command = format!("tenure ops {verb} {}", self.record.id);
+        // The journal must not close what the cluster goes on holding.
+        let removal = Access::to("delete", OperationObject::KIND.group, OperationObject::KIND.plural);
+        if self.record.shared && self.record.phase.is_open() && !self.live.allows(None, &removal)? {
+            return Err(self.refused(None, Error::Refused(format!("you may not {removal}, which that takes"))));
+        }
         let mut run = Self::new(&self.live, operation, command, job, self.options)?;
         (run.record.undoes, run.record.annotated) = (Some(self.record.id.clone()), self.record.annotated.clone());
         run.replaces = Some(OperationRecord { phase, ..self.record });
@@ -195,15 +208,12 @@ impl Run {
             }
             // The Operation went with its CRD, or with this very operation's last write.
             None if !self.live.serves(OperationObject::KIND)? => self.record.shared = false,
-            None if !self.record.shared || self.record.may_be_ending() => {}
+            None if !self.record.shared || self.record.ending => {}
             None => {
+                self.record = self.record.clone().ended_elsewhere();
                 if !self.options.dry_run {
-                    self.live.engine().journal.save(&self.record.clone().ended_elsewhere())?;
+                    self.live.engine().journal.save(&self.record)?;
                 }
-                misuse!(
-                    "{} was finished or undone elsewhere: the cluster no longer has its Operation",
-                    self.record.title
-                );
             }
         }
         Ok(())
@@ -373,7 +383,12 @@ impl Run {
 
 /// The record's job, if it is the one that the record describes.
 fn job_of(registry: &Registry, record: &OperationRecord) -> Result<Box<dyn AnyJob>> {
-    let job = registry.command(&record.operation).and_then(|command| command.restore(record.job.clone()));
+    let job: Option<Box<dyn AnyJob>> = match record.operation.as_str() {
+        Abandonment::OPERATION => {
+            serde_json::from_value::<Abandonment>(record.job.clone()).ok().map(|it| Box::new(it) as _)
+        }
+        name => registry.command(name).and_then(|command| command.restore(record.job.clone())),
+    };
     let is_described = |it: JobOutline| it.target == record.target && it.stages.len() == record.stages;
     match job.filter(|job| is_described(job.outline())) {
         Some(job) => Ok(job),

@@ -186,7 +186,16 @@ impl StageRun<'_> {
         let updated = match (self.record.shared, self.record.phase.is_open()) {
             (false, _) => Ok(()),
             (true, true) => self.update_shared_copy(),
-            (true, false) => self.remove_shared_copy(&self.record.id.clone()),
+            (true, false) => {
+                let (phase, stage) = (Phase::Unfinished, self.record.stages - 1);
+                self.live.engine().journal.save(&OperationRecord {
+                    phase,
+                    stage,
+                    ending: true,
+                    ..self.record.clone()
+                })?;
+                self.remove_shared_copy(&self.record.id.clone())
+            }
         };
         updated.unwrap_or_else(|error| self.warn("the Operation in the cluster is out of date", &error));
         let recorded = self.executor.finish(outcome, &self.done, self.record.detail.clone());

@@ -51,7 +51,7 @@ impl OperationList {
                 own.shared && own.source == source.name && own.server == source.address && *state == State::Live;
             match shared.iter().find(|it| it.id == own.id) {
                 Some(shared) => own.catch_up(shared),
-                None if is_expected && is_missing && !own.may_be_ending() => *own = own.clone().ended_elsewhere(),
+                None if is_expected && is_missing && !own.ending => *own = own.clone().ended_elsewhere(),
                 None => {}
             }
         }

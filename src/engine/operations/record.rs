@@ -75,6 +75,10 @@ pub struct OperationRecord {
     /// The cluster has an Operation for it.
     #[serde(default)]
     pub shared: bool,
+    /// Its last stage is over, and its Operation is about to be removed. Only then does a missing Operation not mean
+    /// that a colleague has ended it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ending: bool,
     #[serde(default)]
     pub locks: Locks,
     /// The objects on which release 0.1 left its annotation.
@@ -109,12 +113,6 @@ impl OperationRecord {
     /// Whether the other is this same operation, or the one that this replaces.
     pub fn follows(&self, other: &Self) -> bool {
         self.id == other.id || self.undoes.as_ref() == Some(&other.id)
-    }
-
-    /// The last stage removes the Operation before it saves the journal, and may be killed in between. Only then
-    /// does a missing Operation not mean that a colleague has ended it.
-    pub fn may_be_ending(&self) -> bool {
-        self.phase == Phase::Unfinished && self.stage + 1 == self.stages
     }
 
     pub fn ended_elsewhere(self) -> Self {

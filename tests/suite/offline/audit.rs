@@ -154,6 +154,18 @@ proptest! {
 }
 
 #[test]
+fn an_emptied_log_or_head_shows_that_there_was_one() {
+    for [emptied, removed] in [[LOG, "state/tenure/audit.head"], ["state/tenure/audit.head", LOG]] {
+        let home = with_log(2);
+        home.write(emptied, "");
+        std::fs::remove_file(home.path(removed)).unwrap();
+        home.run("audit verify").exits(1);
+        append(&home, "later");
+        home.run("audit verify").exits(1);
+    }
+}
+
+#[test]
 fn a_record_added_without_the_head_does_not_cover_up_a_removed_end() {
     let home = with_log(3);
     edit_lines(&home, |lines| drop(lines.pop()));

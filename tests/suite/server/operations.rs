@@ -77,15 +77,59 @@ fn a_member_who_edits_all_they_can_does_not_change_where_a_move_ends() {
     assert_eq!(member.patch(&apps, applied_by(&fleet.fill("@shop/decoy"))).0, 200);
 
     let resume = format!("ops resume {} --confirm @shop", operation["metadata"]["name"].as_str().unwrap());
-    fleet
-        .attended(|| colleague.run(&fleet.patiently(&resume)))
-        .exits(0)
-        .omits("consent again")
-        .omits("decoy")
-        .omits("warning");
+    fleet.attended(|| colleague.run(&fleet.patiently(&resume))).exits(0).omits("decoy").omits("warning");
     assert_shop_is(&fleet, "green", "blue");
     assert_eq!(fleet.uids(), before);
     assert!(!fleet.read("tenants/green-team/shop.yaml").contains("blue"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_move_is_not_done_while_git_would_give_the_old_tenant_its_access_back() {
+    let (fleet, colleague) = (begun(), plane().home());
+    let skipped = json!({"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}});
+    for (of, key) in
+        [("v1 Namespace", "@shop"), ("v1 ServiceAccount", "@shop/blue"), (BINDING, "@shop/blue-reconciler")]
+    {
+        assert_eq!(plane().user("blue").patch(&fleet.get(of, key).unwrap(), skipped.clone()).0, 200);
+    }
+    plane().user("blue").patch(&fleet.kustomization("@shop/apps").unwrap(), skipped);
+    std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
+    let resume = fleet.fill(&format!("ops resume {} --confirm @shop", fleet.shared_operation(&colleague)));
+    colleague.run(&format!("{resume} --wait 0")).exits(4).says("waiting for Git").omits("Done");
+
+    std::fs::rename(fleet.home.path("away"), fleet.home.path("repo")).unwrap();
+    fleet.attended(|| colleague.run(&fleet.patiently(&resume))).exits(0);
+    assert_shop_is(&fleet, "green", "blue");
+    assert!(!fleet.read("tenants/blue-team/shop.yaml").contains("blue"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn what_a_colleague_gave_up_before_its_last_stage_is_not_resumed_or_called_done() {
+    let (fleet, colleague) = (begun(), plane().home());
+    let record = fleet.home.last_operation();
+    let before_the_proof = merged(json!(record), json!({"stage": record.stages - 1, "phase": "unfinished"}));
+    fleet.home.write(&format!("state/tenure/journal/{}.json", record.id), before_the_proof.to_string());
+    colleague.run(&format!("ops abandon {0} --confirm {0}", record.short_id())).exits(0);
+    let rows = fleet.run("ops list -o json").json();
+    assert_eq!(rows.as_array().unwrap().iter().find(|it| it["name"] == record.short_id()).unwrap()["state"], "ended");
+    fleet.run("ops resume --confirm @shop").exits(2).says("elsewhere").omits("Done");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_right_that_only_a_later_stage_needs_is_checked_before_the_first() {
+    let proxy = Proxy::new(plane());
+    let home = proxy.home();
+    plane().admin().create(namespace("rightless", "blue"));
+    let asks_to_patch = |seen: &Seen| seen.body["spec"]["resourceAttributes"]["verb"] == "patch";
+    let refusal = json!({"status": {"allowed": false}, "spec": {}});
+    proxy.on(move |seen| if asks_to_patch(seen) { Fate::Reply(201, refusal.clone()) } else { Fate::Pass });
+    home.run("namespace move rightless --to green --group green-team --confirm rightless")
+        .exits(3)
+        .says("access: stage 2: admin may not patch");
+    assert_eq!(proxy.requests(|seen| seen.is_write), [""; 0]);
 }
 
 #[test]

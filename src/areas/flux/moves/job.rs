@@ -140,21 +140,19 @@ impl MoveJob {
         stages
     }
 
+    /// The edits of the stages before this one that no later one among them has replaced.
+    fn edits_in_force(&self, stage: usize) -> Vec<&ObjectEdit> {
+        let earlier = self.stages().into_iter().take(stage);
+        let edits = earlier.flat_map(|(_, it)| if let MoveStage::Edit(edits) = it { edits } else { &[] }).collect_vec();
+        let is_last_word = |index: &usize| !edits[index + 1..].iter().any(|later| later.supersedes(edits[*index]));
+        (0..edits.len()).filter(is_last_word).map(|index| edits[index]).collect()
+    }
+
     /// The edits of earlier stages that someone has taken back since. The old tenant can, until its access is gone.
     fn reverted(&self, live: &LiveReader, stage: usize) -> Result<Vec<ObjectEdit>> {
-        let stages = self.stages();
-        let edits_until = |end: usize| {
-            stages[..end]
-                .iter()
-                .flat_map(|(_, it)| if let MoveStage::Edit(edits) = it { *edits } else { &[] })
-                .collect_vec()
-        };
-        let (all, mut reverted) = (edits_until(stage + 1), Vec::new());
-        for (index, edit) in edits_until(stage).into_iter().enumerate().filter(|(_, edit)| !edit.is_removal()) {
-            if !edit.is_shown(live, true)?
-                && !edit.is_shown(live, false)?
-                && !all[index + 1..].iter().any(|later| later.supersedes(edit))
-            {
+        let mut reverted = Vec::new();
+        for edit in self.edits_in_force(stage).into_iter().filter(|edit| !edit.is_removal()) {
+            if !edit.is_shown(live, true)? && !edit.is_shown(live, false)? {
                 reverted.push(edit.clone());
             }
         }
@@ -212,7 +210,16 @@ impl MoveJob {
                 // No stage has waited for these commits, as they change nothing that the cluster shows.
                 let has_unseen_commits =
                     self.is_undo || self.phases.iter().any(|phase| matches!(phase, MovePhase::MoveFiles(_)));
-                self.baseline.proof(live, if has_unseen_commits { &context.repos } else { &[] })
+                let proof = self.baseline.proof(live, if has_unseen_commits { &context.repos } else { &[] })?;
+                // By now no member can tell Flux to skip an object again.
+                let mut planner = StagePlanner::new(&context)?;
+                planner.settle_in_git(&self.edits_in_force(index))?;
+                let Plan { steps, sections, .. } = planner.finish(&message)?;
+                Ok(Plan {
+                    steps: [steps, proof.steps].concat(),
+                    sections: [sections, proof.sections].concat(),
+                    ..proof
+                })
             }
         }
     }

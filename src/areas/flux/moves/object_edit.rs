@@ -7,7 +7,7 @@ use crate::areas::flux::repo::{FieldEdit, value_at};
 use crate::areas::flux::{FLUX_MANAGER, Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{LiveReader, Registry, Result, reference_of, to_yaml};
-use crate::sources::{Key, ObjectRef, Projection, RawObject};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -139,10 +139,11 @@ impl ObjectEdit {
             (Self::Change { edit, .. }, Some(object)) => {
                 edit.holds_in(&object.json) && (!by_git || is_gits_doing(edit, &object))
             }
-            (Self::Presence { present, .. }, None) => !present,
-            (Self::Presence { present: true, .. }, Some(_)) => true,
+            (Self::Presence { present: true, .. }, found) => found.is_some(),
+            // Only the inventory shows that Git has dropped it: anyone can delete it, and Flux would bring it back.
             // What Git has dropped but Flux did not prune is left for a later stage.
-            (Self::Presence { present: false, .. }, Some(object)) => by_git && managing(live, &object)?.is_none(),
+            (Self::Presence { parent, .. }, _) if by_git => !is_listed(live, &self.object(), parent.as_ref())?,
+            (Self::Presence { .. }, found) => found.is_none(),
         })
     }
 
@@ -168,6 +169,16 @@ impl ObjectEdit {
             }
         }
     }
+}
+
+/// Whether a Kustomization still applies the object. One beside it counts only if it is `parent`, as tenants write those.
+fn is_listed(live: &LiveReader, object: &ObjectRef, parent: Option<&Key>) -> Result<bool> {
+    let counts = |it: &Kustomization| {
+        Some(&it.metadata.key()) == parent
+            || (!it.is_remote() && !it.spec.suspend && it.metadata.namespace != object.key.namespace)
+    };
+    let all = live.list::<Kustomization>(&Scope::default())?;
+    Ok(all.iter().any(|it| counts(it) && it.objects().any(|listed| listed == *object)))
 }
 
 /// The Kustomization that puts this object back when it is changed.

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::access::{subjects, subjects_in};
 use super::declarers::{Declarers, Route};
 use super::files::Checkouts;
-use super::forecast::assume_applied;
+use super::forecast::{assume_applied, assume_dropped};
 use super::object_edit::ObjectEdit;
 use super::waits::MoveWait;
-use crate::areas::flux::Kustomization;
 use crate::areas::flux::repo::RepoError;
+use crate::areas::flux::{KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE};
 use crate::engine::{ClusterWrite, LiveReader, Plan, Result, Tone};
 use crate::refuse;
 use crate::sources::{Action, Key, ObjectRef, RawObject, Write};
@@ -134,9 +134,34 @@ impl<'a> StagePlanner<'a> {
         let by_flux = in_git.iter().map(|(_, edit)| *edit).collect_vec();
         self.plan.predicted.extend(writes(self.live, &by_flux, self.context.is_undo)?);
         self.awaited.extend(by_flux.into_iter().cloned());
-        let staying = in_git.into_iter().filter(|(_, edit)| !edit.is_removal()).map(|(key, edit)| (key, edit.object()));
-        for (declarer, objects) in staying.into_group_map() {
-            assume_applied(self.live, &mut self.plan, &declarer, &objects)?;
+        for ((declarer, go), objects) in
+            in_git.into_iter().map(|(key, edit)| ((key, edit.is_removal()), edit.object())).into_group_map()
+        {
+            (if go { assume_dropped } else { assume_applied })(self.live, &mut self.plan, &declarer, &objects)?;
+        }
+        Ok(())
+    }
+
+    /// Lets Flux apply the edits that it has passed over, and awaits all that Git is not yet shown to have.
+    pub fn settle_in_git(&mut self, edits: &[&ObjectEdit]) -> Result<()> {
+        for edit in edits {
+            let (declarer, is_passed_over) = match self.context.declarers.route(self.live, edit)? {
+                Route::Git(declarer) if !edit.is_shown(self.live, true)? => (declarer, false),
+                Route::Both(declarer) => (declarer, true),
+                _ => continue,
+            };
+            if let Err(why) = self.checkouts.apply_edits(self.live, &declarer, edit) {
+                self.instruct(&declarer, &why, edit.describe(self.live.registry()))?;
+            }
+            let found = self.live.find(&edit.object())?.filter(|_| is_passed_over && !edit.is_removal());
+            if let Some(found) = found.filter(|it| self.plan.writes().all(|write| write.target() != it.reference())) {
+                let mut patch = json!({"metadata": {"labels": {OWNER_NAME: declarer.meta.name, OWNER_NAMESPACE: declarer.meta.namespace}}});
+                for (map, marker) in ["labels", "annotations"].into_iter().cartesian_product(["reconcile", "ssa"]) {
+                    patch["metadata"][map][format!("{KUSTOMIZE}/{marker}")] = Value::Null;
+                }
+                self.plan.write(Write::patch(found, patch));
+            }
+            self.awaited.push((*edit).clone());
         }
         Ok(())
     }
@@ -182,7 +207,7 @@ impl<'a> StagePlanner<'a> {
             std::iter::once(edits[0].0.clone()).chain(lines)
         });
         self.plan.note(Tone::Warn, heading, by_place);
-        if self.awaits_push {
+        if self.awaits_push && !self.checkouts.roots().is_empty() {
             self.plan.wait(self.live, MoveWait::Pushed { checkouts: self.checkouts.roots() });
         }
         if !self.awaited.is_empty() {
