@@ -52,18 +52,19 @@ pub fn without_url_credentials(text: &str) -> Cow<'_, str> {
     static URL_START: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r#"(?ix)
             # Kubernetes names an OIDC user https://ISSUER#NAME, and an image may be pinned by its digest.
-            (?<harmless> \w+:// ([\w-]+(\.[\w-]+)+ | localhost) (:\d+)? (\#[^\s@]*(@[\w.-]+)?([^\w./@-]|$) | /[\w./:-]*@sha256:)
-                | (git\+)?ssh://[\w.-]+@ )
-            | (?<scheme> \w+://) (
-                [^\s:\#\[]* : (\S*@ | [^\d\s][^@\n]*@ (\S*@)?)  # a user and a password
-                | [^\s/]+@ | [\w+/]+=+@  # a token
-            )
+            \w+:// ([\w-]+(\.[\w-]+)+ | localhost) (:\d+)? (\#[^\s@]*(@[\w.-]+)?([^\w./@-]|$) | /[\w./:-]*@sha256:)
+            | (?<with_password> \w+://) [^\s:\#\[]* : (\S*@ | [^\d\s][^@\n]*@ (\S*@)?)
+            # Before an SSH host stands a user's name, and before any other a token.
+            | (git\+)?ssh://[\w.-]+@
+            | (?<with_token> \w+://) ([^\s/]+@ | [\w+/]+=+@)
         "#;
         Regex::new(pattern).expect("valid pattern")
     });
-    URL_START.replace_all(text, |found: &regex::Captures| match found.name("scheme") {
-        Some(scheme) => format!("{}{REDACTED}@", scheme.as_str()),
-        None => found[0].to_owned(),
+    URL_START.replace_all(text, |found: &regex::Captures| {
+        match found.name("with_password").or(found.name("with_token")) {
+            Some(scheme) => format!("{}{REDACTED}@", scheme.as_str()),
+            None => found[0].to_owned(),
+        }
     })
 }
 
