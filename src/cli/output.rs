@@ -7,7 +7,9 @@ use crossterm::style::{ContentStyle, Stylize};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
-use crate::engine::{Columns, Error, Gap, Result, Row, StyledText, Tone, to_yaml, write_csv};
+use crate::engine::{
+    Columns, Error, Gap, Result, Row, StyledText, Tone, markdown_text, to_yaml, write_csv, write_markdown,
+};
 use crate::text::sanitize_json;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -17,6 +19,7 @@ pub enum Format {
     Json,
     Yaml,
     Csv,
+    Markdown,
 }
 
 fn write_styled(out: &mut dyn Write, page: &StyledText, terminal: bool) -> io::Result<()> {
@@ -71,6 +74,14 @@ impl Format {
         matches!(self, Self::Json | Self::Yaml)
     }
 
+    /// A pull request's comment is only standard output, so in Markdown what a person must know goes there too.
+    pub fn repeat_in_markdown(self, remarks: &StyledText, gaps: &[Gap]) -> Result<()> {
+        let remarks = remarks.0.iter().map(|line| line.text().to_string());
+        let mut lines =
+            remarks.chain(gaps.iter().map(|gap| format!("UNKNOWN: {}", gap.reason))).filter(|_| self == Self::Markdown);
+        emit(|out| lines.try_for_each(|line| writeln!(out, "\n{}", markdown_text(&line))))
+    }
+
     pub fn print_value(self, value: &Value) -> Result<()> {
         let text =
             if self == Self::Yaml { to_yaml(value) } else { sanitize_json(&format!("{value:#}\n")).into_owned() };
@@ -79,8 +90,9 @@ impl Format {
 
     pub fn print_rows(self, columns: &[&'static str], rows: &[Row], sources: usize) -> Result<()> {
         match self {
-            Self::Table if rows.is_empty() => Ok(()),
+            Self::Table | Self::Markdown if rows.is_empty() => Ok(()),
             Self::Table => print(&Columns::new(columns, rows, sources).align(rows)),
+            Self::Markdown => emit(|out| write_markdown(out, columns, rows)),
             Self::Csv => emit(|out| write_csv(out, columns, rows)),
             Self::Json | Self::Yaml => self.print_value(&rows.iter().map(|row| row.to_json(columns)).collect()),
         }

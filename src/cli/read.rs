@@ -34,6 +34,7 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
         &data.rows,
         store.sources.len().max(data.rows.iter().map(|row| &row.source).unique().count()),
     )?;
+    context.format.repeat_in_markdown(&StyledText::default(), &data.gaps)?;
     say_gaps(&data.gaps);
     let namespace = table.namespace(&query);
     if namespace != query.namespace.as_ref() {
@@ -65,6 +66,7 @@ pub fn check(context: &CliContext) -> Result<ExitStatus> {
             store.sources.len(),
         )?;
     }
+    context.format.repeat_in_markdown(&StyledText::default(), &report.gaps)?;
     say_gaps(&report.gaps);
     // Files do not say what was left out of them, so the reader has to.
     if let Some(files) = context.engine.sources.files().and_then(|name| store.source(name)) {
@@ -119,6 +121,7 @@ pub fn run_read_command(context: &CliContext, command: &CommandDef, matches: &Ar
         });
     };
     errors.retain(|error| !error.is_usage());
+    let is_for_programs = !matches!(context.format, Format::Table | Format::Markdown);
     match (&first.document, answers.len()) {
         (Some(document), 1) => emit(|out| out.write_all(document.as_bytes()))?,
         (Some(_), _) => {
@@ -126,12 +129,17 @@ pub fn run_read_command(context: &CliContext, command: &CommandDef, matches: &Ar
         }
         (None, sources) => context.format.print_rows(
             first.columns,
-            &answers.iter().flat_map(|it| it.rows.clone()).collect_vec(),
+            &answers
+                .iter()
+                .flat_map(|it| it.rows.iter().chain(it.unchanged.iter().filter(|_| is_for_programs)))
+                .cloned()
+                .collect_vec(),
             sources + errors.len(),
         )?,
     }
     errors.iter().for_each(|error| say(Tone::Warn, &format!("could not see: {error}")));
     for answer in &answers {
+        context.format.repeat_in_markdown(&answer.remarks, &answer.gaps)?;
         remark(&answer.remarks);
         say_gaps(&answer.gaps);
     }

@@ -9,7 +9,7 @@ use super::{
     SecretFields, Section, StoreView, Table,
 };
 use crate::settings::Settings;
-use crate::sources::{Kind, Object, ObjectRef, Projection, Source};
+use crate::sources::{Kind, Meta, Object, ObjectRef, Projection, RawObject, Source};
 use crate::text::Str;
 
 type TenantDeclarations = fn(&StoreView, &Source) -> Vec<TenantDeclaration>;
@@ -34,6 +34,12 @@ pub struct Area {
     pub resources: Option<StoreQuery<TenantResources>>,
     /// What goes with these objects, beside what they own?
     pub cascade: fn(&LiveReader, &Loss) -> Result<Vec<Loss>>,
+    /// Does this object stay, though the other, which owns it, goes?
+    pub spares: fn(&Loss, &Meta) -> bool,
+    /// The starts of the finalizers whose clean-up it knows. Any other makes a deletion's reach unknown.
+    pub finalizers: &'static [&'static str],
+    /// The patch that its system wants before it lets this object be deleted.
+    pub deletion_consent: fn(&RawObject) -> Option<Value>,
     /// What does this change do to you?
     pub impact: fn(&LiveReader, &Plan) -> Result<Vec<Section>>,
     /// What made this object? The last area to answer wins.
@@ -63,6 +69,9 @@ impl Area {
             tenant_declarations: None,
             resources: None,
             cascade: |_, _| Ok(Vec::new()),
+            spares: |_, _| false,
+            finalizers: &[],
+            deletion_consent: |_| None,
             impact: |_, _| Ok(Vec::new()),
             owner: |_, _| None,
             gauges: |_| Vec::new(),

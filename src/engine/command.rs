@@ -31,6 +31,8 @@ pub trait ReadCommand: clap::Args + clap::FromArgMatches {
 pub struct Answer {
     pub columns: &'static [&'static str],
     pub rows: Vec<Row>,
+    /// Rows that say only that all is as it was. They are for JSON, YAML and CSV, and not for people.
+    pub unchanged: Vec<Row>,
     /// A document in place of rows.
     pub document: Option<String>,
     pub remarks: StyledText,

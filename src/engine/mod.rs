@@ -38,7 +38,7 @@ use operations::{SharedCopy, Sharing, lock_verdicts};
 pub use plan::{
     BackendRef, Cascade, Change, ClusterWrite, Content, Forecast, KindServed, Loss, LossDocument, Plan, PlanDocument,
     Preconditions, Recovery, Risk, Section, StageDocument, Step, StepDocument, Wait, WaitCondition, WriteAccess, event,
-    loss_tree,
+    loss_tree, unknown_losses,
 };
 use policy::evaluate_policies;
 pub use policy::{
@@ -52,7 +52,9 @@ pub use redact::{SecretFields, is_redacted, to_yaml};
 pub use rule::{Finding, Gap, Objection, Rule, RuleEvaluator, RuleResult, Severity};
 pub use store_view::{Report, RuleResults, StoreView, connection_cell, this_minute};
 pub use styled_text::{Line, StyledText, Tone};
-pub use table::{Cell, CellValue, Columns, Link, Query, Row, Share, Table, TableData, Term, write_csv};
+pub use table::{
+    Cell, CellValue, Columns, Link, Query, Row, Share, Table, TableData, Term, markdown_text, write_csv, write_markdown,
+};
 
 use crate::settings::Folders;
 use crate::sources::{BackendKind, Snapshot, Sources, WriteKey};

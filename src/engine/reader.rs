@@ -292,7 +292,7 @@ impl LiveReader {
         self.served(group, kind)?.map_or(Ok(Vec::new()), |resource| self.metadata_of(&resource, scope))
     }
 
-    pub(super) fn metadata_of(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Meta>> {
+    pub fn metadata_of(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Meta>> {
         let listed =
             self.ask(format!("{} {scope:?}", resource.qualified()), self.cluster().list_metadata(resource, scope))?;
         self.with_forecast(

@@ -25,7 +25,7 @@ pub const OPTIONAL_FIELDS: [&str; 4] = ["authInfo", "caBundle", "insecureSkipTLS
 
 pub type DeliveryFaults = HashMap<Str, (&'static str, String)>;
 
-fn is_copy(secret: &Meta) -> bool {
+pub fn is_copy(secret: &Meta) -> bool {
     is_managed(secret) && secret.annotations.get(COPY_OF).is_some()
 }
 

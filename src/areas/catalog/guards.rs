@@ -1,17 +1,22 @@
 //! What other areas' changes do to brokers, instances and plans.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::ServiceBinding;
+use super::brokers::{PART_NAME, is_copy};
 use super::declaration::Viewer;
 use super::offers::{CatalogIndex, tenant_of};
 use super::{
     CATALOG, ClusterServiceBroker, GUARDED_KINDS, Offer, PlanVisibility, Secret, ServiceBroker, ServiceInstance,
     secret_of,
 };
-use crate::engine::{LiveReader, Loss, Objection, Plan, Result, Rule, Section, StoreView, Tone, is_managed};
-use crate::sources::{Key, Projection, Scope, meta_of};
+use crate::engine::{
+    LiveReader, Loss, Objection, Plan, Result, Rule, Section, StoreView, Tone, if_allowed, is_managed, managed_scope,
+};
+use crate::sources::{Key, Object, Projection, Scope, meta_of};
 use crate::text::{count, truncated_list};
 
 pub fn rule() -> Rule {
@@ -20,7 +25,7 @@ pub fn rule() -> Rule {
         summary: "no broker, broker's Secret or namespace is deleted from under a live instance",
         explanation: "Deprovisioning needs the class, the broker and its Secret. Without them an instance hangs in \
                       Terminating, and the real service keeps running and costing.",
-        remedy: "Delete in this order, and wait for each: bindings, instances, the broker, its Secret.",
+        remedy: "Delete the bindings and then the instances that are named, and wait for each. If the broker itself is to go, it comes after those, and its Secret last.",
         waivable: true,
         guard: Some(stranded_instances),
         ..Rule::default()
@@ -65,11 +70,10 @@ fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> 
         .filter(|it| it.is(CATALOG, "ServiceInstance") && it.cause.is_some())
         .map(|it| &it.object.key)
         .collect_vec();
-    let mut objections = Vec::from_iter(
-        swept
-            .first()
-            .map(|_| format!("it takes {} along: {}", count(swept.len(), "live instance"), truncated_list(&swept))),
-    );
+    let mut objections = Vec::from_iter(swept.first().map(|_| {
+        let (instances, names) = (count(swept.len(), "live instance"), truncated_list(&swept));
+        format!("it takes {instances} along: {names}. Delete those and their bindings first")
+    }));
     for loss in &plan.losses {
         for broker in disabled(live, plan, loss)? {
             let store = load(live)?;
@@ -83,6 +87,12 @@ fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> 
             let users = brokers
                 .iter()
                 .flat_map(|it| catalog_index.users(source, it))
+                // An instance whose class was never resolved was never provisioned, and so needs no broker.
+                .filter(|it| {
+                    catalog_index.resolve(it).found.is_some()
+                        || !it.spec.cluster_service_class_ref.name.is_empty()
+                        || !it.spec.service_class_ref.name.is_empty()
+                })
                 .map(|it| it.metadata.key())
                 .filter(|it| !swept.contains(&it))
                 .collect_vec();
@@ -94,6 +104,58 @@ fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> 
     Ok(objections.into_iter().map(Objection::from).collect())
 }
 
+/// tenure's controller retires a broker's copies with it, and then the Secrets that were copied for them.
+pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
+    let copies = || live.list::<ServiceBroker>(&managed_scope(PART_NAME));
+    if loss.is(CATALOG, "ClusterServiceBroker") || loss.is("tenure.dev", "PlanVisibility") {
+        let (store, mut copies) = (load(live)?, copies()?);
+        let index = CatalogIndex::of(live.settings(), &store.sources[0]);
+        copies.retain(|it| {
+            it.metadata.name == loss.meta.name && index.users(&store.sources[0], &it.metadata.key()).is_empty()
+        });
+        return Ok(copies
+            .iter()
+            .map(|it| Loss::of(it.reference(), &it.metadata, "removed by tenure's controller"))
+            .collect());
+    }
+    if !loss.is(CATALOG, "ServiceBroker") || !is_managed(&loss.meta) || loss.cause.is_none() {
+        return Ok(Vec::new());
+    }
+    let neighbours = live.list::<ServiceBroker>(&Scope::within(&loss.meta.namespace))?;
+    let login = |it: &Arc<ServiceBroker>| secret_of(&it.spec, &it.metadata.namespace).map(|(_, key)| key);
+    let (own, others): (Vec<_>, Vec<_>) = neighbours.iter().partition(|it| it.metadata.uid == loss.meta.uid);
+    let unshared =
+        own.into_iter().filter_map(login).filter(|key| others.iter().all(|it| login(it).as_ref() != Some(key)));
+    let secrets = unshared.map(|key| Secret::KIND.named(key)).collect_vec();
+    Ok(match if_allowed(live.find_all(&secrets))? {
+        Some(found) => found
+            .iter()
+            .filter(|it| is_copy(&it.meta))
+            .map(|it| Loss::of(it.reference(), &it.meta, "its copied credentials"))
+            .collect(),
+        None => secrets
+            .into_iter()
+            .map(|it| Loss::unknown(it, "it goes if it is tenure's copy, and you may not read it"))
+            .collect(),
+    })
+}
+
+/// Service Catalog does not deprovision an instance that has a binding.
+fn bindings_in_the_way(live: &LiveReader, plan: &Plan) -> Result<Section> {
+    let (lost, mut lines): (HashSet<_>, _) = (plan.losses.iter().map(|loss| &loss.meta.uid).collect(), Vec::new());
+    for instance in plan.losses.iter().filter(|it| it.is(CATALOG, "ServiceInstance") && !it.released) {
+        let Some(bindings) = if_allowed(live.list::<ServiceBinding>(&Scope::within(&instance.meta.namespace)))? else {
+            lines.push(format!("any ServiceBinding of {}; you may not list them", instance.object));
+            continue;
+        };
+        let staying = bindings
+            .iter()
+            .filter(|it| it.spec.instance_ref.name == instance.meta.name && !lost.contains(&it.metadata.uid));
+        lines.extend(staying.map(|it| format!("{} holds {}", it.reference(), instance.object)));
+    }
+    Ok(Section::new(Tone::Bad, "It hangs, and the service keeps running, until these are deleted too", lines))
+}
+
 pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let opened = plan.losses.iter().filter(|it| it.is("tenure.dev", "PlanVisibility"));
     let opened = opened.map(|it| {
@@ -102,7 +164,8 @@ pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
             it.object.key
         )
     });
-    let mut sections = vec![Section::new(Tone::Warn, "Without its PlanVisibility", opened)];
+    let mut sections =
+        vec![bindings_in_the_way(live, plan)?, Section::new(Tone::Warn, "Without its PlanVisibility", opened)];
     for loss in plan.losses.iter().filter(|it| it.is("", "Secret") && it.cause.is_none()) {
         sections.push(Section::new(
             Tone::Warn,

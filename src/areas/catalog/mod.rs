@@ -74,6 +74,8 @@ pub fn area(settings: &Settings) -> Area {
             CommandDef::of::<apply::Apply>(),
         ],
         resources: Some(StoreQuery { kinds: KINDS, answer: tables::resources }),
+        cascade: guards::losses,
+        finalizers: &["kubernetes-incubator/service-catalog"],
         impact: guards::impact,
         gauges: tables::gauges,
         installs: Some(StoreQuery {

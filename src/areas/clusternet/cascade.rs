@@ -1,12 +1,16 @@
 //! What a deletion takes along, here and in the child clusters.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{APPS, Base, HelmRelease, ManagedCluster, SUBSCRIPTION_UID, Subscription};
+use super::{
+    APPS, Base, Description, HelmRelease, ManagedCluster, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription,
+};
 use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone, reference_of};
-use crate::sources::{Key, ObjectRef, Projection, Scope};
+use crate::sources::{Key, Meta, ObjectRef, Projection, Scope};
 use crate::text::count;
 
 /// Descriptions and HelmReleases have owner references, so the engine finds those.
@@ -35,6 +39,9 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
 
 fn fate(live: &LiveReader, namespace: &str, verb: &str) -> Result<String> {
     Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
+        Some(cluster) if cluster.status.conditions.get("Ready").is_some_and(|it| it.status != "True") => {
+            format!("{verb} only when cluster {}, which is not Ready, is back", cluster.metadata.key())
+        }
         Some(cluster) => format!("{verb} in cluster {}", cluster.metadata.key()),
         None => format!("{verb} if the cluster of {namespace}, which has no ManagedCluster, can still be reached"),
     })
@@ -52,11 +59,44 @@ fn shipped(raw: &Value, fate: &str) -> Loss {
 }
 
 pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
-    Ok([clusters_reached(live, plan)?, subscriptions_bereft(live, plan)?].concat())
+    Ok([vec![shared_workloads(live, plan)?], clusters_reached(live, plan)?, subscriptions_affected(live, plan)?]
+        .concat())
+}
+
+/// Clusternet does not count who else ships a release or an object to a cluster, so it removes it for them too.
+fn shared_workloads(live: &LiveReader, plan: &Plan) -> Result<Section> {
+    let lost: HashSet<_> = plan.losses.iter().map(|loss| &loss.meta.uid).collect();
+    let shipped_by = |loss: &Loss| Some(&plan.losses[loss.cause?]).filter(|it| it.object.group == APPS && loss.remote);
+    let removed = plan.losses.iter().filter_map(|loss| Some((&shipped_by(loss)?.object.key.namespace, &loss.object)));
+    let mut lines = Vec::new();
+    for (cluster, removed) in removed.into_group_map().into_iter().sorted() {
+        for kind in [Description::KIND, HelmRelease::KIND] {
+            let others = live.list_metadata(APPS, kind.name, &Scope::within(cluster))?;
+            for other in others.iter().filter(|it| !lost.contains(&it.uid) && !it.is_terminating()) {
+                let workloads = losses(live, &Loss::of(kind.named(other.key()), other, ""))?;
+                for shared in workloads.iter().filter(|it| removed.contains(&&it.object)) {
+                    lines.push(format!(
+                        "{} in {cluster}, which {} needs too",
+                        shared.object,
+                        subscription_of(live, other)?
+                    ));
+                }
+            }
+        }
+    }
+    Ok(Section::new(Tone::Bad, "Taken from other Subscriptions", lines))
+}
+
+fn subscription_of(live: &LiveReader, generated: &Meta) -> Result<String> {
+    let [namespace, uid] =
+        [SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID].map(|key| generated.labels.get(key).unwrap_or_default());
+    let found =
+        live.list_metadata(APPS, "Subscription", &Scope::within(namespace))?.into_iter().find(|it| it.uid == uid);
+    Ok(found.map_or_else(|| generated.key().to_string(), |it| format!("Subscription {}", it.key())))
 }
 
 /// The Subscriptions that stay, and lose a chart or a cluster.
-fn subscriptions_bereft(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
+fn subscriptions_affected(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {
     let mut sections = Vec::new();
     let is_needed = |it: &&Loss| it.is(APPS, "HelmChart") || it.is(ManagedCluster::KIND.group, "ManagedCluster");
     for Loss { object, .. } in plan.losses.iter().filter(is_needed) {
@@ -69,14 +109,14 @@ fn subscriptions_bereft(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> 
         };
         let goes = |it: &Subscription| plan.losses.iter().any(|loss| loss.meta.uid == it.metadata.uid);
         let all = live.list::<Subscription>(&Scope::default())?;
-        let bereft = all.iter().filter(|it| needs_it(it) && !goes(it));
+        let affected = all.iter().filter(|it| needs_it(it) && !goes(it));
         let fate = match is_chart {
             true => {
                 "is in use: feed protection holds it in Terminating, or else it is uninstalled from every cluster of"
             }
             false => "counts as lost: its Bases go, and workloads are likely left running there unmanaged, for",
         };
-        let lines = bereft.map(|it| Subscription::KIND.named(it.metadata.key()));
+        let lines = affected.map(|it| Subscription::KIND.named(it.metadata.key()));
         sections.push(Section::new(Tone::Bad, format!("{object} {fate}"), lines));
     }
     Ok(sections)

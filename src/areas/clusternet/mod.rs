@@ -40,6 +40,7 @@ pub fn area(settings: &Settings) -> Area {
         tables: vec![&table::TABLE],
         resources: Some(StoreQuery { kinds: KINDS, answer: table::resources }),
         cascade: cascade::losses,
+        finalizers: &["apps.clusternet.io/"],
         impact: cascade::impact,
         owner: |source, object| {
             let uid = parent_uid(&object.downcast::<Base>()?.metadata, "Subscription")?;

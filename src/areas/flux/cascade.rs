@@ -4,25 +4,43 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{HELM, Inventory, KUSTOMIZE, Kustomization, applier, has_marker, is_prunable_by, release_identity};
-use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone};
-use crate::shapes;
-use crate::sources::{Key, ObjectRef, Projection, Scope};
+use super::helm::uninstalled;
+use super::{HELM, KUSTOMIZE, Kustomization, applier, has_marker, inventory_of, is_prunable_by};
+use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone, if_allowed};
+use crate::sources::{Key, Meta, Projection, RawObject, Scope};
 
-shapes! {
-    struct FluxHelmRelease { spec: FluxReleaseSpec, status: ReleaseStatus }
-    struct FluxReleaseSpec { suspend: bool, kube_config: Option<serde_json::Value> }
-    struct ReleaseStatus { inventory: Inventory }
-}
+/// Flux Operator's group. Its objects prune their inventories as Kustomizations do, under markers of their own.
+const OPERATOR: &str = "fluxcd.controlplane.io";
+
+pub const FINALIZERS: &[&str] = &["finalizers.fluxcd.io", "fluxcd.controlplane.io/"];
 
 pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     if loss.is(KUSTOMIZE, "Kustomization") {
         pruned(live, &loss.object.key)
     } else if loss.is(HELM, "HelmRelease") {
-        uninstalled(live, &loss.object)
+        live.find(&loss.object)?.map_or(Ok(Vec::new()), |release| uninstalled(live, &release))
+    } else if loss.object.group.contains('.') && !loss.meta.finalizers.is_empty() {
+        // Without a finalizer, no controller gets the chance to prune.
+        if_allowed(live.find(&loss.object))?.flatten().map_or(Ok(Vec::new()), |applier| inventoried(live, &applier))
     } else {
         Ok(Vec::new())
     }
+}
+
+/// What any other object with an inventory in Flux's format takes along.
+fn inventoried(live: &LiveReader, applier: &RawObject) -> Result<Vec<Loss>> {
+    let listed = live.find_all(&inventory_of(applier).objects().collect_vec())?;
+    if applier.resource.group != OPERATOR {
+        return Ok(listed
+            .iter()
+            .map(|it| Loss::of(it.reference(), &it.meta, "in its inventory, so probably"))
+            .collect());
+    }
+    let is_disabled = |meta: &Meta, marker: &str| {
+        [&meta.labels, &meta.annotations].iter().any(|map| map.get(&format!("{OPERATOR}/{marker}")) == Some("disabled"))
+    };
+    let pruned = listed.iter().filter(|it| !is_disabled(&applier.meta, "reconcile") && !is_disabled(&it.meta, "prune"));
+    Ok(pruned.map(|it| Loss::of(it.reference(), &it.meta, "pruned by Flux Operator")).collect())
 }
 
 fn pruned(live: &LiveReader, key: &Key) -> Result<Vec<Loss>> {
@@ -38,21 +56,6 @@ fn pruned(live: &LiveReader, key: &Key) -> Result<Vec<Loss>> {
     let listed = live.find_all(&kustomization.objects().collect_vec())?;
     let owned = listed.iter().filter(|object| is_prunable_by(&object.meta, key));
     Ok(owned.map(|object| Loss::of(object.reference(), &object.meta, "pruned by Flux")).collect())
-}
-
-fn uninstalled(live: &LiveReader, object: &ObjectRef) -> Result<Vec<Loss>> {
-    let Some(raw_object) = live.find(object)? else { return Ok(Vec::new()) };
-    let (FluxHelmRelease { spec, status }, (key, ..)) = (raw_object.read()?, release_identity(&raw_object.json));
-    if spec.suspend {
-        return Ok(Vec::new());
-    }
-    let mut losses =
-        vec![Loss::remote(ObjectRef::new("", "Helm release", key), "uninstalled, with all that its chart made")];
-    if spec.kube_config.is_none() {
-        let made = live.find_all(&status.inventory.objects().collect_vec())?;
-        losses.extend(made.iter().map(|object| Loss::of(object.reference(), &object.meta, "uninstalled by Helm")));
-    }
-    Ok(losses)
 }
 
 /// A deleted object that Git still declares comes back, empty.

@@ -1,9 +1,7 @@
 //! Flux's kinds, and what its labels and fields mean.
 
-use serde_json::Value;
-
 use crate::areas::tenancy::{Namespace, RoleBinding};
-use crate::sources::{Conditions, Key, Kind, Meta, ObjectRef, Projection, Source};
+use crate::sources::{Conditions, Key, Kind, Meta, ObjectRef, Projection, RawObject, Source, from_value};
 use crate::text::{Str, without_url_credentials};
 use crate::{kind, shapes};
 
@@ -153,18 +151,21 @@ pub fn is_skipped(meta: &Meta) -> bool {
     has_marker(meta, "reconcile", "disabled") || has_marker(meta, "ssa", "Ignore")
 }
 
-/// A HelmRelease's release, its storage namespace and its chart. Changing any uninstalls and installs anew.
-pub fn release_identity(release: &Value) -> (Key, Str, Str) {
-    let text = |pointer| release.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-    let (home, name) = (text("/metadata/namespace").unwrap_or_default(), text("/metadata/name").unwrap_or_default());
-    let target = text("/spec/targetNamespace");
-    let named = text("/spec/releaseName")
-        .map_or_else(|| target.map_or(name.into(), |target| format!("{target}-{name}")), String::from);
-    let chart = text("/spec/chart/spec/chart")
-        .filter(|_| text("/spec/upgrade/chartNameChangeStrategy") != Some("InPlaceUpdate"));
-    (
-        Key::new(target.unwrap_or(home), &named),
-        text("/spec/storageNamespace").unwrap_or(home).into(),
-        chart.unwrap_or_default().into(),
-    )
+/// Empty for an object that has none.
+pub fn inventory_of(object: &RawObject) -> Inventory {
+    from_value(&object.json["status"]["inventory"]).unwrap_or_default()
+}
+
+/// Whether Git declares a field, as far as field ownership tells. `None` if Flux has recorded no fields at all.
+pub fn flux_owns(object: &RawObject, path: &[String]) -> Option<bool> {
+    let entries = object.json["metadata"]["managedFields"].as_array()?;
+    let applied = entries.iter().find(|entry| entry["manager"] == FLUX_MANAGER && entry["operation"] == "Apply")?;
+    Some(!path.iter().fold(&applied["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null())
+}
+
+/// The commit trailer that marks a deletion as intended, for the preview.
+pub const ALLOW_DELETE: &str = "Tenure-Allow-Delete";
+
+pub fn trailer_value(object: &ObjectRef) -> String {
+    format!("{}/{}", object.kind, object.key)
 }

@@ -2,6 +2,7 @@
 
 mod cascade;
 mod findings;
+mod helm;
 pub mod inventory;
 mod kinds;
 mod moves;
@@ -12,8 +13,9 @@ mod settings;
 mod tables;
 
 pub use kinds::{
-    APPLIED_KINDS, FLUX_MANAGER, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE,
-    OciRepository, RECONCILED, SOURCE, applier, has_marker, is_prunable_by, is_skipped, release_identity,
+    ALLOW_DELETE, APPLIED_KINDS, FLUX_MANAGER, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization, OWNER_NAME,
+    OWNER_NAMESPACE, OciRepository, RECONCILED, SOURCE, applier, flux_owns, has_marker, inventory_of, is_prunable_by,
+    is_skipped, trailer_value,
 };
 pub use moves::GitCommit;
 pub use settings::FluxSettings;
@@ -43,6 +45,7 @@ pub fn area(_: &Settings) -> Area {
         tables: vec![&tables::NAMESPACES, &tables::KUSTOMIZATIONS, &tables::INVENTORY],
         resources: Some(StoreQuery { kinds: tables::KINDS, answer: tables::resources }),
         cascade: cascade::losses,
+        finalizers: cascade::FINALIZERS,
         impact: cascade::undone_by_git,
         owner: |_, object| applier(object.meta()).map(|key| Kustomization::KIND.named(key)),
         gauges: tables::gauges,

@@ -1,11 +1,12 @@
 //! Projects as tenants, and what deleting a project or a shoot takes along.
 
 use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::{CORE, Member, Project};
 use crate::areas::tenancy::Namespace;
 use crate::engine::{LiveReader, Loss, Result, Rule, StoreView, TenantDeclaration};
-use crate::sources::{Key, Object, ObjectRef, Projection, Source};
+use crate::sources::{Key, Meta, Object, ObjectRef, Projection, RawObject, Source};
 use crate::text::{count, truncated_list};
 
 pub fn tenant_declarations(_: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
@@ -33,7 +34,25 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     let project = loss.is(CORE, "Project").then(|| live.get::<Project>(&loss.object.key)).transpose()?.flatten();
     let namespace =
         project.map(|project| live.find(&Namespace::KIND.named(Key::global(&project.spec.namespace)))).transpose()?;
-    Ok(namespace.flatten().iter().map(|it| Loss::of(it.reference(), &it.meta, "the project's")).collect())
+    // Gardener deletes only a namespace that the project has adopted.
+    let is_adopted = |it: &RawObject| it.meta.owner_references.iter().any(|owner| owner.uid == loss.meta.uid);
+    let lost = namespace.flatten().filter(|it| is_adopted(it) && !spares(loss, &it.meta));
+    Ok(lost.iter().map(|it| Loss::of(it.reference(), &it.meta, "the project's")).collect())
+}
+
+/// Gardener takes its owner reference off a namespace that is annotated to be kept.
+pub fn spares(owner: &Loss, dependent: &Meta) -> bool {
+    let keep = dependent.annotations.get("namespace.gardener.cloud/keep-after-project-deletion");
+    // These are the spellings that Go's ParseBool takes for true.
+    owner.is(CORE, "Project") && keep.is_some_and(|it| ["1", "t", "T", "true", "True", "TRUE"].contains(&it))
+}
+
+/// Gardener refuses to delete a shoot or a project without this annotation. The typed name stands behind it.
+pub fn deletion_consent(object: &RawObject) -> Option<Value> {
+    const CONFIRMATION: &str = "confirmation.gardener.cloud/deletion";
+    let needs_it = object.resource.group == CORE && ["Shoot", "Project"].contains(&&*object.resource.kind);
+    (needs_it && object.meta.annotations.get(CONFIRMATION) != Some("true"))
+        .then(|| json!({"metadata": {"annotations": {CONFIRMATION: "true"}}}))
 }
 
 pub fn rule() -> Rule {

@@ -1,13 +1,14 @@
 //! `delete`: any object, with all that goes with it shown first.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::areas::tenancy::{ClusterRoleBinding, Membership};
+use crate::areas::tenancy::{ClusterRoleBinding, Membership, Namespace};
 use crate::engine::{
-    ENFORCEMENT, Form, Job, JobOutline, LiveReader, Operation, PART, POLICY_KINDS, Plan, Result, Row, Tone,
+    Cascade, ENFORCEMENT, Form, Job, JobOutline, LiveReader, Operation, PART, POLICY_KINDS, Plan, Result, Row, Tone,
     WaitCondition,
 };
 use crate::sources::{Action, Key, ObjectRef, Projection, RawObject, Write, qualified};
@@ -119,13 +120,26 @@ impl Operation for Delete {
     }
 
     fn begin(self, live: &LiveReader) -> Result<Deletion> {
-        Ok(Deletion { targets: self.selection.resolve(live)? })
+        let targets = self.selection.resolve(live)?;
+        let found: Vec<_> = targets.iter().filter_map(|target| target.find(live).transpose()).try_collect()?;
+        let losses = Cascade::of(live, &found)?.losses;
+        // A namespace is not gone until all that it holds is, so its contents need no look of their own.
+        let emptied: HashSet<_> =
+            losses.iter().filter(|it| it.is("", "Namespace")).map(|it| &it.object.key.name).collect();
+        let dependents =
+            losses.iter().filter(|it| it.cause.is_some() && !it.remote && !emptied.contains(&it.object.key.namespace));
+        let dependents =
+            dependents.map(|it| PinnedObject { object: it.object.clone(), uid: it.meta.uid.clone() }).collect();
+        Ok(Deletion { targets, dependents })
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Deletion {
     targets: Vec<PinnedObject>,
+    /// What goes with them. It is noted at the start, since it cannot be found once they are gone.
+    #[serde(default)]
+    dependents: Vec<PinnedObject>,
 }
 
 impl Job for Deletion {
@@ -137,7 +151,13 @@ impl Job for Deletion {
         let mut plan = Plan::default();
         for target in &self.targets {
             if let Some(raw_object) = target.find(live)?.filter(|raw_object| !raw_object.meta.is_terminating()) {
-                plan.write(Write::new(raw_object, Action::Delete));
+                match live.registry().areas.iter().find_map(|area| (area.deletion_consent)(&raw_object)) {
+                    None => plan.write(Write::new(raw_object, Action::Delete)),
+                    Some(patch) => {
+                        plan.write(Write::patch(raw_object.clone(), patch));
+                        plan.deferred_write(Write::new(raw_object, Action::Delete).pinned_by_uid());
+                    }
+                }
             }
         }
         let enforcing =
@@ -145,7 +165,7 @@ impl Job for Deletion {
         plan.note(Tone::Bad, "Enforcement is turned off, until `tenure enforce install` is run again", enforcing);
         let dissolved = plan.writes().filter_map(|write| tenant_dissolved(&write.object)).collect_vec();
         plan.note(Tone::Bad, "This is all of a tenant's members, whose bindings in its namespaces stay", dissolved);
-        plan.wait(live, ObjectsGone { objects: self.targets.clone() });
+        plan.wait(live, ObjectsGone { objects: [&self.targets[..], &self.dependents].concat() });
         Ok(plan)
     }
 }
@@ -169,12 +189,22 @@ impl WaitCondition for ObjectsGone {
     }
 
     fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
-        let remaining: Vec<_> = self.objects.iter().filter_map(|it| it.find(live).transpose()).try_collect()?;
-        let why = |object: &RawObject| match &object.meta.finalizers[..] {
-            [] => format!("{} is terminating", object.reference()),
-            finalizers => format!("{} is held by finalizer {}", object.reference(), truncated_list(finalizers)),
-        };
-        Ok((!remaining.is_empty()).then(|| truncated_list(remaining.iter().map(why))))
+        let uids: HashSet<_> = self.objects.iter().map(|it| &it.uid).collect();
+        let mut remaining = live.find_all(self.objects.iter().map(|it| &it.object))?;
+        remaining.retain(|it| uids.contains(&it.meta.uid));
+        // What holds the others up is usually the last of them.
+        Ok((!remaining.is_empty()).then(|| truncated_list(remaining.iter().rev().map(why_it_remains))))
+    }
+}
+
+fn why_it_remains(object: &RawObject) -> String {
+    let (name, finalizers) = (object.reference(), truncated_list(&object.meta.finalizers));
+    let namespace = Namespace::KIND.describes(&name).then(|| object.read::<Namespace>().ok()).flatten();
+    match namespace.and_then(|it| it.held_by()) {
+        _ if !object.meta.is_terminating() => format!("{name} has not been deleted yet by its controller"),
+        Some(holders) => format!("{name} is held: {holders}"),
+        None if finalizers.is_empty() => format!("{name} is terminating"),
+        None => format!("{name} is held by finalizer {finalizers}"),
     }
 }
 

@@ -9,6 +9,7 @@ mod overview;
 mod release;
 mod rules;
 mod search;
+mod volumes;
 
 use crate::areas::tenancy::rbac;
 use crate::engine::{
@@ -46,10 +47,16 @@ pub fn area(others: &[Area]) -> Area {
             let is_global = source.kinds().any(|(kind, _)| kind.describes(&reference) && !kind.namespaced);
             Some(if is_global { ObjectRef { key: Key::global(&owner.name), ..reference } } else { reference })
         },
+        cascade: volumes::losses,
+        finalizers: volumes::FINALIZERS,
+        impact: volumes::impact,
         installs: Some(StoreQuery { kinds: &[], answer: |_| vec![operation_crd()] }),
         operator_rights: || {
             let kind = OperationObject::KIND;
-            vec![rbac::rule(kind.group, &[kind.plural], &["create", "update", "delete"])]
+            vec![
+                rbac::rule(kind.group, &[kind.plural], &["create", "update", "delete"]),
+                rbac::rule("", &["persistentvolumes"], &["get"]),
+            ]
         },
         ..Area::named("platform")
     }

@@ -1,7 +1,7 @@
 //! The kinds of tenancy.
 
 use super::rbac::{self, RoleRef, Subject};
-use crate::sources::Meta;
+use crate::sources::{Conditions, Meta};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -9,7 +9,8 @@ pub const CAPSULE: &str = "capsule.clastix.io";
 pub const CAPSULE_LABEL: &str = "capsule.clastix.io/tenant";
 
 shapes! {
-    struct Namespace { metadata: Meta }
+    struct Namespace { metadata: Meta, #[serde(skip_serializing)] status: NamespaceStatus }
+    struct NamespaceStatus { conditions: Conditions }
     struct RoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
     struct ClusterRoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
 
@@ -29,6 +30,16 @@ kind!(ClusterRoleBinding, rbac::GROUP, "clusterrolebindings", global);
 kind!(CapsuleTenant as "Tenant", CAPSULE, "tenants", global);
 
 impl Namespace {
+    /// What keeps it in Terminating, in the namespace controller's own words.
+    pub fn held_by(&self) -> Option<String> {
+        let obstacles =
+            ["DeletionDiscoveryFailure", "DeletionContentFailure", "ContentRemaining", "FinalizersRemaining"];
+        let conditions = obstacles.iter().filter_map(|it| self.status.conditions.get(&format!("Namespace{it}")));
+        let said = conditions.filter(|it| it.status == "True").map(|it| it.message.to_string());
+        let own = self.metadata.finalizers.iter().map(|name| format!("its own finalizer {name}"));
+        Some(said.chain(own).collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+    }
+
     /// The Capsule tenants that its label and its owner reference name. In a sound namespace they agree.
     pub fn capsule_marks(&self) -> (Option<&str>, Option<&str>) {
         (

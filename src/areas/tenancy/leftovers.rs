@@ -1,10 +1,12 @@
 //! What a change of tenants, made by hand, tends to leave behind.
 
 use super::TenancySettings;
+use jiff::{SignedDuration, Timestamp};
+
 use super::{CapsuleTenant, Membership, Namespace, People, RoleBinding};
 use crate::engine::{OperationObject, OperationRecord, Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::sources::{Key, Projection, Source};
-use crate::text::truncated_list;
+use crate::text::{age, truncated_list};
 
 pub fn foreign_access() -> Rule {
     Rule {
@@ -92,5 +94,29 @@ fn half_marked_namespaces(_: &StoreView, source: &Source, result: &mut RuleResul
             _ => continue,
         };
         result.report(namespace, fault);
+    }
+}
+
+pub fn stuck_namespace() -> Rule {
+    Rule {
+        id: "namespace-stuck",
+        summary: "no namespace stays in Terminating",
+        explanation: "A namespace waits for every object in it, and for every API group to answer. Meanwhile its name \
+                      is taken, and its members cannot help, as their bindings went first.",
+        remedy: "Bring back the controller or the API that the finding names. If it is gone for good, use \
+                 `tenure release` on the objects that it holds.",
+        findings: Some(StoreQuery { kinds: &[Namespace::KIND], answer: stuck_namespaces }),
+        ..Rule::default()
+    }
+}
+
+fn stuck_namespaces(_: &StoreView, source: &Source, result: &mut RuleResult) {
+    const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
+    for namespace in source.all::<Namespace>() {
+        let waited = namespace.metadata.deletion_timestamp.map(|since| Timestamp::now().duration_since(since));
+        if let Some(waited) = waited.filter(|waited| *waited > STUCK_AFTER) {
+            let holder = namespace.held_by().unwrap_or("the namespace controller has not reported on it".into());
+            result.report(namespace, format!("has been terminating for {}: {holder}", age(waited)));
+        }
     }
 }

@@ -36,6 +36,7 @@ pub fn area(settings: &Settings) -> Area {
             guards::foreign_tenant(),
             leftovers::foreign_access(),
             leftovers::half_marked(),
+            leftovers::stuck_namespace(),
         ],
         tables: vec![&tables::TENANTS, &tables::TENANT],
         commands: vec![
@@ -50,6 +51,7 @@ pub fn area(settings: &Settings) -> Area {
         }),
         resources: Some(StoreQuery { kinds: &[RoleBinding::KIND], answer: access::resources }),
         cascade: guards::capsule_cascade,
+        finalizers: &["controller.projectcapsule.dev/"],
         impact: ownership::rights_lost,
         installs: Some(StoreQuery { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
         operator_rights: members::operator_rights,

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Check, RunOptions, Verdict, VerdictKind};
 use crate::engine::{
     Admission, Cascade, CelInput, ClusterWrite, Decision, Error, LiveReader, Loss, Objection, Plan, REASON_EXTRA,
-    Result, Rule, Section, Step, Tone, waiver_group,
+    Result, Rule, Section, Step, Tone, unknown_losses, waiver_group,
 };
 use crate::sources::{Access, Attribution, Identity, Key, ObjectRef, Scope, Write};
 use crate::text::{count, sanitize};
@@ -63,6 +63,7 @@ pub fn judge_by_rules(
 fn follow_cascades(live: &LiveReader, plan: &mut Plan) -> Result<Vec<Section>> {
     let Cascade { losses, unseen, abandoned } = Cascade::from_roots(live, std::mem::take(&mut plan.losses))?;
     let mut sections = vec![
+        Section::new(Tone::Unknown, "Not known: more may go than is listed", unknown_losses(&losses)),
         Section::new(Tone::Warn, "Left behind, as far as its removal waits on this finalizer", abandoned),
         Section::new(
             Tone::Warn,

@@ -33,6 +33,8 @@ pub struct Loss {
     pub released: bool,
     /// What it owns stays. tenure's own delete honours the `orphan` finalizer; controllers' deletes do not.
     pub orphans: bool,
+    /// What more may go with it, that could not be followed.
+    pub unknown: Option<String>,
 }
 
 impl Loss {
@@ -42,6 +44,11 @@ impl Loss {
 
     pub fn remote(object: ObjectRef, note: impl Into<String>) -> Self {
         Self { object, note: note.into(), remote: true, ..Self::default() }
+    }
+
+    /// Something that may be lost, where tenure cannot tell.
+    pub fn unknown(object: ObjectRef, why: impl Into<String>) -> Self {
+        Self { unknown: Some(why.into()), ..Self::remote(object, "perhaps") }
     }
 
     /// The object itself, if the write deletes it or releases its finalizer.
@@ -159,6 +166,7 @@ impl MetadataIndex {
         };
         let mut dependents = pick(self.by_owner.get(&loss.meta.uid).filter(|_| !loss.orphans));
         dependents.retain(|(_, meta)| !meta.owner_references.iter().any(|owner| remains(owner, &meta.namespace)));
+        dependents.retain(|(_, meta)| !live.registry().areas.iter().any(|area| (area.spares)(loss, meta)));
         let name = &loss.object.key.name;
         if loss.is("", "Namespace") {
             dependents.extend(pick(self.by_namespace.get(name)));
@@ -218,12 +226,23 @@ impl Cascade {
                 losses.extend(next.into_iter().map(|loss| Loss { cause: Some(cause), ..loss }));
             }
         }
+        let known = live.registry().areas.iter().flat_map(|area| area.finalizers).collect_vec();
+        for loss in losses.iter_mut().filter(|loss| !loss.released && loss.unknown.is_none()) {
+            let foreign = loss.meta.finalizers.iter().filter(|it| !known.iter().any(|start| it.starts_with(**start)));
+            let foreign = Some(foreign.format(", ").to_string()).filter(|names| !names.is_empty());
+            loss.unknown = foreign.map(|names| format!("tenure does not know what finalizer {names} cleans up"));
+        }
         let abandoned =
             skipped.into_iter().filter(|it| it.remote || !gone.contains(&it.meta.uid)).map(|it| it.object).collect();
         let is_plain = |name: &String| !HOLDING_DATA.iter().any(|kind| *name == format!("{}s", kind.to_lowercase()));
         let unseen = index.unseen.into_iter().sorted().dedup().sorted_by_key(is_plain).collect();
         Ok(Self { losses, abandoned, unseen })
     }
+}
+
+/// A line for each loss that was not followed to its end.
+pub fn unknown_losses(losses: &[Loss]) -> impl Iterator<Item = String> {
+    losses.iter().filter_map(|loss| Some(format!("{}: {}", loss.object, loss.unknown.as_ref()?)))
 }
 
 /// The losses as an indented tree.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-pub use cascade::{Cascade, Loss, loss_tree};
+pub use cascade::{Cascade, Loss, loss_tree, unknown_losses};
 pub use cluster::{ClusterWrite, KindServed, event};
 pub use document::{BackendRef, Content, LossDocument, PlanDocument, Preconditions, StageDocument, StepDocument};
 pub use forecast::Forecast;
@@ -140,7 +140,10 @@ impl Plan {
 
     pub fn is_destructive(&self) -> bool {
         match self.risk {
-            Risk::ByDeletions => self.effects().any(|write| write.action == Action::Delete),
+            Risk::ByDeletions => {
+                self.effects().any(|write| write.action == Action::Delete)
+                    || unknown_losses(&self.losses).next().is_some()
+            }
             Risk::Routine => false,
             Risk::High => true,
         }

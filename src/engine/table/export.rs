@@ -36,6 +36,20 @@ pub fn write_records(
     csv.flush()
 }
 
+pub fn write_markdown(out: &mut dyn std::io::Write, columns: &[&'static str], rows: &[Row]) -> std::io::Result<()> {
+    writeln!(out, "| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()))?;
+    let now = jiff::Timestamp::now();
+    rows.iter().try_for_each(|row| {
+        writeln!(out, "| {} |", row.cells.iter().map(|it| markdown_text(&it.text(now))).format(" | "))
+    })
+}
+
+/// Text that stays text: it cannot make a link, an image, a mention or a table cell.
+pub fn markdown_text(text: &str) -> String {
+    let escaped = |c: char| if "\\`*_[]<>|#!&~@$".contains(c) { format!("&#{};", c as u32) } else { c.into() };
+    crate::text::sanitize(text).chars().map(escaped).collect()
+}
+
 fn flat(value: &Value) -> String {
     match value {
         Value::Null => String::new(),

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 pub use cell::{Cell, CellValue, Share};
-pub use export::write_csv;
+pub use export::{markdown_text, write_csv, write_markdown};
 pub use layout::Columns;
 
 use super::{Finding, Gap, Registry, Result, RuleResults, StoreView, StyledText, Tone};

@@ -27,6 +27,8 @@ pub struct Write {
     pub object: RawObject,
     pub action: Action,
     pub subresource: &'static str,
+    /// It holds for the same object, whatever has changed in it since it was read.
+    pub is_pinned_by_uid: bool,
 }
 
 /// Who a write is sent as, and under which id the API server's audit log records it.
@@ -38,7 +40,12 @@ pub struct Attribution {
 
 impl Write {
     pub fn new(object: RawObject, action: Action) -> Self {
-        Self { object, action, subresource: "" }
+        Self { object, action, subresource: "", is_pinned_by_uid: false }
+    }
+
+    /// For a write that follows another to the same object, which the server may have added to.
+    pub fn pinned_by_uid(self) -> Self {
+        Self { is_pinned_by_uid: true, ..self }
     }
 
     /// Creates an object of a kind that the cluster does not serve yet.
@@ -151,6 +158,7 @@ impl Write {
     fn still_applies_to(&self, live: &RawObject) -> bool {
         live.meta.uid == self.object.meta.uid
             && match &self.action {
+                _ if self.is_pinned_by_uid => true,
                 Action::Patch(patch) => agree_under(patch, &live.json, &self.object.json),
                 _ => without_volatile_fields(&live.json) == without_volatile_fields(&self.object.json),
             }

@@ -152,3 +152,25 @@ proptest! {
         prop_assert!(edit.holds_in(&serde_saphyr::from_multiple::<Value>(&after).unwrap()[1]), "{}", after);
     }
 }
+
+#[test]
+fn variables_are_filled_in_as_flux_does_or_left_unknown() {
+    let variables = tenure::areas::flux::repo::Variables::of(
+        &json!({"substitute": {"A": "eu-west", "EMPTY": ""}}),
+        [Some(vec![("SECRET".into(), None)])],
+    );
+    for (text, filled) in [
+        ("${A} $A $${A}", Some("eu-west $A ${A}")),
+        ("${EMPTY:=x} ${UNSET:-${A}} ${A=x}", Some("x eu-west eu-west")),
+        (
+            "${A^^} ${#A} ${A:3} ${A:0:2} ${A/e/E} ${A//e/E} ${A#eu-} ${A%-west}",
+            Some("EU-WEST 7 west eu Eu-west Eu-wEst west eu"),
+        ),
+        ("${UNSET}", None),
+        ("${SECRET:=x}", None),
+        ("${A##*-}", None),
+    ] {
+        let result = variables.fill(json!({"text": text}));
+        assert_eq!((&result.object["text"], result.is_complete), (&json!(filled.unwrap_or(text)), filled.is_some()));
+    }
+}

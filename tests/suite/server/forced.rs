@@ -31,7 +31,8 @@ fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
         output
     };
     fleet.write(&[(".gitignore", "quota.yaml\n".into())]);
-    preview().exits(0).says("PersistentVolumeClaim").says("not yet added to Git: .gitignore");
+    fleet.run("kustomization preview --repo repo -o csv").says("kept,PersistentVolumeClaim");
+    preview().exits(0).omits("PersistentVolumeClaim").says("not yet added to Git: .gitignore");
     fleet.write(&[(files[0].0, claim.replace("Once", "Many"))]);
     preview().exits(1).says("the server refuses its update");
     fleet.write(&[(files[2].0, job.replace(r#""args":["once"],"#, ""))]);

@@ -120,7 +120,7 @@ fn preview_sees_recreations_and_admits_what_it_cannot_render() {
         metadata: {name: fleet, namespace: @flux}\n\
                   spec: {url: 'https://git.example.com/@fleet.git', ignore: /moved}\n";
     fleet.write(&[("clusters/source.yaml", source.into())]);
-    fleet.run("kustomization preview --repo repo").exits(4).says("changes spec.ignore");
+    fleet.run("kustomization preview --repo repo").exits(4).says("its path ./moved is not in the checkout");
     fleet.home.write("unrelated/a.yaml", "");
     fleet.run("kustomization preview --repo unrelated").exits(4).says("--source");
 }

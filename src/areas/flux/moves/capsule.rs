@@ -3,7 +3,8 @@
 
 use serde_json::json;
 
-use super::object_edit::{ObjectEdit, flux_owns, strings};
+use super::object_edit::{ObjectEdit, strings};
+use crate::areas::flux::flux_owns;
 use crate::areas::tenancy::{CAPSULE, CAPSULE_LABEL, CapsuleTenant};
 use crate::engine::{LiveReader, Result};
 use crate::refuse;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::areas::flux::repo::{FieldEdit, value_at};
-use crate::areas::flux::{FLUX_MANAGER, Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, is_skipped};
+use crate::areas::flux::{Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, flux_owns, is_skipped};
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{LiveReader, Registry, Result, reference_of, to_yaml};
 use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope};
@@ -189,13 +189,6 @@ pub fn managing(live: &LiveReader, object: &RawObject) -> Result<Option<RawObjec
         Ok(parent.read::<Kustomization>()?.objects().collect::<std::collections::HashSet<_>>())
     })?;
     Ok(inventory.contains(&object.reference()).then_some(parent))
-}
-
-/// Whether Git declares a field, as far as field ownership tells. `None` if Flux has recorded no fields at all.
-pub fn flux_owns(object: &RawObject, path: &[String]) -> Option<bool> {
-    let entries = object.json["metadata"]["managedFields"].as_array()?;
-    let applied = entries.iter().find(|entry| entry["manager"] == FLUX_MANAGER && entry["operation"] == "Apply")?;
-    Some(!path.iter().fold(&applied["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null())
 }
 
 fn is_gits_doing(edit: &FieldEdit, object: &RawObject) -> bool {

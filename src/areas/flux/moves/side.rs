@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::object_edit::{ObjectEdit, flux_owns, managing, manifest_of, strings};
+use super::object_edit::{ObjectEdit, managing, manifest_of, strings};
 use crate::areas::flux::Kustomization;
+use crate::areas::flux::flux_owns;
 use crate::areas::flux::repo::{clean, line_of};
 use crate::engine::{LiveReader, Result, is_redacted, reference_of};
 use crate::refuse;

@@ -13,7 +13,7 @@ use super::forecast::{assume_applied, assume_dropped};
 use super::object_edit::ObjectEdit;
 use super::waits::MoveWait;
 use crate::areas::flux::repo::RepoError;
-use crate::areas::flux::{KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE};
+use crate::areas::flux::{ALLOW_DELETE, KUSTOMIZE, Kustomization, OWNER_NAME, OWNER_NAMESPACE, trailer_value};
 use crate::engine::{ClusterWrite, LiveReader, Plan, Result, Tone};
 use crate::refuse;
 use crate::sources::{Action, Key, ObjectRef, RawObject, Write};
@@ -197,7 +197,9 @@ impl<'a> StagePlanner<'a> {
 
     /// Adds the commits, and the wait until the cluster shows them.
     pub fn finish(mut self, message: &str) -> Result<Plan> {
-        self.checkouts.commit(message, &mut self.plan)?;
+        let deleted = self.plan.effects().filter(|write| write.action == Action::Delete);
+        let trailers: String = deleted.map(|it| format!("{ALLOW_DELETE}: {}\n", trailer_value(&it.target()))).collect();
+        self.checkouts.commit(&format!("{}\n", format!("{message}\n{trailers}").trim_end()), &mut self.plan)?;
         let heading = match self.live.is_forecast() {
             true => "When this stage is reached, and not before, these edits are needed in Git",
             false => "Make these edits in Git, in one commit for this stage alone",

@@ -1,14 +1,12 @@
 //! What Flux fills in or decrypts as it applies. The checkout does not show it, and Git must never get it.
 
 use std::cell::LazyCell;
-use std::sync::LazyLock;
 
 use json_patch::PatchOperation;
-use regex::Regex;
 use serde_json::Value;
 
 use crate::areas::flux::has_marker;
-use crate::areas::flux::repo::{Rendered, RepoError, RepoResult};
+use crate::areas::flux::repo::{Rendered, RepoError, RepoResult, Variables};
 use crate::engine::{LiveReader, Result, reference_of};
 use crate::refuse;
 use crate::sources::{Key, ObjectRef, meta_of};
@@ -45,15 +43,13 @@ pub fn check_inputs(live: &LiveReader, objects: &Rendered, [old_owner, new_owner
     {
         refuse!("{object} is encrypted, and {to} has no spec.decryption");
     }
-    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{#?(\w+)").expect("valid pattern"));
     let is_exempt = |content: &Value| meta_of(content).is_ok_and(|meta| has_marker(&meta, "substitute", "disabled"));
     let have_same_inputs = LazyCell::new(|| have_same_inputs(live, [old_owner, new_owner]));
     for (object, content) in objects.iter().filter(|(_, content)| !is_exempt(content)) {
-        for variable in VARIABLE.captures_iter(&content.to_string()) {
-            let [one, other] =
-                [old_owner, new_owner].map(|side| &side["spec"]["postBuild"]["substitute"][&variable[1]]);
+        for variable in Variables::used_in(&content.to_string()) {
+            let [one, other] = [old_owner, new_owner].map(|side| &side["spec"]["postBuild"]["substitute"][variable]);
             if one != other || !Result::clone(&have_same_inputs)? {
-                refuse!("{to} would fill in {} in {object} otherwise; align their spec.postBuild", &variable[1]);
+                refuse!("{to} would fill in {variable} in {object} otherwise; align their spec.postBuild");
             }
         }
     }

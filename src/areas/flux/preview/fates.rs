@@ -1,14 +1,16 @@
 //! What the runs do to each object, in the worst of their orders.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::merge::{Merge, Reconciliation};
 use super::recreation::Recreation;
 use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by};
-use crate::engine::{Cascade, Cell, Result, Tone};
+use crate::engine::{Cascade, Cell, Result, Tone, unknown_losses};
 use crate::sources::{Key, ObjectRef, RawObject};
+use crate::text::truncated_list;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
@@ -19,85 +21,129 @@ pub enum Fate {
     Kept,
 }
 
-type Prediction = (Fate, Key, ObjectRef, String);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Prediction {
+    pub fate: Fate,
+    pub by: Key,
+    pub object: ObjectRef,
+    pub why: String,
+    /// For what goes with another object, the one that Flux deletes.
+    pub root: ObjectRef,
+}
+
+impl Prediction {
+    fn new(fate: Fate, by: &Key, object: &ObjectRef, why: impl Into<String>) -> Self {
+        Self { fate, by: by.clone(), object: object.clone(), why: why.into(), root: object.clone() }
+    }
+}
 
 impl Fate {
-    pub fn cell(self) -> Cell {
+    pub fn word(self) -> &'static str {
         match self {
-            Self::Deleted => Cell::status(Tone::Bad, "deleted"),
-            Self::Orphaned => Cell::status(Tone::Warn, "orphaned"),
-            Self::Adopted => Cell::status(Tone::Busy, "adopted"),
-            Self::Created => Cell::status(Tone::Good, "created"),
-            Self::Kept => Cell::status(Tone::Muted, "kept"),
+            Self::Deleted => "deleted",
+            Self::Orphaned => "orphaned",
+            Self::Adopted => "adopted",
+            Self::Created => "created",
+            Self::Kept => "kept",
         }
+    }
+
+    pub fn cell(self) -> Cell {
+        let tone = match self {
+            Self::Deleted => Tone::Bad,
+            Self::Orphaned => Tone::Warn,
+            Self::Adopted => Tone::Busy,
+            Self::Created => Tone::Good,
+            Self::Kept => Tone::Muted,
+        };
+        Cell::status(tone, self.word())
     }
 }
 
 impl Merge<'_> {
-    pub fn verdicts(&mut self) -> Result<Vec<Prediction>> {
-        let (mut verdicts, mut doomed): (Vec<Prediction>, Vec<(Key, RawObject)>) = Default::default();
-        let (inventories, mut unevaluated) = (self.inventories()?, Vec::new());
+    pub fn predictions(&mut self) -> Result<Vec<Prediction>> {
+        let (mut predictions, mut unknown) = (Vec::new(), Vec::new());
+        let inventories = self.inventories()?;
         let listers =
             inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
         for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
             let key = run.kustomization.metadata.key();
             let listed = inventories.get(&key).map_or(&[][..], Vec::as_slice);
-            let found: BTreeMap<_, _> = self
-                .live
-                .find_all(listed.iter().chain(run.rendered.keys()).unique())?
-                .into_iter()
-                .map(|it| (it.reference(), it))
-                .collect();
+            let found = self.live.find_all(listed.iter().chain(run.rendered.keys()).unique())?;
+            let found: BTreeMap<_, _> = found.into_iter().map(|it| (it.reference(), it)).collect();
             for (object, content) in &run.rendered {
-                let Some(live) = found.get(object) else {
-                    verdicts.push((Fate::Created, key.clone(), object.clone(), String::new()));
-                    continue;
+                let (fate, why) = match found.get(object) {
+                    Some(live) => self.applied(run, live, content, &mut unknown)?,
+                    None => (Fate::Created, String::new()),
                 };
-                let recreation = self.recreation(run, live, content)?;
-                if let Recreation::Unknown(why) = &recreation {
-                    unevaluated.push(format!("{object} may be recreated, as force is on, and {why}"));
-                }
-                let (fate, why) = match (recreation, applier(&live.meta)) {
-                    (Recreation::Certain(why), _) => (Fate::Deleted, why.into()),
-                    (_, Some(own)) if own == key => (Fate::Kept, String::new()),
-                    (_, other) => (Fate::Adopted, other.map(|from| format!("from {from}")).unwrap_or_default()),
-                };
-                verdicts.push((fate, key.clone(), object.clone(), why));
+                predictions.push(Prediction::new(fate, &key, object, why));
             }
-            for live in listed.iter().filter(|it| !run.rendered.contains_key(it)).filter_map(|it| found.get(it)) {
+            let is_dropped =
+                |it: &&ObjectRef| !run.rendered.contains_key(it) && !run.unnamed.iter().any(|name| may_be(name, it));
+            for live in listed.iter().filter(is_dropped).filter_map(|it| found.get(it)) {
                 let (fate, why) = self.dropped(run, live, &listers[&live.reference()]);
-                doomed.extend((fate == Fate::Deleted).then(|| (key.clone(), live.clone())));
-                verdicts.push((fate, key.clone(), live.reference(), why));
+                predictions.push(Prediction::new(fate, &key, &live.reference(), why));
             }
         }
-        // A pruned Kustomization acts on the spec that it has now: a change in the same commit never reaches it.
-        let losses = &Cascade::of(self.live, doomed.iter().map(|(_, object)| object))?.losses;
-        let mut culprits: Vec<&Key> = doomed.iter().map(|(key, _)| key).collect();
-        for loss in &losses[doomed.len()..] {
-            let cause = loss.cause.unwrap_or_default();
-            culprits.push(culprits[cause]);
-            verdicts.push((
-                Fate::Deleted,
-                culprits[cause].clone(),
-                loss.object.clone(),
-                format!("goes with {}", losses[cause].object),
-            ));
+        self.unknown.extend(unknown);
+        for (release, why) in self.reinstalled_releases()? {
+            let (by, why) =
+                (applier(&release.meta).unwrap_or_default(), format!("uninstalled and installed anew: {why}"));
+            predictions.push(Prediction::new(Fate::Deleted, &by, &release.reference(), why));
         }
-        let removed = losses.iter().filter(|it| it.is(KUSTOMIZE, "Kustomization")).map(|it| &it.object.key);
-        let removed = removed.collect_vec();
-        for (fate, _, _, why) in verdicts.iter_mut().filter(|it| it.0 == Fate::Kept && removed.contains(&&it.1)) {
-            (*fate, *why) = (Fate::Orphaned, "its Kustomization goes".into());
-        }
+        self.add_cascades(&mut predictions)?;
+
         // Of all that can happen to an object, the worst counts. An orphan that another adopts is adopted.
-        let adopted: Vec<ObjectRef> = verdicts
-            .iter()
-            .filter(|it| matches!(it.0, Fate::Adopted | Fate::Kept))
-            .map(|it| it.2.clone())
-            .sorted()
-            .collect();
-        verdicts.retain(|(fate, _, object, _)| *fate != Fate::Orphaned || adopted.binary_search(object).is_err());
-        self.unevaluated.extend(unevaluated);
-        Ok(verdicts.into_iter().sorted().unique_by(|(_, _, object, _)| object.clone()).collect())
+        let is_applied = |it: &&Prediction| matches!(it.fate, Fate::Adopted | Fate::Kept);
+        let applied: HashSet<_> = predictions.iter().filter(is_applied).map(|it| it.object.clone()).collect();
+        predictions.retain(|it| it.fate != Fate::Orphaned || !applied.contains(&it.object));
+        Ok(predictions.into_iter().sorted().unique_by(|it| it.object.clone()).collect())
+    }
+
+    /// What becomes of an object that exists, and that a run renders.
+    fn applied(
+        &self,
+        run: &Reconciliation,
+        live: &RawObject,
+        content: &Value,
+        unknown: &mut Vec<String>,
+    ) -> Result<(Fate, String)> {
+        let recreation = self.recreation(run, live, content)?;
+        if let Recreation::Unknown(why) = &recreation {
+            unknown.push(format!("{} may be recreated, as force is on, and {why}", live.reference()));
+        }
+        Ok(match (recreation, applier(&live.meta)) {
+            (Recreation::Certain(why), _) => (Fate::Deleted, why.into()),
+            (_, Some(own)) if own == run.kustomization.metadata.key() => (Fate::Kept, String::new()),
+            (_, other) => (Fate::Adopted, other.map(|from| format!("from {from}")).unwrap_or_default()),
+        })
+    }
+
+    /// A pruned Kustomization acts on the spec that it has now: a change in the same commit never reaches it.
+    fn add_cascades(&mut self, predictions: &mut Vec<Prediction>) -> Result<()> {
+        let deleted = predictions.iter().filter(|it| it.fate == Fate::Deleted);
+        let culprits: BTreeMap<_, _> = deleted.map(|it| (it.object.clone(), it.by.clone())).collect();
+        let Cascade { losses, unseen, .. } = Cascade::of(self.live, &self.live.find_all(culprits.keys())?)?;
+        self.unknown.extend(unknown_losses(&losses));
+        self.unknown.extend(unseen.first().map(|_| format!("more may go, among {}", truncated_list(&unseen))));
+        let mut roots: Vec<&ObjectRef> = Vec::new();
+        for loss in &losses {
+            let root = loss.cause.map_or(&loss.object, |cause| roots[cause]);
+            roots.push(root);
+            if let Some(cause) = loss.cause {
+                let why = format!("goes with {}", losses[cause].object);
+                predictions.push(Prediction {
+                    root: root.clone(),
+                    ..Prediction::new(Fate::Deleted, &culprits[root], &loss.object, why)
+                });
+            }
+        }
+        let removed =
+            losses.iter().filter(|it| it.is(KUSTOMIZE, "Kustomization")).map(|it| &it.object.key).collect_vec();
+        for it in predictions.iter_mut().filter(|it| it.fate == Fate::Kept && removed.contains(&&it.by)) {
+            (it.fate, it.why) = (Fate::Orphaned, "its Kustomization goes".into());
+        }
+        Ok(())
     }
 
     fn inventories(&self) -> Result<BTreeMap<&Key, Vec<ObjectRef>>> {
@@ -132,4 +178,10 @@ impl Merge<'_> {
             None => (Fate::Deleted, "no longer rendered".into()),
         }
     }
+}
+
+/// Whether an object could be the one whose name holds an unknown variable.
+fn may_be(unnamed: &ObjectRef, object: &ObjectRef) -> bool {
+    let start = unnamed.key.name.split("${").next().unwrap_or_default();
+    (&unnamed.group, &unnamed.kind) == (&object.group, &object.kind) && object.key.name.starts_with(start)
 }

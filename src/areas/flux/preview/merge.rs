@@ -1,104 +1,173 @@
-//! Every run that merging a checkout would set off, and what cannot be known of them.
+//! Every run that merging the checkouts would set off. Each Kustomization is rendered, untouched or unknown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::areas::flux::repo::{Rendered, WorkTree, clean, has_kustomize};
-use crate::areas::flux::{GitRepository, KUSTOMIZE, Kustomization, applier};
-use crate::engine::{Error, LiveReader, Result};
+use super::artifacts::{Artifact, Artifacts};
+use super::state::{MergedState, differing_fields};
+use crate::areas::flux::repo::{BuildFolder, Filled, RemoteBases, Rendered, RepoResult, Variables, WorkTree, clean};
+use crate::areas::flux::{KUSTOMIZE, Kustomization, applier};
+use crate::engine::{LiveReader, Result, reference_of};
 use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
 
-/// How deep Kustomizations may define each other before the preview gives up.
+/// How deep Kustomizations may define each other, or each other's variables, before the preview gives up.
 const GENERATIONS: usize = 10;
-/// The fields by which a GitRepository's artifact differs from its checkout.
-const RESHAPING: [&str; 3] = ["ignore", "include", "sparseCheckout"];
+/// The fields of a Kustomization that have no say in what it applies. Any other field, also a new one, may have.
+const HARMLESS: [&str; 10] = [
+    "interval",
+    "retryInterval",
+    "timeout",
+    "wait",
+    "dependsOn",
+    "healthChecks",
+    "healthCheckExprs",
+    "commonMetadata",
+    "serviceAccountName",
+    "deletionPolicy",
+];
 
 /// One Kustomization's run on the new commit, with the spec that it has now or one that it is about to get.
 pub struct Reconciliation {
     pub kustomization: Kustomization,
     pub spec: Value,
     pub rendered: Rendered,
+    /// Those of the objects that hold a variable whose value is not known.
+    pub unfilled: BTreeSet<ObjectRef>,
+    /// The objects whose very names hold one. They are not in `rendered`.
+    pub unnamed: Vec<ObjectRef>,
 }
 
 pub struct Merge<'a> {
     pub live: &'a LiveReader,
-    sources: Vec<ObjectRef>,
     pub now: BTreeMap<Key, RawObject>,
+    pub state: MergedState<'a>,
     pub runs: Vec<Reconciliation>,
-    pub unevaluated: Vec<String>,
+    pub unknown: Vec<String>,
+    pub untouched: BTreeSet<Key>,
+}
+
+/// Runs kustomize, and remembers what it built.
+pub struct Builder {
+    pub given: BTreeMap<ObjectRef, WorkTree>,
+    remote_bases: RemoteBases,
+    built: HashMap<(u64, String), RepoResult<Option<Vec<Value>>>>,
+}
+
+impl Builder {
+    pub fn new(given: BTreeMap<ObjectRef, WorkTree>, remote_bases: RemoteBases) -> Self {
+        Self { given, remote_bases, built: HashMap::new() }
+    }
+
+    /// A build edits its folder's kustomization.yaml, so each thread has a folder of its own.
+    fn build(&mut self, files: &WorkTree, manifests: &[&Value]) -> Vec<RepoResult<Option<Vec<Value>>>> {
+        let id = files.fingerprint();
+        let key = |manifest: &Value| (id, manifest["spec"].to_string());
+        let new =
+            manifests.iter().filter(|it| !self.built.contains_key(&key(it))).unique_by(|it| key(it)).collect_vec();
+        let share = |manifests: &[&&Value]| {
+            let folder = files.copy();
+            let build = |it: &Value| {
+                folder
+                    .as_ref()
+                    .map_err(Clone::clone)
+                    .and_then(|folder: &BuildFolder| folder.build(it, self.remote_bases))
+            };
+            manifests.iter().map(|it| (key(it), build(it))).collect_vec()
+        };
+        let built: Vec<_> =
+            new.par_chunks(new.len().div_ceil(rayon::current_num_threads()).max(1)).flat_map(share).collect();
+        self.built.extend(built);
+        manifests.iter().map(|it| self.built[&key(it)].clone()).collect()
+    }
+}
+
+fn steering_changes(now: &Value, next: &Value) -> Vec<String> {
+    let source = |it: &Value| from_value::<Kustomization>(it).ok().map(|it| it.source());
+    let path = |it: &Value| clean(it["spec"]["path"].as_str().unwrap_or_default());
+    let is_steering = |field: &str| match field {
+        "sourceRef" => source(now) != source(next),
+        "path" => path(now) != path(next),
+        field => !HARMLESS.contains(&field),
+    };
+    differing_fields(&now["spec"], &next["spec"], is_steering)
 }
 
 impl<'a> Merge<'a> {
-    pub fn of(live: &'a LiveReader, tree: &WorkTree, sources: Vec<ObjectRef>, all: Vec<RawObject>) -> Result<Self> {
-        let mut merge = Self { live, sources, now: BTreeMap::new(), runs: Vec::new(), unevaluated: Vec::new() };
-        merge.now = all.into_iter().filter(|it| merge.concerns(&it.json)).map(|it| (it.meta.key(), it)).collect();
-        merge.render(tree)?;
+    /// What one Kustomization renders can steer another, so all are looked at again until nothing changes.
+    pub fn of(live: &'a LiveReader, builder: &mut Builder, all: Vec<RawObject>) -> Result<Self> {
+        let now = all.into_iter().filter(|it| !it.meta.is_terminating()).map(|it| (it.meta.key(), it)).collect();
+        let (runs, unknown, untouched) = Default::default();
+        let mut merge = Self { live, now, state: MergedState::before_the_merge(live), runs, unknown, untouched };
+        for _ in 0..GENERATIONS {
+            merge.render(builder)?;
+            let active = merge.runs.iter().filter(|run| !run.kustomization.spec.suspend);
+            let rendered: Rendered = active.clone().flat_map(|run| run.rendered.clone()).collect();
+            let pruning = active.clone().filter(|run| run.kustomization.spec.prune);
+            let dropped =
+                pruning.flat_map(|run| run.kustomization.objects()).filter(|it| !rendered.contains_key(it)).collect();
+            if rendered == merge.state.rendered && dropped == merge.state.dropped {
+                return Ok(merge);
+            }
+            merge.state = MergedState {
+                live,
+                rendered,
+                dropped,
+                unfilled: active.flat_map(|run| run.unfilled.clone()).collect(),
+            };
+        }
+        merge.unknown.push("Kustomizations define each other too deeply".into());
         Ok(merge)
     }
 
-    fn concerns(&self, manifest: &Value) -> bool {
-        from_value::<Kustomization>(manifest).is_ok_and(|it| self.sources.contains(&it.source()))
+    /// Each Kustomization as it is now and, if the merge steers it elsewhere, as it will be.
+    fn manifests(&self) -> Vec<Value> {
+        let merged = self.state.rendered.iter().filter(|(it, _)| it.group == KUSTOMIZE && it.kind == "Kustomization");
+        let steered = merged
+            .filter(|(it, next)| self.now.get(&it.key).is_none_or(|now| !steering_changes(&now.json, next).is_empty()));
+        self.now.values().map(|it| it.json.clone()).chain(steered.map(|(_, it)| it.clone())).collect()
     }
 
-    fn render(&mut self, tree: &WorkTree) -> Result<()> {
-        if !has_kustomize() {
-            return Err(Error::Incomplete("the checkout cannot be rendered: install kustomize or kubectl".into()));
-        }
-        for source in self.live.find_all(&self.sources)? {
-            let reshaping = RESHAPING.into_iter().filter(|field| !source.json["spec"][field].is_null());
-            self.unevaluated.extend(
-                reshaping.map(|field| {
-                    format!("{} has spec.{field}, so Flux sees other files than these", source.reference())
-                }),
-            );
-        }
-        let copy = tree.copy().map_err(|error| Error::Incomplete(error.to_string()))?;
-        let (mut waiting, mut tried) = (self.now.values().map(|it| it.json.clone()).collect_vec(), Vec::new());
-        let mut pathless = Vec::new();
-        for _ in 0..GENERATIONS {
-            for manifest in std::mem::take(&mut waiting) {
-                let kustomization: Kustomization = from_value(&manifest)?;
-                let (key, spec) = (kustomization.metadata.key(), manifest["spec"].clone());
-                // The live spec is the rendered one with the server's defaults added.
-                if tried.iter().any(|(known, known_spec)| *known == key && is_same_spec(known_spec, &spec)) {
-                    continue;
+    fn render(&mut self, builder: &mut Builder) -> Result<()> {
+        (self.runs, self.unknown, self.untouched) = Default::default();
+        let (manifests, mut pathless) = (self.manifests(), Vec::new());
+        let read: Vec<(Kustomization, &Value)> =
+            manifests.iter().map(|it| from_value(it).map(|read| (read, it))).try_collect()?;
+        let by_source = read.into_iter().into_group_map_by(|(it, _)| it.source());
+        for (source, users) in by_source.into_iter().sorted_by_key(|(source, _)| source.clone()) {
+            match (Artifacts { given: &builder.given, state: &self.state }).of(&source)? {
+                Artifact::Untouched => users.iter().try_for_each(|(it, manifest)| self.note_elsewhere(it, manifest))?,
+                Artifact::Unknown(why) => {
+                    let active = users.iter().filter(|(it, _)| !it.spec.suspend);
+                    self.unknown
+                        .extend(active.map(|(it, _)| format!("{} cannot be rendered: {why}", it.metadata.key())))
                 }
-                tried.push((key.clone(), spec.clone()));
-                match copy.render(&manifest) {
-                    Ok(None) => pathless.push(kustomization),
-                    Err(why) => self.unevaluated.push(format!("{key} cannot be rendered: {why}")),
-                    Ok(Some(_)) if kustomization.is_remote() => {
-                        self.unevaluated.push(format!("{key} applies to another cluster"))
-                    }
-                    Ok(Some(rendered)) => {
-                        let rendered = self.scoped(rendered)?;
-                        let steering = rendered.iter().map(|(it, content)| {
-                            format!(
-                                "{it} {}",
-                                if it.group == KUSTOMIZE { &content["spec"]["path"] } else { &Value::Null }
-                            )
-                        });
-                        if let Some(unfilled) = steering.into_iter().find(|text| text.contains("${")) {
-                            self.unevaluated.push(format!("{key} names {unfilled} by a variable from the cluster"));
-                            continue;
+                Artifact::Known { files, lacking } => {
+                    let built = builder.build(&files, &users.iter().map(|(_, it)| *it).collect_vec());
+                    for ((kustomization, manifest), built) in users.into_iter().zip(built) {
+                        let (key, path) = (kustomization.metadata.key(), clean(&*kustomization.spec.path));
+                        let is_lacking = |folder: &&PathBuf| folder.starts_with(&path) || path.starts_with(folder);
+                        match (built, lacking.iter().find(is_lacking)) {
+                            (_, Some(folder)) => self.unknown.push(format!(
+                                "{key} cannot be rendered: {} comes from an included repository; give it with --repo",
+                                folder.display()
+                            )),
+                            (Ok(None), _) => pathless.push(kustomization),
+                            (Err(why), _) => self.unknown.push(format!("{key} cannot be rendered: {why}")),
+                            _ if kustomization.is_remote() => {
+                                self.unknown.push(format!("{key} applies to another cluster"))
+                            }
+                            (Ok(Some(objects)), _) => self.add_run(kustomization, manifest, objects)?,
                         }
-                        waiting.extend(
-                            rendered
-                                .iter()
-                                .filter(|(it, content)| it.group == KUSTOMIZE && self.concerns(content))
-                                .map(|(_, it)| it.clone()),
-                        );
-                        self.note_new_sources(&rendered);
-                        self.runs.push(Reconciliation { kustomization, spec, rendered });
                     }
                 }
             }
         }
-        self.unevaluated.extend(waiting.first().map(|_| "Kustomizations define each other too deeply".into()));
         pathless.retain(|it| !it.spec.suspend && self.keeps_path(it));
-        self.unevaluated.extend(pathless.iter().map(|it| {
+        self.unknown.extend(pathless.iter().map(|it| {
             let (key, path) = (it.metadata.key(), &it.spec.path);
             format!(
                 "{key} cannot be rendered: its path {path} is not in the checkout, so it would fail and apply nothing"
@@ -107,74 +176,70 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
+    /// A Kustomization whose files were not given is untouched, unless the merge changes how it renders them.
+    fn note_elsewhere(&mut self, kustomization: &Kustomization, manifest: &Value) -> Result<()> {
+        let key = kustomization.metadata.key();
+        let Some(now) = self.now.get(&key) else {
+            // Its first run prunes nothing.
+            self.unknown.extend(
+                kustomization
+                    .spec
+                    .force
+                    .then(|| format!("{key} is new and has force on, and its files were not given")),
+            );
+            return Ok(());
+        };
+        let mut changes = steering_changes(&now.json, manifest);
+        changes.retain(|field| field != "prune" && (field != "suspend" || now.json["spec"]["suspend"] == true));
+        let mut changes = changes.iter().map(|field| format!("spec.{field}")).collect_vec();
+        if self.state.changes_variables_of(manifest)? {
+            changes.push("a variable".into());
+        }
+        if changes.is_empty() {
+            self.untouched.insert(key);
+        } else {
+            let (changes, source) = (changes.join(", "), kustomization.source());
+            self.untouched.remove(&key);
+            self.unknown
+                .push(format!("{key} may change in {changes}, and its files are in {source}; give them with --repo"));
+        }
+        Ok(())
+    }
+
+    fn add_run(&mut self, kustomization: Kustomization, manifest: &Value, objects: Vec<Value>) -> Result<()> {
+        let variables = match manifest["spec"]["postBuild"].is_null() {
+            true => Variables::default(),
+            false => self.state.variables(manifest)?,
+        };
+        let (key, (rendered, unfilled, unnamed)) = (kustomization.metadata.key(), Default::default());
+        let mut run = Reconciliation { kustomization, spec: manifest["spec"].clone(), rendered, unfilled, unnamed };
+        for Filled { object: content, is_complete } in objects.into_iter().map(|it| variables.fill(it)) {
+            let mut object = reference_of(&content);
+            // An overlay gives its namespace to cluster-scoped objects too.
+            if self.live.resource(&object.group, &object.kind)?.is_some_and(|resource| !resource.namespaced) {
+                object.key.namespace.clear();
+            }
+            if object.key.to_string().contains("${") {
+                self.unknown.push(format!("{key} names {object} by a variable whose value is not known"));
+                run.unnamed.push(object);
+                continue;
+            }
+            run.unfilled.extend((!is_complete).then(|| object.clone()));
+            run.rendered.insert(object, content);
+        }
+        self.runs.push(run);
+        Ok(())
+    }
+
     /// Whether it is still there after the merge, with the same path.
     fn keeps_path(&self, kustomization: &Kustomization) -> bool {
-        let object = Kustomization::KIND.named(kustomization.metadata.key());
-        let parent = applier(&kustomization.metadata);
+        let (object, parent) =
+            (Kustomization::KIND.named(kustomization.metadata.key()), applier(&kustomization.metadata));
         let is_pruner =
             |run: &Reconciliation| run.kustomization.spec.prune && Some(run.kustomization.metadata.key()) == parent;
-        match self.runs.iter().rev().find_map(|run| run.rendered.get(&object)) {
+        match self.state.rendered.get(&object) {
             Some(next) => clean(next["spec"]["path"].as_str().unwrap_or_default()) == clean(&*kustomization.spec.path),
             None => !self.runs.iter().any(is_pruner),
         }
     }
-
-    /// A Kustomization that is pointed at another source will render files that are not here.
-    fn note_new_sources(&mut self, rendered: &Rendered) {
-        for (object, content) in rendered.iter().filter(|(it, _)| it.group == KUSTOMIZE) {
-            let Some(now) = self.live.get::<Kustomization>(&object.key).ok().flatten() else { continue };
-            let next: Kustomization = from_value(content).unwrap_or_default();
-            let steers = |it: &Kustomization| (it.source(), clean(&*it.spec.path), it.spec.target_namespace.clone());
-            if !self.concerns(content) && steers(&now) != steers(&next) {
-                self.unevaluated.push(format!(
-                    "{} changes its source, path or target, and its files are in {}",
-                    object.key,
-                    next.source()
-                ));
-            }
-        }
-        for (object, content) in rendered.iter().filter(|(it, _)| GitRepository::KIND.describes(it)) {
-            let Some(now) = self.live.find(object).ok().flatten() else { continue };
-            let (now, next) = (&now.json["spec"], &content["spec"]);
-            if ["url", "ref"].iter().any(|it| !crate::sources::contains(&now[it], &next[it])) {
-                self.unevaluated
-                    .push(format!("{object} changes its URL or ref, so other files than these will be applied"));
-            }
-            let reshaped = RESHAPING.iter().filter(|field| now[field] != next[field]);
-            self.unevaluated.extend(
-                reshaped.map(|field| format!("{object} changes spec.{field}, so Flux will see other files than these")),
-            );
-        }
-    }
-
-    /// Drops the namespace that an overlay gave to cluster-scoped objects.
-    fn scoped(&self, rendered: Rendered) -> Result<Rendered> {
-        let scope = |(mut object, content): (ObjectRef, Value)| {
-            if self.live.resource(&object.group, &object.kind)?.is_some_and(|resource| !resource.namespaced) {
-                object.key.namespace.clear();
-            }
-            Ok((object, content))
-        };
-        rendered.into_iter().map(scope).collect()
-    }
-}
-
-fn is_same_spec(known: &Value, rendered: &Value) -> bool {
-    let steering = [
-        "path",
-        "prune",
-        "suspend",
-        "force",
-        "targetNamespace",
-        "namePrefix",
-        "nameSuffix",
-        "patches",
-        "components",
-        "images",
-        "postBuild",
-    ];
-    steering.iter().all(|field| {
-        known[field] == rendered[field]
-            || [&known[field], &rendered[field]].iter().all(|it| it.is_null() || **it == false)
-    })
 }

@@ -1,34 +1,44 @@
 //! `kustomization preview`: what Flux would do if this checkout were merged, under every order of its runs.
 
+mod appliers;
+mod artifacts;
 mod fates;
+mod findings;
+mod intended;
 mod merge;
 mod recreation;
 mod sources;
-mod variables;
+mod state;
 
 use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::repo::WorkTree;
-use super::{KUSTOMIZE, Kustomization};
-use crate::areas::flux::FluxSettings;
-use crate::engine::{Answer, Gap, LiveReader, ReadCommand, Result, Row, StoreView, Tone};
-use crate::sources::{Checkout, Projection, Scope, Source};
+use super::repo::{RemoteBases, has_kustomize};
+use super::{FluxSettings, KUSTOMIZE, Kustomization};
+use crate::cells;
+use crate::engine::{Answer, Cell, Error, Gap, LiveReader, ReadCommand, Result, Row, StoreView, Tone};
+use crate::sources::{Projection, Scope, Source};
 use crate::text::{count, truncated_list};
-use crate::{cells, misuse};
-use fates::Fate;
-use merge::Merge;
+use fates::{Fate, Prediction};
+use intended::IntendedDeletions;
+use merge::{Builder, Merge};
 
 /// Say what merging a checkout would create, keep, adopt and delete
 #[derive(clap::Args)]
 pub struct Preview {
-    /// The checkout, with the change in it
-    #[arg(long, value_name = "DIR")]
-    repo: PathBuf,
-    /// The GitRepository that it stands for, if its remotes do not tell
-    #[arg(long, value_name = "NAMESPACE/NAME")]
+    /// A checkout, with the change in it; repeatable
+    #[arg(long, value_name = "DIR", required = true)]
+    repo: Vec<PathBuf>,
+    /// The source that the first checkout, or else DIR, stands for; repeatable
+    #[arg(long, value_name = "[KIND/]NAMESPACE/NAME[=DIR]")]
     source: Vec<String>,
+    /// This deletion is intended: list it, and do not fail; repeatable
+    #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
+    allow_delete: Vec<String>,
+    /// Fetch remote bases. Only for a change that you trust
+    #[arg(long)]
+    remote_bases: bool,
 }
 
 impl ReadCommand for Preview {
@@ -48,50 +58,86 @@ impl ReadCommand for Preview {
     }
 
     fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
-        if !self.repo.is_dir() {
-            misuse!("--repo {}: no such folder", self.repo.display());
-        }
         let live = LiveReader::new(&store.engine, &source.name)?;
-        let tree = WorkTree::read(&Checkout::open(&self.repo).map_or(self.repo.clone(), |checkout| checkout.root))?;
         let all = live.list_raw(KUSTOMIZE, "Kustomization", &Scope::default())?;
-        let mut merge = Merge::of(&live, &tree, self.sources(&live, &tree, &all)?, all)?;
-        let verdicts = merge.verdicts()?;
+        let remote_bases = if self.remote_bases { RemoteBases::Fetch } else { RemoteBases::Refuse };
+        let mut builder = Builder::new(self.given(&live, &all)?, remote_bases);
+        if !has_kustomize() {
+            return Err(Error::Incomplete("the checkout cannot be rendered: install kustomize or kubectl".into()));
+        }
+        let mut merge = Merge::of(&live, &mut builder, all)?;
+        merge.note_other_appliers()?;
+        let predictions = merge.predictions()?;
+        let deleted = predictions.iter().filter(|it| it.fate == Fate::Deleted).collect_vec();
+        let errors = merge.new_errors(&deleted.iter().map(|it| it.object.clone()).collect_vec())?;
+        let checkouts: Vec<_> =
+            builder.given.iter().map(|(name, tree)| live.find(name).map(|it| (tree, it))).try_collect()?;
+        let intended = IntendedDeletions::of(&self.allow_delete, checkouts);
 
-        let mut answer =
-            Answer { columns: &["FATE", "KIND", "NAMESPACE", "NAME", "KUSTOMIZATION", "WHY"], ..Answer::default() };
-        answer.gaps.extend(
-            merge.unevaluated.iter().unique().map(|unevaluated| Gap::new(source, Kustomization::KIND, unevaluated)),
-        );
-        let tally = verdicts
-            .iter()
-            .map(|(fate, ..)| *fate)
-            .dedup_with_count()
-            .map(|(n, fate)| format!("{n} {}", fate.cell().to_json().as_str().unwrap_or_default()));
-        answer.failed = verdicts.iter().any(|(fate, ..)| *fate == Fate::Deleted);
-        answer.remarks.line(
-            if answer.failed { Tone::Bad } else { Tone::Plain },
-            format!("{}: {}", count(merge.now.len(), "Kustomization"), tally.format(", ")),
-        );
-        let suspended = merge.runs.iter().filter(|run| run.kustomization.spec.suspend);
-        let untracked = Checkout { root: tree.root.clone() }.untracked().unwrap_or_default();
-        for (caveat, names) in [
-            (
-                "Left out while suspended",
-                truncated_list(suspended.map(|run| run.kustomization.metadata.key()).unique()),
-            ),
-            (
-                "Counted as committed, though not yet added to Git",
-                truncated_list(untracked.iter().map(|it| it.display())),
-            ),
-        ] {
-            if !names.is_empty() {
-                answer.remarks.line(Tone::Warn, format!("{caveat}: {names}"));
-            }
-        }
-        for (fate, by, object, why) in verdicts {
+        let mut answer = Answer {
+            columns: &["FATE", "KIND", "NAMESPACE", "NAME", "KUSTOMIZATION", "WHY"],
+            gaps: merge.unknown.iter().unique().map(|why| Gap::new(source, Kustomization::KIND, why)).collect(),
+            failed: !errors.is_empty() || !deleted.iter().all(|it| intended.covers(it)),
+            ..Answer::default()
+        };
+        for prediction @ Prediction { fate, by, object, why, .. } in &predictions {
+            let is_intended = *fate == Fate::Deleted && intended.covers(prediction);
+            let why = if is_intended { format!("intended: {why}") } else { why.clone() };
             let cells = cells![fate.cell(), &object.kind, &object.key.namespace, &object.key.name, by.to_string(), why];
-            answer.rows.push(Row { source: source.name.clone(), object, ..Row::default() }.cells(cells));
+            let row = Row { source: source.name.clone(), object: object.clone(), ..Row::default() }.cells(cells);
+            if *fate == Fate::Kept { answer.unchanged.push(row) } else { answer.rows.push(row) }
         }
+        for error in &errors {
+            let (object, why) = (&error.object, format!("{}: {}", error.rule, error.message));
+            let cells = cells![
+                Cell::status(Tone::Bad, "error"),
+                &object.kind,
+                &object.key.namespace,
+                &object.key.name,
+                "",
+                why
+            ];
+            answer
+                .rows
+                .push(Row { source: source.name.clone(), object: object.clone(), ..Row::default() }.cells(cells));
+        }
+        add_remarks(&mut answer, &merge, &builder, &predictions);
         Ok(answer)
+    }
+}
+
+fn add_remarks(answer: &mut Answer, merge: &Merge, builder: &Builder, predictions: &[Prediction]) {
+    let rendered = merge
+        .runs
+        .iter()
+        .map(|run| run.kustomization.metadata.key())
+        .unique()
+        .filter(|it| merge.now.contains_key(it))
+        .count();
+    let untouched = merge
+        .untouched
+        .iter()
+        .filter(|key| merge.runs.iter().all(|run| run.kustomization.metadata.key() != **key))
+        .count();
+    let (all, others) = (count(merge.now.len(), "Kustomization"), merge.now.len() - rendered - untouched);
+    let tone = if answer.failed { Tone::Bad } else { Tone::Plain };
+    answer.remarks.line(tone, format!("{all}: {rendered} rendered, {untouched} untouched, {others} not rendered"));
+    let tally = predictions.iter().map(|it| it.fate).dedup_with_count().map(|(n, fate)| format!("{n} {}", fate.word()));
+    answer.remarks.line(tone, format!("{}: {}", count(predictions.len(), "object"), tally.format(", ")));
+
+    let suspended =
+        merge.runs.iter().filter(|run| run.kustomization.spec.suspend).map(|run| run.kustomization.metadata.key());
+    let checkouts = builder.given.values().unique_by(|tree| &tree.root);
+    let untracked = checkouts.flat_map(|tree| tree.checkout().untracked().unwrap_or_default());
+    for (caveat, names) in [
+        ("Left out while suspended", truncated_list(suspended.unique())),
+        (
+            "Counted as committed, though not yet added to Git",
+            truncated_list(untracked.map(|it| it.display().to_string())),
+        ),
+    ] {
+        if !names.is_empty() {
+            answer.remarks.line(Tone::Warn, format!("{caveat}: {names}"));
+        }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::merge::{Merge, Reconciliation};
-use crate::areas::flux::{FLUX_MANAGER, HELM, has_marker, is_skipped, release_identity};
+use crate::areas::flux::{FLUX_MANAGER, has_marker, is_skipped};
 use crate::engine::Result;
 use crate::sources::{Key, Meta, ObjectRef, RawObject, meta_of};
 
@@ -18,19 +18,13 @@ pub enum Recreation {
 
 impl Merge<'_> {
     pub fn recreation(&self, run: &Reconciliation, live: &RawObject, rendered: &Value) -> Result<Recreation> {
-        if live.resource.group == HELM && release_identity(&live.json) != release_identity(rendered) {
-            return Ok(Recreation::Certain(
-                "uninstalled and installed anew: its release name, target or storage namespace, or chart changes",
-            ));
-        }
         let meta = meta_of(rendered).unwrap_or_default();
         let either = |holds: fn(&Meta) -> bool| holds(&live.meta) || holds(&meta);
         let is_forced = run.kustomization.spec.force || either(|it| has_marker(it, "force", "enabled"));
         if !is_forced || either(is_skipped) || has_marker(&meta, "ssa", "IfNotPresent") {
             return Ok(Recreation::Spared);
         }
-        let is_substituted = !run.spec["postBuild"].is_null() && !has_marker(&meta, "substitute", "disabled");
-        let content = if is_substituted { self.filled(run, rendered) } else { Some(rendered.clone()) };
+        let content = (!run.unfilled.contains(&live.reference())).then(|| rendered.clone());
         match content.filter(|it| !it["sops"].is_object()) {
             Some(content) => self.try_update(live, content),
             None if holds_any_data(live, rendered) => Ok(Recreation::Spared),

@@ -1,6 +1,9 @@
 //! Flux gets a source's artifact, not the checkout. A file that is moved out of it is pruned.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
+
+use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde_json::Value;
@@ -15,6 +18,31 @@ impl WorkTree {
         left_out.next().map_or(Ok(()), |(file, by)| {
             Err(RepoError::Unsafe(format!("{by} would keep {} from Flux", file.display())))
         })
+    }
+
+    /// An artifact without files, to copy into.
+    pub fn empty() -> Self {
+        let (root, files, edits, assumed, account) = Default::default();
+        Self { root, files, edits, assumed, account }
+    }
+
+    /// Only the files that a source with this spec puts into its artifact.
+    pub fn shipped_by(&self, source: &Value) -> Self {
+        if ["ignore", "include", "sparseCheckout"].iter().all(|field| source[field].is_null()) {
+            return self.clone();
+        }
+        let shipped = self.files.iter().filter(|file| self.excluder(file, source).is_none());
+        Self { files: Arc::new(shipped.cloned().collect()), ..self.clone() }
+    }
+
+    /// The same for two trees of one run exactly if they hold the same files.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one((&self.root, &self.files, &self.edits))
+    }
+
+    pub fn copy_from(&mut self, other: &Self, from: &Path, to: &Path) -> RepoResult<()> {
+        self.edits.insert(clean(to), Some(other.bytes(from)?));
+        Ok(())
     }
 
     fn excluder(&self, file: &Path, source: &Value) -> Option<&'static str> {

@@ -1,6 +1,7 @@
 //! Git checkouts as Flux reads them: what they declare, what they render, and edits that keep their layout.
 
 mod artifact;
+mod confine;
 mod edit;
 mod error;
 mod file;
@@ -9,6 +10,7 @@ mod layout;
 mod relocate;
 mod render;
 mod sharing;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -17,10 +19,12 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+pub use confine::RemoteBases;
 pub use edit::{FieldEdit, value_at};
 pub use error::{RepoError, RepoResult};
 pub use layout::FileObject;
-pub use render::{Rendered, VARIABLE, has_kustomize};
+pub use render::{BuildFolder, Rendered, has_kustomize};
+pub use variables::{Filled, Variables};
 
 use crate::sources::{BadInput, BadYaml, Checkout, parse_yaml, read_typed};
 

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
-use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
+use super::confine::{Confinement, RemoteBases};
+use super::variables::Variables;
 use super::{RepoError, RepoResult, WorkTree, clean, in_file, is_yaml};
 use crate::areas::flux::Kustomization;
 use crate::engine::reference_of;
@@ -18,15 +20,15 @@ use crate::sources::{ObjectRef, from_value, parse_yaml};
 pub type Rendered = BTreeMap<ObjectRef, Value>;
 
 /// A tree written to disk, to be rendered any number of times.
-pub struct Copy<'a> {
-    tree: &'a WorkTree,
+pub struct BuildFolder {
+    tree: WorkTree,
     folder: tempfile::TempDir,
     /// YAML files that kustomize must not be given, and why. It has no limits of its own.
     withheld: Vec<(PathBuf, RepoError)>,
 }
 
 impl WorkTree {
-    pub fn copy(&self) -> RepoResult<Copy<'_>> {
+    pub fn copy(&self) -> RepoResult<BuildFolder> {
         let folder = tempfile::tempdir().map_err(|error| RepoError::Render(error.to_string()))?;
         let mut withheld = Vec::new();
         for file in self.under(Path::new("")) {
@@ -37,7 +39,7 @@ impl WorkTree {
                 _ => self.write_out(&file, &to).map_err(|error| in_file(&file, error))?,
             }
         }
-        Ok(Copy { tree: self, folder, withheld })
+        Ok(BuildFolder { tree: self.clone(), folder, withheld })
     }
 
     fn write_out(&self, file: &Path, to: &Path) -> io::Result<()> {
@@ -49,7 +51,14 @@ impl WorkTree {
 
     /// Without kustomize installed, it is what the files say.
     pub fn render(&self, manifest: &Value) -> RepoResult<Option<Rendered>> {
-        if has_kustomize() { self.copy()?.render(manifest) } else { self.as_written(&from_value(manifest)?).map(Some) }
+        if !has_kustomize() {
+            return self.as_written(&from_value(manifest)?).map(Some);
+        }
+        let variables = Variables::inline(&manifest["spec"]["postBuild"]);
+        let filled = |objects: Vec<Value>| {
+            objects.into_iter().map(|it| variables.fill(it).object).map(|it| (reference_of(&it), it)).collect()
+        };
+        Ok(self.copy()?.build(manifest, RemoteBases::Fetch)?.map(filled))
     }
 
     /// The objects as they are written, with no patch or generator applied.
@@ -66,11 +75,28 @@ impl WorkTree {
     }
 }
 
+/// Ample for the largest public repositories, which take seconds.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
 fn kustomize(folder: &Path) -> io::Result<Output> {
-    let build = |program, verb| {
-        Command::new(program).args([verb, "--load-restrictor", "LoadRestrictionsNone"]).arg(folder).output()
+    let (out, err) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
+    let start = |program, verb| {
+        let mut command = Command::new(program);
+        command.args([verb, "--load-restrictor", "LoadRestrictionsNone"]).arg(folder);
+        command.stdin(Stdio::null()).stdout(out.reopen()?).stderr(err.reopen()?).spawn()
     };
-    build("kustomize", "build").or_else(|_| build("kubectl", "kustomize"))
+    let (mut process, started) =
+        (start("kustomize", "build").or_else(|_| start("kubectl", "kustomize"))?, Instant::now());
+    loop {
+        match process.try_wait()? {
+            Some(status) => return Ok(Output { status, stdout: std::fs::read(&out)?, stderr: std::fs::read(&err)? }),
+            None if started.elapsed() < TIME_LIMIT => std::thread::sleep(Duration::from_millis(2)),
+            None => {
+                process.kill().and_then(|()| process.wait())?;
+                return Err(io::Error::other(format!("it took over {} seconds", TIME_LIMIT.as_secs())));
+            }
+        }
+    }
 }
 
 pub fn has_kustomize() -> bool {
@@ -79,9 +105,10 @@ pub fn has_kustomize() -> bool {
     *FOUND
 }
 
-impl Copy<'_> {
-    /// `None` if the path does not exist, which stops a Kustomization and prunes nothing.
-    pub fn render(&self, manifest: &Value) -> RepoResult<Option<Rendered>> {
+impl BuildFolder {
+    /// The objects before any variable is filled in. `None` if the path does not exist, which stops a Kustomization
+    /// and prunes nothing.
+    pub fn build(&self, manifest: &Value, remote_bases: RemoteBases) -> RepoResult<Option<Vec<Value>>> {
         let (kustomization, spec): (Kustomization, _) = (from_value(manifest)?, &manifest["spec"]);
         let path = clean(&*kustomization.spec.path);
         if !self.tree.exists(&path) {
@@ -113,9 +140,14 @@ impl Copy<'_> {
             if !list[field].is_array() && !list[field].is_null() {
                 return Err(in_file(&own_list.unwrap_or(path), format!("{field} must be a list")));
             }
-            list[field] =
-                [&list[field], &spec[field]].into_iter().filter_map(Value::as_array).flatten().cloned().collect();
+            let is_wanted = |it: &&Value| {
+                let is_optional = field == "components" && spec["ignoreMissingComponents"] == true;
+                !is_optional || self.tree.exists(&clean(path.join(it.as_str().unwrap_or_default())))
+            };
+            let added = spec[field].as_array().into_iter().flatten().filter(is_wanted);
+            list[field] = list[field].as_array().into_iter().flatten().chain(added).cloned().collect();
         }
+        Confinement::check(&self.tree, remote_bases, &path, &list)?;
 
         let list_path = self.folder.path().join(own_list.clone().unwrap_or(path.join("kustomization.yaml")));
         let built =
@@ -140,20 +172,7 @@ impl Copy<'_> {
                 complaint.lines().find(|line| !line.starts_with('#')).unwrap_or_default()
             )));
         }
-        let text = substitute(&String::from_utf8_lossy(&output.stdout), &spec["postBuild"]["substitute"]);
-        let objects: Vec<Value> =
-            parse_yaml(&text).map_err(|error| RepoError::Render(format!("kustomize's output: {error}")))?;
-        Ok(Some(objects.into_iter().map(|object| (reference_of(&object), object)).collect()))
+        let objects = parse_yaml(&String::from_utf8_lossy(&output.stdout));
+        objects.map(Some).map_err(|error| RepoError::Render(format!("kustomize's output: {error}")))
     }
-}
-
-/// An escaped dollar; a variable, with its name and its default; or the start of any other expression.
-pub static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\$|\$\{(\w+)(?::?[=-]([^}]*))?\}|\$\{").expect("valid pattern"));
-
-/// Fills in the variables that the Kustomization itself sets. Any others stay as they are, for the caller to notice.
-fn substitute(text: &str, values: &Value) -> String {
-    let value =
-        |found: &Captures| found.get(1).and_then(|name| values[name.as_str()].as_str()).unwrap_or(&found[0]).to_owned();
-    VARIABLE.replace_all(text, value).into_owned()
 }
