@@ -182,7 +182,7 @@ fn patches_that_a_member_changes_are_not_copied_to_the_new_owner() {
 #[ignore = "needs a control plane"]
 fn a_group_is_not_taken_for_another_whose_name_starts_the_same() {
     let fleet = one_parent();
-    let team = json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": [{"kind": "Group", "name": "green-team"}]});
+    let team = json!({"roleRef": {"kind": "ClusterRole", "name": "admin"}, "subjects": [{"kind": "Group", "name": "crew-team"}]});
     let labels = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "tenure"}}});
     let tenant = fleet.fill("@green");
     let membership = object(
@@ -190,10 +190,10 @@ fn a_group_is_not_taken_for_another_whose_name_starts_the_same() {
         &format!("tenure:tenant:{tenant}"),
         merged(team, labels),
     );
-    // Bound cluster-wide to a role that does not exist, it grants the other tests' green nothing.
+    // Bound cluster-wide to a role that does not exist, it grants nothing.
     fleet.admin.create(merged(membership, json!({"roleRef": {"name": "none"}})));
     fleet.admin.create(namespace(&fleet.fill("@plain"), "blue"));
-    fleet.run("namespace move @plain --to @green --group green --dry-run").exits(0).says("Group green: admin");
+    fleet.run("namespace move @plain --to @green --group crew --dry-run").exits(0).says("Group crew: admin");
 }
 
 #[test]

@@ -34,11 +34,15 @@ impl GitOps {
     }
 
     /// Has the root apply these files without waiting for the Kustomizations in them.
+    fn add_to_root(&self, files: &[(&str, String)]) {
+        self.write(files);
+        self.push();
+        self.reconcile(&["root"]);
+    }
+
     fn with_root(files: &[(&str, String)]) -> Self {
         let fleet = Self::new(&[("clusters/keep.yaml", map("keep"))]);
-        fleet.write(files);
-        fleet.push();
-        fleet.reconcile(&["root"]);
+        fleet.add_to_root(files);
         fleet
     }
 }
@@ -80,7 +84,9 @@ fn a_checkout_is_followed_into_an_external_artifact() {
     let generators = json!(tenure::sandbox::crds(tenure::sandbox::System::Flux)[1]).to_string();
     let generators =
         generators.replace("source.toolkit", "source.extensions").replace("gitrepositories", "artifactgenerators");
-    plane().install(vec![serde_json::from_str(&generators.replace("GitRepository", "ArtifactGenerator")).unwrap()]);
+    // Other tests' previews would take this artifact for theirs to explain.
+    let plane = Plane::start(&[tenure::sandbox::System::Flux]);
+    plane.install(vec![serde_json::from_str(&generators.replace("GitRepository", "ArtifactGenerator")).unwrap()]);
     let app = sync("app", "", "").replace("kind: GitRepository, name: fleet", "kind: ExternalArtifact, name: apps");
     let generator = |exclude: &str| {
         let copy = json!({"from": "%repo/apps/**", "to": "%artifact/", "exclude": [exclude]});
@@ -89,11 +95,10 @@ fn a_checkout_is_followed_into_an_external_artifact() {
             .to_string()
             .replace('%', "\\u0040")
     };
-    let fleet = GitOps::with_root(&[
-        ("clusters/app.yaml", app),
-        ("apps/one.yaml", map("one")),
-        ("apps/deep/two.yaml", map("two")),
-    ]);
+    let fleet = GitOps::on(&plane, "x-", URL);
+    fleet.write(&[("clusters/keep.yaml", map("keep"))]);
+    fleet.bootstrap("clusters");
+    fleet.add_to_root(&[("clusters/app.yaml", app), ("apps/one.yaml", map("one")), ("apps/deep/two.yaml", map("two"))]);
     fleet.has_applied("app", &["one", "two"]);
     let preview = |files: &[(&str, String)]| {
         fleet.preview("-o csv", &[&[("clusters/generator.yaml", generator("*.md"))], files].concat())
@@ -105,8 +110,6 @@ fn a_checkout_is_followed_into_an_external_artifact() {
     preview(&[("clusters/generator.yaml", generator("deep/**"))])
         .exits(1)
         .says(&fleet.fill("deleted,ConfigMap,@flux,two"));
-    // Other tests' previews would take it for theirs to explain.
-    fleet.admin.delete(&fleet.kustomization("app").unwrap());
 }
 
 #[test]
