@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::areas::tenancy::{ClusterRoleBinding, Membership, Namespace};
 use crate::engine::{
-    Cascade, ENFORCEMENT, Form, Job, JobOutline, LiveReader, Operation, PART, POLICY_KINDS, Plan, Result, Row, Tone,
-    WaitCondition,
+    Cascade, ENFORCEMENT, Form, Job, JobOutline, LiveReader, Loss, Operation, PART, POLICY_KINDS, Plan, Result, Row,
+    Tone, WaitCondition,
 };
 use crate::sources::{Action, Key, ObjectRef, Projection, RawObject, Write, qualified};
 use crate::text::{Str, count, truncated_list};
@@ -122,7 +122,8 @@ impl Operation for Delete {
     fn begin(self, live: &LiveReader) -> Result<Deletion> {
         let targets = self.selection.resolve(live)?;
         let found: Vec<_> = targets.iter().filter_map(|target| target.find(live).transpose()).try_collect()?;
-        let losses = Cascade::of(live, &found)?.losses;
+        let roots = found.into_iter().filter_map(|it| Loss::of_write(&Write::new(it, Action::Delete)));
+        let losses = Cascade::from_roots(live, roots.collect())?.losses;
         // A namespace is not gone until all that it holds is, so its contents need no look of their own.
         let emptied: HashSet<_> =
             losses.iter().filter(|it| it.is("", "Namespace")).map(|it| &it.object.key.name).collect();

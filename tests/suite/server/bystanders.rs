@@ -107,7 +107,11 @@ fn a_new_owner_that_would_fill_in_or_wait_otherwise_is_refused() {
     assert_refused(&pair(from_cluster, "", &[variable]), &handover(""), "align their spec.postBuild");
     let [prod, dev] = ["prod", "dev"].map(|value| format!("  postBuild: {{substitute: {{ENV: {value}}}}}\n"));
     let shouting = deployment("@flux/web").replace("web:1", "'web:${ENV^^}'");
-    assert_refused(&pair(&prod, &dev, &[("giver/web/web.yaml", shouting.clone())]), &handover(""), "fill in ENV");
+    assert_refused(
+        &pair(&prod, &dev, &[("giver/web/web.yaml", shouting.clone())]),
+        &handover(""),
+        "rendered differently",
+    );
     let exempt =
         shouting.replacen("\nspec:", "\n  labels: {kustomize.toolkit.fluxcd.io/substitute: disabled}\nspec:", 1);
     pair(&prod, &dev, &[("giver/web/web.yaml", exempt)]).run(&handover("--dry-run")).exits(0);

@@ -24,10 +24,10 @@ fn a_description_is_refused_with_a_pointer_and_nothing_is_sent() {
 #[ignore = "needs a control plane"]
 fn a_subscription_lists_what_is_uninstalled_and_needs_its_name() {
     let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
-    let [top, base, ..] = plant_tree(&admin, "uninstall");
+    let [top, base, description, release] = plant_tree(&admin, "uninstall");
     let raw = [namespace("foo", ""), object("v1 Secret", "foo/key", json!({"data": {"k": "hunter2"}}))]
         .map(|it| BASE64_STANDARD.encode(it.to_string()));
-    admin.create(merged(
+    let generic = admin.create(merged(
         clusternet("Description", "uninstall-child/app-generic", json!({"spec": {"deployer": "Generic", "raw": raw}})),
         owned_by(&base),
     ));
@@ -46,8 +46,16 @@ fn a_subscription_lists_what_is_uninstalled_and_needs_its_name() {
     delete("--confirm ap").exits(3);
     delete("--confirm app --readonly").exits(3).says("read-only");
     assert!(admin.is_intact(&top));
-    delete("--confirm app --reason 'retired'").exits(0);
-    assert_eq!(admin.find(&top), None);
+    std::thread::scope(|scope| {
+        // Clusternet's part, which the deletion waits for.
+        scope.spawn(|| {
+            eventually("the Subscription is gone", || admin.find(&top).is_none());
+            for dependent in [&release, &description, &generic, &base] {
+                admin.delete(dependent);
+            }
+        });
+        delete("--confirm app --reason 'retired'").exits(0);
+    });
     assert_eq!(home.outcomes(), ["not-confirmed", "not-confirmed", "not-confirmed", "refused", "intent", "done"]);
 
     let last = home.audit().pop().unwrap();

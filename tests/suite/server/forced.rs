@@ -51,7 +51,7 @@ fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
     fleet.admin.create(object("source.toolkit.fluxcd.io/v1 GitRepository", &fleet.fill("@flux/twin"), spec));
     fleet.admin.patch(&fleet.kustomization("taker").unwrap(), json!({"spec": {"sourceRef": {"name": "twin"}}}));
     fleet.write(&[("taker/api.yaml", deployment("@flux/other"))]);
-    preview().exits(1).says("no longer rendered");
+    preview().exits(1).says("pruned by").says(" 0 not rendered");
 }
 
 #[test]

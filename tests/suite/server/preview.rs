@@ -105,11 +105,11 @@ fn a_checkout_is_followed_into_an_external_artifact() {
     };
 
     fleet.preview("", &[]).exits(4).says("no ArtifactGenerator names");
-    preview(&[]).exits(0).says(&fleet.fill("kept,ConfigMap,@flux,two"));
-    preview(&[("apps/one.yaml", String::new())]).exits(1).says(&fleet.fill("deleted,ConfigMap,@flux,one"));
+    preview(&[]).exits(0).says(&fleet.fill("@flux,two,kept,ConfigMap"));
+    preview(&[("apps/one.yaml", String::new())]).exits(1).says(&fleet.fill("@flux,one,deleted,ConfigMap"));
     preview(&[("clusters/generator.yaml", generator("deep/**"))])
         .exits(1)
-        .says(&fleet.fill("deleted,ConfigMap,@flux,two"));
+        .says(&fleet.fill("@flux,two,deleted,ConfigMap"));
 }
 
 #[test]
