@@ -5,12 +5,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::helm::uninstalled;
+use super::operator::{self, OPERATOR};
 use super::{HELM, KUSTOMIZE, Kustomization, applier, has_marker, inventory_of, is_prunable_by};
 use crate::engine::{LiveReader, Loss, Plan, Result, Section, Tone, if_allowed};
-use crate::sources::{Key, Meta, Projection, RawObject, Scope};
-
-/// Flux Operator's group. Its objects prune their inventories as Kustomizations do, under markers of their own.
-const OPERATOR: &str = "fluxcd.controlplane.io";
+use crate::sources::{Key, Projection, RawObject, Scope};
 
 pub const FINALIZERS: &[&str] = &["finalizers.fluxcd.io", "fluxcd.controlplane.io/"];
 
@@ -19,8 +17,8 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
         pruned(live, &loss.object.key)
     } else if loss.is(HELM, "HelmRelease") {
         live.find(&loss.object)?.map_or(Ok(Vec::new()), |release| uninstalled(live, &release))
-    } else if loss.object.group.contains('.') && !loss.meta.finalizers.is_empty() {
-        // Without a finalizer, no controller gets the chance to prune.
+    } else if loss.object.group.contains('.') && (loss.cause.is_none() || !loss.meta.finalizers.is_empty()) {
+        // A controller that prunes holds its object with a finalizer, so other dependents are not read whole.
         if_allowed(live.find(&loss.object))?.flatten().map_or(Ok(Vec::new()), |applier| inventoried(live, &applier))
     } else {
         Ok(Vec::new())
@@ -30,17 +28,19 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
 /// What any other object with an inventory in Flux's format takes along.
 fn inventoried(live: &LiveReader, applier: &RawObject) -> Result<Vec<Loss>> {
     let listed = live.find_all(&inventory_of(applier).objects().collect_vec())?;
-    if applier.resource.group != OPERATOR {
-        return Ok(listed
-            .iter()
-            .map(|it| Loss::of(it.reference(), &it.meta, "in its inventory, so probably"))
-            .collect());
-    }
-    let is_disabled = |meta: &Meta, marker: &str| {
-        [&meta.labels, &meta.annotations].iter().any(|map| map.get(&format!("{OPERATOR}/{marker}")) == Some("disabled"))
-    };
-    let pruned = listed.iter().filter(|it| !is_disabled(&applier.meta, "reconcile") && !is_disabled(&it.meta, "prune"));
-    Ok(pruned.map(|it| Loss::of(it.reference(), &it.meta, "pruned by Flux Operator")).collect())
+    let lost = |object: &RawObject, note: &str| Loss::of(object.reference(), &object.meta, note);
+    Ok(match (&*applier.resource.group, applier.meta.finalizers.is_empty()) {
+        (OPERATOR, _) if operator::has_marker(&applier.meta, "reconcile", "disabled") => Vec::new(),
+        (OPERATOR, _) => {
+            let pruned = listed.iter().filter(|it| operator::is_prunable_by(&it.meta, &applier.meta.key()));
+            pruned.map(|it| lost(it, "pruned by Flux Operator")).collect()
+        }
+        (_, false) => listed.iter().map(|it| lost(it, "in its inventory, so probably")).collect(),
+        (_, true) => {
+            let why = format!("it is in the inventory of {}, whose controller tenure does not know", applier.reference());
+            listed.iter().map(|it| Loss::unknown(it.reference(), &why)).collect()
+        }
+    })
 }
 
 fn pruned(live: &LiveReader, key: &Key) -> Result<Vec<Loss>> {

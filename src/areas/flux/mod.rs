@@ -6,6 +6,7 @@ mod helm;
 pub mod inventory;
 mod kinds;
 mod moves;
+mod operator;
 mod overlap;
 mod preview;
 pub mod repo;

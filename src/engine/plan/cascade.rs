@@ -199,7 +199,8 @@ pub struct Cascade {
 }
 
 impl Cascade {
-    pub fn of<'a>(live: &LiveReader, roots: impl IntoIterator<Item = &'a RawObject>) -> Result<Self> {
+    /// As a controller deletes them: in the background, whatever their `orphan` finalizers say.
+    pub fn of_pruning<'a>(live: &LiveReader, roots: impl IntoIterator<Item = &'a RawObject>) -> Result<Self> {
         Self::from_roots(live, roots.into_iter().map(|root| Loss::of(root.reference(), &root.meta, "")).collect())
     }
 

@@ -88,7 +88,7 @@ impl OwnerChange {
                     old_owner.reference()
                 );
             }
-            if let Some(loss) = Cascade::of(live, [&old_owner])?.losses.get(1) {
+            if let Some(loss) = Cascade::of_pruning(live, [&old_owner])?.losses.get(1) {
                 refuse!("removing {} would delete {}", old_owner.reference(), loss.object);
             }
             if let Some(why) = self.abandoned(live, &old_owner)? {

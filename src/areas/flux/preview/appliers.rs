@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::merge::Merge;
-use super::state::differing_fields;
+use super::resource_sets::RESOURCE_SET;
+use super::state::changes_spec;
 use crate::areas::flux::helm::ReleaseIdentity;
-use crate::areas::flux::{HELM, KUSTOMIZE, SOURCE, flux_owns, inventory_of};
+use crate::areas::flux::{HELM, KUSTOMIZE, SOURCE, inventory_of};
 use crate::engine::{Result, if_allowed};
 use crate::sources::{Key, ObjectRef, RawObject, Scope};
 
@@ -54,21 +55,16 @@ impl Merge<'_> {
         Ok(after.filter(|after| Some(after) != before.as_ref() && Some(after.as_str()) != installed))
     }
 
-    /// What any other applier, such as a ResourceSet, makes of a new spec is not known.
+    /// What any other applier, such as a FluxInstance, makes of a new spec is not known.
     pub fn note_other_appliers(&mut self) -> Result<()> {
         let is_custom = |it: &&ObjectRef| {
             it.group.contains('.') && !it.group.ends_with(".k8s.io") && ![KUSTOMIZE, HELM, SOURCE].contains(&&*it.group)
         };
-        for now in self.live.find_all(self.state.rendered.keys().filter(is_custom))? {
-            let (name, is_applier) = (now.reference(), inventory_of(&now).objects().next().is_some());
-            let next = &self.state.rendered[&name]["spec"];
-            // A field that Flux has not applied is the server's default, or someone else's.
-            let matters =
-                |field: &str| !next[field].is_null() || flux_owns(&now, &["spec".into(), field.into()]) != Some(false);
-            if is_applier
-                && name.kind != "ArtifactGenerator"
-                && !differing_fields(&now.json["spec"], next, matters).is_empty()
-            {
+        let others = self.state.rendered.keys().filter(is_custom);
+        let others = others.filter(|it| !["ArtifactGenerator", RESOURCE_SET].contains(&&*it.kind));
+        for now in self.readable(others)?.found.into_values() {
+            let name = now.reference();
+            if inventory_of(&now).objects().next().is_some() && changes_spec(&now, &self.state.rendered[&name]) {
                 self.unknown
                     .push(format!("{name} changes, and tenure cannot tell what it then prunes from its inventory"));
             }

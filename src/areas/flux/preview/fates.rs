@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::merge::{Merge, Reconciliation};
 use super::recreation::Recreation;
-use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by};
-use crate::engine::{Cascade, Cell, Result, Tone, unknown_losses};
-use crate::sources::{Key, ObjectRef, RawObject};
+use super::resource_sets::SetReconciliation;
+use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by, operator};
+use crate::engine::{Cascade, Cell, Result, Tone, if_allowed, unknown_losses};
+use crate::sources::{Key, Meta, ObjectRef, RawObject, contains, meta_of};
 use crate::text::truncated_list;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +30,16 @@ pub struct Prediction {
     pub why: String,
     /// For what goes with another object, the one that Flux deletes.
     pub root: ObjectRef,
+}
+
+#[derive(Default)]
+pub struct Readable {
+    pub found: BTreeMap<ObjectRef, RawObject>,
+    pub forbidden: Vec<ObjectRef>,
+}
+
+fn unreadable(object: &ObjectRef, by: &Key) -> String {
+    format!("{object} may be deleted by {by}, and you may not read it")
 }
 
 impl Prediction {
@@ -66,14 +77,14 @@ impl Merge<'_> {
         let inventories = self.inventories()?;
         let listers =
             inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
-        for run in self.runs.iter().filter(|run| !run.kustomization.spec.suspend) {
+        for run in self.active_runs() {
             let key = run.kustomization.metadata.key();
             let listed = inventories.get(&key).map_or(&[][..], Vec::as_slice);
-            let found = self.live.find_all(listed.iter().chain(run.rendered.keys()).unique())?;
-            let found: BTreeMap<_, _> = found.into_iter().map(|it| (it.reference(), it)).collect();
+            let Readable { found, forbidden } = self.readable(listed.iter().chain(run.rendered.keys()).unique())?;
             for (object, content) in &run.rendered {
                 let (fate, why) = match found.get(object) {
                     Some(live) => self.applied(run, live, content, &mut unknown)?,
+                    None if listed.contains(object) && forbidden.contains(object) => (Fate::Kept, String::new()),
                     None => (Fate::Created, String::new()),
                 };
                 predictions.push(Prediction::new(fate, &key, object, why));
@@ -84,6 +95,14 @@ impl Merge<'_> {
                 let (fate, why) = self.dropped(run, live, &listers[&live.reference()]);
                 predictions.push(Prediction::new(fate, &key, &live.reference(), why));
             }
+            let is_at_risk = |it: &&ObjectRef| match run.rendered.get(it) {
+                Some(content) => run.is_forced(content),
+                None => run.kustomization.spec.prune,
+            };
+            unknown.extend(forbidden.iter().filter(is_at_risk).map(|it| unreadable(it, &key)));
+        }
+        for run in &self.set_runs {
+            predictions.extend(self.set_predictions(run, &mut unknown)?);
         }
         self.unknown.extend(unknown);
         for (release, why) in self.reinstalled_releases()? {
@@ -98,6 +117,47 @@ impl Merge<'_> {
         let applied: HashSet<_> = predictions.iter().filter(is_applied).map(|it| it.object.clone()).collect();
         predictions.retain(|it| it.fate != Fate::Orphaned || !applied.contains(&it.object));
         Ok(predictions.into_iter().sorted().unique_by(|it| it.object.clone()).collect())
+    }
+
+    /// CI often may not read Secrets. That must not hide what becomes of the rest.
+    pub fn readable<'o>(&self, objects: impl Iterator<Item = &'o ObjectRef>) -> Result<Readable> {
+        let (objects, mut readable) = (objects.collect_vec(), Readable::default());
+        // This reads them side by side, and the replies are kept.
+        _ = self.live.find_all(objects.iter().copied());
+        for object in objects {
+            match if_allowed(self.live.find(object))? {
+                Some(found) => readable.found.extend(found.map(|it| (object.clone(), it))),
+                None => readable.forbidden.push(object.clone()),
+            }
+        }
+        Ok(readable)
+    }
+
+    fn set_predictions(&self, run: &SetReconciliation, unknown: &mut Vec<String>) -> Result<Vec<Prediction>> {
+        let (set, objects) = (&run.set, run.listed.iter().chain(run.rendered.keys()).unique());
+        let Readable { found, forbidden } = self.readable(objects.clone())?;
+        unknown.extend(forbidden.iter().filter(|it| !run.rendered.contains_key(it)).map(|it| unreadable(it, &set.key)));
+        let mut predictions = Vec::new();
+        for object in objects {
+            let (fate, why) = match (found.get(object), run.rendered.get(object)) {
+                (None, Some(_)) if !run.listed.contains(object) => (Fate::Created, "by"),
+                (None, _) => continue,
+                (Some(live), None) if operator::is_prunable_by(&live.meta, &set.key) => {
+                    (Fate::Deleted, "no longer rendered by")
+                }
+                (Some(_), None) => (Fate::Orphaned, "left by"),
+                (Some(live), Some(content)) => {
+                    let is_forced = |meta: &Meta| operator::has_marker(meta, "force", "enabled");
+                    let is_forced = run.is_forced || is_forced(&live.meta) || meta_of(content).is_ok_and(|it| is_forced(&it));
+                    if is_forced && !contains(&live.json, content) {
+                        unknown.push(format!("{object} may be recreated, as {set} has force on"));
+                    }
+                    if run.listed.contains(object) { continue } else { (Fate::Adopted, "by") }
+                }
+            };
+            predictions.push(Prediction::new(fate, &set.key, object, format!("{why} {set}")));
+        }
+        Ok(predictions)
     }
 
     /// What becomes of an object that exists, and that a run renders.
@@ -123,7 +183,7 @@ impl Merge<'_> {
     fn add_cascades(&mut self, predictions: &mut Vec<Prediction>) -> Result<()> {
         let deleted = predictions.iter().filter(|it| it.fate == Fate::Deleted);
         let culprits: BTreeMap<_, _> = deleted.map(|it| (it.object.clone(), it.by.clone())).collect();
-        let Cascade { losses, unseen, .. } = Cascade::of(self.live, &self.live.find_all(culprits.keys())?)?;
+        let Cascade { losses, unseen, .. } = Cascade::of_pruning(self.live, &self.live.find_all(culprits.keys())?)?;
         self.unknown.extend(unknown_losses(&losses));
         self.unknown.extend(unseen.first().map(|_| format!("more may go, among {}", truncated_list(&unseen))));
         let mut roots: Vec<&ObjectRef> = Vec::new();

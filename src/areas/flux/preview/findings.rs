@@ -61,11 +61,7 @@ impl Merge<'_> {
         }
         let after = self.live.after(&plan)?;
         // A Kustomization's last run is the one with its new spec.
-        for run in self
-            .runs
-            .iter()
-            .rev()
-            .filter(|it| !it.kustomization.spec.suspend)
+        for run in self.active_runs().rev()
             .unique_by(|it| it.kustomization.metadata.key())
         {
             let Some(object) = after.find(&run.kustomization.reference())? else { continue };

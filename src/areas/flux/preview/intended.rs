@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fates::Prediction;
-use crate::areas::flux::repo::WorkTree;
+use crate::areas::flux::repo::{WorkTree, commit_of};
 use crate::areas::flux::{ALLOW_DELETE, trailer_value};
 use crate::sources::RawObject;
 
@@ -14,9 +14,7 @@ impl IntendedDeletions {
     pub fn of<'a>(named: &[String], checkouts: impl IntoIterator<Item = (&'a WorkTree, Option<RawObject>)>) -> Self {
         let mut all: BTreeSet<_> = named.iter().map(|it| it.to_lowercase()).collect();
         for (tree, source) in checkouts {
-            let revision =
-                source.as_ref().and_then(|it| it.json["status"]["artifact"]["revision"].as_str()?.rsplit(':').next());
-            let fetched = revision.filter(|it| it.chars().all(|c| c.is_ascii_hexdigit()));
+            let fetched = source.as_ref().and_then(|it| commit_of(it.json["status"]["artifact"]["revision"].as_str()?));
             let format = format!("--format=%(trailers:key={ALLOW_DELETE},valueonly)");
             let log = |commits: &str| tree.checkout().git(&["log", &format, commits]).ok();
             let trailers = fetched.and_then(|commit| log(&format!("{commit}..HEAD"))).or_else(|| log("-1"));

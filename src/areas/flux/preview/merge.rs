@@ -1,15 +1,16 @@
 //! Every run that merging the checkouts would set off. Each Kustomization is rendered, untouched or unknown.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde_json::Value;
 
 use super::artifacts::{Artifact, Artifacts};
-use super::state::{MergedState, differing_fields};
-use crate::areas::flux::repo::{BuildFolder, Filled, RemoteBases, Rendered, RepoResult, Variables, WorkTree, clean};
+use super::builder::Builder;
+use super::resource_sets::SetReconciliation;
+use super::state::{MergedState, differing_fields, is_updated};
+use crate::areas::flux::repo::{Filled, Rendered, Variables, clean};
 use crate::areas::flux::{KUSTOMIZE, Kustomization, applier};
 use crate::engine::{LiveReader, Result, reference_of};
 use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
@@ -17,7 +18,7 @@ use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
 /// How deep Kustomizations may define each other, or each other's variables, before the preview gives up.
 const GENERATIONS: usize = 10;
 /// The fields of a Kustomization that have no say in what it applies. Any other field, also a new one, may have.
-const HARMLESS: [&str; 10] = [
+const HARMLESS: [&str; 9] = [
     "interval",
     "retryInterval",
     "timeout",
@@ -25,7 +26,6 @@ const HARMLESS: [&str; 10] = [
     "dependsOn",
     "healthChecks",
     "healthCheckExprs",
-    "commonMetadata",
     "serviceAccountName",
     "deletionPolicy",
 ];
@@ -46,43 +46,9 @@ pub struct Merge<'a> {
     pub now: BTreeMap<Key, RawObject>,
     pub state: MergedState<'a>,
     pub runs: Vec<Reconciliation>,
+    pub set_runs: Vec<SetReconciliation>,
     pub unknown: Vec<String>,
     pub untouched: BTreeSet<Key>,
-}
-
-/// Runs kustomize, and remembers what it built.
-pub struct Builder {
-    pub given: BTreeMap<ObjectRef, WorkTree>,
-    remote_bases: RemoteBases,
-    built: HashMap<(u64, String), RepoResult<Option<Vec<Value>>>>,
-}
-
-impl Builder {
-    pub fn new(given: BTreeMap<ObjectRef, WorkTree>, remote_bases: RemoteBases) -> Self {
-        Self { given, remote_bases, built: HashMap::new() }
-    }
-
-    /// A build edits its folder's kustomization.yaml, so each thread has a folder of its own.
-    fn build(&mut self, files: &WorkTree, manifests: &[&Value]) -> Vec<RepoResult<Option<Vec<Value>>>> {
-        let id = files.fingerprint();
-        let key = |manifest: &Value| (id, manifest["spec"].to_string());
-        let new =
-            manifests.iter().filter(|it| !self.built.contains_key(&key(it))).unique_by(|it| key(it)).collect_vec();
-        let share = |manifests: &[&&Value]| {
-            let folder = files.copy();
-            let build = |it: &Value| {
-                folder
-                    .as_ref()
-                    .map_err(Clone::clone)
-                    .and_then(|folder: &BuildFolder| folder.build(it, self.remote_bases))
-            };
-            manifests.iter().map(|it| (key(it), build(it))).collect_vec()
-        };
-        let built: Vec<_> =
-            new.par_chunks(new.len().div_ceil(rayon::current_num_threads()).max(1)).flat_map(share).collect();
-        self.built.extend(built);
-        manifests.iter().map(|it| self.built[&key(it)].clone()).collect()
-    }
 }
 
 fn steering_changes(now: &Value, next: &Value) -> Vec<String> {
@@ -100,39 +66,58 @@ impl<'a> Merge<'a> {
     /// What one Kustomization renders can steer another, so all are looked at again until nothing changes.
     pub fn of(live: &'a LiveReader, builder: &mut Builder, all: Vec<RawObject>) -> Result<Self> {
         let now = all.into_iter().filter(|it| !it.meta.is_terminating()).map(|it| (it.meta.key(), it)).collect();
-        let (runs, unknown, untouched) = Default::default();
-        let mut merge = Self { live, now, state: MergedState::before_the_merge(live), runs, unknown, untouched };
+        let (runs, set_runs, unknown, untouched) = Default::default();
+        let state = MergedState::before_the_merge(live);
+        let mut merge = Self { live, now, state, runs, set_runs, unknown, untouched };
+        merge.state.read_ahead(merge.now.values().map(|it| &it.json));
         for _ in 0..GENERATIONS {
+            (merge.runs, merge.set_runs, merge.unknown, merge.untouched) = Default::default();
             merge.render(builder)?;
-            let active = merge.runs.iter().filter(|run| !run.kustomization.spec.suspend);
-            let rendered: Rendered = active.clone().flat_map(|run| run.rendered.clone()).collect();
-            let pruning = active.clone().filter(|run| run.kustomization.spec.prune);
-            let dropped =
-                pruning.flat_map(|run| run.kustomization.objects()).filter(|it| !rendered.contains_key(it)).collect();
-            if rendered == merge.state.rendered && dropped == merge.state.dropped {
+            merge.render_resource_sets()?;
+            let next = merge.state_after_the_runs();
+            if next.rendered == merge.state.rendered && next.dropped == merge.state.dropped {
                 return Ok(merge);
             }
-            merge.state = MergedState {
-                live,
-                rendered,
-                dropped,
-                unfilled: active.flat_map(|run| run.unfilled.clone()).collect(),
-            };
+            merge.state = next;
         }
         merge.unknown.push("Kustomizations define each other too deeply".into());
         Ok(merge)
+    }
+
+    pub fn active_runs(&self) -> impl DoubleEndedIterator<Item = &Reconciliation> {
+        self.runs.iter().filter(|run| !run.kustomization.spec.suspend)
+    }
+
+    fn state_after_the_runs(&self) -> MergedState<'a> {
+        let by_sets = self.set_runs.iter().flat_map(|run| &run.rendered);
+        let all = self.active_runs().flat_map(|run| &run.rendered).chain(by_sets);
+        let rendered: Rendered = all.map(|(object, content)| (object.clone(), content.clone())).collect();
+        let pruning = self.active_runs().filter(|run| run.kustomization.spec.prune);
+        let listed = pruning.flat_map(|run| run.kustomization.objects());
+        let listed = listed.chain(self.set_runs.iter().flat_map(|run| run.listed.clone()));
+        let dropped = listed.filter(|it| !rendered.contains_key(it)).collect();
+        let unfilled = self.active_runs().flat_map(|run| run.unfilled.clone()).collect();
+        MergedState { live: self.live, rendered, dropped, unfilled }
+    }
+
+    /// An overlay gives its namespace to cluster-scoped objects too.
+    pub fn reference_of(&self, content: &Value) -> Result<ObjectRef> {
+        let mut object = reference_of(content);
+        if self.live.resource(&object.group, &object.kind)?.is_some_and(|resource| !resource.namespaced) {
+            object.key.namespace.clear();
+        }
+        Ok(object)
     }
 
     /// Each Kustomization as it is now and, if the merge steers it elsewhere, as it will be.
     fn manifests(&self) -> Vec<Value> {
         let merged = self.state.rendered.iter().filter(|(it, _)| it.group == KUSTOMIZE && it.kind == "Kustomization");
         let steered = merged
-            .filter(|(it, next)| self.now.get(&it.key).is_none_or(|now| !steering_changes(&now.json, next).is_empty()));
+            .filter(|(it, next)| self.now.get(&it.key).is_none_or(|now| is_updated(now, next) && !steering_changes(&now.json, next).is_empty()));
         self.now.values().map(|it| it.json.clone()).chain(steered.map(|(_, it)| it.clone())).collect()
     }
 
     fn render(&mut self, builder: &mut Builder) -> Result<()> {
-        (self.runs, self.unknown, self.untouched) = Default::default();
         let (manifests, mut pathless) = (self.manifests(), Vec::new());
         let read: Vec<(Kustomization, &Value)> =
             manifests.iter().map(|it| from_value(it).map(|read| (read, it))).try_collect()?;
@@ -160,7 +145,10 @@ impl<'a> Merge<'a> {
                             _ if kustomization.is_remote() => {
                                 self.unknown.push(format!("{key} applies to another cluster"))
                             }
-                            (Ok(Some(objects)), _) => self.add_run(kustomization, manifest, objects)?,
+                            (Ok(Some(objects)), _) => {
+                                let objects = self.with_applied_secrets(builder, &kustomization, objects)?;
+                                self.add_run(kustomization, manifest, objects)?
+                            }
                         }
                     }
                 }
@@ -190,7 +178,8 @@ impl<'a> Merge<'a> {
             return Ok(());
         };
         let mut changes = steering_changes(&now.json, manifest);
-        changes.retain(|field| field != "prune" && (field != "suspend" || now.json["spec"]["suspend"] == true));
+        let is_resumed = |field: &str| field == "suspend" && now.json["spec"]["suspend"] == true;
+        changes.retain(|field| !["prune", "commonMetadata", "suspend"].contains(&field.as_str()) || is_resumed(field));
         let mut changes = changes.iter().map(|field| format!("spec.{field}")).collect_vec();
         if self.state.changes_variables_of(manifest)? {
             changes.push("a variable".into());
@@ -213,12 +202,11 @@ impl<'a> Merge<'a> {
         };
         let (key, (rendered, unfilled, unnamed)) = (kustomization.metadata.key(), Default::default());
         let mut run = Reconciliation { kustomization, spec: manifest["spec"].clone(), rendered, unfilled, unnamed };
-        for Filled { object: content, is_complete } in objects.into_iter().map(|it| variables.fill(it)) {
-            let mut object = reference_of(&content);
-            // An overlay gives its namespace to cluster-scoped objects too.
-            if self.live.resource(&object.group, &object.kind)?.is_some_and(|resource| !resource.namespaced) {
-                object.key.namespace.clear();
+        for Filled { object: mut content, is_complete } in objects.into_iter().map(|it| variables.fill(it)) {
+            if let common @ Value::Object(_) = &manifest["spec"]["commonMetadata"] {
+                json_patch::merge(&mut content["metadata"], common);
             }
+            let object = self.reference_of(&content)?;
             if object.key.to_string().contains("${") {
                 self.unknown.push(format!("{key} names {object} by a variable whose value is not known"));
                 run.unnamed.push(object);

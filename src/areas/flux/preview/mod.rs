@@ -2,13 +2,17 @@
 
 mod appliers;
 mod artifacts;
+mod builder;
+mod encrypted;
 mod fates;
 mod findings;
 mod intended;
 mod merge;
 mod recreation;
+mod resource_sets;
 mod sources;
 mod state;
+mod template;
 
 use std::path::PathBuf;
 
@@ -20,9 +24,10 @@ use crate::cells;
 use crate::engine::{Answer, Cell, Error, Gap, LiveReader, ReadCommand, Result, Row, StoreView, Tone};
 use crate::sources::{Projection, Scope, Source};
 use crate::text::{count, truncated_list};
+use builder::Builder;
 use fates::{Fate, Prediction};
 use intended::IntendedDeletions;
-use merge::{Builder, Merge};
+use merge::Merge;
 
 /// Say what merging a checkout would create, keep, adopt and delete
 #[derive(clap::Args)]

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::merge::{Merge, Reconciliation};
-use crate::areas::flux::{FLUX_MANAGER, has_marker, is_skipped};
+use super::state::is_updated;
+use crate::areas::flux::{FLUX_MANAGER, has_marker};
 use crate::engine::Result;
-use crate::sources::{Key, Meta, ObjectRef, RawObject, meta_of};
+use crate::sources::{Key, ObjectRef, RawObject, meta_of};
 
 const IMMUTABLE: [&str; 2] = ["is immutable", "immutable field"];
 
@@ -16,12 +17,16 @@ pub enum Recreation {
     Unknown(String),
 }
 
+impl Reconciliation {
+    pub fn is_forced(&self, rendered: &Value) -> bool {
+        self.kustomization.spec.force || meta_of(rendered).is_ok_and(|meta| has_marker(&meta, "force", "enabled"))
+    }
+}
+
 impl Merge<'_> {
     pub fn recreation(&self, run: &Reconciliation, live: &RawObject, rendered: &Value) -> Result<Recreation> {
-        let meta = meta_of(rendered).unwrap_or_default();
-        let either = |holds: fn(&Meta) -> bool| holds(&live.meta) || holds(&meta);
-        let is_forced = run.kustomization.spec.force || either(|it| has_marker(it, "force", "enabled"));
-        if !is_forced || either(is_skipped) || has_marker(&meta, "ssa", "IfNotPresent") {
+        let is_forced = run.is_forced(rendered) || has_marker(&live.meta, "force", "enabled");
+        if !is_forced || !is_updated(live, rendered) {
             return Ok(Recreation::Spared);
         }
         let content = (!run.unfilled.contains(&live.reference())).then(|| rendered.clone());

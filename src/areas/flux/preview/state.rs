@@ -6,9 +6,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::encrypted::is_ciphertext;
+use crate::areas::flux::operator::copied_from;
 use crate::areas::flux::repo::{Rendered, Variables};
+use crate::areas::flux::{flux_owns, has_marker, is_skipped};
 use crate::engine::{LiveReader, Result, if_allowed, reference_of};
-use crate::sources::{Key, ObjectRef, Scope};
+use crate::sources::{Key, ObjectRef, RawObject, Scope, meta_of};
+
+/// The keys of a ConfigMap or Secret. A value that is not known, such as an encrypted one, is `None`.
+type Values = Vec<(String, Option<String>)>;
 
 #[derive(Clone)]
 pub struct MergedState<'a> {
@@ -38,31 +44,83 @@ impl<'a> MergedState<'a> {
         Ok(live.chain(rendered.map(|(name, it)| (name.clone(), it.clone()))).collect())
     }
 
+    /// Fetches these Kustomizations' variables side by side. Any error is met again where they are used.
+    pub fn read_ahead<'k>(&self, kustomizations: impl Iterator<Item = &'k Value>) {
+        let inputs = kustomizations.flat_map(variable_inputs).map(|(input, _)| input).unique().collect_vec();
+        _ = self.live.find_all(&inputs);
+    }
+
     pub fn changes_variables_of(&self, kustomization: &Value) -> Result<bool> {
-        let is_touched =
-            |(input, _): (ObjectRef, bool)| self.rendered.contains_key(&input) || self.dropped.contains(&input);
-        Ok(variable_inputs(kustomization).any(is_touched)
-            && Self::before_the_merge(self.live).variables(kustomization)? != self.variables(kustomization)?)
+        Ok(Self::before_the_merge(self.live).variables(kustomization)? != self.variables(kustomization)?)
     }
 
     pub fn variables(&self, kustomization: &Value) -> Result<Variables> {
-        let input = |(input, is_optional): (ObjectRef, bool)| -> Result<_> {
+        let values = |(input, is_optional): (ObjectRef, bool)| match is_optional && self.dropped.contains(&input) {
+            true => Ok(Some(Vec::new())),
             // Without a required input Flux fails, and so deletes nothing.
-            if is_optional && self.dropped.contains(&input) {
-                return Ok(Some(Vec::new()));
-            }
-            let Some(found) = if_allowed(self.merged(&input))? else { return Ok(None) };
-            let is_known = |value: &String| !self.unfilled.contains(&input) || !value.contains("${");
-            let values = found.iter().flat_map(values_of).map(|(name, value)| (name, value.filter(is_known)));
-            Ok(Some(values.collect_vec()))
+            false => if_allowed(self.values(&input)).map(Option::flatten),
         };
-        let inputs: Vec<_> = variable_inputs(kustomization).map(input).try_collect()?;
+        let inputs: Vec<_> = variable_inputs(kustomization).map(values).try_collect()?;
         Ok(Variables::of(&kustomization["spec"]["postBuild"], inputs))
+    }
+
+    /// What a ConfigMap or Secret will hold, if that can be told.
+    fn values(&self, input: &ObjectRef) -> Result<Option<Values>> {
+        let original = self.merged(input)?.and_then(|it| copied_from(&meta_of(&it).ok()?));
+        let input = &original.map_or(input.clone(), |key| ObjectRef { key, ..input.clone() });
+        let now = self.live.find(input)?;
+        let Some(next) = self.rendered.get(input).filter(|next| now.as_ref().is_none_or(|now| is_updated(now, next)))
+        else {
+            let Some(now) = now else { return Ok(Some(Vec::new())) };
+            return Ok((!self.may_be_made_anew(&now)?).then(|| values_of(&now.json)));
+        };
+        // A key that someone else has set outlives Flux's apply.
+        let foreign = now.iter().flat_map(|now| {
+            let is_foreign = |key: &String| {
+                ["data", "stringData"].iter().all(|field| flux_owns(now, &[(*field).into(), key.clone()]) == Some(false))
+            };
+            values_of(&now.json).into_iter().filter(move |(key, _)| is_foreign(key))
+        });
+        let is_known = |value: &String| !self.unfilled.contains(input) || !value.contains("${");
+        let applied = values_of(next).into_iter().map(|(key, value)| (key, value.filter(is_known)));
+        Ok(Some(foreign.chain(applied).collect()))
+    }
+
+    /// Whether another controller may rewrite it: its owner changes, as an ExternalSecret may, or it looks like a
+    /// copy, such as Kyverno makes, of one that changes.
+    fn may_be_made_anew(&self, input: &RawObject) -> Result<bool> {
+        let (name, held) = (input.reference(), values_of(&input.json));
+        for (object, next) in &self.rendered {
+            let is_owner = object.key.namespace == name.key.namespace
+                && input.meta.owner(&object.group, &object.kind).is_some_and(|it| it.name == object.key.name);
+            let is_namesake = (&object.kind, &object.key.name) == (&name.kind, &name.key.name) && *object != name;
+            let Some(now) = (is_owner || is_namesake).then(|| self.live.find(object)).transpose()?.flatten() else {
+                continue;
+            };
+            let has_new_values = || values_of(&now.json) == held && !values_of(next).iter().all(|it| held.contains(it));
+            if (is_owner && changes_spec(&now, next)) || (is_namesake && has_new_values()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
+/// Whether Flux applies the new content to the object that exists.
+pub fn is_updated(now: &RawObject, next: &Value) -> bool {
+    let next = meta_of(next).unwrap_or_default();
+    !is_skipped(&now.meta) && !is_skipped(&next) && !has_marker(&next, "ssa", "IfNotPresent")
+}
+
+/// A field that Flux has not applied is the server's default, or someone else's, and stays.
+pub fn changes_spec(now: &RawObject, next: &Value) -> bool {
+    let next = &next["spec"];
+    let matters = |field: &str| !next[field].is_null() || flux_owns(now, &["spec".into(), field.into()]) != Some(false);
+    !differing_fields(&now.json["spec"], next, matters).is_empty()
+}
+
 /// The ConfigMaps and Secrets that a Kustomization takes variables from, and whether each is optional.
-fn variable_inputs(kustomization: &Value) -> impl Iterator<Item = (ObjectRef, bool)> {
+pub fn variable_inputs(kustomization: &Value) -> impl Iterator<Item = (ObjectRef, bool)> {
     let namespace = reference_of(kustomization).key.namespace;
     kustomization["spec"]["postBuild"]["substituteFrom"].as_array().into_iter().flatten().map(move |input| {
         let [kind, name] = ["kind", "name"].map(|field| input[field].as_str().unwrap_or_default());
@@ -70,8 +128,7 @@ fn variable_inputs(kustomization: &Value) -> impl Iterator<Item = (ObjectRef, bo
     })
 }
 
-/// An encrypted value is `None`.
-fn values_of(input: &Value) -> impl Iterator<Item = (String, Option<String>)> {
+fn values_of(input: &Value) -> Values {
     let fields = |name: &str| input[name].as_object().into_iter().flatten();
     let decoded = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok();
     let data = fields("data").map(move |(name, value)| match input["kind"] == "Secret" {
@@ -79,7 +136,7 @@ fn values_of(input: &Value) -> impl Iterator<Item = (String, Option<String>)> {
         false => (name, value.as_str().map(Into::into)),
     });
     let all = data.chain(fields("stringData").map(|(name, value)| (name, value.as_str().map(Into::into))));
-    all.map(|(name, text)| (name.clone(), text.filter(|_| !input["sops"].is_object())))
+    all.map(|(name, text)| (name.clone(), text.filter(|it| !is_ciphertext(it)))).collect()
 }
 
 /// The chosen fields in which two specs differ. The server's defaults are empty or false, and count as absent.

@@ -1,11 +1,29 @@
-//! Taking a commit back. Only Git's history holds a removed declaration with its comments and secrets.
+//! Earlier commits: reading one, and taking one back. Only Git's history holds a removed declaration with its comments and secrets.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{RepoError, RepoResult, WorkTree};
 use crate::sources::Checkout;
 
+/// The commit in one of Flux's revisions, such as `main@sha1:5f3a…`.
+pub fn commit_of(revision: &str) -> Option<&str> {
+    revision.rsplit([':', '/']).next().filter(|it| !it.is_empty() && it.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
 impl WorkTree {
+    /// The tree as it was at a commit.
+    pub fn at(&self, commit: &str) -> RepoResult<Self> {
+        let differing = |filter: &str| self.git(&["diff", "--name-only", "--relative", "--no-renames", "-z", filter, commit]);
+        let (added, others) = (differing("--diff-filter=A")?, differing("--diff-filter=a")?);
+        let mut tree = self.clone();
+        let added = added.split_terminator('\0').map(PathBuf::from).chain(self.checkout().untracked()?);
+        tree.edits.extend(added.map(|path| (path, None)));
+        for path in others.split_terminator('\0') {
+            tree.edits.insert(path.into(), Some(self.checkout().file_at(commit, &format!("./{path}"))?));
+        }
+        Ok(tree)
+    }
+
     pub fn checkout(&self) -> Checkout {
         Checkout { root: self.root.clone() }
     }

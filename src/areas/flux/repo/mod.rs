@@ -22,6 +22,7 @@ use serde_json::Value;
 pub use confine::RemoteBases;
 pub use edit::{FieldEdit, value_at};
 pub use error::{RepoError, RepoResult};
+pub use history::commit_of;
 pub use layout::FileObject;
 pub use render::{BuildFolder, Rendered, has_kustomize};
 pub use variables::{Filled, Variables};
