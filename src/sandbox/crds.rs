@@ -16,14 +16,14 @@ fn kinds(system: System) -> &'static [&'static str] {
     match system {
         System::Flux => &[
             "kustomize.toolkit.fluxcd.io/v1 Kustomization",
-            "source.toolkit.fluxcd.io/v1 GitRepository HelmRepository",
+            "source.toolkit.fluxcd.io/v1 GitRepository HelmRepository OCIRepository Bucket",
             "helm.toolkit.fluxcd.io/v2 HelmRelease",
         ],
         System::Capsule => &["capsule.clastix.io/v1beta2 *Tenant"],
         System::Clusternet => &[
             "apps.clusternet.io/v1alpha1 Subscription Base Description HelmRelease",
-            "apps.clusternet.io/v1alpha1 HelmChart FeedInventory Localization",
-            "clusters.clusternet.io/v1beta1 ManagedCluster",
+            "apps.clusternet.io/v1alpha1 HelmChart FeedInventory Localization *Globalization Manifest",
+            "clusters.clusternet.io/v1beta1 ManagedCluster *ClusterRegistrationRequest",
         ],
         System::Gardener => &["core.gardener.cloud/v1beta1 Shoot *Seed *CloudProfile NamespacedCloudProfile *Project"],
         System::Catalog => &[

@@ -104,23 +104,43 @@ fn stranded_instances(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> 
     Ok(objections.into_iter().map(Objection::from).collect())
 }
 
-/// tenure's controller retires a broker's copies with it, and then the Secrets that were copied for them.
 pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
-    let copies = || live.list::<ServiceBroker>(&managed_scope(PART_NAME));
+    let mut losses = Vec::new();
     if loss.is(CATALOG, "ClusterServiceBroker") || loss.is("tenure.dev", "PlanVisibility") {
-        let (store, mut copies) = (load(live)?, copies()?);
-        let index = CatalogIndex::of(live.settings(), &store.sources[0]);
-        copies.retain(|it| {
-            it.metadata.name == loss.meta.name && index.users(&store.sources[0], &it.metadata.key()).is_empty()
-        });
-        return Ok(copies
-            .iter()
-            .map(|it| Loss::of(it.reference(), &it.metadata, "removed by tenure's controller"))
-            .collect());
+        losses = unused_copies(live, loss)?;
+    } else if loss.is(CATALOG, "ServiceBroker") {
+        losses = listed_by(live, &loss.object.key)?;
+        if is_managed(&loss.meta) && loss.cause.is_some() {
+            losses.extend(copied_secrets(live, loss)?);
+        }
     }
-    if !loss.is(CATALOG, "ServiceBroker") || !is_managed(&loss.meta) || loss.cause.is_none() {
-        return Ok(Vec::new());
+    let unclaimed = loss.unclaimed || !loss.is(CATALOG, "ServiceBroker");
+    Ok(losses.into_iter().map(|it| Loss { unclaimed, ..it }).collect())
+}
+
+/// tenure's controller retires a broker's copies with it.
+fn unused_copies(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
+    let (store, mut copies) = (load(live)?, live.list::<ServiceBroker>(&managed_scope(PART_NAME))?);
+    let index = CatalogIndex::of(live.settings(), &store.sources[0]);
+    copies.retain(|it| {
+        it.metadata.name == loss.meta.name && index.users(&store.sources[0], &it.metadata.key()).is_empty()
+    });
+    Ok(copies.iter().map(|it| Loss::of(it.reference(), &it.metadata, "removed by tenure's controller")).collect())
+}
+
+/// A namespaced broker does not own its classes and plans, as a cluster-wide one does. Service Catalog deletes them.
+fn listed_by(live: &LiveReader, broker: &Key) -> Result<Vec<Loss>> {
+    let mut losses = Vec::new();
+    for kind in ["ServiceClass", "ServicePlan"] {
+        let all = live.list_raw(CATALOG, kind, &Scope::within(&broker.namespace))?;
+        let own = all.iter().filter(|it| it.json["spec"]["serviceBrokerName"] == *broker.name);
+        losses.extend(own.map(|it| Loss::of(it.reference(), &it.meta, "")));
     }
+    Ok(losses)
+}
+
+/// They go with the last copy in the namespace that needs them.
+fn copied_secrets(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
     let neighbours = live.list::<ServiceBroker>(&Scope::within(&loss.meta.namespace))?;
     let login = |it: &Arc<ServiceBroker>| secret_of(&it.spec, &it.metadata.namespace).map(|(_, key)| key);
     let (own, others): (Vec<_>, Vec<_>) = neighbours.iter().partition(|it| it.metadata.uid == loss.meta.uid);

@@ -20,42 +20,58 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
         let bases = live.list_metadata(APPS, "Base", &Scope::default().labelled(SUBSCRIPTION_UID, &loss.meta.uid))?;
         Ok(bases.iter().map(|meta| Loss::of(Base::KIND.named(meta.key()), meta, "")).collect())
     } else if loss.is(APPS, "Description") {
-        let (raw_object, fate) = (live.find(&loss.object)?, fate(live, &key.namespace, "deleted")?);
+        let (raw_object, cluster) = (live.find(&loss.object)?, Destination::of(live, &key.namespace)?);
         let generic = raw_object.iter().filter(|raw_object| raw_object.json["spec"]["deployer"] != "Helm");
         let raw = generic.flat_map(|raw_object| raw_object.json["spec"]["raw"].as_array()).flatten();
-        Ok(raw.map(|raw| shipped(raw, &fate)).collect())
+        Ok(raw.map(|raw| shipped(raw, &cluster)).collect())
     } else if loss.is(APPS, "HelmRelease") {
         let Some(HelmRelease { spec, .. }) = live.get(key)? else { return Ok(Vec::new()) };
-        let name = if spec.release_name.is_empty() { &spec.chart } else { &spec.release_name };
+        let name = if spec.release_name.is_empty() { &key.name } else { &spec.release_name };
         let release = ObjectRef::new("", "Helm release", Key::new(&spec.target_namespace, name));
-        Ok(vec![Loss::remote(
-            release,
-            format!("chart {} {}, {}", spec.chart, spec.version, fate(live, &key.namespace, "uninstalled")?),
-        )])
+        let fate = format!("chart {} {}, uninstalled", spec.chart, spec.version);
+        Ok(vec![Destination::of(live, &key.namespace)?.loses(release, &fate, "")])
     } else {
         Ok(Vec::new())
     }
 }
 
-fn fate(live: &LiveReader, namespace: &str, verb: &str) -> Result<String> {
-    Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
-        Some(cluster) if cluster.status.conditions.get("Ready").is_some_and(|it| it.status != "True") => {
-            format!("{verb} only when cluster {}, which is not Ready, is back", cluster.metadata.key())
+/// The cluster that a namespace's Descriptions and HelmReleases are for.
+enum Destination {
+    Ready(Key),
+    /// Clusternet drops its records of such a cluster without removing anything from it.
+    Lost(String),
+}
+
+impl Destination {
+    fn of(live: &LiveReader, namespace: &str) -> Result<Self> {
+        Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
+            Some(cluster) if cluster.status.conditions.get("Ready").is_some_and(|it| it.status != "True") => {
+                Self::Lost(format!("cluster {} is not Ready", cluster.metadata.key()))
+            }
+            Some(cluster) => Self::Ready(cluster.metadata.key()),
+            None => Self::Lost(format!("namespace {namespace} has no ManagedCluster")),
+        })
+    }
+
+    fn loses(&self, object: ObjectRef, fate: &str, extent: &str) -> Loss {
+        match self {
+            Self::Ready(cluster) => Loss::remote(object, format!("{fate} in cluster {cluster}{extent}")),
+            Self::Lost(why) => {
+                Loss::unknown(object, format!("{why}, so Clusternet will likely leave this running there"))
+            }
         }
-        Some(cluster) => format!("{verb} in cluster {}", cluster.metadata.key()),
-        None => format!("{verb} if the cluster of {namespace}, which has no ManagedCluster, can still be reached"),
-    })
+    }
 }
 
 /// Only the identity leaves this function: the rest can be a Secret.
-fn shipped(raw: &Value, fate: &str) -> Loss {
+fn shipped(raw: &Value, cluster: &Destination) -> Loss {
     let decoded = raw.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
     let object = match decoded.and_then(|json| serde_json::from_slice(&json).ok()) {
         Some(object) => reference_of(&object),
         None => ObjectRef::new("", "Object", Key::global("that cannot be decoded")),
     };
     let contents = if object.kind == "Namespace" { ", with everything in it" } else { "" };
-    Loss::remote(object, format!("{fate}{contents}"))
+    cluster.loses(object, "deleted", contents)
 }
 
 pub fn impact(live: &LiveReader, plan: &Plan) -> Result<Vec<Section>> {

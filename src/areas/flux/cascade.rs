@@ -37,7 +37,8 @@ fn inventoried(live: &LiveReader, applier: &RawObject) -> Result<Vec<Loss>> {
         }
         (_, false) => listed.iter().map(|it| lost(it, "in its inventory, so probably")).collect(),
         (_, true) => {
-            let why = format!("it is in the inventory of {}, whose controller tenure does not know", applier.reference());
+            let why =
+                format!("it is in the inventory of {}, whose controller tenure does not know", applier.reference());
             listed.iter().map(|it| Loss::unknown(it.reference(), &why)).collect()
         }
     })

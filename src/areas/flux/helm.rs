@@ -3,10 +3,13 @@
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::kinds::manages;
 use super::{HELM, inventory_of};
 use crate::engine::{LiveReader, Loss, Result, concurrently, if_allowed};
 use crate::sources::{Key, Meta, ObjectRef, RawObject, Scope};
 use crate::text::{Str, truncated_list};
+
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 /// Changing either uninstalls the release and installs it anew.
 #[derive(PartialEq)]
@@ -48,10 +51,12 @@ pub fn uninstalled(live: &LiveReader, release: &RawObject) -> Result<Vec<Loss>> 
         true => labelled_objects(live, &release.meta)?,
         false => (live.find_all(&inventory)?.into_iter().map(|it| (it.reference(), it.meta)).collect(), Vec::new()),
     };
-    // Helm leaves what is annotated to be kept, and the CRDs from a chart's crds folder, which it does not annotate.
+    let annotated = made.iter().filter(|(_, meta)| meta.annotations.get(RESOURCE_POLICY).is_some());
+    let spared = live.find_all(annotated.map(|(object, _)| object))?;
+    let spared = spared.iter().filter(|it| has_charted_policy(it)).map(RawObject::reference).collect_vec();
+    // Helm also leaves the CRDs from a chart's crds folder, which it does not annotate.
     let (kept, deleted): (Vec<_>, Vec<_>) = made.iter().partition(|(object, meta)| {
-        meta.annotations.get("helm.sh/resource-policy") == Some("keep")
-            || (object.kind == "CustomResourceDefinition" && !is_templated(meta))
+        spared.contains(object) || (object.kind == "CustomResourceDefinition" && !is_templated(meta))
     });
     let leaving = kept.first().map(|_| format!("; Helm leaves {}", truncated_list(kept.iter().map(|(it, _)| it))));
     let unknown =
@@ -59,6 +64,16 @@ pub fn uninstalled(live: &LiveReader, release: &RawObject) -> Result<Vec<Loss>> 
     let itself = Loss { unknown, ..Loss::remote(name, format!("uninstalled{}", leaving.unwrap_or_default())) };
     let objects = deleted.into_iter().map(|(object, meta)| Loss::of(object.clone(), meta, "uninstalled by Helm"));
     Ok([itself].into_iter().chain(objects).collect())
+}
+
+/// An uninstall skips an object with any resource policy. It reads the chart's manifest, so an annotation that was
+/// added by hand keeps nothing.
+fn has_charted_policy(object: &RawObject) -> bool {
+    let entries = object.json["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let (helms, others): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| ["helm", "helm-controller"].iter().any(|it| entry["manager"] == *it));
+    let holds = |entry: &&Value| manages(entry, &["metadata", "annotations", RESOURCE_POLICY]);
+    helms.is_empty() || helms.iter().any(holds) || !others.iter().any(holds)
 }
 
 fn is_templated(meta: &Meta) -> bool {

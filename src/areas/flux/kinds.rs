@@ -160,7 +160,12 @@ pub fn inventory_of(object: &RawObject) -> Inventory {
 pub fn flux_owns(object: &RawObject, path: &[String]) -> Option<bool> {
     let entries = object.json["metadata"]["managedFields"].as_array()?;
     let applied = entries.iter().find(|entry| entry["manager"] == FLUX_MANAGER && entry["operation"] == "Apply")?;
-    Some(!path.iter().fold(&applied["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null())
+    Some(manages(applied, path))
+}
+
+/// Whether an entry of `managedFields` has a field.
+pub fn manages(entry: &serde_json::Value, path: &[impl std::fmt::Display]) -> bool {
+    !path.iter().fold(&entry["fieldsV1"], |fields, key| &fields[format!("f:{key}")]).is_null()
 }
 
 /// The commit trailer that marks a deletion as intended, for the preview.

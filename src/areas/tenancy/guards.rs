@@ -57,11 +57,10 @@ fn reaches_other_tenants(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection
     for loss in &plan.losses {
         roots.push(loss.cause.map_or(loss, |cause| roots[cause]));
     }
-    let abroad = plan
-        .losses
-        .iter()
-        .zip(roots)
-        .filter(|(loss, root)| !loss.remote && !home(loss).is_empty() && home(loss) != home(root));
+    let abroad =
+        plan.losses.iter().zip(roots).filter(|(loss, root)| {
+            !loss.remote && !loss.unclaimed && !home(loss).is_empty() && home(loss) != home(root)
+        });
     let abroad = abroad.collect_vec();
     if abroad.is_empty() {
         return Ok(Vec::new());

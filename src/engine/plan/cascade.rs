@@ -33,6 +33,8 @@ pub struct Loss {
     pub released: bool,
     /// What it owns stays. tenure's own delete honours the `orphan` finalizer; controllers' deletes do not.
     pub orphans: bool,
+    /// It is in a tenant's namespace, but the platform put it there and the tenant does not use it.
+    pub unclaimed: bool,
     /// What more may go with it, that could not be followed.
     pub unknown: Option<String>,
 }

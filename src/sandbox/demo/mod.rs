@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::apic::Simulator;
+use super::stand_ins::clusternet::Clusternet;
 use super::stand_ins::flux::Flux;
-use super::stand_ins::{Kube, clusternet, gardener};
+use super::stand_ins::{Kube, gardener};
 use super::{Api, System, crds};
 use crate::areas::SettingsFile;
 use crate::areas::clusternet::CONTROLLER;
@@ -76,7 +77,7 @@ impl Demo {
             .map_err(|error| Error::Incomplete(format!("the demo's APIC cannot start: {error}")))?;
         network::plant(&simulator, [(&eu, "eu"), (&us, "us")])?;
         runtime.spawn(Kube(garden.client(USER)).keep_running(vec![gardener::SHOOT], gardener::pass));
-        runtime.spawn(Kube(eu.client(CONTROLLER)).keep_running(clusternet::TYPES.into(), clusternet::pass));
+        runtime.spawn(Clusternet::new(Kube(eu.client(CONTROLLER)), None).keep_running());
         Ok(Self {
             apis: vec![("demo-eu", eu), ("demo-us", us), ("demo-garden", garden)],
             simulator,

@@ -5,13 +5,12 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{days_ago, object};
-use crate::areas::flux::repo::{RepoResult, WorkTree};
 use crate::areas::tenancy::CAPSULE_LABEL;
 use crate::engine::{Error, Result};
 use crate::sandbox::Api;
-use crate::sandbox::stand_ins::flux::{inventory_of, stamped};
-use crate::sandbox::stand_ins::key_of;
-use crate::sources::{Checkout, from_value};
+use crate::sandbox::stand_ins::flux::{inventory_of, manifests_in, stamped};
+use crate::sandbox::stand_ins::{key_of, text};
+use crate::sources::Checkout;
 
 pub const URL: &str = "https://git.example.com/platform.git";
 const SYSTEM: &str = include_str!("system.yaml");
@@ -83,13 +82,13 @@ pub fn plant(api: &Api, root: &Path, cluster: &str, revision: &str) -> Result<()
     ));
     let top = serde_saphyr::from_str(&sync("flux-system", &format!("clusters/{cluster}")))
         .map_err(|error| Error::Incomplete(error.to_string()))?;
-    grow(api, &WorkTree::read(root)?, top, revision).map_err(|error| Error::Incomplete(error.to_string()))
+    grow(api, root, top, revision).map_err(Error::Incomplete)
 }
 
-fn grow(api: &Api, tree: &WorkTree, mut object: Value, revision: &str) -> RepoResult<()> {
+fn grow(api: &Api, root: &Path, mut object: Value, revision: &str) -> Result<(), String> {
     object["metadata"]["creationTimestamp"] = days_ago(120);
     if object["kind"] == "Kustomization" {
-        let rendered = tree.as_written(&from_value(&object)?)?;
+        let rendered = manifests_in(&root.join(text(&object, "/spec/path")))?;
         object["status"] = json!({
             "observedGeneration": 1,
             "lastAttemptedRevision": revision,
@@ -97,7 +96,7 @@ fn grow(api: &Api, tree: &WorkTree, mut object: Value, revision: &str) -> RepoRe
             "conditions": [{"type": "Ready", "status": "True"}],
             "inventory": inventory_of(&rendered),
         });
-        rendered.into_values().try_for_each(|child| grow(api, tree, stamped(child, &key_of(&object)), revision))?;
+        rendered.into_iter().try_for_each(|child| grow(api, root, stamped(child, &key_of(&object)), revision))?;
     }
     api.plant(object);
     Ok(())

@@ -1,5 +1,6 @@
 //! Stand-ins for upstream controllers. Each is one idempotent pass through a `kube::Client`, so the same code runs
-//! against the in-memory API and, in tests, against a real API server.
+//! against the in-memory API and, in tests, against a real API server. They take no logic from the rest of tenure,
+//! so that they can disagree with it.
 
 pub mod catalog;
 pub mod clusternet;
@@ -14,7 +15,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use crate::sources::{Key, group_of};
+use crate::sources::Key;
 
 pub type Result<T = ()> = kube::Result<T>;
 
@@ -41,10 +42,17 @@ pub fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
+/// Whether merging these fields into the value would change nothing.
+pub fn has_fields(value: &Value, fields: &Value) -> bool {
+    let mut merged = value.clone();
+    json_patch::merge(&mut merged, fields);
+    merged == *value
+}
+
 impl Kube {
     pub fn api(&self, (api_version, kind): Type, namespace: &str) -> Api<DynamicObject> {
-        let gvk =
-            GroupVersionKind::gvk(group_of(api_version), api_version.rsplit('/').next().unwrap_or_default(), kind);
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let gvk = GroupVersionKind::gvk(group, version, kind);
         let resource = ApiResource::from_gvk_with_plural(&gvk, &super::crds::plural(kind));
         match namespace {
             "" => Api::all_with(self.0.clone(), &resource),
@@ -100,7 +108,7 @@ impl Kube {
     }
 
     pub async fn set_status(&self, object: &Value, status: Value) -> Result {
-        if crate::sources::contains(&object["status"], &status) {
+        if has_fields(&object["status"], &status) {
             return Ok(());
         }
         let patch = Patch::Merge(json!({"status": status}));

@@ -28,6 +28,8 @@ fn violations(file: &Path, code: &str) -> Vec<String> {
                 parts.len() > 2 && ![parts[1].as_str(), "tenancy"].contains(path.get(1).unwrap_or(&""))
             }
             ("settings", "sources") => false,
+            // A stand-in that shared the product's logic could not disagree with it.
+            ("sandbox", _) if parts[1] == "stand_ins" => import != "sources::Key" && !import.starts_with("sandbox::"),
             (from, to) => from != to && rank(to).is_some() && rank(to) >= rank(from),
         }
     };
@@ -150,6 +152,7 @@ fn the_import_check_can_fail() {
         ("areas/flux/tables.rs", "use crate::areas::{gardener, tenancy};"),
         ("areas/flux/tables.rs", "use super::super::gardener::Shoot;"),
         ("console/app.rs", "use crate::{engine, sandbox};"),
+        ("sandbox/stand_ins/flux/mod.rs", "use crate::areas::flux::is_prunable_by;"),
         ("engine/table/cell.rs", "use ratatui::style::Style;"),
     ] {
         assert!(!violations(Path::new(file), code).is_empty(), "{code}");

@@ -3,22 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 use tenure::engine::{Admission, Decision, Engine, LiveReader, decisions, reference_of, with_waiver};
 use tenure::sources::{Action, Attribution, ContextSelection, Identity, Sources, Write, open_contexts};
 
 use crate::support::catalog::*;
 use crate::support::objects::*;
 use crate::support::*;
-
-struct Dice(TestRng);
-
-impl Dice {
-    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
-        options[self.0.next_u32() as usize % options.len()].clone()
-    }
-}
 
 /// Objects that exist, and the ways to vary them. Each request creates, patches or deletes one.
 struct Family {
@@ -189,8 +179,7 @@ fn the_engines_verdict_equals_the_servers() {
     }
 
     let engine = engine(&home);
-    let (live, mut dice) =
-        (LiveReader::new(&engine, "admin").unwrap(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32])));
+    let (live, mut dice) = (LiveReader::new(&engine, "admin").unwrap(), Dice::new(0x0707_0707_0707_0707));
     let mut outcomes: BTreeMap<&str, BTreeSet<Option<usize>>> = BTreeMap::new();
     let mut compare = |live: &LiveReader, family: &Family| {
         let (write, user) = (generate(&mut dice, family, live), dice.pick(&family.users));

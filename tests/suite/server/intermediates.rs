@@ -4,7 +4,7 @@ use crate::support::objects::*;
 use crate::support::*;
 
 #[track_caller]
-fn denied((code, reply): (u16, Value), rule: &str) {
+pub fn denied((code, reply): (u16, Value), rule: &str) {
     assert!(
         code == 403 && reply["message"].as_str().unwrap().contains(&format!("denied request: {rule}: ")),
         "{code} {reply}"
@@ -48,33 +48,6 @@ fn system_masters_cannot_delete_or_gut_generated_objects() {
         admin.delete(&admin.create(objects::clusternet("Localization", "guarded-child/by-hand", json!({})))).0,
         200
     );
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn the_four_cascades_complete_and_the_controllers_mistake_is_refused() {
-    let plane = Plane::start(&[tenure::sandbox::System::Clusternet]);
-    let (admin, controller) = (plane.admin(), plane.user("clusternet"));
-    let trees = ["deleted", "rescheduled", "unfed", "evicted", "mistaken"].map(|name| plant_tree(&admin, name));
-    plane.home().run("enforce install --yes").exits(0);
-    let settle = |what, done: &dyn Fn() -> bool| {
-        eventually(what, || RUNTIME.block_on(clusternet::pass(controller.0.clone())).is_ok() && done())
-    };
-    let are_gone = |objects: &[Value]| objects.iter().all(|object| admin.find(object).is_none());
-    settle("finalizers are on", &|| true);
-    let [deleted, rescheduled, unfed, evicted, mistaken] = &trees;
-
-    denied(controller.delete(&mistaken[2]), "intermediate-still-wanted");
-
-    admin.delete(&deleted[0]);
-    settle("a deleted Subscription takes all along", &|| are_gone(deleted));
-    admin.set_status(&rescheduled[0], json!({"bindingClusters": []}));
-    settle("a cluster that left loses its Base", &|| are_gone(&rescheduled[1..]));
-    admin.patch(&unfed[0], json!({"spec": {"feeds": []}}));
-    settle("a removed feed loses its Description", &|| are_gone(&unfed[2..]));
-    admin.delete(&namespace("evicted-child", ""));
-    settle("a cluster's namespace goes", &|| are_gone(&evicted[1..]) && are_gone(&[namespace("evicted-child", "")]));
-    assert!(mistaken.iter().chain([&rescheduled[0], &unfed[1], &evicted[0]]).all(|object| admin.is_intact(object)));
 }
 
 #[test]

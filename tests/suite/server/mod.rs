@@ -9,6 +9,7 @@ mod enforce;
 mod faults;
 mod forced;
 mod intermediates;
+mod judged;
 mod killed;
 mod moves;
 mod operations;

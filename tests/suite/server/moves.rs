@@ -11,8 +11,8 @@ pub fn system(tenant: &str, name: &str) -> String {
 }
 
 /// `clusters` says which Kustomizations render the two tenant folders.
-pub fn teams(clusters: String) -> GitOps {
-    GitOps::new(&[
+pub fn teams(clusters: String) -> [(&'static str, String); 7] {
+    [
         ("clusters/tenants.yaml", clusters),
         ("tenants/blue-team/kustomization.yaml", list(&["search.yaml", "shop.yaml"])),
         ("tenants/blue-team/shop.yaml", system("blue", "shop")),
@@ -20,14 +20,18 @@ pub fn teams(clusters: String) -> GitOps {
         ("tenants/green-team/kustomization.yaml", list(&["crm.yaml"])),
         ("tenants/green-team/crm.yaml", tenancy("green", "@crm")),
         ("apps/shop/web.yaml", deployment("@shop/web")),
-    ])
+    ]
 }
 
 pub fn one_parent() -> GitOps {
-    teams(sync("tenants", "tenants", ""))
+    GitOps::new(&teams(sync("tenants", "tenants", "")))
 }
 
 pub fn two_parents() -> GitOps {
+    GitOps::new(&two_parents_files())
+}
+
+pub fn two_parents_files() -> [(&'static str, String); 7] {
     teams(sync("blue", "tenants/blue-team", "") + &sync("green", "tenants/green-team", ""))
 }
 
@@ -138,7 +142,8 @@ fn a_whole_handover_retires_the_old_owner_and_a_rename_keeps_the_workloads() {
 /// The journal lacks the old owner's variables.
 pub fn about_to_release() -> GitOps {
     let variables = "  postBuild: {substitute: {key: hunter2}}\n";
-    let fleet = teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", ""));
+    let fleet =
+        GitOps::new(&teams(sync("blue", "tenants/blue-team", variables) + &sync("green", "tenants/green-team", "")));
     fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
     for _ in 0..6 {
         if fleet.git("log -1 --format=%s").starts_with("Release") {
@@ -216,8 +221,9 @@ fn one_object_goes_from_parent_to_child_and_to_another_tenants_account() {
 #[test]
 #[ignore = "needs a control plane"]
 fn protection_that_git_or_a_person_takes_back_stops_the_handover() {
-    let fleet =
-        teams(sync("blue", "tenants/blue-team", "  suspend: false\n") + &sync("green", "tenants/green-team", ""));
+    let fleet = GitOps::new(&teams(
+        sync("blue", "tenants/blue-team", "  suspend: false\n") + &sync("green", "tenants/green-team", ""),
+    ));
     let (before, resume) = (fleet.uids(), "ops resume --confirm blue --wait 0");
     fleet.run(&format!("{HANDOVER} --wait 0")).exits(4);
     fleet
@@ -253,7 +259,7 @@ fn what_would_be_recreated_or_never_adopted_is_refused_before_anything_changes()
             &format!("  annotations: {{kustomize.toolkit.fluxcd.io/{marker}}}\nspec:\n  selector"),
         )
     };
-    let fleet = GitOps::new(&[
+    let fleet = GitOps::stepped(&[
         (
             "clusters/all.yaml",
             [

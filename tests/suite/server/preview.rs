@@ -5,6 +5,15 @@ use crate::support::objects::*;
 use crate::support::*;
 
 const PREVIEW: &str = "kustomization preview --repo repo";
+const FROM_VARS: &str = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}\n";
+
+/// A schemaless CRD of a namespaced kind.
+fn crd_of(group: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let spec = json!({"group": group, "names": {"kind": kind, "plural": plural}});
+    let like = tenure::sandbox::crds(tenure::sandbox::System::Flux).remove(0);
+    merged(like, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}))
+}
 
 fn map(name: &str) -> String {
     format!("---\n{}\n", config_map(&format!("@flux/{name}")))
@@ -41,7 +50,7 @@ impl GitOps {
     }
 
     fn with_root(files: &[(&str, String)]) -> Self {
-        let fleet = Self::new(&[("clusters/keep.yaml", map("keep"))]);
+        let fleet = Self::stepped(&[("clusters/keep.yaml", map("keep"))]);
         fleet.add_to_root(files);
         fleet
     }
@@ -51,8 +60,7 @@ impl GitOps {
 #[ignore = "needs a control plane"]
 fn what_steers_files_elsewhere_is_unknown_until_they_are_given() {
     let elsewhere = |extra: &str| {
-        let inputs = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}\n";
-        sync("app", "app", &format!("{inputs}{extra}"))
+        sync("app", "app", &format!("{FROM_VARS}{extra}"))
             .replace("kind: GitRepository, name: fleet", "kind: GitRepository, name: other")
     };
     let source = |branch: &str| {
@@ -81,12 +89,9 @@ fn what_steers_files_elsewhere_is_unknown_until_they_are_given() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_checkout_is_followed_into_an_external_artifact() {
-    let generators = json!(tenure::sandbox::crds(tenure::sandbox::System::Flux)[1]).to_string();
-    let generators =
-        generators.replace("source.toolkit", "source.extensions").replace("gitrepositories", "artifactgenerators");
     // Other tests' previews would take this artifact for theirs to explain.
     let plane = Plane::start(&[tenure::sandbox::System::Flux]);
-    plane.install(vec![serde_json::from_str(&generators.replace("GitRepository", "ArtifactGenerator")).unwrap()]);
+    plane.install(vec![crd_of("source.extensions.fluxcd.io", "ArtifactGenerator")]);
     let app = sync("app", "", "").replace("kind: GitRepository, name: fleet", "kind: ExternalArtifact, name: apps");
     let generator = |exclude: &str| {
         let copy = json!({"from": "%repo/apps/**", "to": "%artifact/", "exclude": [exclude]});
@@ -182,4 +187,119 @@ fn an_intended_deletion_is_listed_and_passes_and_a_new_error_fails() {
     fleet.write(&removal);
     fleet.git(&fleet.fill("commit -qam Retire --trailer Tenure-Allow-Delete:Kustomization/@flux/app"));
     fleet.run(PREVIEW).exits(0).says("intended: ");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_run_with_the_old_variables_counts_unless_it_waits_for_the_new_ones() {
+    for (order, code) in [("", 1), ("  dependsOn: [{name: vars}]\n", 0)] {
+        let app = sync("app", "app", &format!("{FROM_VARS}{order}"));
+        let fleet = GitOps::stepped(&[
+            ("clusters/all.yaml", app + &sync("vars", "vars", "")),
+            ("vars/vars.yaml", variables("us")),
+            ("app/data.yaml", map("data-eu")),
+        ]);
+        let data = fleet.get("v1 ConfigMap", "@flux/data-eu").unwrap();
+        fleet.write(&[("vars/vars.yaml", variables("eu")), ("app/data.yaml", map("data-${SITE}"))]);
+        fleet.run(&format!("{PREVIEW} --source @flux/fleet")).exits(code);
+        fleet.push();
+        fleet.reconcile(if order.is_empty() { &["app", "vars"] } else { &["vars", "app"] });
+        assert_eq!(fleet.admin.is_intact(&data), code == 0);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn variables_are_followed_into_copies_and_keep_the_keys_of_others() {
+    let fleet =
+        GitOps::stepped(&[("clusters/vars.yaml", variables("eu")), ("app/data.yaml", map("data-${SITE}-${ZONE:=a}"))]);
+    let copy = fleet.admin.create_all([
+        namespace(&fleet.fill("@team"), ""),
+        object("v1 ConfigMap", &fleet.fill("@team/vars"), json!({"data": {"SITE": "eu", "ZONE": "b"}})),
+    ]);
+    fleet.admin.patch(&config_map(&fleet.fill("@flux/vars")), json!({"data": {"ZONE": "b"}}));
+    fleet.add_to_root(&[("clusters/app.yaml", sync("@team/app", "app", FROM_VARS))]);
+    fleet.settle();
+    let change = [("clusters/vars.yaml", variables("us"))];
+    fleet.preview("", &change).exits(4).says("by a variable whose value is not known");
+
+    let annotations = json!({"fluxcd.controlplane.io/copyFrom": fleet.fill("@flux/vars")});
+    fleet.admin.patch(&copy[1], json!({"metadata": {"annotations": annotations}}));
+    fleet.preview("", &[]).exits(0);
+    fleet.preview("", &change).exits(1).says("data-eu-b").says("data-us-b");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_encrypted_variable_is_known_while_its_ciphertext_is_the_applied_one() {
+    let secret = |site: &str, token: &str| {
+        let [site, token] = [site, token].map(|it| format!("ENC[AES256_GCM,data:{it},type:str]"));
+        object("v1 Secret", "@flux/vars", json!({"stringData": {"SITE": site, "TOKEN": token}})).to_string()
+    };
+    let fleet =
+        GitOps::with_root(&[("clusters/vars.yaml", secret("one", "one")), ("app/data.yaml", map("data-${SITE}"))]);
+    fleet.add_to_root(&[("clusters/app.yaml", sync("app", "app", &FROM_VARS.replace("ConfigMap", "Secret")))]);
+    // As Flux would have decrypted it.
+    fleet.admin.patch(&fleet.get("v1 Secret", "@flux/vars").unwrap(), json!({"stringData": {"SITE": "eu"}}));
+    fleet.reconcile(&["app"]);
+
+    fleet.preview("", &[]).exits(0);
+    fleet.preview("", &[("clusters/vars.yaml", secret("one", "two"))]).exits(0);
+    fleet.preview("", &[("app/data.yaml", map("other-${SITE}"))]).exits(1).says("data-eu");
+    fleet.preview("", &[("clusters/vars.yaml", secret("two", "one"))]).exits(4).says("by a variable").omits("ENC[");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_secret_that_may_not_be_read_hides_no_other_deletion() {
+    let plane = Plane::start(&[tenure::sandbox::System::Flux]);
+    let fleet = GitOps::on(&plane, "x-", URL);
+    let secret = object("v1 Secret", "@flux/key", json!({})).to_string();
+    fleet.write(&[("clusters/maps.yaml", map("one") + &map("two")), ("clusters/key.yaml", secret)]);
+    fleet.bootstrap("clusters");
+    let groups = ["kustomize.toolkit.fluxcd.io", "source.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"];
+    fleet.admin.grant("ci", "viewers", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"]}]));
+    fleet.admin.bind("ci-views", "view", "viewers");
+    fleet.preview("--context viewer", &[]).exits(0);
+    let removal = [("clusters/maps.yaml", map("one")), ("clusters/key.yaml", String::new())];
+    let output = fleet.preview("--context viewer -o csv", &removal).exits(4);
+    output.says("two,deleted").says("Secret x-flux/key may be deleted");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_changed_resource_set_is_rendered_or_unknown() {
+    let plane = Plane::start(&[tenure::sandbox::System::Flux]);
+    plane
+        .install(["ResourceSet", "ResourceSetInputProvider"].map(|kind| crd_of("fluxcd.controlplane.io", kind)).into());
+    let set = |teams: &[&str], name: &str| {
+        let inputs: Value = teams.iter().map(|team| json!({"team": team})).collect();
+        let spec = json!({"inputs": inputs, "inputsFrom": [{"name": "more"}], "resources": [namespace(name, "")]});
+        (
+            "clusters/set.yaml",
+            object("fluxcd.controlplane.io/v1 ResourceSet", "@flux/teams", json!({"spec": spec})).to_string(),
+        )
+    };
+    let provider = |spec: Value| {
+        object("fluxcd.controlplane.io/v1 ResourceSetInputProvider", "x-flux/more", json!({"spec": spec}))
+    };
+    let fixed = |team: &str| provider(json!({"type": "Static", "defaultValues": {"team": team}}));
+    const NAME: &str = "team-<< inputs.team >>";
+    let fleet = GitOps::on(&plane, "x-", URL);
+    fleet.write(&[set(&["blue", "green"], NAME), ("clusters/more.yaml", fixed("pay").to_string())]);
+    fleet.bootstrap("clusters");
+    // What Flux Operator makes of them.
+    let made = fleet.admin.create_all(["team-blue", "team-green", "team-pay"].map(|name| namespace(name, "")));
+    fleet.admin.create(config_map("team-green/data"));
+    let live = fleet.get("fluxcd.controlplane.io/v1 ResourceSet", "@flux/teams").unwrap();
+    fleet.admin.set_status(&live, json!({"inventory": tenure::sandbox::stand_ins::flux::inventory_of(&made)}));
+    fleet.admin.set_status(&fixed("pay"), json!({"exportedInputs": [{"id": "1", "team": "pay"}]}));
+
+    fleet.preview("", &[]).exits(0);
+    fleet.preview("", &[set(&["blue", "green", "new"], NAME)]).exits(0).says("team-new");
+    fleet.preview("", &[set(&["Blue", "green"], r#"<< printf "team-%s" inputs.team | lower | quote >>"#)]).exits(0);
+    fleet.preview("", &[set(&["blue"], NAME)]).exits(1).says("goes with Namespace team-green").omits("team-pay");
+    fleet.preview("", &[("clusters/more.yaml", fixed("cards").to_string())]).exits(1).says("team-pay");
+    fleet.preview("", &[("clusters/more.yaml", provider(json!({"type": "GitHubBranch"})).to_string())]).exits(4);
+    fleet.preview("", &[set(&["blue"], "<< inputs.team | sha256sum >>")]).exits(4).says("sha256sum");
 }

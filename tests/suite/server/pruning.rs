@@ -24,7 +24,7 @@ fn assert_pruned(fleet: &GitOps, edit: impl FnOnce(), why: &str, order: &[&str],
 #[test]
 #[ignore = "needs a control plane"]
 fn just_moving_the_files_prunes_the_namespace_and_all_in_it() {
-    let fleet = two_parents();
+    let fleet = GitOps::stepped(&two_parents_files());
     let move_files = || {
         fleet.git("mv tenants/blue-team/search.yaml tenants/green-team/");
         fleet.write(&[
@@ -38,7 +38,7 @@ fn just_moving_the_files_prunes_the_namespace_and_all_in_it() {
 #[test]
 #[ignore = "needs a control plane"]
 fn just_renaming_prunes_even_with_prune_off_in_the_same_commit() {
-    let fleet = two_parents();
+    let fleet = GitOps::stepped(&two_parents_files());
     let renamed = sync("navy", "tenants/blue-team", "").replace("prune: true", "prune: false")
         + &sync("green", "tenants/green-team", "");
     assert_pruned(
@@ -60,7 +60,7 @@ fn a_deletion_policy_prunes_with_prune_off_and_orphan_does_not_stop_pruning() {
             ("clusters/all.yaml", sync("app", "app", "").replace("prune: true", spec)),
             ("app/all.yaml", deployment("@flux/web")),
         ];
-        let fleet = GitOps::new(&[&files[..], &[("clusters/keep.yaml", deployment("@flux/keep"))]].concat());
+        let fleet = GitOps::stepped(&[&files[..], &[("clusters/keep.yaml", deployment("@flux/keep"))]].concat());
         let edit = || fleet.write(&[(files[usize::from(!drops_itself)].0, String::new())]);
         assert_pruned(&fleet, edit, "deleted", &["root", "app"], "@flux/web");
     }
@@ -73,7 +73,7 @@ fn a_marker_is_not_trusted_while_two_render_the_object() {
         "spec:\n  selector",
         "  annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}\nspec:\n  selector",
     );
-    let fleet = GitOps::new(&[
+    let fleet = GitOps::stepped(&[
         ("clusters/all.yaml", sync("one", "one", "") + &sync("two", "two", "")),
         ("one/a.yaml", marked),
         ("two/a.yaml", deployment("@flux/web")),

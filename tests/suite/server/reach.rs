@@ -49,64 +49,6 @@ fn delete_waits_for_all_that_it_listed_and_names_what_holds_it() {
 }
 
 #[test]
-#[ignore = "needs a control plane"]
-fn a_volume_goes_by_its_reclaim_policy_and_only_with_its_own_claim() {
-    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
-    admin.create(namespace("stored", ""));
-    let claim = |name: &str, volume: &str| {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
-        admin.create(object("v1 PersistentVolumeClaim", &format!("stored/{name}"), json!({"spec": spec})))
-    };
-    for (name, policy) in [("scratch", "Delete"), ("archive", "Retain")] {
-        let bound = json!({"namespace": "stored", "name": name, "uid": claim(name, name)["metadata"]["uid"]});
-        let spec = json!({
-            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/tmp/none"},
-            "persistentVolumeReclaimPolicy": policy, "claimRef": bound,
-        });
-        admin.create(object("v1 PersistentVolume", name, json!({"spec": spec})));
-    }
-    claim("impostor", "scratch");
-    assert_eq!(deleted(&home, "pvc stored/scratch"), ["PersistentVolumeClaim scratch", "PersistentVolume scratch"]);
-    assert_eq!(deleted(&home, "pvc stored/impostor"), ["PersistentVolumeClaim impostor"]);
-    let with_namespace = deleted(&home, "namespace stored");
-    assert_eq!(
-        with_namespace.iter().filter(|it| it.starts_with("PersistentVolume ")).collect::<Vec<_>>(),
-        ["PersistentVolume scratch"]
-    );
-    home.run("delete namespace stored --dry-run")
-        .says("by reclaim policy Retain\n  PersistentVolume archive")
-        .omits("Not known");
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn helm_leaves_what_is_kept_and_a_release_without_an_inventory_is_found_by_its_labels() {
-    let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
-    admin.create_all([
-        namespace("charted", ""),
-        object("helm.toolkit.fluxcd.io/v2 HelmRelease", "charted/db", json!({"spec": {}})),
-    ]);
-    let installed = |name: &str, release: &str| {
-        let labels = json!({"app.kubernetes.io/managed-by": "Helm", "helm.toolkit.fluxcd.io/name": release, "helm.toolkit.fluxcd.io/namespace": "charted"});
-        annotated(
-            merged(config_map(&format!("charted/{name}")), json!({"metadata": {"labels": labels}})),
-            "meta.helm.sh/release-name",
-            release,
-        )
-    };
-    admin.create_all([
-        installed("goes", "db"),
-        installed("others", "web"),
-        annotated(installed("stays", "db"), "helm.sh/resource-policy", "keep"),
-    ]);
-    let release = "helmreleases.helm.toolkit.fluxcd.io charted/db";
-    eventually("the cache has them", || {
-        deleted(&home, release) == ["HelmRelease db", "Helm release db", "ConfigMap goes"]
-    });
-    home.run(&format!("delete {release} --dry-run")).says("Helm leaves ConfigMap charted/stays");
-}
-
-#[test]
 fn any_object_with_a_finalizer_takes_its_inventory_along() {
     let inventory = json!({"status": {"inventory": {"entries": [{"id": "default_made__ConfigMap"}]}}});
     let applier = held(object("source.toolkit.fluxcd.io/v1 HelmRepository", "default/set", inventory));
@@ -160,4 +102,12 @@ fn a_brokers_plan_lists_its_copies_and_their_copied_secrets() {
         deleted(&lab.home, "clusterservicebroker shared"),
         ["ClusterServiceBroker shared", "ServiceBroker shared", "Secret login"]
     );
+}
+
+#[test]
+fn an_inventory_of_an_unknown_controller_is_unknown_even_without_a_finalizer() {
+    let inventory = json!({"status": {"inventory": {"entries": [{"id": "default_made__ConfigMap"}]}}});
+    let applier = object("source.toolkit.fluxcd.io/v1 HelmRepository", "default/set", inventory);
+    let (lab, _proxy) = Lab::with_proxy(vec![applier, config_map("default/made")]);
+    lab.home.run("delete helmrepository set --dry-run").says("ConfigMap default/made: it is in the inventory of");
 }

@@ -152,7 +152,7 @@ fn credentials_are_copied_only_when_asked_and_outlive_their_broker() {
         [&copy, &broker_secret("lacks")].map(|it| admin.find(it).is_some())
     };
     assert_eq!([what_is_left(), what_is_left()], [[true, true]; 2]);
-    assert!(tenure::sandbox::stand_ins::catalog::listing(&admin.find(&copy).unwrap(), &two_plans()).is_empty());
+    assert!(stocked(admin.find(&copy).unwrap(), &two_plans()).len() == 1);
     admin.delete(&live);
     assert_eq!([what_is_left(), what_is_left()], [[false, true], [false, false]]);
     assert_eq!(admin.find(&own), Some(own));
@@ -168,8 +168,8 @@ fn grants_reach_managed_brokers_and_the_delivery_can_be_changed() {
     let by_hand = admin.create(merged(copy_in("own", "shared"), json!({"spec": source["spec"]})));
     let declared = visibility("shared", json!({"tenants": ["blue"]}));
     let plans_of = |broker: &Value| {
-        let listed = tenure::sandbox::stand_ins::catalog::listing(&admin.find(broker).unwrap(), &offers);
-        listed.iter().skip(1).map(|plan| plan["spec"]["externalName"].as_str().unwrap().to_owned()).join(" ")
+        let listed = stocked(admin.find(broker).unwrap(), &offers);
+        listed.iter().skip(2).map(|plan| plan["spec"]["externalName"].as_str().unwrap().to_owned()).join(" ")
     };
     apply(&home, &declared, "--delivery Brokers").exits(0);
     home.run("check").exits(1).says("own: it has a hand-made broker of this name");

@@ -1,9 +1,8 @@
 //! Service Catalog's objects, and a broker on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use tenure::areas::catalog::{API_VERSION, Offer, parse_catalog};
 use tenure::sandbox::stand_ins::catalog;
@@ -14,16 +13,22 @@ use super::{RUNTIME, User, merged};
 pub const ONLY_A: &str = "spec.externalName==plan-A for namespace==[namespace-1, namespace-2]";
 
 /// Each class has each plan. The IDs have capitals, so that no object is named as its ID.
-fn services(classes: &[&str], plans: &[&str]) -> String {
+pub fn offers(classes: &[&str], plans: &[&str]) -> Vec<Offer> {
     let service = |class: &&str| {
         let plans: Value = plans.iter().map(|plan| json!({"id": format!("P-{class}-{plan}"), "name": plan})).collect();
         json!({"id": format!("C-{class}"), "name": class, "plans": plans})
     };
-    json!({"services": classes.iter().map(service).collect::<Value>()}).to_string()
+    parse_catalog(json!({"services": classes.iter().map(service).collect::<Value>()}).to_string().as_bytes()).unwrap()
 }
 
-pub fn offers(classes: &[&str], plans: &[&str]) -> Vec<Offer> {
-    parse_catalog(services(classes, plans).as_bytes()).unwrap()
+/// A broker's reply to `GET /v2/catalog`.
+pub fn catalog_of(offers: &[Offer]) -> Value {
+    let service = |first: &Offer| {
+        let plan = |it: &Offer| json!({"id": it.plan_id, "name": it.plan, "free": it.free, "description": "A plan."});
+        let plans: Value = offers.iter().filter(|it| it.class_id == first.class_id).map(plan).collect();
+        json!({"id": first.class_id, "name": first.class, "description": "A class.", "bindable": true, "plans": plans})
+    };
+    json!({"services": offers.iter().unique_by(|it| &it.class_id).map(service).collect::<Value>()})
 }
 
 /// What the broker on loopback offers.
@@ -33,22 +38,16 @@ pub fn two_plans() -> Vec<Offer> {
 
 /// Under `/locked`, it wants the token of `broker_secret`.
 static BROKER: LazyLock<String> = LazyLock::new(|| {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
-            let is_let_in = head.starts_with("get /v2/catalog ")
-                || (head.starts_with("get /locked/v2/catalog ") && head.contains("authorization: bearer hunter2"));
-            let status = if is_let_in && head.contains("x-broker-api-version: 2.") { 200 } else { 401 };
-            let body = services(&["db"], &["plan-A", "plan-B"]);
-            let length = body.len();
-            let _ =
-                write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
-        }
-    });
-    url
+    super::web::serve(|head| {
+        let head = head.to_lowercase();
+        let is_let_in = !head.contains(" /locked/") || head.contains("authorization: bearer hunter2");
+        let status = if is_let_in && head.contains("x-broker-api-version: 2.") { 200 } else { 401 };
+        let body = match head.contains("/v2/catalog ") {
+            true => catalog_of(&two_plans()),
+            false => json!({"credentials": {"password": "hunter3"}}),
+        };
+        (status, body.to_string().into())
+    })
 });
 
 pub fn service(kind: &str, key: &str, spec: Value) -> Value {
@@ -97,13 +96,13 @@ pub fn instance(key: &str, offer: &Offer) -> Value {
 
 /// A broker with its classes and plans.
 pub fn stocked(broker: Value, offers: &[Offer]) -> Vec<Value> {
-    let listed = catalog::listing(&broker, offers);
+    let listed = catalog::listing(&broker, &catalog_of(offers));
     [broker].into_iter().chain(listed).collect()
 }
 
 impl User {
     pub fn relist(&self, broker: &Value, offers: &[Offer]) {
-        RUNTIME.block_on(catalog::relist(&self.0, &self.find(broker).unwrap(), offers)).unwrap();
+        RUNTIME.block_on(catalog::relist(&self.0, &self.find(broker).unwrap(), &catalog_of(offers))).unwrap();
     }
 
     /// Whether a dry run creates it. Only a policy of `plan-visibility` may refuse.

@@ -1,4 +1,4 @@
-//! A Git repository, a checkout of it, and the Flux stand-in applying it to a real API server.
+//! A Git repository, a checkout of it, and Flux applying it to a real API server.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,12 +12,18 @@ use tenure::sandbox::stand_ins::flux::{Flux, KUSTOMIZATION};
 use tenure::sandbox::stand_ins::key_of;
 use tenure::sources::{Checkout, Key};
 
+use super::controllers::flux::{RealFlux, real};
 use super::objects::*;
 use super::{Home, Output, Plane, RUNTIME, User, eventually};
 
 pub const URL: &str = "https://git.example.com/@fleet.git";
 
+/// Where `GitOps::new` works.
 pub fn plane() -> &'static Plane {
+    real().map_or_else(stand_ins_plane, |flux| &flux.plane)
+}
+
+fn stand_ins_plane() -> &'static Plane {
     static PLANE: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[System::Flux, System::Capsule]));
     &PLANE
 }
@@ -28,6 +34,8 @@ pub struct GitOps {
     pub home: Home,
     pub admin: User,
     flux: Flux,
+    /// It runs instead of the stand-in.
+    real: Option<&'static RealFlux>,
     is_attended: AtomicBool,
 }
 
@@ -73,9 +81,21 @@ pub fn tenancy(tenant: &str, namespace: &str) -> String {
 }
 
 impl GitOps {
+    /// With the real kustomize-controller, where it is installed.
     pub fn new(files: &[(&str, String)]) -> Self {
+        Self::started(real(), files)
+    }
+
+    /// Always with the stand-in, for a test that decides when each Kustomization runs.
+    pub fn stepped(files: &[(&str, String)]) -> Self {
+        Self::started(None, files)
+    }
+
+    fn started(real: Option<&'static RealFlux>, files: &[(&str, String)]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let gitops = Self::on(plane(), &format!("t{}-", COUNT.fetch_add(1, Ordering::SeqCst)), URL);
+        let plane = real.map_or_else(stand_ins_plane, |flux| &flux.plane);
+        let mut gitops = Self::on(plane, &format!("t{}-", COUNT.fetch_add(1, Ordering::SeqCst)), URL);
+        gitops.real = real;
         gitops.write(files);
         gitops.bootstrap("clusters");
         gitops
@@ -84,7 +104,7 @@ impl GitOps {
     pub fn on(plane: &Plane, id: &str, url: &str) -> Self {
         let (home, admin) = (plane.home(), plane.admin());
         let flux = Flux { kube: admin.0.clone(), mirrors: vec![(url.replace('@', id), home.path("origin"))] };
-        let gitops = Self { id: id.into(), home, admin, flux, is_attended: AtomicBool::new(false) };
+        let gitops = Self { id: id.into(), home, admin, flux, real: None, is_attended: AtomicBool::new(false) };
         let scratch = Checkout { root: gitops.home.path("") };
         scratch.git(&["init", "-q", "-b", "main", "origin"]).unwrap();
         scratch.git(&["-C", "origin", "config", "receive.denyCurrentBranch", "updateInstead"]).unwrap();
@@ -162,18 +182,32 @@ impl GitOps {
 
     /// Runs these Kustomizations once, in this order.
     pub fn reconcile(&self, keys: &[&str]) {
+        assert!(self.real.is_none(), "only `GitOps::stepped` decides the order");
         keys.iter().for_each(|key| {
             _ = RUNTIME.block_on(self.flux.run(&Key::parse(&self.fill(key), &self.fill("@flux")), true)).unwrap()
         });
     }
 
     fn round(&self, reversed: bool, due: bool) -> bool {
+        if let Some(real) = self.real {
+            let source = self.get("source.toolkit.fluxcd.io/v1 GitRepository", "@flux/fleet");
+            let revision = source.map(|it| real.publish(&it, &self.home.path("origin"))).unwrap_or_default();
+            let all = RUNTIME.block_on(self.flux.kube.list(KUSTOMIZATION)).unwrap();
+            let ours = all.iter().filter(|it| key_of(it).namespace.starts_with(&self.id));
+            return ours.filter(|it| !RealFlux::nudge(&self.admin, it, &revision, due)).count() == 0;
+        }
         let keys = if reversed { self.keys().into_iter().rev().collect() } else { self.keys() };
         keys.iter().filter(|key| !RUNTIME.block_on(self.flux.run(key, due)).unwrap_or(false)).count() == 0
     }
 
     /// Runs every Kustomization in both orders, until all go through and no new one appears.
     pub fn settle(&self) {
+        if self.real.is_some() {
+            let is_idle = || self.round(false, false) && self.round(false, false);
+            eventually("Flux applies the commit", is_idle);
+            self.round(false, true);
+            return eventually("Flux settles", is_idle);
+        }
         eventually("Flux settles", || {
             let before = self.keys();
             self.round(false, true) & self.round(true, true) && before == self.keys()

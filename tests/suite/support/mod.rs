@@ -1,5 +1,7 @@
 pub mod catalog;
 mod console;
+pub mod controllers;
+mod dice;
 pub mod fabric;
 pub mod gitops;
 mod home;
@@ -10,6 +12,7 @@ mod plane;
 mod proxy;
 pub mod sweep;
 mod terminal;
+mod web;
 
 use std::net::TcpListener;
 use std::sync::LazyLock;
@@ -17,6 +20,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use console::Console;
+pub use dice::Dice;
 pub use home::{Home, Output};
 pub use lab::Lab;
 pub use plane::{Plane, SYSTEMS, User};
@@ -45,6 +49,15 @@ pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(std::process::id() % 100 * 200));
     let next = || 10_000 + (NEXT.fetch_add(1, Ordering::SeqCst) % 20_000) as u16;
     std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// Runs a program of the real system's, and gives what it prints.
+#[track_caller]
+pub fn tool(home: &Home, line: &str) -> String {
+    let words = shlex::split(line).unwrap();
+    let mut command = std::process::Command::new(&words[0]);
+    command.args(&words[1..]).current_dir(home.path("")).env("KUBECONFIG", &home.kubeconfig).env("HOME", home.path(""));
+    Home::output(&mut command).exits(0).out
 }
 
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -1,5 +1,6 @@
 //! A real control plane on loopback: etcd, the API server, the garbage collector and the namespace controller.
 
+use std::collections::BTreeMap;
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
@@ -36,6 +37,7 @@ impl Server {
                 .current_dir(home.path(""))
                 // Many servers share few cores. By default, Go spends them on collecting garbage and waking threads.
                 .envs([("GOMAXPROCS", "1"), ("GOGC", "400"), ("GOMEMLIMIT", "600MiB")])
+                .envs([("KUBECONFIG", home.path("kubeconfig")), ("HOME", home.path("")), ("TMPDIR", home.path(""))])
                 .stdin(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
@@ -52,10 +54,10 @@ impl Drop for Server {
 }
 
 pub struct Plane {
-    others: Vec<Server>,
+    others: Mutex<Vec<Server>>,
     api: Mutex<Option<Server>>,
     ports: [u16; 3],
-    files: Home,
+    pub files: Home,
 }
 
 impl Plane {
@@ -118,7 +120,7 @@ impl Plane {
              --unsafe-no-fsync --heartbeat-interval 50 --election-timeout 250"
         );
         let etcd = Server::start(&files, "etcd", &arguments);
-        let mut plane = Self { others: vec![etcd], api: Mutex::default(), ports, files };
+        let plane = Self { others: vec![etcd].into(), api: Mutex::default(), ports, files };
         plane.files.write("kubeconfig", plane.kubeconfig().to_string());
         plane.start_api();
 
@@ -129,11 +131,16 @@ impl Plane {
         let arguments = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false \
             --use-service-account-credentials \
             --service-account-private-key-file sa.key --controllers garbagecollector,namespace,clusterrole-aggregation";
-        plane.others.push(Server::start(&plane.files, "kube-controller-manager", arguments));
+        plane.run("kube-controller-manager", arguments);
         eventually("roles are aggregated", || {
             admin.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin").1["rules"][0].is_object()
         });
         plane
+    }
+
+    /// Keeps a controller running, as the admin, for as long as the plane.
+    pub fn run(&self, program: &str, arguments: &str) {
+        self.others.lock().unwrap().push(Server::start(&self.files, program, arguments));
     }
 
     pub fn start_api(&self) {
@@ -285,6 +292,15 @@ impl User {
         self.find(object).is_some_and(|now| {
             now["metadata"]["uid"] == object["metadata"]["uid"] && now["metadata"]["deletionTimestamp"].is_null()
         })
+    }
+
+    /// The UID of each object that is not being deleted, by kind and key, where the key starts with `prefix`.
+    pub fn census(&self, types: &[&str], prefix: &str) -> BTreeMap<String, Value> {
+        let list = |of: &&str| RUNTIME.block_on(self.0.list(of.split_once(' ').unwrap())).unwrap();
+        let all = types.iter().flat_map(list).filter(|it| it["metadata"]["deletionTimestamp"].is_null());
+        let ours = all.filter(|it| key_of(it).to_string().starts_with(prefix));
+        ours.map(|it| (format!("{} {}", it["kind"].as_str().unwrap(), key_of(&it)), it["metadata"]["uid"].clone()))
+            .collect()
     }
 
     pub fn can(&self, verb: &str, group: &str, resource: &str, namespace: &str) -> bool {

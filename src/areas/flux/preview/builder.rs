@@ -43,4 +43,3 @@ impl Builder {
         manifests.iter().map(|it| self.built[&key(it)].clone()).collect()
     }
 }
-

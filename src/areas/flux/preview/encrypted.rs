@@ -24,9 +24,8 @@ pub fn is_ciphertext(text: &str) -> bool {
 
 fn ciphertexts(secret: &Value) -> impl Iterator<Item = (&'static str, &String, &Value)> {
     let fields = ["data", "stringData"].into_iter().filter(|_| secret["kind"] == "Secret");
-    let values = fields.flat_map(|field| {
-        secret[field].as_object().into_iter().flatten().map(move |(key, value)| (field, key, value))
-    });
+    let values = fields
+        .flat_map(|field| secret[field].as_object().into_iter().flatten().map(move |(key, value)| (field, key, value)));
     values.filter(|(.., value)| value.as_str().is_some_and(is_ciphertext))
 }
 

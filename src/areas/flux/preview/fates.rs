@@ -1,6 +1,6 @@
 //! What the runs do to each object, in the worst of their orders.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use super::recreation::Recreation;
 use super::resource_sets::SetReconciliation;
 use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by, operator};
 use crate::engine::{Cascade, Cell, Result, Tone, if_allowed, unknown_losses};
-use crate::sources::{Key, Meta, ObjectRef, RawObject, contains, meta_of};
+use crate::sources::{Key, Meta, ObjectRef, Projection, RawObject, contains, meta_of};
 use crate::text::truncated_list;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +25,8 @@ pub enum Fate {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Prediction {
     pub fate: Fate,
+    /// It happens only in some orders of Flux's runs.
+    pub is_racy: bool,
     pub by: Key,
     pub object: ObjectRef,
     pub why: String,
@@ -44,7 +46,11 @@ fn unreadable(object: &ObjectRef, by: &Key) -> String {
 
 impl Prediction {
     fn new(fate: Fate, by: &Key, object: &ObjectRef, why: impl Into<String>) -> Self {
-        Self { fate, by: by.clone(), object: object.clone(), why: why.into(), root: object.clone() }
+        Self { fate, is_racy: false, by: by.clone(), object: object.clone(), why: why.into(), root: object.clone() }
+    }
+
+    fn racy(by: &Key, object: &ObjectRef, why: &str) -> Self {
+        Self { is_racy: true, ..Self::new(Fate::Deleted, by, object, format!("depends on the order: {why}")) }
     }
 }
 
@@ -78,28 +84,16 @@ impl Merge<'_> {
         let listers =
             inventories.iter().flat_map(|(key, listed)| listed.iter().map(move |it| (it, *key))).into_group_map();
         for run in self.active_runs() {
-            let key = run.kustomization.metadata.key();
-            let listed = inventories.get(&key).map_or(&[][..], Vec::as_slice);
-            let Readable { found, forbidden } = self.readable(listed.iter().chain(run.rendered.keys()).unique())?;
-            for (object, content) in &run.rendered {
-                let (fate, why) = match found.get(object) {
-                    Some(live) => self.applied(run, live, content, &mut unknown)?,
-                    None if listed.contains(object) && forbidden.contains(object) => (Fate::Kept, String::new()),
-                    None => (Fate::Created, String::new()),
-                };
-                predictions.push(Prediction::new(fate, &key, object, why));
+            let listed = inventories.get(&run.kustomization.metadata.key()).map_or(&[][..], Vec::as_slice);
+            let mut own = self.run_predictions(run, listed, &listers, &mut unknown)?;
+            if run.is_early {
+                own.retain(|it| it.fate == Fate::Deleted);
+                for it in &mut own {
+                    let why = format!("lost if {} runs before its new spec and variables reach it", it.by);
+                    *it = Prediction::racy(&it.by, &it.object, &why);
+                }
             }
-            let is_dropped =
-                |it: &&ObjectRef| !run.rendered.contains_key(it) && !run.unnamed.iter().any(|name| may_be(name, it));
-            for live in listed.iter().filter(is_dropped).filter_map(|it| found.get(it)) {
-                let (fate, why) = self.dropped(run, live, &listers[&live.reference()]);
-                predictions.push(Prediction::new(fate, &key, &live.reference(), why));
-            }
-            let is_at_risk = |it: &&ObjectRef| match run.rendered.get(it) {
-                Some(content) => run.is_forced(content),
-                None => run.kustomization.spec.prune,
-            };
-            unknown.extend(forbidden.iter().filter(is_at_risk).map(|it| unreadable(it, &key)));
+            predictions.extend(own);
         }
         for run in &self.set_runs {
             predictions.extend(self.set_predictions(run, &mut unknown)?);
@@ -117,6 +111,37 @@ impl Merge<'_> {
         let applied: HashSet<_> = predictions.iter().filter(is_applied).map(|it| it.object.clone()).collect();
         predictions.retain(|it| it.fate != Fate::Orphaned || !applied.contains(&it.object));
         Ok(predictions.into_iter().sorted().unique_by(|it| it.object.clone()).collect())
+    }
+
+    /// `listed` is the Kustomization's inventory, and `listers` has the Kustomizations that list each object.
+    fn run_predictions(
+        &self,
+        run: &Reconciliation,
+        listed: &[ObjectRef],
+        listers: &HashMap<&ObjectRef, Vec<&Key>>,
+        unknown: &mut Vec<String>,
+    ) -> Result<Vec<Prediction>> {
+        let (key, mut predictions) = (run.kustomization.metadata.key(), Vec::new());
+        let Readable { found, forbidden } = self.readable(listed.iter().chain(run.rendered.keys()).unique())?;
+        for (object, content) in &run.rendered {
+            let (fate, why) = match found.get(object) {
+                Some(live) => self.applied(run, live, content, unknown)?,
+                None if listed.contains(object) && forbidden.contains(object) => (Fate::Kept, String::new()),
+                None => (Fate::Created, String::new()),
+            };
+            predictions.push(Prediction::new(fate, &key, object, why));
+        }
+        let missing = || listed.iter().filter(|it| !run.rendered.contains_key(it));
+        let dropped = missing().filter(|it| !run.unnamed.iter().any(|name| may_be(name, it)));
+        predictions.extend(dropped.filter_map(|it| Some(self.dropped(run, found.get(it)?, &listers[it]))));
+
+        // An early run often lacks a variable that the change brings. That matters only if it could then prune.
+        let unnamed = run.unnamed.iter().filter(|name| !run.is_early || missing().any(|it| may_be(name, it)));
+        unknown.extend(unnamed.map(|it| format!("{key} names {it} by a variable whose value is not known")));
+        let is_at_risk =
+            |it: &&ObjectRef| run.rendered.get(it).map_or(run.kustomization.spec.prune, |it| run.is_forced(it));
+        unknown.extend(forbidden.iter().filter(is_at_risk).map(|it| unreadable(it, &key)));
+        Ok(predictions)
     }
 
     /// CI often may not read Secrets. That must not hide what becomes of the rest.
@@ -148,7 +173,8 @@ impl Merge<'_> {
                 (Some(_), None) => (Fate::Orphaned, "left by"),
                 (Some(live), Some(content)) => {
                     let is_forced = |meta: &Meta| operator::has_marker(meta, "force", "enabled");
-                    let is_forced = run.is_forced || is_forced(&live.meta) || meta_of(content).is_ok_and(|it| is_forced(&it));
+                    let is_forced =
+                        run.is_forced || is_forced(&live.meta) || meta_of(content).is_ok_and(|it| is_forced(&it));
                     if is_forced && !contains(&live.json, content) {
                         unknown.push(format!("{object} may be recreated, as {set} has force on"));
                     }
@@ -181,22 +207,30 @@ impl Merge<'_> {
 
     /// A pruned Kustomization acts on the spec that it has now: a change in the same commit never reaches it.
     fn add_cascades(&mut self, predictions: &mut Vec<Prediction>) -> Result<()> {
-        let deleted = predictions.iter().filter(|it| it.fate == Fate::Deleted);
-        let culprits: BTreeMap<_, _> = deleted.map(|it| (it.object.clone(), it.by.clone())).collect();
+        let deleted = predictions.iter().filter(|it| it.fate == Fate::Deleted).sorted().rev();
+        let culprits: BTreeMap<_, _> = deleted.map(|it| (it.object.clone(), (it.by.clone(), it.is_racy))).collect();
         let Cascade { losses, unseen, .. } = Cascade::of_pruning(self.live, &self.live.find_all(culprits.keys())?)?;
         self.unknown.extend(unknown_losses(&losses));
         self.unknown.extend(unseen.first().map(|_| format!("more may go, among {}", truncated_list(&unseen))));
-        let mut roots: Vec<&ObjectRef> = Vec::new();
+        // For each loss, the object that Flux deletes, and whether the order of its runs can spare the loss.
+        let mut origins: Vec<(&ObjectRef, bool)> = Vec::new();
         for loss in &losses {
-            let root = loss.cause.map_or(&loss.object, |cause| roots[cause]);
-            roots.push(root);
-            if let Some(cause) = loss.cause {
-                let why = format!("goes with {}", losses[cause].object);
-                predictions.push(Prediction {
-                    root: root.clone(),
-                    ..Prediction::new(Fate::Deleted, &culprits[root], &loss.object, why)
-                });
-            }
+            let Some(cause) = loss.cause else {
+                origins.push((&loss.object, culprits[&loss.object].1));
+                continue;
+            };
+            let ((root, is_racy), with) = (origins[cause], &losses[cause].object);
+            let adopter = Kustomization::KIND.describes(with).then(|| self.adopter(&loss.object, &with.key)).flatten();
+            let (by, why) = (&culprits[root].0, format!("goes with {with}"));
+            let prediction = match adopter {
+                Some(adopter) => {
+                    Prediction::racy(by, &loss.object, &format!("{why}, unless {adopter} adopts it first"))
+                }
+                None if is_racy => Prediction::racy(by, &loss.object, &why),
+                None => Prediction::new(Fate::Deleted, by, &loss.object, why),
+            };
+            origins.push((root, prediction.is_racy));
+            predictions.push(Prediction { root: root.clone(), ..prediction });
         }
         let removed =
             losses.iter().filter(|it| it.is(KUSTOMIZE, "Kustomization")).map(|it| &it.object.key).collect_vec();
@@ -211,32 +245,26 @@ impl Merge<'_> {
     }
 
     /// What becomes of an object that a run no longer renders, given the Kustomizations that list it.
-    fn dropped(&self, run: &Reconciliation, live: &RawObject, listers: &[&Key]) -> (Fate, String) {
+    fn dropped(&self, run: &Reconciliation, live: &RawObject, listers: &[&Key]) -> Prediction {
         let (key, object) = (run.kustomization.metadata.key(), live.reference());
-        let new_owner = self
-            .runs
-            .iter()
-            .find(|other| other.kustomization.metadata.key() != key && other.rendered.contains_key(&object));
         // While another lists it too, whoever ran last owns it, and may have erased its marker.
         let is_contested = applier(&live.meta).is_some_and(|other| other != key);
         let is_shared = is_contested || listers.iter().any(|other| **other != key);
-        let is_outdated =
-            self.runs.iter().any(|other| other.kustomization.metadata.key() == key && other.spec != run.spec);
-        match new_owner.map(|new_owner| new_owner.kustomization.metadata.key()) {
-            _ if !run.kustomization.spec.prune => (Fate::Orphaned, "prune is off".into()),
-            _ if is_shared => (
-                Fate::Deleted,
-                format!("depends on the order: two Kustomizations list it, and {key} prunes it if it ran last"),
-            ),
-            _ if !is_prunable_by(&live.meta, &key) => (Fate::Orphaned, "marked not to be pruned".into()),
-            Some(new_owner) => {
-                (Fate::Deleted, format!("depends on the order: pruned if {key} runs before {new_owner} adopts it"))
-            }
-            None if is_outdated => {
-                (Fate::Deleted, format!("pruned by {key}, whose own spec changes in this commit too"))
-            }
-            None => (Fate::Deleted, "no longer rendered".into()),
+        let certain = |fate, why| Prediction::new(fate, &key, &object, why);
+        let racy = |why: String| Prediction::racy(&key, &object, &why);
+        match self.adopter(&object, &key) {
+            _ if !run.kustomization.spec.prune => certain(Fate::Orphaned, "prune is off"),
+            _ if is_shared => racy(format!("two Kustomizations list it, and {key} prunes it if it ran last")),
+            _ if !is_prunable_by(&live.meta, &key) => certain(Fate::Orphaned, "marked not to be pruned"),
+            Some(adopter) => racy(format!("pruned if {key} runs before {adopter} adopts it")),
+            None => certain(Fate::Deleted, "no longer rendered"),
         }
+    }
+
+    /// Another Kustomization than its owner that will render the object.
+    fn adopter(&self, object: &ObjectRef, owner: &Key) -> Option<Key> {
+        let rendering = self.active_runs().filter(|run| run.rendered.contains_key(object));
+        rendering.map(|run| run.kustomization.metadata.key()).find(|key| key != owner)
     }
 }
 

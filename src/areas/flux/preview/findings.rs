@@ -60,10 +60,7 @@ impl Merge<'_> {
             }
         }
         let after = self.live.after(&plan)?;
-        // A Kustomization's last run is the one with its new spec.
-        for run in self.active_runs().rev()
-            .unique_by(|it| it.kustomization.metadata.key())
-        {
+        for run in self.final_runs() {
             let Some(object) = after.find(&run.kustomization.reference())? else { continue };
             if !inventory_of(&object).objects().sorted().eq(run.rendered.keys().cloned()) {
                 let entries: Value = run.rendered.keys().map(|it| json!({"id": inventory::id(it)})).collect();

@@ -11,7 +11,7 @@ use super::builder::Builder;
 use super::resource_sets::SetReconciliation;
 use super::state::{MergedState, differing_fields, is_updated};
 use crate::areas::flux::repo::{Filled, Rendered, Variables, clean};
-use crate::areas::flux::{KUSTOMIZE, Kustomization, applier};
+use crate::areas::flux::{Kustomization, applier};
 use crate::engine::{LiveReader, Result, reference_of};
 use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
 
@@ -30,10 +30,11 @@ const HARMLESS: [&str; 9] = [
     "deletionPolicy",
 ];
 
-/// One Kustomization's run on the new commit, with the spec that it has now or one that it is about to get.
+/// One Kustomization's run on the new commit.
 pub struct Reconciliation {
     pub kustomization: Kustomization,
-    pub spec: Value,
+    /// It has a spec or variables that the merge changes. Flux may make such a run before the change reaches it.
+    pub is_early: bool,
     pub rendered: Rendered,
     /// Those of the objects that hold a variable whose value is not known.
     pub unfilled: BTreeSet<ObjectRef>,
@@ -84,19 +85,23 @@ impl<'a> Merge<'a> {
         Ok(merge)
     }
 
-    pub fn active_runs(&self) -> impl DoubleEndedIterator<Item = &Reconciliation> {
+    pub fn active_runs(&self) -> impl Iterator<Item = &Reconciliation> {
         self.runs.iter().filter(|run| !run.kustomization.spec.suspend)
+    }
+
+    pub fn final_runs(&self) -> impl Iterator<Item = &Reconciliation> {
+        self.active_runs().filter(|run| !run.is_early)
     }
 
     fn state_after_the_runs(&self) -> MergedState<'a> {
         let by_sets = self.set_runs.iter().flat_map(|run| &run.rendered);
-        let all = self.active_runs().flat_map(|run| &run.rendered).chain(by_sets);
+        let all = self.final_runs().flat_map(|run| &run.rendered).chain(by_sets);
         let rendered: Rendered = all.map(|(object, content)| (object.clone(), content.clone())).collect();
-        let pruning = self.active_runs().filter(|run| run.kustomization.spec.prune);
+        let pruning = self.final_runs().filter(|run| run.kustomization.spec.prune);
         let listed = pruning.flat_map(|run| run.kustomization.objects());
         let listed = listed.chain(self.set_runs.iter().flat_map(|run| run.listed.clone()));
         let dropped = listed.filter(|it| !rendered.contains_key(it)).collect();
-        let unfilled = self.active_runs().flat_map(|run| run.unfilled.clone()).collect();
+        let unfilled = self.final_runs().flat_map(|run| run.unfilled.clone()).collect();
         MergedState { live: self.live, rendered, dropped, unfilled }
     }
 
@@ -109,16 +114,17 @@ impl<'a> Merge<'a> {
         Ok(object)
     }
 
-    /// Each Kustomization as it is now and, if the merge steers it elsewhere, as it will be.
-    fn manifests(&self) -> Vec<Value> {
-        let merged = self.state.rendered.iter().filter(|(it, _)| it.group == KUSTOMIZE && it.kind == "Kustomization");
-        let steered = merged
-            .filter(|(it, next)| self.now.get(&it.key).is_none_or(|now| is_updated(now, next) && !steering_changes(&now.json, next).is_empty()));
-        self.now.values().map(|it| it.json.clone()).chain(steered.map(|(_, it)| it.clone())).collect()
+    /// Each Kustomization that the merge makes, or steers elsewhere, as it will be.
+    fn steered(&self) -> BTreeMap<Key, Value> {
+        let merged = self.state.rendered.iter().filter(|(it, _)| Kustomization::KIND.describes(it));
+        let is_steered = |now, next| is_updated(now, next) && !steering_changes(&now.json, next).is_empty();
+        let steered = merged.filter(|(it, next)| self.now.get(&it.key).is_none_or(|now| is_steered(now, next)));
+        steered.map(|(it, next)| (it.key.clone(), next.clone())).collect()
     }
 
     fn render(&mut self, builder: &mut Builder) -> Result<()> {
-        let (manifests, mut pathless) = (self.manifests(), Vec::new());
+        let (steered, mut pathless) = (self.steered(), Vec::new());
+        let manifests = self.now.values().map(|it| &it.json).chain(steered.values()).cloned().collect_vec();
         let read: Vec<(Kustomization, &Value)> =
             manifests.iter().map(|it| from_value(it).map(|read| (read, it))).try_collect()?;
         let by_source = read.into_iter().into_group_map_by(|(it, _)| it.source());
@@ -147,7 +153,8 @@ impl<'a> Merge<'a> {
                             }
                             (Ok(Some(objects)), _) => {
                                 let objects = self.with_applied_secrets(builder, &kustomization, objects)?;
-                                self.add_run(kustomization, manifest, objects)?
+                                let is_outdated = steered.get(&key).is_some_and(|next| next != manifest);
+                                self.add_runs(kustomization, manifest, objects, is_outdated)?
                             }
                         }
                     }
@@ -195,20 +202,36 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    fn add_run(&mut self, kustomization: Kustomization, manifest: &Value, objects: Vec<Value>) -> Result<()> {
-        let variables = match manifest["spec"]["postBuild"].is_null() {
-            true => Variables::default(),
-            false => self.state.variables(manifest)?,
-        };
-        let (key, (rendered, unfilled, unnamed)) = (kustomization.metadata.key(), Default::default());
-        let mut run = Reconciliation { kustomization, spec: manifest["spec"].clone(), rendered, unfilled, unnamed };
+    fn add_runs(
+        &mut self,
+        kustomization: Kustomization,
+        manifest: &Value,
+        objects: Vec<Value>,
+        is_outdated: bool,
+    ) -> Result<()> {
+        let variables = self.state.variables(manifest)?;
+        let earlier = MergedState::before_the_merge(self.live).variables(manifest)?;
+        if earlier != variables && !self.state.waits_for_its_variables(manifest)? {
+            self.add_run(kustomization.clone(), manifest, (objects.clone(), earlier), true)?;
+        }
+        self.add_run(kustomization, manifest, (objects, variables), is_outdated)
+    }
+
+    fn add_run(
+        &mut self,
+        kustomization: Kustomization,
+        manifest: &Value,
+        (objects, variables): (Vec<Value>, Variables),
+        is_early: bool,
+    ) -> Result<()> {
+        let (rendered, unfilled, unnamed) = Default::default();
+        let mut run = Reconciliation { kustomization, is_early, rendered, unfilled, unnamed };
         for Filled { object: mut content, is_complete } in objects.into_iter().map(|it| variables.fill(it)) {
             if let common @ Value::Object(_) = &manifest["spec"]["commonMetadata"] {
                 json_patch::merge(&mut content["metadata"], common);
             }
             let object = self.reference_of(&content)?;
             if object.key.to_string().contains("${") {
-                self.unknown.push(format!("{key} names {object} by a variable whose value is not known"));
                 run.unnamed.push(object);
                 continue;
             }

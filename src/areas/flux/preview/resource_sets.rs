@@ -51,15 +51,18 @@ impl Merge<'_> {
         for (set, next) in sets {
             let now = self.live.find(&set)?;
             let own = providers.iter().filter(|(name, _)| name.key.namespace == set.key.namespace).map(|(_, it)| it);
-            let is_as_it_was = now.as_ref().is_some_and(|now| {
-                !changes_spec(now, &next) && !has_marker(&now.meta, "reconcile", "disabled")
-            }) && (items(&next["spec"]["inputsFrom"]).is_empty() || own.clone().all(|it| !it.is_changed));
+            let is_as_it_was = now
+                .as_ref()
+                .is_some_and(|now| !changes_spec(now, &next) && !has_marker(&now.meta, "reconcile", "disabled"))
+                && (items(&next["spec"]["inputsFrom"]).is_empty() || own.clone().all(|it| !it.is_changed));
             if is_as_it_was || is_marked(&next, "reconcile", "disabled") || self.state.dropped.contains(&set) {
                 continue;
             }
             let objects = match self.state.unfilled.contains(&set) {
                 true => Err("it holds a variable whose value is not known".into()),
-                false => inputs_of(&next, own).and_then(|inputs| objects_of(&next, inputs).map_err(|it| it.to_string())),
+                false => {
+                    inputs_of(&next, own).and_then(|inputs| objects_of(&next, inputs).map_err(|it| it.to_string()))
+                }
             };
             match objects {
                 Err(why) => self.unknown.push(format!("{set} cannot be rendered: {why}")),
@@ -123,7 +126,8 @@ fn inputs_of<'a>(set: &Value, providers: impl Iterator<Item = &'a Provider>) -> 
     let mut all = Vec::new();
     for (from, inputs) in [(set, Some(items(&spec["inputs"])))].into_iter().chain(provided) {
         let (name, namespace) = (&from["metadata"]["name"], &from["metadata"]["namespace"]);
-        let origin = json!({"apiVersion": from["apiVersion"], "kind": from["kind"], "name": name, "namespace": namespace});
+        let origin =
+            json!({"apiVersion": from["apiVersion"], "kind": from["kind"], "name": name, "namespace": namespace});
         for mut input in inputs.ok_or_else(|| format!("its input provider {name} changes"))?.to_vec() {
             json_patch::merge(&mut input, &json!({"provider": origin}));
             all.push(input);

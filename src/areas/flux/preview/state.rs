@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::encrypted::is_ciphertext;
 use crate::areas::flux::operator::copied_from;
 use crate::areas::flux::repo::{Rendered, Variables};
-use crate::areas::flux::{flux_owns, has_marker, is_skipped};
+use crate::areas::flux::{Kustomization, applier, flux_owns, has_marker, is_skipped};
 use crate::engine::{LiveReader, Result, if_allowed, reference_of};
-use crate::sources::{Key, ObjectRef, RawObject, Scope, meta_of};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope, from_value, meta_of};
 
 /// The keys of a ConfigMap or Secret. A value that is not known, such as an encrypted one, is `None`.
 type Values = Vec<(String, Option<String>)>;
@@ -54,6 +54,25 @@ impl<'a> MergedState<'a> {
         Ok(Self::before_the_merge(self.live).variables(kustomization)? != self.variables(kustomization)?)
     }
 
+    /// Whether it depends on each Kustomization that applies its variables from the same source. Flux then holds it
+    /// back until that one has applied the same commit.
+    pub fn waits_for_its_variables(&self, manifest: &Value) -> Result<bool> {
+        let source = |it: &Value| from_value::<Kustomization>(it).ok().map(|it| it.source());
+        let home = reference_of(manifest).key.namespace;
+        let dependencies = manifest["spec"]["dependsOn"].as_array().into_iter().flatten();
+        let dependencies = dependencies
+            .filter(|it| it["readyExpr"].is_null())
+            .map(|it| Key::new(it["namespace"].as_str().unwrap_or(&home), it["name"].as_str().unwrap_or_default()));
+        for (input, _) in variable_inputs(manifest) {
+            let by = if_allowed(self.live.find(&input))?.flatten().and_then(|it| applier(&it.meta));
+            let awaited = by.filter(|by| dependencies.clone().contains(by)).map(|by| Kustomization::KIND.named(by));
+            if !self.live.find_all(&awaited)?.iter().any(|it| source(&it.json) == source(manifest)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn variables(&self, kustomization: &Value) -> Result<Variables> {
         let values = |(input, is_optional): (ObjectRef, bool)| match is_optional && self.dropped.contains(&input) {
             true => Ok(Some(Vec::new())),
@@ -77,7 +96,9 @@ impl<'a> MergedState<'a> {
         // A key that someone else has set outlives Flux's apply.
         let foreign = now.iter().flat_map(|now| {
             let is_foreign = |key: &String| {
-                ["data", "stringData"].iter().all(|field| flux_owns(now, &[(*field).into(), key.clone()]) == Some(false))
+                ["data", "stringData"]
+                    .iter()
+                    .all(|field| flux_owns(now, &[(*field).into(), key.clone()]) == Some(false))
             };
             values_of(&now.json).into_iter().filter(move |(key, _)| is_foreign(key))
         });

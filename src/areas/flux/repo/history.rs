@@ -13,7 +13,8 @@ pub fn commit_of(revision: &str) -> Option<&str> {
 impl WorkTree {
     /// The tree as it was at a commit.
     pub fn at(&self, commit: &str) -> RepoResult<Self> {
-        let differing = |filter: &str| self.git(&["diff", "--name-only", "--relative", "--no-renames", "-z", filter, commit]);
+        let differing =
+            |filter: &str| self.git(&["diff", "--name-only", "--relative", "--no-renames", "-z", filter, commit]);
         let (added, others) = (differing("--diff-filter=A")?, differing("--diff-filter=a")?);
         let mut tree = self.clone();
         let added = added.split_terminator('\0').map(PathBuf::from).chain(self.checkout().untracked()?);

@@ -1,0 +1,7 @@
+//! tenure predicts, and then another system shows what really happens.
+
+mod catalog;
+mod clusternet;
+mod flux;
+mod generator;
+mod storage;
