@@ -93,6 +93,9 @@ fn only_source(context: &CliContext, command: &CommandDef, form: &Form) -> Resul
     if let [only] = &names[..] {
         return Ok(only.clone());
     }
+    if form.is_for_the_fleet() {
+        return Ok(names[0].clone());
+    }
     let dry_run = RunOptions { dry_run: true, ..RunOptions::default() };
     let begin = |name: &Str| Run::begin(&context.engine, name, command, form, dry_run.clone()).err();
     let tried = names.iter().map(|name| (name, begin(name))).collect_vec();

@@ -67,6 +67,11 @@ impl Form {
         self.0.get(field).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether it asks for every connected cluster.
+    pub fn is_for_the_fleet(&self) -> bool {
+        !self.values("fleet").is_empty()
+    }
+
     pub fn value(&self, field: &str) -> &str {
         self.values(field).first().map_or("", String::as_str)
     }

@@ -38,7 +38,7 @@ use operations::{SharedCopy, Sharing, lock_verdicts};
 pub use plan::{
     BackendRef, Cascade, Change, ClusterWrite, Content, Forecast, KindServed, Loss, LossDocument, Plan, PlanDocument,
     Preconditions, Recovery, Risk, Section, StageDocument, Step, StepDocument, Wait, WaitCondition, WriteAccess, event,
-    loss_tree, unknown_losses,
+    loss_tree, merge_patch_between, unknown_losses,
 };
 use policy::evaluate_policies;
 pub use policy::{

@@ -83,6 +83,24 @@ impl LiveReader {
         unreachable.map_or(Ok(None), Err)
     }
 
+    /// The cluster with this id, which a job needs.
+    pub fn require_id(&self, id: &str, name: &str) -> Result<Self> {
+        self.with_id(id)?.map_or_else(|| refuse!("it also changes the cluster {name}; give its --context too"), Ok)
+    }
+
+    /// This cluster and, with `whole_fleet`, each other one that is connected. One with two contexts counts once.
+    pub fn fleet(&self, whole_fleet: bool) -> Result<Vec<Self>> {
+        let mut clusters = vec![(self.id()?, self.clone())];
+        for name in self.engine.sources_of(BackendKind::CLUSTER).iter().filter(|_| whole_fleet) {
+            let cluster = self.in_source(name)?;
+            let id = cluster.id().map_err(|error| error.in_source(name))?;
+            if clusters.iter().all(|(known, _)| *known != id) {
+                clusters.push((id, cluster));
+            }
+        }
+        Ok(clusters.into_iter().map(|(_, cluster)| cluster).collect())
+    }
+
     /// The same source as it is now, with nothing remembered.
     pub fn uncached(&self) -> Self {
         Self { replies: Cache::default(), derived: Cache::default(), forecast: None, ..self.clone() }
@@ -157,6 +175,11 @@ impl LiveReader {
     /// Does the work once for the life of this reader.
     pub fn cached<T: Any + Send + Sync>(&self, what: String, work: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         self.remember(&self.derived, what, work)
+    }
+
+    /// The same, for work that no forecast changes, such as reading a file.
+    pub fn remembered<T: Any + Send + Sync>(&self, what: String, work: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        self.remember(&self.replies, what, work)
     }
 
     fn remember<T: Any + Send + Sync>(

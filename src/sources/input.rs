@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 100;
 #[error("{place}: {cause}")]
 pub struct BadInput {
     place: String,
-    cause: String,
+    pub(super) cause: String,
 }
 
 impl BadInput {

@@ -22,7 +22,7 @@ pub use cluster::{
     Access, Action, ApiError, Attribution, Cluster, ContextSelection, Discovered, Identity, ListStream, Scope,
     WatchEvent, Write, contains, error_cause, open_contexts,
 };
-pub use git::{Checkout, Commit};
+pub use git::{Checkout, Commit, Upstream};
 pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
 pub use model::{
     Condition, Conditions, DecodeError, Decoded, Key, Kind, LAST_APPLIED, Labels, Malformed, Meta, MetaOnly, Named,

@@ -20,7 +20,7 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
         let bases = live.list_metadata(APPS, "Base", &Scope::default().labelled(SUBSCRIPTION_UID, &loss.meta.uid))?;
         Ok(bases.iter().map(|meta| Loss::of(Base::KIND.named(meta.key()), meta, "")).collect())
     } else if loss.is(APPS, "Description") {
-        let (raw_object, cluster) = (live.find(&loss.object)?, Destination::of(live, &key.namespace)?);
+        let (raw_object, cluster) = (live.find(&loss.object)?, ChildCluster::of(live, &key.namespace)?);
         let generic = raw_object.iter().filter(|raw_object| raw_object.json["spec"]["deployer"] != "Helm");
         let raw = generic.flat_map(|raw_object| raw_object.json["spec"]["raw"].as_array()).flatten();
         Ok(raw.map(|raw| shipped(raw, &cluster)).collect())
@@ -29,20 +29,20 @@ pub fn losses(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
         let name = if spec.release_name.is_empty() { &key.name } else { &spec.release_name };
         let release = ObjectRef::new("", "Helm release", Key::new(&spec.target_namespace, name));
         let fate = format!("chart {} {}, uninstalled", spec.chart, spec.version);
-        Ok(vec![Destination::of(live, &key.namespace)?.loses(release, &fate, "")])
+        Ok(vec![ChildCluster::of(live, &key.namespace)?.loses(release, &fate, "")])
     } else {
         Ok(Vec::new())
     }
 }
 
 /// The cluster that a namespace's Descriptions and HelmReleases are for.
-enum Destination {
+enum ChildCluster {
     Ready(Key),
     /// Clusternet drops its records of such a cluster without removing anything from it.
     Lost(String),
 }
 
-impl Destination {
+impl ChildCluster {
     fn of(live: &LiveReader, namespace: &str) -> Result<Self> {
         Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
             Some(cluster) if cluster.status.conditions.get("Ready").is_some_and(|it| it.status != "True") => {
@@ -64,7 +64,7 @@ impl Destination {
 }
 
 /// Only the identity leaves this function: the rest can be a Secret.
-fn shipped(raw: &Value, cluster: &Destination) -> Loss {
+fn shipped(raw: &Value, cluster: &ChildCluster) -> Loss {
     let decoded = raw.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
     let object = match decoded.and_then(|json| serde_json::from_slice(&json).ok()) {
         Some(object) => reference_of(&object),

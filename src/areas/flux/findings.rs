@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::moves::SUSPENDED_BY;
-use super::{APPLIED_KINDS, Kustomization, applier};
-use crate::areas::tenancy::RoleBinding;
+use super::repo::repository_id;
+use super::{APPLIED_KINDS, GitRepository, Kustomization, OciRepository, applier};
 use crate::areas::tenancy::rbac::Subject;
+use crate::areas::tenancy::{Owners, RoleBinding, TenancySettings, system_namespaces};
 use crate::engine::{Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::sources::{Key, Projection, Source};
-use crate::text::age;
+use crate::text::{age, truncated_list};
 
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
@@ -113,5 +114,49 @@ pub fn suspension_left() -> Rule {
             },
         }),
         ..Rule::default()
+    }
+}
+
+pub fn former_tenant_source() -> Rule {
+    Rule {
+        id: "former-tenant-source",
+        severity: Severity::Warning,
+        summary: "no tenant's namespace gets its files from another tenant's repository",
+        explanation: "Whoever can push to a repository can change and delete all that Flux applies from it, whatever \
+                      the bindings say. tenure cannot see who may push. It goes by the source's tenant label, or else by \
+                      a tenant's name in its URL.",
+        remedy: "Point the source at the tenant's own repository. If this one has changed hands, give the source the \
+                 new tenant's label.",
+        findings: Some(StoreQuery {
+            kinds: &[Kustomization::KIND, GitRepository::KIND, OciRepository::KIND],
+            answer: foreign_sources,
+        }),
+        knows_tenants: true,
+        ..Rule::default()
+    }
+}
+
+fn foreign_sources(store: &StoreView, source: &Source, result: &mut RuleResult) {
+    let (owners, label) = (Owners::of(store, source), &store.settings().section::<TenancySettings>().label);
+    let is_platforms = |it: &&Kustomization| system_namespaces(store.settings()).contains(&&*it.metadata.namespace);
+    let platform: HashSet<_> =
+        source.all::<Kustomization>().filter(is_platforms).map(|it| repository_id(&it.origin(source))).collect();
+    for it in source.all::<Kustomization>() {
+        let (own, named, url) = (owners.of_namespace(&it.metadata.namespace), it.source(), it.origin(source));
+        let repository = repository_id(&url);
+        if own.is_empty() || platform.contains(&repository) {
+            continue;
+        }
+        let meta = source.get::<GitRepository>(&named.key).map(|it| &it.metadata);
+        let Some(meta) = meta.or(source.get::<OciRepository>(&named.key).map(|it| &it.metadata)) else { continue };
+        // A host's name says nothing of a tenant.
+        let path = repository.split_once('/').map_or("", |(_, path)| path);
+        let claimed = meta.labels.get(label).map_or_else(|| owners.named_in(path).collect(), |tenant| vec![tenant]);
+        if let Some(other) = claimed.first().filter(|_| !claimed.iter().any(|it| own.iter().any(|own| own == it))) {
+            result.report(
+                it,
+                format!("is in a namespace of {}, and applies {url}, which looks like {other}'s", truncated_list(own)),
+            );
+        }
     }
 }

@@ -7,13 +7,11 @@ use crate::{kind, shapes};
 
 pub const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
 pub const HELM: &str = "helm.toolkit.fluxcd.io";
+pub const GENERATORS: &str = "source.extensions.fluxcd.io";
 pub const SOURCE: &str = "source.toolkit.fluxcd.io";
 pub const FLUX_MANAGER: &str = "kustomize-controller";
 pub const OWNER_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const OWNER_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
-
-/// The kinds that Flux applies as a service account.
-pub const RECONCILED: [(&str, &str); 2] = [(KUSTOMIZE, "Kustomization"), (HELM, "HelmRelease")];
 
 /// The kinds that are searched for orphans.
 pub const APPLIED_KINDS: &[&Kind] = &[

@@ -5,6 +5,7 @@ mod findings;
 mod helm;
 pub mod inventory;
 mod kinds;
+mod merged;
 mod moves;
 mod operator;
 mod overlap;
@@ -14,8 +15,8 @@ mod settings;
 mod tables;
 
 pub use kinds::{
-    ALLOW_DELETE, APPLIED_KINDS, FLUX_MANAGER, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization, OWNER_NAME,
-    OWNER_NAMESPACE, OciRepository, RECONCILED, SOURCE, applier, flux_owns, has_marker, inventory_of, is_prunable_by,
+    ALLOW_DELETE, APPLIED_KINDS, FLUX_MANAGER, GENERATORS, GitRepository, HELM, Inventory, KUSTOMIZE, Kustomization,
+    OWNER_NAME, OWNER_NAMESPACE, OciRepository, SOURCE, applier, flux_owns, has_marker, inventory_of, is_prunable_by,
     is_skipped, trailer_value,
 };
 pub use moves::GitCommit;
@@ -37,7 +38,13 @@ pub fn area(_: &Settings) -> Area {
             },
             SecretFields { group: HELM, kinds: &["HelmRelease"], paths: &["spec.values", "spec.postRenderers"] },
         ],
-        rules: vec![overlap::rule(), findings::orphan(), findings::stuck(), findings::suspension_left()],
+        rules: vec![
+            overlap::rule(),
+            findings::orphan(),
+            findings::stuck(),
+            findings::suspension_left(),
+            findings::former_tenant_source(),
+        ],
         commands: vec![
             CommandDef::of::<moves::Move>(),
             CommandDef::of::<moves::HandOver>(),
@@ -66,11 +73,25 @@ fn operator_rights() -> Vec<rbac::PolicyRule> {
             &["gitrepositories", "ocirepositories", "buckets", "helmrepositories"],
             &["get", "list", "patch"],
         ),
+        rbac::rule(SOURCE, &["externalartifacts", "helmcharts"], &["get", "list"]),
+        rbac::rule(GENERATORS, &["artifactgenerators"], &["get", "list"]),
         rbac::rule(HELM, &["helmreleases"], &["get", "list", "patch"]),
         rbac::rule("", &["serviceaccounts"], &verbs),
         rbac::rule(rbac::GROUP, &["roles"], &["get", "list"]),
         rbac::rule("apps", &["daemonsets"], &["get", "list"]),
-        rbac::rule("batch", &["cronjobs"], &["get", "list"]),
+        rbac::rule("batch", &["cronjobs", "jobs"], &["get", "list"]),
+        rbac::rule("", &["pods"], &["get", "list"]),
+        rbac::rule(
+            "image.toolkit.fluxcd.io",
+            &["imagerepositories", "imageupdateautomations"],
+            &["get", "list", "patch"],
+        ),
+        rbac::rule("notification.toolkit.fluxcd.io", &["providers"], &["get", "list", "patch"]),
+        rbac::rule(
+            operator::OPERATOR,
+            &["resourcesets", "resourcesetinputproviders", "fluxinstances"],
+            &["get", "list", "patch"],
+        ),
         rbac::rule(CAPSULE, &["capsuleconfigurations"], &["list"]),
         rbac::rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
     ]

@@ -10,8 +10,8 @@ use super::members::{PART_NAME, desired};
 use super::rbac::{self, Subject};
 use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
 use crate::engine::{
-    ClusterWrite, DesiredChange, Job, JobOutline, LiveReader, Locks, Plan, Result, Tone, differences, is_managed,
-    reference_of,
+    ClusterWrite, DesiredChange, Error, Job, JobOutline, LiveReader, Locks, Plan, Result, Tone, differences,
+    is_managed, reference_of,
 };
 use crate::refuse;
 use crate::sources::{Access, Object, ObjectRef, Projection, Scope};
@@ -22,16 +22,50 @@ pub struct MembershipChange {
     pub tenant: Str,
     pub before: Vec<Subject>,
     pub after: Vec<Subject>,
+    /// The same change in other clusters, each with its id and its context's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fleet: Vec<(Str, Str, Self)>,
+}
+
+impl MembershipChange {
+    pub fn new(tenant: Str, before: Vec<Subject>, after: Vec<Subject>) -> Self {
+        Self { tenant, before, after, fleet: Vec::new() }
+    }
+
+    /// One change for each cluster that `begin` finds the tenant in.
+    pub fn in_each(clusters: &[LiveReader], begin: impl Fn(&LiveReader) -> Result<Self>) -> Result<Self> {
+        let (mut home, mut fleet, mut missing) = (None, Vec::new(), None);
+        for (at, live) in clusters.iter().enumerate() {
+            match begin(live) {
+                Ok(change) if at == 0 => home = Some(change),
+                Ok(change) => fleet.push((live.id()?, live.name().clone(), change)),
+                Err(error @ Error::NotFound(_)) => missing = Some(error),
+                Err(error) if clusters.len() > 1 => return Err(error.in_source(live.name())),
+                Err(error) => return Err(error),
+            }
+        }
+        let absent =
+            fleet.first().map(|(.., first): &(_, _, Self)| Self::new(first.tenant.clone(), Vec::new(), Vec::new()));
+        match (home.or(absent), missing) {
+            (Some(home), _) => Ok(Self { fleet, ..home }),
+            (None, missing) => Err(missing.unwrap_or(Error::NotFound("no cluster is connected".into()))),
+        }
+    }
+
+    /// In a fleet, the cluster that the operation starts on may not have the tenant.
+    fn leading(&self) -> &Self {
+        self.fleet.first().filter(|_| self.before.is_empty() && self.after.is_empty()).map_or(self, |(.., first)| first)
+    }
 }
 
 impl Job for MembershipChange {
     /// A move would go on to bind a deleted tenant's members. Taking one member out must never have to wait.
     fn locks(&self) -> Locks {
-        Locks::holding(self.after.is_empty().then(|| Membership::object(&self.tenant)))
+        Locks::holding(self.leading().after.is_empty().then(|| Membership::object(&self.tenant)))
     }
 
     fn outline(&self) -> JobOutline {
-        let verb = match (&self.before[..], &self.after[..]) {
+        let verb = match (&self.leading().before[..], &self.leading().after[..]) {
             (_, []) => "Delete",
             ([], _) => "Create",
             _ => "Set the members of",
@@ -44,6 +78,33 @@ impl Job for MembershipChange {
     }
 
     fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
+        if self.fleet.is_empty() {
+            return self.plan_in(live);
+        }
+        let own = std::ptr::eq(self.leading(), self).then(|| Ok((live.clone(), self)));
+        let others = self.fleet.iter().map(|(id, name, change)| Result::<_>::Ok((live.require_id(id, name)?, change)));
+        let mut plan = Plan::default();
+        for part in own.into_iter().chain(others) {
+            let (live, change) = part?;
+            let mut own = change.plan_in(&live).map_err(|error| error.in_source(live.name()))?;
+            own.sections = own.sections.into_iter().map(|it| it.in_source(live.name())).collect();
+            plan.append(own);
+        }
+        Ok(plan)
+    }
+
+    fn undo(&self) -> Result<Self> {
+        let fleet =
+            self.fleet.iter().map(|(id, name, change)| Result::<_>::Ok((id.clone(), name.clone(), change.undo()?)));
+        Ok(Self {
+            fleet: fleet.try_collect()?,
+            ..Self::new(self.tenant.clone(), self.after.clone(), self.before.clone())
+        })
+    }
+}
+
+impl MembershipChange {
+    fn plan_in(&self, live: &LiveReader) -> Result<Plan> {
         let now = Membership::find(live, &self.tenant)?.map(|it| it.members).unwrap_or_default();
         if now != self.before && now != self.after {
             refuse!("the members of {} have changed meanwhile, to {}", self.tenant, truncated_list(&now));
@@ -99,10 +160,6 @@ impl Job for MembershipChange {
             names(),
         );
         Ok(plan)
-    }
-
-    fn undo(&self) -> Result<Self> {
-        Ok(Self { tenant: self.tenant.clone(), before: self.after.clone(), after: self.before.clone() })
     }
 }
 

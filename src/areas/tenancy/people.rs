@@ -26,6 +26,15 @@ pub fn renamed(name: &str, from: &str, to: &str) -> Option<String> {
         .map(|(start, end)| format!("{}{to}{}", &name[..start], &name[end..]))
 }
 
+impl Owners {
+    /// The tenants whose names stand in a text as whole words.
+    pub fn named_in<'a>(&'a self, text: &str) -> impl Iterator<Item = &'a str> {
+        spans(text)
+            .filter_map(|(start, end)| self.tenants.get_key_value(&text[start..end]))
+            .map(|(name, _)| name.as_str())
+    }
+}
+
 pub struct People {
     pub owners: Arc<Owners>,
     /// Members that a system declares, as they are displayed.
@@ -80,8 +89,7 @@ impl People {
             .next()
             .filter(|name| !name.starts_with("gotk:") && !name.starts_with("system:"))
             .unwrap_or_default();
-        let named = spans(name).filter_map(|(start, end)| self.owners.tenants.get_key_value(&name[start..end]));
-        named.map(|(tenant, _)| tenant.as_str()).max_by_key(|tenant| tenant.len()).into_iter().collect()
+        self.owners.named_in(name).max_by_key(|tenant| tenant.len()).into_iter().collect()
     }
 
     /// Also true of someone who is bound in several of the tenant's namespaces, and in nobody else's.

@@ -25,6 +25,9 @@ pub struct Members {
     /// A service account that belongs to it, as NAMESPACE:NAME
     #[arg(long)]
     service_account: Vec<String>,
+    /// Do it in every connected cluster
+    #[arg(long)]
+    fleet: bool,
 }
 
 impl Members {
@@ -86,6 +89,12 @@ impl Operation for CreateTenant {
     }
 
     fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
+        MembershipChange::in_each(&live.fleet(self.members.fleet)?, |live| self.begin_in(live))
+    }
+}
+
+impl CreateTenant {
+    fn begin_in(&self, live: &LiveReader) -> Result<MembershipChange> {
         let (tenant, after) = (self.members.name.clone(), self.members.subjects()?.into_iter().unique().collect_vec());
         check_name("tenant", &tenant)?;
         if after.is_empty() {
@@ -95,7 +104,7 @@ impl Operation for CreateTenant {
         if !before.is_empty() && BTreeSet::from_iter(&before) != BTreeSet::from_iter(&after) {
             refuse!("tenant {tenant} exists, with {}; `tenure tenant members` changes them", truncated_list(&before));
         }
-        Ok(MembershipChange { tenant, before, after })
+        Ok(MembershipChange::new(tenant, before, after))
     }
 }
 
@@ -112,6 +121,12 @@ impl Operation for ChangeMembers {
     }
 
     fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
+        MembershipChange::in_each(&live.fleet(self.members.fleet)?, |live| self.begin_in(live))
+    }
+}
+
+impl ChangeMembers {
+    fn begin_in(&self, live: &LiveReader) -> Result<MembershipChange> {
         let Membership { tenant, members: before } = existing(live, &self.members.name)?;
         let named = self.members.subjects()?;
         if named.is_empty() {
@@ -134,7 +149,7 @@ impl Operation for ChangeMembers {
         if after.is_empty() {
             refuse!("that would leave {tenant} with no member; `tenure tenant delete` does that");
         }
-        Ok(MembershipChange { tenant, before, after })
+        Ok(MembershipChange::new(tenant, before, after))
     }
 }
 
@@ -152,7 +167,7 @@ impl Operation for DeleteTenant {
             Err(Error::NotFound(_)) if has_remains(live, &self.name)? => Vec::new(),
             found => found?.members,
         };
-        Ok(MembershipChange { tenant: self.name, before, after: Vec::new() })
+        Ok(MembershipChange::new(self.name, before, Vec::new()))
     }
 }
 

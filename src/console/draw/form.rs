@@ -46,7 +46,11 @@ pub fn draw(frame: &mut Frame, area: Rect, block: Block, page: &mut FormPage, co
         below.line(Tone::Busy, format!("→ {}", truncated_list(&suggestions)));
     }
     below.heading(Tone::Muted, command);
-    frame.render_widget(paragraph(&below.wrapped(rest.width.into()).0, theme), rest);
+    let mut lines = below.wrapped(rest.width.into()).0;
+    if lines.len() > rest.height.into() {
+        lines.retain(|line| !line.text().is_empty());
+    }
+    frame.render_widget(paragraph(&lines, theme), rest);
     FORM.hints(|key| match key {
         FormKey::Complete | FormKey::Suggest => !suggestions.is_empty(),
         FormKey::Toggle => field.is_some_and(|field| matches!(field.value, FieldValue::Flag(_))),

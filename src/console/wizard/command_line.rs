@@ -15,7 +15,9 @@ impl SourceFlags {
     /// Aims a command at one source, and adds the options.
     pub(super) fn for_source(&self, engine: &Engine, source: &str, command: &str, options: &[&str]) -> String {
         let mut words: Vec<&str> = self.access.iter().map(String::as_str).collect();
-        if engine.sources.cluster(source).is_some() {
+        if command.contains(" --fleet") {
+            words.extend(self.contexts.iter().map(String::as_str));
+        } else if engine.sources.cluster(source).is_some() {
             words.extend(["--context", source]);
         } else if engine.sources.backend(source).is_some_and(|it| it.kind() != BackendKind::CLUSTER) {
             // Any other backend's plans are judged against the connected clusters.
@@ -41,6 +43,9 @@ impl SourceFlags {
         options.extend(judged.name_to_type().map_or(vec!["--yes"], |name| vec!["--confirm", name]));
         let command =
             if has_begun { format!("tenure ops resume {}", record.short_id()) } else { record.command.clone() };
+        if has_begun && record.command.contains(" --fleet") {
+            options.extend(self.contexts.iter().map(String::as_str));
+        }
         self.for_source(engine, &record.source, &command, &options)
     }
 }

@@ -157,7 +157,12 @@ impl Planner<'_> {
                     Err(error)
                 }
             };
+            // What follows a stage that cannot run would only repeat its objections.
+            let is_dead_end = !has_begun && plan.as_ref().is_ok_and(|it| !it.objections.is_empty());
             judged.later.push(LaterStage { title, plan });
+            if is_dead_end {
+                break;
+            }
         }
         Ok(())
     }

@@ -49,6 +49,7 @@ pub fn review(run: &Run, judged: &Judged) -> StyledText {
     for (offset, stage) in (1..).zip(&judged.later) {
         page.heading(Tone::Heading, heading(offset));
         match &stage.plan {
+            Ok(plan) if plan.is_blank() && !plan.objections.is_empty() => _ = page.line(Tone::Bad, "  Refused."),
             Ok(plan) if plan.is_blank() => _ = page.line(Tone::Muted, "  No change is expected."),
             Ok(plan) => {
                 for section in new_sections(plan, &mut shown) {

@@ -92,7 +92,7 @@ fn preconditions(registry: &Registry, object: &RawObject) -> Preconditions {
 }
 
 /// The JSON merge patch that turns one value into the other.
-fn merge_patch_between(before: &Value, after: &Value) -> Value {
+pub fn merge_patch_between(before: &Value, after: &Value) -> Value {
     let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
     let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name, Value::Null));
     let changed = new.iter().filter(|(name, value)| before[*name] != **value);

@@ -32,7 +32,7 @@ impl Forecast {
                 .transpose()?;
             objects.insert(write.target(), after.map(Arc::new));
         }
-        self.steps.extend(plan.steps.iter().cloned());
+        self.steps.extend(plan.under_way.iter().chain(&plan.steps).cloned());
         Ok(self)
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub use cascade::{Cascade, Loss, loss_tree, unknown_losses};
-pub use cluster::{ClusterWrite, KindServed, event};
+pub use cluster::{ClusterWrite, KindServed, event, merge_patch_between};
 pub use document::{BackendRef, Content, LossDocument, PlanDocument, Preconditions, StageDocument, StepDocument};
 pub use forecast::Forecast;
 pub use step::{Change, Step, Wait, WaitCondition, WriteAccess};
@@ -29,6 +29,8 @@ pub struct Plan {
     /// The bookkeeping that other controllers will have done once the waits are over, such as a new status. It
     /// serves only to plan the later stages ahead.
     pub assumed: Vec<Write>,
+    /// Changes that an earlier run has set in motion, and that the waits are for. They too serve only to plan ahead.
+    pub under_way: Vec<Step>,
     /// The operation's own reasons to refuse. They are shown with the rules' verdicts.
     pub objections: Vec<String>,
     /// The stage ends, but as a failure.
@@ -78,11 +80,20 @@ impl Section {
     pub fn new(tone: Tone, heading: impl Into<String>, lines: impl IntoIterator<Item = impl ToString>) -> Self {
         Self { tone, heading: heading.into(), lines: lines.into_iter().map(|line| line.to_string()).collect() }
     }
+
+    /// Says which source it is about, for a plan that spans several.
+    pub fn in_source(self, source: &str) -> Self {
+        Self { heading: format!("{source}: {}", self.heading), ..self }
+    }
 }
 
 impl Plan {
     pub fn change(&mut self, change: impl Change) {
         self.steps.push(Step::Change(Arc::new(change)));
+    }
+
+    pub fn assume_change(&mut self, change: impl Change) {
+        self.under_way.push(Step::Change(Arc::new(change)));
     }
 
     pub fn write(&mut self, write: Write) {
@@ -100,6 +111,18 @@ impl Plan {
 
     pub fn note(&mut self, tone: Tone, heading: impl Into<String>, lines: impl IntoIterator<Item = impl ToString>) {
         self.sections.push(Section::new(tone, heading, lines));
+    }
+
+    /// Adds the steps and notes of a plan for another source.
+    pub fn append(&mut self, other: Self) {
+        self.steps.extend(other.steps);
+        self.predicted.extend(other.predicted);
+        self.assumed.extend(other.assumed);
+        self.under_way.extend(other.under_way);
+        self.objections.extend(other.objections);
+        self.sections.extend(other.sections);
+        self.failure =
+            self.failure.take().into_iter().chain(other.failure).reduce(|one, other| format!("{one}; {other}"));
     }
 
     /// Its changes of one type.

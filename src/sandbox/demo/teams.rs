@@ -26,7 +26,7 @@ pub fn write_checkout(root: &Path, label: &str) -> Result<String> {
         ("clusters/eu/tenants.yaml".to_owned(), sync("tenants", "tenants")),
         (
             "clusters/us/tenants.yaml".into(),
-            sync("tenants", "us/tenants") + &sync("infrastructure", "us/infrastructure"),
+            sync("infrastructure", "us/infrastructure") + &sync("tenants", "us/tenants"),
         ),
         // Two Kustomizations render this Namespace.
         (

@@ -100,8 +100,10 @@ fn a_list_of_the_wrong_shape_is_not_rendered_as_empty() {
     for (list, cause) in [("resources: a.yaml", "resources must be a list"), ("- a.yaml", "must be a mapping")] {
         let home = Home::new();
         home.write("repo/kustomization.yaml", list);
-        let error =
-            tree_of(&home, FILE).render(&kustomization("a/all", json!({"path": "./"}), &[])).unwrap_err().to_string();
+        let error = tree_of(&home, FILE)
+            .render(&kustomization("a/all", json!({"path": "./"}), &[]), &Default::default())
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("kustomization.yaml: ") && error.contains(cause), "{error}");
     }
 }

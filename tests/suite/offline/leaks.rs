@@ -175,7 +175,13 @@ fn in_no_plan_record_operation_or_event() {
     lab.home.write("shared.json", visibility("shared", json!({"tenants": ["blue"]})).to_string());
     let handover = "kustomization handover apps -n shop --to renamed";
     let copying = "visibility apply -f shared.json --delivery Brokers --credentials Copy";
-    for line in ["delete ns shop", "delete desc generic -n shop", "namespace move shop --to green", handover, copying] {
+    for line in [
+        "delete ns shop",
+        "delete desc generic -n shop",
+        "namespace move shop --to green --keep-sources",
+        handover,
+        copying,
+    ] {
         sweep.plans(line, run);
     }
 

@@ -67,7 +67,7 @@ impl Job for Relay {
                 for checkout in self.repos.iter().map(|root| Checkout { root: root.clone() }) {
                     let files = vec![("NOTES".into(), Some(b"relayed".into()))];
                     let commit = Commit { base: checkout.head()?, checkout, message: "Note it".into(), files };
-                    plan.change(GitCommit { commit, account: "+relayed".into() });
+                    plan.change(GitCommit { commit, account: "+relayed".into(), pull_request: None });
                 }
             }
             _ => {

@@ -56,7 +56,7 @@ fn a_move_that_has_begun_is_resumed_and_undone_and_not_begun_again() {
     let home = Home::new();
     let mut console = Console::demo(&home, "namespaces");
     console.shows("Namespaces [23]").command("namespace move search --to green @demo-eu").press("enter");
-    console.confirm("search").press("esc").shows("it from :ops").shows("Stage 1 of 8");
+    console.confirm("search").press("esc").shows("it from :ops").shows("Stage 1 of 6");
     console.press("enter").command("ops").shows("1 unfinished").shows("Move namespace search");
     assert!(console.choose("ops resume").shows("[ Confirm ]").copied_by("ctrl-y").starts_with("tenure ops resume "));
     console.press("esc").choose("ops undo").finish("search").shows("unchanged").press("enter").shows("undone");

@@ -179,7 +179,7 @@ fn a_base_that_another_overlay_includes_keeps_its_objects() {
         ("taker/kustomization.yaml", list(&["api.yaml"])),
         ("taker/api.yaml", deployment("@flux/api")),
     ]);
-    let words = "production/kustomization.yaml includes Deployment @flux/web too";
+    let words = "production/kustomization.yaml is another cluster's, and would lose Deployment @flux/web";
     assert_refused(&fleet, &handover("--only Deployment/web"), words);
 }
 
@@ -207,7 +207,7 @@ fn no_file_is_moved_to_where_the_source_would_leave_it_out() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_rename_that_the_parent_would_patch_twice_does_not_start() {
+fn what_the_parent_patches_in_is_not_written_into_a_new_owner() {
     let added = json!([{"op": "add", "path": "/spec/images/-", "value": {"name": "web", "newTag": "2"}}]);
     let patches = json!([{"target": {"kind": "Kustomization"}, "patch": added.to_string()}]);
     let fleet = GitOps::new(&[
@@ -215,5 +215,7 @@ fn a_rename_that_the_parent_would_patch_twice_does_not_start() {
         ("clusters/kustomization.yaml", list(&["giver.yaml"]) + &format!("patches: {patches}\n")),
         ("giver/web.yaml", deployment("@flux/web")),
     ]);
-    assert_refused(&fleet, &handover(""), "a patch or overlay would change its spec.images");
+    fleet.attended(|| fleet.run(&handover("--path taker"))).exits(0);
+    assert_eq!(fleet.kustomization("taker").unwrap()["spec"]["images"].as_array().unwrap().len(), 1);
+    assert!(!fleet.read("clusters/giver.yaml").contains("newTag"));
 }

@@ -51,7 +51,7 @@ fn preview_reads_the_files_that_flux_gets_and_knows_what_force_destroys() {
     fleet.admin.create(object("source.toolkit.fluxcd.io/v1 GitRepository", &fleet.fill("@flux/twin"), spec));
     fleet.admin.patch(&fleet.kustomization("taker").unwrap(), json!({"spec": {"sourceRef": {"name": "twin"}}}));
     fleet.write(&[("taker/api.yaml", deployment("@flux/other"))]);
-    preview().exits(1).says("pruned by").says(" 0 not rendered");
+    preview().exits(1).says("no longer rendered").says(" 0 not rendered");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn preview_fills_in_the_clusters_variables_and_images_before_it_judges_force() {
     let overriding =
         |rest: Value| object("v1 Secret", "@flux/more", merged(json!({"stringData": {"MODE": "b"}}), rest)).to_string();
     let spec = |tag: &str| {
-        let inputs = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: more}]}\n";
+        let inputs = "  postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: more, optional: true}]}\n";
         sync("jobs", "jobs", &format!("  force: true\n  images: [{{name: job, newTag: '{tag}'}}]\n{inputs}"))
     };
     let files = [("clusters/all.yaml", spec("1")), ("clusters/vars.yaml", settings("a")), ("jobs/job.yaml", as_filled)];
@@ -77,7 +77,7 @@ fn preview_fills_in_the_clusters_variables_and_images_before_it_judges_force() {
         ("clusters/vars.yaml", settings("a"), 0),
         ("clusters/vars.yaml", settings("b"), 1),
         ("clusters/more.yaml", overriding(json!({})), 1),
-        ("clusters/more.yaml", overriding(json!({"sops": {}})), 4),
+        ("clusters/more.yaml", overriding(json!({"sops": {}, "stringData": {"MODE": "ENC[AES256_GCM,data:Yg==]"}})), 4),
         ("clusters/all.yaml", spec("2"), 1),
         ("jobs/job.yaml", job("${OTHER}"), 4),
     ] {

@@ -106,8 +106,8 @@ fn a_move_waits_for_git_and_an_edit_by_hand_does_not_count() {
     Console::open(&colleague, "overview").shows("unfinished :ops").shows(&id);
     std::fs::rename(fleet.home.path("repo"), fleet.home.path("away")).unwrap();
     let resume = fleet.fill(&format!("ops resume {id} --confirm @shop --wait 0"));
-    colleague.run(&resume).exits(4).says(r#"set spec.serviceAccountName to "green""#).says("under ./tenants");
-    fleet.admin.patch(&fleet.kustomization("@shop/apps").unwrap(), json!({"spec": {"serviceAccountName": "green"}}));
+    colleague.run(&resume).exits(4).says("/blue: remove it").says("under ./tenants");
+    fleet.admin.delete(&fleet.get("v1 ServiceAccount", "@shop/blue").unwrap());
     colleague.run(&resume).exits(4).says("waiting for Git");
 
     std::fs::rename(fleet.home.path("away"), fleet.home.path("repo")).unwrap();
@@ -231,11 +231,13 @@ fn protection_that_git_or_a_person_takes_back_stops_the_handover() {
         .patch(&fleet.kustomization("blue").unwrap(), json!({"spec": {"prune": false, "deletionPolicy": "Orphan"}}));
     fleet.run(resume).exits(4).says("waiting for Git").omits("stage 2");
 
-    for expected in ["+  suspend: true", "+tenants/green-team/search.yaml"] {
-        fleet.push();
+    assert!(fleet.read("clusters/tenants.yaml").contains("suspend: true"));
+    fleet.push();
+    fleet.settle();
+    eventually("the files move", || {
         fleet.settle();
-        fleet.run(resume).exits(4).says(expected);
-    }
+        fleet.run(resume).exits(4).out.contains("+tenants/green-team/search.yaml")
+    });
     fleet.run("check").says("suspension-left");
     fleet.git("reset -q --hard origin/main");
     fleet.write(&[(
@@ -278,7 +280,7 @@ fn what_would_be_recreated_or_never_adopted_is_refused_before_anything_changes()
                 deployment("@shop/web"),
                 deployment("@shop/shared"),
                 marked("once", "ssa: IfNotPresent"),
-                marked("frozen", "reconcile: disabled"),
+                deployment("@shop/frozen"),
             ]
             .concat(),
         ),
@@ -289,6 +291,8 @@ fn what_would_be_recreated_or_never_adopted_is_refused_before_anything_changes()
         ("twin/a.yaml", deployment("@shop/shared")),
     ]);
     fleet.reconcile(&["blue"]);
+    let skipped = json!({"metadata": {"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}});
+    fleet.admin.patch(&fleet.get("apps/v1 Deployment", "@shop/frozen").unwrap(), skipped);
     let head = fleet.git("rev-parse HEAD");
     for (rest, words) in [
         ("targeted --only deployment/web", "tenure namespace move"),
@@ -332,7 +336,8 @@ fn a_capsule_namespace_changes_both_marks_in_one_patch() {
     home.run("namespace move oil-app --to strict --confirm oil-app").exits(3).says("start with strict-");
 
     let plan = home.run("namespace move oil-app --to gas --confirm oil-app -o json").exits(0).json();
-    let steps = plan["earlier"][0]["steps"].as_array().unwrap();
+    let steps =
+        plan["earlier"].as_array().unwrap().iter().flat_map(|it| it["steps"].as_array().unwrap()).collect::<Vec<_>>();
     assert!(
         steps.len() == 1
             && ["+    capsule.clastix.io/tenant: gas", "name: gas"]

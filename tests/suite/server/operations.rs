@@ -128,7 +128,7 @@ fn a_right_that_only_a_later_stage_needs_is_checked_before_the_first() {
     proxy.on(move |seen| if asks_to_patch(seen) { Fate::Reply(201, refusal.clone()) } else { Fate::Pass });
     home.run("namespace move rightless --to green --group green-team --confirm rightless")
         .exits(3)
-        .says("access: stage 2: admin may not patch");
+        .says("access: stage 3: admin may not patch");
     assert_eq!(proxy.requests(|seen| seen.is_write), [""; 0]);
 }
 
@@ -201,11 +201,14 @@ fn a_group_is_not_taken_for_another_whose_name_starts_the_same() {
 fn an_abandoned_operation_lets_go_of_what_it_held() {
     let (fleet, colleague) = (begun(), plane().home());
     let abandon = fleet.fill(&format!("ops abandon {}", fleet.shared_operation(&colleague)));
-    fleet.run("namespace move @shop --to green --dry-run").exits(3).says("has an unfinished operation");
+    fleet
+        .run("namespace move @shop --to blue --group blue-team --dry-run")
+        .exits(3)
+        .says("has an unfinished operation");
     colleague.run(&format!("{abandon} --yes")).exits(3).says("stays as it is");
     colleague.run(&format!("{abandon} --confirm {}", fleet.shared_operation(&colleague))).exits(0);
     fleet.run("ops resume --confirm @shop").exits(2).says("elsewhere");
-    fleet.run("namespace move @shop --to green --dry-run").exits(0);
+    fleet.run("namespace move @shop --to blue --group blue-team --dry-run").exits(0);
 }
 
 #[test]

@@ -131,5 +131,9 @@ fn files_that_another_cluster_would_prune_are_not_moved() {
     let fleet = two_parents();
     fleet.write(&[("staging/tenants.yaml", sync("blue", "tenants/blue-team", ""))]);
     fleet.commit();
-    fleet.run(MOVE).exits(3).says("its cluster would prune them");
+    let stays = fleet.attended(|| fleet.run(MOVE)).exits(0).says("The files stay in tenants/blue-team");
+    stays.says(
+        "Kustomization blue of staging/tenants.yaml, on ./tenants/blue-team, is another cluster's, and would lose",
+    );
+    assert!(fleet.read("tenants/blue-team/shop.yaml").contains("green # the owner"));
 }

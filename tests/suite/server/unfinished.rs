@@ -108,7 +108,7 @@ fn access_that_a_move_explains_is_still_a_finding_and_says_how_to_go_on() {
     let (explained, plain): (Vec<_>, Vec<_>) =
         findings(&fleet, "former-tenant-access").into_iter().partition(|it| it.contains("in progress"));
     assert!(matches!(&plain[..], [only] if only.contains("labelled for red")), "{plain:?}");
-    let ways = [format!("ops resume {id}"), format!("ops undo {id}"), "of tenant green".into()];
+    let ways = [format!("ops resume {id}"), format!("ops undo {id}"), "of tenant blue".into()];
     assert!(matches!(&explained[..], [only] if ways.iter().all(|it| only.contains(it))), "{explained:?}");
 }
 

@@ -98,6 +98,7 @@ impl Console {
                 ("down", KeyCode::Down),
                 ("up", KeyCode::Up),
                 ("right", KeyCode::Right),
+                ("home", KeyCode::Home),
                 ("pagedown", KeyCode::PageDown),
             ];
             let code = named

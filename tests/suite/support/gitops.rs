@@ -14,7 +14,7 @@ use tenure::sources::{Checkout, Key};
 
 use super::controllers::flux::{RealFlux, real};
 use super::objects::*;
-use super::{Home, Output, Plane, RUNTIME, User, eventually};
+use super::{Home, Output, Plane, RUNTIME, User, eventually, merged};
 
 pub const URL: &str = "https://git.example.com/@fleet.git";
 
@@ -114,8 +114,34 @@ impl GitOps {
         gitops
     }
 
+    /// Has the stand-in apply another repository too.
+    pub fn mirror(&mut self, url: &str, work_tree: &Path) {
+        self.flux.mirrors.push((url.into(), work_tree.into()));
+    }
+
+    /// A second control plane that applies a path of the same repository. Its context is named `second` from now on.
+    pub fn with_second_cluster(&self, path: &str) -> Self {
+        static REAL: LazyLock<Option<RealFlux>> = LazyLock::new(RealFlux::start);
+        static STAND_INS: LazyLock<Plane> = LazyLock::new(|| Plane::start(&[System::Flux]));
+        let plane = REAL.as_ref().map_or_else(|| &*STAND_INS, |flux| &flux.plane);
+        let mut second = Self::on(plane, &self.id, URL);
+        (second.real, second.flux.mirrors) = (REAL.as_ref(), self.flux.mirrors.clone());
+        second.follow(path);
+        let mut kubeconfig: Value = serde_json::from_str(&self.home.read("kubeconfig")).unwrap();
+        let cluster = merged(plane.kubeconfig()["clusters"][0].take(), json!({"name": "second"}));
+        kubeconfig["clusters"].as_array_mut().unwrap().push(cluster);
+        let context = json!({"name": "second", "context": {"cluster": "second", "user": "admin"}});
+        kubeconfig["contexts"] = json!([kubeconfig["contexts"][0], context]);
+        self.home.write("kubeconfig", kubeconfig.to_string());
+        second
+    }
+
     pub fn bootstrap(&self, path: &str) {
         self.push();
+        self.follow(path);
+    }
+
+    fn follow(&self, path: &str) {
         let source = object(
             "source.toolkit.fluxcd.io/v1 GitRepository",
             &self.fill("@flux/fleet"),
@@ -155,6 +181,27 @@ impl GitOps {
         self.git("push -q -u origin HEAD:main");
     }
 
+    /// Squashes each of tenure's branches into main, after an unrelated commit, and deletes it. Gives how many.
+    pub fn merge_pull_requests(&self) -> usize {
+        let origin = Checkout { root: self.home.path("origin") };
+        let git = |line: &str| {
+            origin
+                .git(&format!("-c user.name=A -c user.email=a@example.com {line}").split(' ').collect::<Vec<_>>())
+                .unwrap()
+        };
+        let branches = git("branch --list tenure/* --format=%(refname:short)");
+        for branch in branches.lines() {
+            self.home.write("origin/NOTES", git("rev-parse HEAD"));
+            for line in
+                ["add NOTES", "commit -qm Unrelated", &format!("merge -q --squash {branch}"), "commit -qm Squashed"]
+            {
+                git(line);
+            }
+            git(&format!("branch -qD {branch}"));
+        }
+        branches.lines().count()
+    }
+
     /// The id of its unfinished operation, as someone sees it who has only the cluster to go by.
     pub fn shared_operation(&self, colleague: &Home) -> String {
         let rows = colleague.run("ops list -o json").json();
@@ -191,7 +238,7 @@ impl GitOps {
     fn round(&self, reversed: bool, due: bool) -> bool {
         if let Some(real) = self.real {
             let source = self.get("source.toolkit.fluxcd.io/v1 GitRepository", "@flux/fleet");
-            let revision = source.map(|it| real.publish(&it, &self.home.path("origin"))).unwrap_or_default();
+            let revision = source.map(|it| real.publish(&it, &self.flux.mirrors[0].1)).unwrap_or_default();
             let all = RUNTIME.block_on(self.flux.kube.list(KUSTOMIZATION)).unwrap();
             let ours = all.iter().filter(|it| key_of(it).namespace.starts_with(&self.id));
             return ours.filter(|it| !RealFlux::nudge(&self.admin, it, &revision, due)).count() == 0;

@@ -27,6 +27,7 @@ pub use plane::{Plane, SYSTEMS, User};
 pub use proxy::{Fate, Proxy, Seen};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
+pub use web::serve_git;
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 

@@ -32,7 +32,7 @@ fn both_moves_work_on_the_published_multi_tenancy_layout() {
     fleet
         .attended(|| fleet.run("namespace move apps --to green --group green-team --repo repo --confirm apps"))
         .exits(0)
-        .says("Shared files");
+        .says("Other clusters render these files");
     fleet
         .attended(|| fleet.run("kustomization handover apps/dev-team --to green --repo repo --confirm dev-team"))
         .exits(0);

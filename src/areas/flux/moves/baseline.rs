@@ -1,15 +1,13 @@
 //! What a move must leave untouched, recorded before it starts and proved at its end.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::waits::{MoveWait, unpushed};
 use crate::areas::flux::{KUSTOMIZE, Kustomization, has_marker};
-use crate::engine::{LiveReader, Plan, Result, Tone};
+use crate::engine::{LiveReader, Plan, Result, Section, Tone};
 use crate::refuse;
 use crate::sources::{ObjectRef, RawObject};
 use crate::text::{Str, count, truncated_list};
@@ -33,13 +31,13 @@ impl ObjectFingerprint {
         Self {
             object: object.reference(),
             uid: object.meta.uid.clone(),
-            pods: pod_template(object).cloned().map(digest).unwrap_or_default(),
+            pods: pod_template(&object.json).cloned().map(digest).unwrap_or_default(),
         }
     }
 }
 
-pub fn pod_template(object: &RawObject) -> Option<&serde_json::Value> {
-    ["/spec/template", "/spec/jobTemplate/spec/template"].iter().find_map(|pointer| object.json.pointer(pointer))
+pub fn pod_template(object: &serde_json::Value) -> Option<&serde_json::Value> {
+    ["/spec/template", "/spec/jobTemplate/spec/template"].iter().find_map(|pointer| object.pointer(pointer))
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -99,8 +97,12 @@ impl Baseline {
         Self(objects.into_iter().map(ObjectFingerprint::of).collect())
     }
 
+    pub fn section(&self) -> Section {
+        Section::new(Tone::Good, "Kept, with the same UID", self.0.first().map(|_| self.summary().join(", ")))
+    }
+
     /// "2 Deployments", and so on.
-    pub fn summary(&self) -> Vec<String> {
+    fn summary(&self) -> Vec<String> {
         self.0
             .iter()
             .map(|print| &print.object.kind)
@@ -110,8 +112,8 @@ impl Baseline {
             .collect()
     }
 
-    /// The last stage. The checkouts must not be ahead of their upstream.
-    pub fn proof(&self, live: &LiveReader, checkouts: &[PathBuf]) -> Result<Plan> {
+    /// The last stage.
+    pub fn proof(&self, live: &LiveReader) -> Result<Plan> {
         let now =
             live.find_all(self.0.iter().map(|print| &print.object))?.into_iter().filter(|it| !it.meta.is_terminating());
         let now: std::collections::BTreeMap<_, _> =
@@ -128,11 +130,6 @@ impl Baseline {
         plan.note(Tone::Bad, "Changed since the move began", &faults);
         plan.failure = (!faults.is_empty())
             .then(|| format!("the move is made, but not proved harmless: {}", truncated_list(&faults)));
-
-        // The cluster may be as it should be only because the last commits have yet to arrive.
-        if unpushed(checkouts).next().is_some() {
-            plan.wait(live, MoveWait::Pushed { checkouts: checkouts.into() });
-        }
         Ok(plan)
     }
 }

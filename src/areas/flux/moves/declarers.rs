@@ -25,7 +25,20 @@ pub enum Route {
 }
 
 impl Declarers {
-    pub fn add(&mut self, object: ObjectRef, declarer: Option<Key>) {
+    /// Notes who declares each edit's object, before a tenant knows of the move.
+    pub fn note(&mut self, live: &LiveReader, edits: &[ObjectEdit]) -> Result<()> {
+        for edit in edits.iter().filter(|edit| !edit.is_in_cluster()) {
+            self.add(edit.object(), edit.owner(live)?.map(|owner| owner.meta.key()));
+        }
+        Ok(())
+    }
+
+    /// Notes that those of the objects that are known will pass to another.
+    pub fn note_new_owner(&mut self, objects: &[ObjectRef], owner: &Key) {
+        self.0.iter_mut().filter(|(object, _)| objects.contains(object)).for_each(|(_, all)| all.push(owner.clone()));
+    }
+
+    fn add(&mut self, object: ObjectRef, declarer: Option<Key>) {
         match self.0.iter_mut().find(|(known, _)| *known == object) {
             Some((_, all)) => all.extend(declarer.filter(|key| !all.contains(key))),
             None => self.0.push((object, Vec::from_iter(declarer))),

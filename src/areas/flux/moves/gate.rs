@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::checkouts::failure_of;
 use super::object_edit::managing;
 use crate::areas::flux::{Kustomization, applier};
 use crate::engine::{Cascade, LiveReader, Result};
 use crate::refuse;
-use crate::sources::{Checkout, Key, ObjectRef, Projection, RawObject};
+use crate::sources::{Key, ObjectRef, Projection, RawObject};
 use crate::text::truncated_list;
 
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
@@ -45,12 +46,8 @@ impl OwnerChange {
         let waiting: Vec<_> =
             live.find_all(&self.objects)?.iter().filter(|it| !is_adopted(it)).map(RawObject::reference).collect();
         if !waiting.is_empty() {
-            let failure = new_owner
-                .status
-                .conditions
-                .get("Ready")
-                .filter(|it| it.status == "False")
-                .map(|it| format!(" ({}: {})", to, it.reason));
+            let failure =
+                failure_of(&live.require(&Kustomization::KIND.named(to.clone()))?).map(|it| format!("; {it}"));
             // A generator's old ConfigMap is never adopted.
             let is_partly_done = self.objects.iter().any(|it| taken.contains(it));
             let hint = is_partly_done.then(|| " (delete any that Git no longer declares)".into());
@@ -108,15 +105,7 @@ fn lag(live: &LiveReader, key: &Key) -> Result<Option<String>> {
 }
 
 /// That the object exists is not enough: the commit that removes it may still be on its way.
-pub fn reinstatement_pending(
-    live: &LiveReader,
-    checkout: &Checkout,
-    parent: &Key,
-    object: &ObjectRef,
-) -> Result<Option<String>> {
-    if checkout.is_ahead() {
-        return Ok(Some(format!("waiting for Git: push {}", checkout.root.display())));
-    }
+pub fn reinstatement_pending(live: &LiveReader, parent: &Key, object: &ObjectRef) -> Result<Option<String>> {
     if let Some(why) = lag(live, parent)? {
         return Ok(Some(why));
     }

@@ -1,4 +1,4 @@
-//! `kustomization handover`, and the job that both moves are.
+//! `kustomization handover`.
 
 use std::path::PathBuf;
 
@@ -6,9 +6,13 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::baseline::{Baseline, check_preconditions, with_applied};
+use super::checkouts::Workspace;
+use super::declarers::Declarers;
 use super::job::{MoveJob, MovePhase};
 use super::new_owner::NewOwner;
 use super::object_edit::{ObjectEdit, manifest_of};
+use super::origin::check_removable;
+use super::rename::InPlaceRename;
 use super::side::Side;
 use super::transfer::Transfer;
 use super::{Repos, access};
@@ -84,8 +88,16 @@ impl Operation for HandOver {
             misuse!("{key} cannot hand over to itself");
         }
         let objects = live.find_all(&self.chosen(&old_owner)?)?;
+        if objects.is_empty() {
+            refuse!("none of these objects of {key} exists, so there is nothing to hand over");
+        }
         let from = Side::of(live, &raw_object, self.only.is_empty())?;
         let existing = live.find(&Kustomization::KIND.named(to.clone()))?;
+        if from.transient {
+            check_removable(live, &raw_object, &to)?;
+        }
+        let (workspace, mut phases) = (self.repos.workspace(vec![live.clone()])?, Vec::new());
+        let mut source = None;
         let new_side = match &existing {
             Some(_) if self.path.is_some() || self.service_account.is_some() => {
                 misuse!("{to} exists; --path and --service-account are for a new one")
@@ -96,16 +108,19 @@ impl Operation for HandOver {
             }
             None => {
                 let (path, service_account) = (self.path.as_deref(), self.service_account.as_deref());
-                NewOwner { live, key: &to, path, service_account }.side(&from, &old_owner)?
+                let new_owner = NewOwner { live, key: &to, path, service_account };
+                source = new_owner.source_twin(&old_owner, &mut phases)?;
+                new_owner.side(&from, &old_owner, source.is_some())?
             }
         };
-        let transfer = Transfer { from, to: new_side, objects: objects.iter().map(RawObject::reference).collect() };
+        let dependents = if from.transient { dependents(live, &key, &to)? } else { Vec::new() };
+        let references = objects.iter().map(RawObject::reference).collect();
+        let mut transfer = Transfer { from, to: new_side, objects: references, dependents, renaming: None };
         let new_owner_json = existing
             .as_ref()
             .map_or_else(|| transfer.new_owner_manifest(Some(&raw_object)), |it| Ok(it.json.clone()))?;
         let new_owner: Kustomization = from_value(&new_owner_json)?;
 
-        let repos = self.repos.roots(live)?;
         check_adoptable(&old_owner, &new_owner, &objects, transfer.from.transient)?;
         let untouched = with_applied(live, objects.clone())?;
         check_preconditions(
@@ -113,24 +128,20 @@ impl Operation for HandOver {
             &[&untouched[..], std::slice::from_ref(&raw_object)].concat(),
             &[&old_owner, &new_owner],
         )?;
-        let by_hand = transfer.check_in_advance(live, &repos, &raw_object.json, &new_owner_json)?;
-        let grants = grants(live, &old_owner, &new_owner, &objects)?;
-
-        let dependents = live.list_raw(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default().cached())?;
-        let names_old_owner = |it: &RawObject, field: &str| {
-            let named = |on: &Value| {
-                Key::new(
-                    on["namespace"].as_str().unwrap_or(&it.meta.namespace),
-                    on["name"].as_str().unwrap_or_default(),
-                )
-            };
-            let is_old_owner = |on: &Value| named(on) == key && on.get("kind").is_none_or(|it| it == "Kustomization");
-            transfer.from.transient && it.json["spec"][field].as_array().is_some_and(|all| all.iter().any(is_old_owner))
-        };
-        let depends = |it: &&RawObject| names_old_owner(it, "dependsOn") || names_old_owner(it, "healthChecks");
-        if existing.iter().any(|new_owner| depends(&new_owner)) {
-            refuse!("{to} waits for {key}, which goes; take it out of its dependsOn or healthChecks first");
+        let waiting = transfer.dependents.iter().map(ObjectEdit::object).unique().collect_vec();
+        let is_a_rename = existing.is_none()
+            && to.namespace == key.namespace
+            && self.path.is_none()
+            && self.service_account.is_none();
+        if is_a_rename && !transfer.from.suspend_in_git {
+            transfer.renaming =
+                InPlaceRename::find(live, &workspace.open()?, &raw_object, &to, &mut transfer.dependents)?;
         }
+        let by_hand = match transfer.renaming {
+            Some(_) => None,
+            None => transfer.check_in_advance(live, workspace.open()?, &raw_object.json, &new_owner_json)?,
+        };
+        let grants = grants(live, &old_owner, &new_owner, &objects)?;
         let impact = vec![
             Section::new(Tone::Plain, format!("Relabelled for {to}"), &transfer.objects),
             Section::new(Tone::Good, "Access gained", grants.iter().map(access::grant_line)),
@@ -139,34 +150,28 @@ impl Operation for HandOver {
                 "Removed at the end, taking nothing along",
                 transfer.from.transient.then(|| raw_object.reference()),
             ),
+            Section::new(Tone::Plain, format!("Their dependsOn or healthChecks will name {to}"), waiting),
             Section::new(
-                Tone::Warn,
-                format!("Will wait for {key} until their dependsOn or healthChecks name {to}"),
-                dependents.iter().filter(depends).map(RawObject::reference),
+                Tone::Plain,
+                format!("Added for {to}, as Flux may not follow a source across namespaces"),
+                source.iter().map(ObjectEdit::object),
             ),
             Section::new(Tone::Unknown, "Not checked: that the new owner renders them unchanged", by_hand),
         ];
-        let mut phases = Vec::new();
-        if let Some(account) = account_of(&new_owner) {
-            phases.push(MovePhase::Edit { title: format!("Give {account} its rights"), edits: grants });
-            phases.push(MovePhase::Rights { account, objects: transfer.objects.clone() });
-        }
+        let (edits, mut declarers) = (source.into_iter().chain(grants).collect_vec(), Declarers::default());
+        declarers.note(live, &edits)?;
+        declarers.note_new_owner(&transfer.objects, &to);
+        phases.push(MovePhase::Edit { title: format!("Give {to} what it needs"), edits });
+        phases.extend(
+            account_of(&new_owner).map(|account| MovePhase::Rights { account, objects: transfer.objects.clone() }),
+        );
         let locks = Locks { needs: homes(&transfer), ..Locks::default() };
         phases.push(MovePhase::Transfer(transfer.into()));
         let title =
             format!("Hand {} over from Kustomization {key} to {to}", crate::text::count(objects.len(), "object"));
-        let job = MoveJob {
-            declarers: Default::default(),
-            title,
-            target: raw_object.reference(),
-            repos,
-            phases,
-            baseline: Baseline::of(&untouched),
-            impact,
-            is_undo: false,
-            locks,
-        };
-        job.pinned(live)
+        let (target, baseline, Workspace { roots: repos, delivery, .. }) =
+            (raw_object.reference(), Baseline::of(&untouched), workspace);
+        Ok(MoveJob { title, target, repos, delivery, phases, baseline, impact, locks, declarers, ..MoveJob::default() })
     }
 }
 
@@ -191,6 +196,41 @@ impl HandOver {
         };
         if self.only.is_empty() { Ok(applied) } else { self.only.iter().map(pick).try_collect() }
     }
+}
+
+/// The edits that have the Kustomizations that wait for one wait for its successor.
+fn dependents(live: &LiveReader, from: &Key, to: &Key) -> Result<Vec<ObjectEdit>> {
+    let all = live.list_raw(crate::areas::flux::KUSTOMIZE, "Kustomization", &Scope::default())?;
+    let mut edits = Vec::new();
+    for (dependent, field) in all.iter().cartesian_product(["dependsOn", "healthChecks"]) {
+        let names = |on: &Value, key: &Key| {
+            let namespace = on["namespace"].as_str().unwrap_or(&dependent.meta.namespace);
+            namespace == key.namespace
+                && on["name"] == *key.name
+                && on.get("kind").is_none_or(|it| it == "Kustomization")
+        };
+        let listed = dependent.json["spec"][field].as_array().map_or(&[][..], Vec::as_slice);
+        if !listed.iter().any(|on| names(on, from)) {
+            continue;
+        } else if dependent.meta.key() == *to {
+            refuse!("{to} waits for {from}, which goes; take it out of its dependsOn or healthChecks first");
+        }
+        // Changing the name alone keeps the list as it is written.
+        let is_unambiguous =
+            listed.iter().all(|on| names(on, from) || on["name"] != *from.name && on["name"] != *to.name);
+        let moved = |on: &Value| {
+            let mut on = on.clone();
+            if names(&on, from) {
+                (on["name"], on["namespace"]) = (json!(to.name), json!(to.namespace));
+            }
+            on
+        };
+        edits.push(match from.namespace == to.namespace && is_unambiguous {
+            true => ObjectEdit::reword(dependent.reference(), &["spec", field], Some("name"), [&from.name, &to.name]),
+            false => ObjectEdit::set(dependent, &["spec", field], listed.iter().map(moved).collect_vec()),
+        });
+    }
+    Ok(edits)
 }
 
 /// The namespaces that are handed over, or hold an object that is, or one of the two Kustomizations.

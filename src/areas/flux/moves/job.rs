@@ -5,28 +5,35 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::access::{lacking, subjects_in};
+use super::accounts::sparing_accounts_in_use;
 use super::baseline::Baseline;
+use super::checkouts::{CommitDelivery, Workspace};
+use super::custody::{Custody, CustodyStage, FileMove};
 use super::declarers::Declarers;
-use super::files::{Checkouts, Location};
-use super::object_edit::{ObjectEdit, managing};
-use super::stage::{MoveContext, StagePlanner};
+use super::object_edit::{ObjectEdit, in_force, reverted};
+use super::stage::{MoveContext, PROOF, SWEEP, StagePlanner, undone};
 use super::transfer::{Transfer, TransferStage};
-use super::waits::MoveWait;
-use crate::areas::flux::repo::{FieldEdit, RepoError};
-use crate::areas::flux::{FluxSettings, RECONCILED};
+use crate::areas::flux::FluxSettings;
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{Error, Job, JobOutline, LiveReader, Locks, Plan, Result, Risk, Section, Tone};
-use crate::sources::{ObjectRef, Scope, from_value};
+use crate::sources::{Action, ObjectRef, Write};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum MovePhase {
+    /// A whole move of namespaces. Journals of earlier releases have the other phases in its place.
+    Custody(Custody),
     #[serde(rename = "amend")]
     Edit {
         title: String,
         #[serde(rename = "amendments")]
         edits: Vec<ObjectEdit>,
+    },
+    /// Copies a source's Secret into another namespace, or removes the copy. Its data is read when the stage runs.
+    CopySecret {
+        original: ObjectRef,
+        copy: ObjectRef,
+        present: bool,
     },
     /// Waits until an account may manage these objects.
     Rights {
@@ -38,35 +45,17 @@ pub enum MovePhase {
     MoveFiles(FileMove),
 }
 
-/// Files that move between folders of one Kustomization, which changes nothing in the cluster.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct FileMove {
-    pub objects: Vec<ObjectRef>,
-    pub from: PathBuf,
-    pub to: PathBuf,
-}
-
-impl FileMove {
-    /// Says why the files have to stay, if they do.
-    pub fn make(&self, live: &LiveReader, checkouts: &mut Checkouts) -> Result<Option<RepoError>> {
-        let anchor = live.find_all(self.objects.first())?.pop();
-        let Some(parent) = anchor.map(|it| managing(live, &it)).transpose()?.flatten() else { return Ok(None) };
-        let place = |folder: &PathBuf| Location { manifest: &parent.json, folder: folder.clone() };
-        let index = checkouts.of(live, &parent.read()?);
-        Ok(index
-            .and_then(|index| {
-                checkouts.relocate(live, index, &place(&self.from), &place(&self.to), &self.objects, true)
-            })
-            .err())
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MoveJob {
     pub title: String,
     pub target: ObjectRef,
+    /// What confirms it, if not the target's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub repos: Vec<PathBuf>,
+    #[serde(default)]
+    pub delivery: CommitDelivery,
     #[serde(rename = "legs")]
     pub phases: Vec<MovePhase>,
     pub baseline: Baseline,
@@ -82,9 +71,11 @@ pub struct MoveJob {
 }
 
 enum MoveStage<'a> {
+    Custody(&'a Custody, CustodyStage),
     Edit(&'a [ObjectEdit]),
     /// The same edits again. A removal that Git made but Flux did not prune becomes a deletion in the cluster.
     Sweep(&'a [ObjectEdit]),
+    CopySecret(&'a ObjectRef, &'a ObjectRef, bool),
     Rights(&'a Subject, &'a [ObjectRef]),
     Transfer(&'a Transfer, TransferStage),
     MoveFiles(&'a FileMove),
@@ -96,32 +87,24 @@ impl MoveJob {
         self.phases.iter().filter_map(|phase| if let MovePhase::Transfer(it) = phase { Some(&**it) } else { None })
     }
 
-    /// Notes who declares each object that it edits, before a tenant knows of the move.
-    pub fn pinned(mut self, live: &LiveReader) -> Result<Self> {
-        let mut declarers = Declarers::default();
-        for phase in &self.phases {
-            let MovePhase::Edit { edits, .. } = phase else { continue };
-            for edit in edits.iter().filter(|edit| !edit.is_in_cluster()) {
-                declarers.add(edit.object(), edit.owner(live)?.map(|owner| owner.meta.key()));
-                for transfer in self.transfers().filter(|it| it.objects.contains(&edit.object())) {
-                    declarers.add(edit.object(), Some(transfer.to.object().key));
-                }
-            }
-        }
-        self.declarers = declarers;
-        Ok(self)
-    }
-
     fn stages(&self) -> Vec<(String, MoveStage<'_>)> {
         let mut stages = Vec::new();
         for phase in &self.phases {
             match phase {
+                MovePhase::Custody(custody) => {
+                    let all = custody.stages(self.is_undo).into_iter();
+                    return all.map(|(title, stage)| (title, MoveStage::Custody(custody, stage))).collect();
+                }
                 MovePhase::Edit { edits, .. } if edits.is_empty() => {}
                 MovePhase::Edit { title, edits } => {
                     stages.push((title.clone(), MoveStage::Edit(edits)));
-                    if edits.iter().any(ObjectEdit::is_removal) {
-                        stages.push(("Remove what Flux left behind".into(), MoveStage::Sweep(edits)));
-                    }
+                    stages.extend(
+                        edits.iter().any(ObjectEdit::is_removal).then(|| (SWEEP.into(), MoveStage::Sweep(edits))),
+                    );
+                }
+                MovePhase::CopySecret { original, copy, present } => {
+                    let title = format!("{} {copy}", if *present { "Make" } else { "Remove" });
+                    stages.push((title, MoveStage::CopySecret(original, copy, *present)))
                 }
                 MovePhase::Rights { account, objects } => {
                     stages.push((format!("Check the rights of {account}"), MoveStage::Rights(account, objects)))
@@ -133,7 +116,7 @@ impl MoveJob {
                     .push((format!("Move the files to {}", file_move.to.display()), MoveStage::MoveFiles(file_move))),
             }
         }
-        stages.push(("Prove that nothing was recreated".into(), MoveStage::Proof));
+        stages.push((PROOF.into(), MoveStage::Proof));
         // Journals count stages in this order, in which a check never comes first.
         let first_change = stages.iter().position(|(_, it)| !matches!(it, MoveStage::Rights(..))).unwrap_or(0);
         stages[..=first_change].rotate_right(1);
@@ -143,85 +126,81 @@ impl MoveJob {
     /// The edits of the stages before this one that no later one among them has replaced.
     fn edits_in_force(&self, stage: usize) -> Vec<&ObjectEdit> {
         let earlier = self.stages().into_iter().take(stage);
-        let edits = earlier.flat_map(|(_, it)| if let MoveStage::Edit(edits) = it { edits } else { &[] }).collect_vec();
-        let is_last_word = |index: &usize| !edits[index + 1..].iter().any(|later| later.supersedes(edits[*index]));
-        (0..edits.len()).filter(is_last_word).map(|index| edits[index]).collect()
+        in_force(&earlier.flat_map(|(_, it)| if let MoveStage::Edit(edits) = it { edits } else { &[] }).collect_vec())
     }
 
-    /// The edits of earlier stages that someone has taken back since. The old tenant can, until its access is gone.
-    fn reverted(&self, live: &LiveReader, stage: usize) -> Result<Vec<ObjectEdit>> {
-        let mut reverted = Vec::new();
-        for edit in self.edits_in_force(stage).into_iter().filter(|edit| !edit.is_removal()) {
-            if !edit.is_shown(live, true)? && !edit.is_shown(live, false)? {
-                reverted.push(edit.clone());
-            }
-        }
-        Ok(reverted)
-    }
-
-    fn plan_stage(&self, index: usize, live: &LiveReader) -> Result<Plan> {
-        let stages = self.stages();
-        let (title, stage) = &stages[index];
-        let message = format!("{title}\n\nStage {} of {}: {}.\n", index + 1, stages.len(), self.title);
-        let repos = live.settings().section::<FluxSettings>().checkouts_to_go_on_in(&self.repos)?;
-        let context = MoveContext { live, repos, declarers: &self.declarers, is_undo: self.is_undo };
-        let editing = |edits: Vec<ObjectEdit>| {
-            let mut planner = StagePlanner::new(&context)?;
-            planner.apply_edits(&edits)?;
-            planner.finish(&message)
+    fn context(&self, index: usize, live: &LiveReader) -> Result<MoveContext> {
+        let titles = self.outline().stages;
+        let message = format!("{}\n\nStage {} of {}: {}.\n", titles[index], index + 1, titles.len(), self.title);
+        let listed: String = titles.iter().enumerate().map(|(at, title)| format!("{}. {title}\n", at + 1)).collect();
+        let summary = format!("{}, with nothing recreated, in these stages:\n\n{listed}", self.title);
+        let clusters = match &self.phases[..] {
+            [MovePhase::Custody(custody)] => custody.readers(live)?,
+            _ => vec![live.clone()],
         };
+        let roots = live.settings().section::<FluxSettings>().checkouts_to_go_on_in(&self.repos)?;
+        let workspace = Workspace { clusters, roots, delivery: self.delivery.clone() };
+        Ok(MoveContext { workspace, is_undo: self.is_undo, message, summary })
+    }
+
+    fn plan_stage(&self, index: usize, context: &MoveContext) -> Result<Plan> {
+        let (stages, mut planner) = (self.stages(), StagePlanner::new(context, &self.declarers)?);
+        let (live, stage) = (&planner.live.clone(), &stages[index].1);
         match stage {
+            MoveStage::Custody(custody, stage) => return custody.plan(*stage, planner, &context.workspace.clusters),
+            MoveStage::Transfer(transfer, phase) => return transfer.plan(*phase, planner),
             MoveStage::Edit(edits) | MoveStage::Sweep(edits) => {
-                let in_use = accounts_in_use(live, edits)?;
-                let is_free = |edit: &&ObjectEdit| !in_use.iter().any(|(account, _)| concerns(edit, account));
-                let mut due = self.reverted(live, index)?;
+                let (free, in_use) = sparing_accounts_in_use(live, edits)?;
+                let mut due = reverted(live, self.edits_in_force(index))?;
                 due.retain(|earlier| !edits.iter().any(|edit| edit.supersedes(earlier)));
-                due.extend(edits.iter().filter(is_free).cloned());
-                let (mut plan, users) = (editing(due)?, in_use.into_iter().map(|(_, user)| user));
+                planner.apply_edits(&[due, free].concat())?;
+                // The old owner's protection need not wait for the new one's rights, so one merge brings both.
+                if let Some(transfer) =
+                    self.transfers().next().filter(|_| self.target.kind == "Kustomization" && !self.is_undo)
+                {
+                    transfer.protect_ahead(&mut planner)?;
+                }
+                let mut plan = planner.finish()?;
                 // People lose their access first, so that none of them can hold the move up for good.
                 match stage {
                     MoveStage::Edit(_) if plan.changes_anything() => {
-                        plan.note(Tone::Warn, "Its account stays for now", users)
+                        plan.note(Tone::Warn, "Its account stays for now", in_use)
                     }
-                    _ => plan.objections.extend(users),
+                    _ => plan.objections.extend(in_use),
                 }
-                Ok(plan)
+                return Ok(plan);
             }
-            MoveStage::Rights(account, _) if live.is_forecast() => {
-                let mut plan = Plan::default();
-                plan.note(Tone::Plain, "Checked by access reviews", [format!("{account} may manage every object")]);
-                Ok(plan)
-            }
-            MoveStage::Rights(account, objects) if lacking(live, account, objects)?.is_empty() => Ok(Plan::default()),
+            MoveStage::CopySecret(original, copy, present) => match (live.find(copy)?, present) {
+                (None, true) => {
+                    let original = live.require(original)?.json;
+                    let metadata = serde_json::json!({"name": copy.key.name, "namespace": copy.key.namespace});
+                    let [kind, data] = ["type", "data"].map(|field| &original[field]);
+                    let secret = serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data});
+                    planner.plan.write(live.creation(secret)?);
+                }
+                (Some(found), false) if !found.meta.is_terminating() => {
+                    planner.plan.write(Write::new(found, Action::Delete))
+                }
+                _ => {}
+            },
             MoveStage::Rights(account, objects) => {
-                let mut plan = editing(self.reverted(live, index)?)?;
-                plan.wait(live, MoveWait::Authorised { account: (*account).clone(), objects: objects.to_vec() });
-                Ok(plan)
+                let wait = planner.await_rights(&[(account, objects)], self.edits_in_force(index))?;
+                let mut plan = planner.finish()?;
+                plan.append(wait);
+                return Ok(plan);
             }
-            MoveStage::Transfer(transfer, phase) => transfer.plan(*phase, &context, &message),
             MoveStage::MoveFiles(file_move) => {
-                let mut planner = StagePlanner::new(&context)?;
                 let staying = file_move.make(live, &mut planner.checkouts)?;
                 planner.plan.note(Tone::Warn, "The files stay where they are", staying);
-                planner.finish(&message)
             }
-            MoveStage::Proof if live.is_forecast() => Ok(Plan::default()),
+            MoveStage::Proof if live.is_forecast() => {}
             MoveStage::Proof => {
-                // No stage has waited for these commits, as they change nothing that the cluster shows.
-                let has_unseen_commits =
-                    self.is_undo || self.phases.iter().any(|phase| matches!(phase, MovePhase::MoveFiles(_)));
-                let proof = self.baseline.proof(live, if has_unseen_commits { &context.repos } else { &[] })?;
                 // By now no member can tell Flux to skip an object again.
-                let mut planner = StagePlanner::new(&context)?;
                 planner.settle_in_git(&self.edits_in_force(index))?;
-                let Plan { steps, sections, .. } = planner.finish(&message)?;
-                Ok(Plan {
-                    steps: [steps, proof.steps].concat(),
-                    sections: [sections, proof.sections].concat(),
-                    ..proof
-                })
+                planner.plan.append(self.baseline.proof(live)?);
             }
         }
+        planner.finish()
     }
 }
 
@@ -234,65 +213,40 @@ impl Job for MoveJob {
 
     fn outline(&self) -> JobOutline {
         let stages = self.stages().into_iter().map(|(title, _)| title).collect();
-        JobOutline { stages, ..JobOutline::single(self.title.clone(), self.target.clone()) }
+        let single = JobOutline::single(self.title.clone(), self.target.clone());
+        JobOutline { stages, name: self.name.clone().unwrap_or(single.name), ..single }
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
-        let mut plan = match self.plan_stage(stage, live) {
+        let context = self.context(stage, live)?;
+        let mut plan = match self.plan_stage(stage, &context) {
             // A move that cannot finish does not start.
             Err(Error::Refused(why)) if live.is_forecast() => Plan { objections: vec![why], ..Plan::default() },
             planned => planned?,
         };
         if stage == 0 {
             plan.risk = Risk::High;
-            let kept = Section::new(Tone::Good, "Kept, with the same UID", [self.baseline.summary().join(", ")]);
-            plan.sections.splice(0..0, std::iter::once(kept).chain(self.impact.iter().cloned()));
+            plan.steps.splice(0..0, context.workspace.withdraw_pull_requests()?.steps);
+            plan.sections.splice(0..0, std::iter::once(self.baseline.section()).chain(self.impact.iter().cloned()));
         }
         Ok(plan)
     }
 
     fn undo(&self) -> Result<Self> {
-        let undone = |title: &str| title.strip_prefix("Undo: ").map_or(format!("Undo: {title}"), String::from);
-        let reverse = |phase: &MovePhase| match phase {
+        let reverse = |phase: &MovePhase| match phase.clone() {
+            MovePhase::Custody(custody) => Some(MovePhase::Custody(custody.reversed())),
             MovePhase::Edit { title, edits } => Some(MovePhase::Edit {
-                title: undone(title),
+                title: undone(&title),
                 edits: edits.iter().rev().map(ObjectEdit::inverse).collect(),
             }),
+            MovePhase::CopySecret { original, copy, present } => {
+                Some(MovePhase::CopySecret { original, copy, present: !present })
+            }
             MovePhase::Rights { .. } => None,
             MovePhase::Transfer(transfer) => Some(MovePhase::Transfer(transfer.reversed().into())),
-            MovePhase::MoveFiles(it) => Some(MovePhase::MoveFiles(FileMove {
-                objects: it.objects.clone(),
-                from: it.to.clone(),
-                to: it.from.clone(),
-            })),
+            MovePhase::MoveFiles(file_move) => Some(MovePhase::MoveFiles(file_move.reversed())),
         };
-        let phases = self.phases.iter().rev().filter_map(reverse).collect();
-        Ok(Self { title: undone(&self.title), phases, impact: Vec::new(), is_undo: true, ..self.clone() })
+        let (phases, delivery) = (self.phases.iter().rev().filter_map(reverse).collect(), self.delivery.of_the_undo());
+        Ok(Self { title: undone(&self.title), phases, delivery, impact: Vec::new(), is_undo: true, ..self.clone() })
     }
-}
-
-/// The accounts that the edits remove and that something has taken up since the move began, each with what uses it.
-fn accounts_in_use(live: &LiveReader, edits: &[ObjectEdit]) -> Result<Vec<(ObjectRef, String)>> {
-    let (removed, mut in_use) = (edits.iter().filter(|edit| edit.is_removal()).map(ObjectEdit::object), Vec::new());
-    for account in removed.filter(|it| it.kind == "ServiceAccount") {
-        for (group, kind) in RECONCILED {
-            let all = live.list_raw(group, kind, &Scope::within(&account.key.namespace))?;
-            for user in all.iter().filter(|it| it.json["spec"]["serviceAccountName"] == *account.key.name) {
-                in_use
-                    .push((account.clone(), format!("{} still runs as {account}; switch it first", user.reference())));
-            }
-        }
-    }
-    Ok(in_use)
-}
-
-/// Whether the edit is to a service account, or to a binding of it.
-fn concerns(edit: &ObjectEdit, account: &ObjectRef) -> bool {
-    let subjects = match edit {
-        ObjectEdit::Presence { manifest, .. } => subjects_in(manifest),
-        ObjectEdit::Change { edit: FieldEdit::Item { item, .. }, .. } => Vec::from_iter(from_value(item).ok()),
-        ObjectEdit::Change { .. } => Vec::new(),
-    };
-    let (object, subject) = (edit.object(), Subject::service_account(&account.key.namespace, &account.key.name));
-    object == *account || subjects.iter().any(|it| it.bound_in(&object.key.namespace) == subject)
 }

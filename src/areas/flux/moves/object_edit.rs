@@ -8,6 +8,7 @@ use crate::areas::flux::{Kustomization, OWNER_NAME, OWNER_NAMESPACE, applier, fl
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{LiveReader, Registry, Result, reference_of, to_yaml};
 use crate::sources::{Key, ObjectRef, Projection, RawObject, Scope};
+use crate::text::Str;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,8 +45,55 @@ impl ObjectEdit {
     }
 
     pub fn unbind(binding: ObjectRef, subject: &Subject) -> Self {
-        let item = |present| FieldEdit::Item { list: "subjects".into(), item: json!(subject), present };
-        Self::Change { object: binding, edit: item(false), undo: item(true), live: false }
+        Self::item(binding, "subjects", &json!(subject), false)
+    }
+
+    /// Replaces a word in the texts below a field, or only in those under `key`.
+    pub fn reword(object: ObjectRef, path: &[&str], key: Option<&str>, [old, new]: [&str; 2]) -> Self {
+        let word = |old: &str, new: &str| FieldEdit::Word {
+            path: strings(path),
+            key: key.map(Into::into),
+            old: old.into(),
+            new: new.into(),
+        };
+        Self::Change { object, edit: word(old, new), undo: word(new, old), live: false }
+    }
+
+    pub fn item(object: ObjectRef, list: &str, item: &Value, present: bool) -> Self {
+        let item = |present| FieldEdit::Item { list: list.into(), item: item.clone(), present };
+        Self::Change { object, edit: item(present), undo: item(!present), live: false }
+    }
+
+    /// The text that it replaces, and by which.
+    pub fn words(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Change { edit: FieldEdit::Word { old, new, .. }, .. } => Some((old, new)),
+            Self::Change {
+                edit: FieldEdit::Field { value: new, .. },
+                undo: FieldEdit::Field { value: old, .. },
+                ..
+            } => old.as_str().zip(new.as_str()),
+            _ => None,
+        }
+    }
+
+    /// Whether it has taken effect in the object as it is rendered, or is not.
+    pub fn holds_in(&self, rendered: Option<&Value>) -> bool {
+        match self {
+            Self::Change { edit, .. } => rendered.is_some_and(|it| edit.holds_in(it)),
+            Self::Presence { present, .. } => rendered.is_some() == *present,
+        }
+    }
+
+    /// The namespace that an object is in, or is.
+    pub fn home_of(object: &ObjectRef) -> &Str {
+        if object.kind == "Namespace" { &object.key.name } else { &object.key.namespace }
+    }
+
+    /// The namespaces in which these edits make the same change as this one.
+    pub fn scope(&self, all: &[Self]) -> Vec<Str> {
+        let is_alike = |other: &&Self| matches!((self, other), (Self::Change { edit, .. }, Self::Change { edit: same, .. }) if edit == same);
+        all.iter().filter(is_alike).map(|it| Self::home_of(&it.object()).clone()).collect()
     }
 
     pub fn in_cluster(mut self) -> Self {
@@ -74,6 +122,7 @@ impl ObjectEdit {
                 Self::Change { edit: FieldEdit::Item { item, .. }, .. },
                 Self::Change { edit: FieldEdit::Item { item: other, .. }, .. },
             ) => item != other,
+            (Self::Change { edit: FieldEdit::Word { .. }, .. }, _) => return false,
             (Self::Change { .. }, _) => true,
             (Self::Presence { .. }, _) => false,
         };
@@ -160,6 +209,9 @@ impl ObjectEdit {
             Self::Change { edit: FieldEdit::Item { list, item, present }, .. } => {
                 vec![format!("{object}: {} {list}: {item}", if *present { "add to" } else { "remove from" })]
             }
+            Self::Change { edit: FieldEdit::Word { path, old, new, .. }, .. } => {
+                vec![format!("{object}: in {}, replace {old} with {new}", path.join("."))]
+            }
             Self::Presence { present: false, .. } => vec![format!("{object}: remove it")],
             Self::Presence { manifest, .. } => {
                 let yaml = to_yaml(&registry.redact(manifest));
@@ -192,15 +244,27 @@ pub fn managing(live: &LiveReader, object: &RawObject) -> Result<Option<RawObjec
 }
 
 fn is_gits_doing(edit: &FieldEdit, object: &RawObject) -> bool {
-    match edit {
-        FieldEdit::Field { value: Value::Null, .. } => true,
-        FieldEdit::Field { path, .. } => {
-            value_at(&object.json, path).is_null() || flux_owns(object, path) != Some(false)
-        }
-        FieldEdit::Item { list, .. } => {
-            object.json[list].is_null() || flux_owns(object, std::slice::from_ref(list)) != Some(false)
+    let path = edit.path();
+    matches!(edit, FieldEdit::Field { value: Value::Null, .. })
+        || value_at(&object.json, &path).is_null()
+        || flux_owns(object, &path) != Some(false)
+}
+
+/// The edits that have not taken effect, or that someone has taken back. The old tenant can, until its access is gone.
+pub fn reverted<'a>(live: &LiveReader, edits: impl IntoIterator<Item = &'a ObjectEdit>) -> Result<Vec<ObjectEdit>> {
+    let mut reverted = Vec::new();
+    for edit in edits.into_iter().filter(|edit| !edit.is_removal()) {
+        if !edit.is_shown(live, true)? && !edit.is_shown(live, false)? {
+            reverted.push(edit.clone());
         }
     }
+    Ok(reverted)
+}
+
+/// Those of the edits that no later one replaces.
+pub fn in_force<'a>(edits: &[&'a ObjectEdit]) -> Vec<&'a ObjectEdit> {
+    let is_last_word = |index: &usize| !edits[index + 1..].iter().any(|later| later.supersedes(edits[*index]));
+    (0..edits.len()).filter(is_last_word).map(|index| edits[index]).collect()
 }
 
 /// An object as it would be written in Git: without what the server, Flux and tenure have added.

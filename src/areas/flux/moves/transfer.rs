@@ -3,17 +3,16 @@
 //! Flux's runs are independent, so every state on the way is safe in any order.
 //! Undoing is the same with the sides swapped.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::files::{Checkouts, Location};
+use super::checkouts::{Checkouts, Location};
 use super::forecast::{assume_applied, assume_dropped};
 use super::gate::{OwnerChange, REQUESTED_AT};
-use super::object_edit::{ObjectEdit, managing};
+use super::object_edit::{ObjectEdit, managing, reverted};
+use super::rename::InPlaceRename;
 use super::side::{SUSPENDED_BY, Side, have_one_source};
-use super::stage::{MoveContext, StagePlanner};
+use super::stage::StagePlanner;
 use super::variables::check_inputs;
 use super::waits::MoveWait;
 use crate::areas::flux::Kustomization;
@@ -27,10 +26,18 @@ pub struct Transfer {
     pub from: Side,
     pub to: Side,
     pub objects: Vec<ObjectRef>,
+    /// Point what waits for an old owner that goes at the new one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependents: Vec<ObjectEdit>,
+    /// The new owner is the old one under another name, and not a copy of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renaming: Option<InPlaceRename>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum TransferStage {
+    /// An undo of a rename first lets its last commit arrive, to know which name there is to protect.
+    CatchUp,
     Protect,
     Suspend,
     Adopt,
@@ -41,7 +48,9 @@ pub enum TransferStage {
 
 impl Transfer {
     pub fn reversed(&self) -> Self {
-        Self { from: self.to.clone(), to: self.from.clone(), objects: self.objects.clone() }
+        let Self { from, to, objects, dependents, mut renaming } = self.clone();
+        renaming.iter_mut().for_each(|it| it.is_reversed ^= true);
+        Self { from: to, to: from, objects, dependents: dependents.iter().map(ObjectEdit::inverse).collect(), renaming }
     }
 
     pub fn phases(&self) -> Vec<TransferStage> {
@@ -53,14 +62,18 @@ impl Transfer {
             TransferStage::Release,
             TransferStage::Sweep,
         ];
-        all.into_iter()
-            .filter(|phase| self.from.transient || !matches!(phase, TransferStage::Suspend | TransferStage::Sweep))
-            .collect()
+        let is_needed = |phase: &TransferStage| {
+            self.from.transient || !matches!(phase, TransferStage::Suspend | TransferStage::Sweep)
+        };
+        let catch_up = self.renaming.iter().filter(|it| it.is_reversed).map(|_| TransferStage::CatchUp);
+        catch_up.chain(all.into_iter().filter(is_needed)).collect()
     }
 
     pub fn title(&self, phase: TransferStage) -> String {
         let (from, to) = (self.from.object().key, self.to.object().key);
         match phase {
+            TransferStage::CatchUp => "Let Flux apply the rename's last commit".into(),
+            TransferStage::Adopt if self.renaming.is_some() => format!("Rename {from} to {to}"),
             TransferStage::Protect => format!("Protect: stop {from} from pruning"),
             TransferStage::Suspend => format!("Protect: stop {from} from applying"),
             TransferStage::Adopt => format!("Adopt: let {to} apply the objects"),
@@ -76,24 +89,62 @@ impl Transfer {
         OwnerChange { from, to, objects: self.objects.clone(), removes_old_owner: self.from.transient }
     }
 
-    pub fn plan(&self, phase: TransferStage, context: &MoveContext, message: &str) -> Result<Plan> {
-        let (live, is_undo, mut stage) = (context.live, context.is_undo, StagePlanner::new(context)?);
+    /// Commits the old owner's protection with an earlier stage.
+    pub fn protect_ahead(&self, stage: &mut StagePlanner) -> Result<()> {
+        stage.checkouts.this_cluster_only = true;
+        stage.apply_in_git(&[self.from.disarm(), self.suspension_in_git()].concat()).map(drop)
+    }
+
+    /// Git would undo a live suspension, so where it declares the field, the suspension comes with the protection.
+    fn suspension_in_git(&self) -> Vec<ObjectEdit> {
+        let edits = self.from.suspension(Some("")).into_iter().filter(|it| !it.is_in_cluster());
+        edits.filter(|_| self.from.transient).collect()
+    }
+
+    pub fn plan(&self, phase: TransferStage, mut stage: StagePlanner) -> Result<Plan> {
+        let live = &stage.live.clone();
         stage.checkouts.this_cluster_only = true;
         let removal = self.from.presence(self.from.manifest.clone(), false, &self.to);
-        match phase {
-            TransferStage::Protect if is_undo && self.to.transient => return self.reinstate(live, stage, message),
-            TransferStage::Protect => stage.apply_edits(&self.from.disarm())?,
-            TransferStage::Suspend => return self.suspend(live, stage, message),
-            TransferStage::Adopt => self.adopt(live, &mut stage)?,
-            TransferStage::Verify => {}
-            TransferStage::Release | TransferStage::Sweep => {
-                let mut edits = vec![if self.from.transient { removal } else { self.from.restore("prune") }];
-                edits.extend(["prune", "deletionPolicy"].map(|field| self.to.restore(field)));
+        match (phase, &self.renaming) {
+            (TransferStage::CatchUp, renaming) => {
+                for parent in
+                    live.find_all(&renaming.as_ref().map(|it| Kustomization::KIND.named(it.parent().clone())))?
+                {
+                    _ = stage.checkouts.for_editing(live, &parent);
+                }
+            }
+            (TransferStage::Protect, Some(renaming)) => {
+                renaming.plan_protection(&mut stage)?;
+                let due = reverted(live, &self.from.disarm())?;
+                stage.foresee(due.into_iter().map(|edit| (renaming.parent().clone(), edit)).collect())?;
+            }
+            (TransferStage::Protect, None) if stage.is_undo() && self.to.transient => {
+                return self.reinstate(live, stage);
+            }
+            (TransferStage::Protect, None) => {
+                stage.apply_edits(&[self.from.disarm(), self.suspension_in_git()].concat())?
+            }
+            (TransferStage::Suspend, _) => return self.suspend(live, stage),
+            (TransferStage::Adopt, _) => self.adopt(live, &mut stage)?,
+            (TransferStage::Verify, _) => {}
+            (TransferStage::Release | TransferStage::Sweep, renaming) => {
+                let mut edits = self.dependents.clone();
+                edits.push(if self.from.transient { removal } else { self.from.restore("prune") });
+                match renaming {
+                    Some(renaming) => edits.extend(renaming.unprotection()),
+                    None => edits.extend(["prune", "deletionPolicy"].map(|field| self.to.restore(field))),
+                }
                 stage.apply_edits(&edits)?;
             }
         }
-        let (change, checkouts) = (self.owner_change(), stage.checkouts.roots());
-        let mut plan = stage.finish(message)?;
+        let is_last_commit =
+            if self.renaming.is_some() { phase == TransferStage::Adopt } else { phase == TransferStage::Release };
+        if stage.is_undo() && is_last_commit {
+            let owners = [self.from.object(), self.to.object()];
+            live.find_all(&owners)?.iter().for_each(|owner| _ = stage.checkouts.for_editing(live, owner));
+            stage.checkouts.put_back_the_layout(&[], &[&owners[..], &self.objects].concat())?;
+        }
+        let (change, mut plan) = (self.owner_change(), stage.finish()?);
         match phase {
             TransferStage::Release | TransferStage::Sweep if !plan.steps.is_empty() => {
                 // What can never pass is refused now. A forecast leaves that to the stage itself.
@@ -108,7 +159,7 @@ impl Transfer {
             {
                 assume_applied(live, &mut plan, &change.to, &self.objects)?;
                 assume_dropped(live, &mut plan, &change.from, &self.objects)?;
-                plan.wait(live, MoveWait::Adopted { change, checkouts });
+                plan.wait(live, MoveWait::Adopted(change));
             }
             _ => {}
         }
@@ -116,7 +167,7 @@ impl Transfer {
     }
 
     /// An undo's first stage. It takes back the commit that removed the side that is to have the objects again.
-    fn reinstate(&self, live: &LiveReader, mut stage: StagePlanner, message: &str) -> Result<Plan> {
+    fn reinstate(&self, live: &LiveReader, mut stage: StagePlanner) -> Result<Plan> {
         let (object, old_owner) = (self.to.object(), live.find(&self.from.object())?);
         let new_owner = live.find(&object)?.filter(|it| !it.meta.is_terminating());
         let parent = live.find_all(&self.to.parent.clone().map(|key| Kustomization::KIND.named(key)))?.pop();
@@ -138,21 +189,21 @@ impl Transfer {
             (_, None) => self.new_owner_manifest(old_owner.as_ref()).map(|_| None)?,
         };
         stage.apply_edits(&self.from.disarm())?;
-        let Some((checkout, parent)) = checkout.zip(parent) else { return stage.finish(message) };
+        let Some(parent) = checkout.and(parent) else { return stage.finish() };
         stage.expect(self.to.presence(self.to.manifest.clone(), true, &self.from));
-        let mut plan = stage.finish(message)?;
+        let mut plan = stage.finish()?;
         if new_owner.is_none() {
             plan.assumed.push(live.creation(harmless(self.to.manifest.clone()))?);
         }
         assume_applied(live, &mut plan, &parent.meta.key(), std::slice::from_ref(&object))?;
-        plan.wait(live, MoveWait::Reinstated { object, parent: parent.meta.key(), checkout });
+        plan.wait(live, MoveWait::Reinstated { object, parent: parent.meta.key() });
         Ok(plan)
     }
 
     /// The echo of a request made with the suspension proves that no older run is still active.
-    fn suspend(&self, live: &LiveReader, mut stage: StagePlanner, message: &str) -> Result<Plan> {
+    fn suspend(&self, live: &LiveReader, mut stage: StagePlanner) -> Result<Plan> {
         let (object, user) = (self.from.object(), live.actor()?.user.username.clone());
-        let Some(old_owner) = live.find(&object)? else { return stage.finish(message) };
+        let Some(old_owner) = live.find(&object)? else { return stage.finish() };
         let token = format!(
             "tenure-suspend-{}",
             old_owner.meta.generation + i64::from(old_owner.json["spec"]["suspend"] != true)
@@ -164,7 +215,7 @@ impl Transfer {
             ]
             .concat(),
         )?;
-        let mut plan = stage.finish(message)?;
+        let mut plan = stage.finish()?;
         plan.wait(live, MoveWait::Suspended { kustomization: object });
         Ok(plan)
     }
@@ -178,6 +229,9 @@ impl Transfer {
                 "{} is no longer protected: its prune or suspend was put back. Undo this move and start again",
                 self.from.object()
             );
+        }
+        if let Some(renaming) = &self.renaming {
+            return self.rename(renaming, old_owner.as_ref(), stage);
         }
         let new_owner = match live.find(&self.to.object())? {
             Some(new_owner) => {
@@ -214,6 +268,29 @@ impl Transfer {
         Ok(())
     }
 
+    /// The parent prunes the old name, which takes nothing along, and the new name adopts the objects.
+    fn rename(&self, renaming: &InPlaceRename, old_owner: Option<&RawObject>, stage: &mut StagePlanner) -> Result<()> {
+        renaming.plan_rename(stage)?;
+        stage.apply_in_git(&self.dependents)?;
+        let mut due = Vec::new();
+        match stage.live.find(&self.to.object())? {
+            // An undo of a rename that was never made.
+            Some(kept) => {
+                due = reverted(&stage.live, &["prune", "deletionPolicy"].map(|field| self.to.restore(field)))?;
+                due.retain(|_| renaming.unprotection().is_empty());
+                if kept.meta.annotations.get(SUSPENDED_BY).is_some() {
+                    stage.apply_edits(&self.to.suspension(None))?;
+                }
+            }
+            None if old_owner.is_some() => {
+                due.push(self.to.presence(self.new_owner_manifest(old_owner)?, true, &self.from))
+            }
+            None => stage.expect(self.to.presence(self.to.manifest.clone(), true, &self.from)),
+        }
+        due.extend(old_owner.map(|_| self.from.presence(self.from.manifest.clone(), false, &self.to)));
+        stage.foresee(due.into_iter().map(|edit| (renaming.parent().clone(), edit)).collect())
+    }
+
     pub fn new_owner_manifest(&self, old_owner: Option<&RawObject>) -> Result<Value> {
         self.to.full_manifest(&self.from, old_owner)
     }
@@ -222,11 +299,10 @@ impl Transfer {
     pub fn check_in_advance(
         &self,
         live: &LiveReader,
-        repos: &[PathBuf],
+        mut checkouts: Checkouts,
         old_owner: &Value,
         new_owner: &Value,
     ) -> Result<Option<RepoError>> {
-        let mut checkouts = Checkouts::open(live, repos)?;
         if let Ok(objects) = checkouts.rendered(live, old_owner, &self.objects) {
             check_inputs(live, &objects, [old_owner, new_owner])?;
         }
@@ -235,11 +311,29 @@ impl Transfer {
         if self.to.transient
             && let Some(parent) = creation.owner(live)?
             && checkouts.of(live, &parent.read()?).is_ok()
-            && let Err(why) = checkouts.clone().apply_edits(live, &parent, &creation)
+            && let Err(why) = checkouts.clone().apply_edit(live, &parent, &creation, &[])
         {
             refuse!("{} cannot be declared beside the old owner: {why}. Settle that in Git first", self.to.object());
         }
         Ok(self.move_files(live, &mut checkouts, old_owner, new_owner)?.err())
+    }
+
+    fn move_files_between_repositories(
+        &self,
+        live: &LiveReader,
+        checkouts: &mut Checkouts,
+        owners: [&Value; 2],
+    ) -> Result<RepoResult<()>> {
+        let [from, to] = owners.map(|it| checkouts.of(live, &from_value(it)?));
+        let (from, to) = match from.and_then(|from| Ok((from, to?))) {
+            Ok((from, to)) if from != to => (from, to),
+            Ok(_) => return Ok(Err(RepoError::Unsafe("the two follow different branches".into()))),
+            Err(why) => return Ok(Err(why)),
+        };
+        match checkouts.carry(live, [(from, owners[0]), (to, owners[1])], &self.objects, self.from.transient) {
+            Ok(()) => Ok(Ok(())),
+            Err(why) => refuse!("the files cannot move unchanged: {why}. Settle that in Git first"),
+        }
     }
 
     /// The inner error says why the files must be moved by hand.
@@ -251,8 +345,9 @@ impl Transfer {
         new_owner: &Value,
     ) -> Result<RepoResult<()>> {
         let (from, to): (Kustomization, Kustomization) = (from_value(old_owner)?, from_value(new_owner)?);
-        if !have_one_source(live, &from, &to)? {
-            return Ok(Err(RepoError::Unsafe("the two have different sources".into())));
+        // A source that does not exist yet is the twin that the handover makes.
+        if !have_one_source(live, &from, &to)? && live.find(&to.source())?.is_some() {
+            return self.move_files_between_repositories(live, checkouts, [old_owner, new_owner]);
         }
         let index = match checkouts.of(live, &from).or_else(|_| checkouts.of(live, &to)) {
             Ok(index) => index,

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::merge::Merge;
 use super::resource_sets::RESOURCE_SET;
-use super::state::changes_spec;
 use crate::areas::flux::helm::ReleaseIdentity;
+use crate::areas::flux::merged::changes_spec;
 use crate::areas::flux::{HELM, KUSTOMIZE, SOURCE, inventory_of};
 use crate::engine::{Result, if_allowed};
 use crate::sources::{Key, ObjectRef, RawObject, Scope};

@@ -7,13 +7,13 @@ use globset::{GlobBuilder, GlobMatcher};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::state::{MergedState, differing_fields};
+use crate::areas::flux::GENERATORS;
 use crate::areas::flux::SOURCE;
+use crate::areas::flux::merged::{MergedState, differing_fields};
 use crate::areas::flux::repo::{RepoError, RepoResult, WorkTree, clean};
 use crate::engine::Result;
 use crate::sources::{Key, ObjectRef};
 
-const GENERATORS: &str = "source.extensions.fluxcd.io";
 /// How deep sources may include each other.
 const DEEPEST: usize = 5;
 /// The fields of a source that say where its files come from, and those that say which of them it keeps.

@@ -1,26 +1,19 @@
 //! Secrets that SOPS has encrypted. tenure has no key, but a value whose ciphertext Flux has applied before is in
 //! the cluster. That matters where it is a variable, and where kustomize names the Secret after its content.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use super::artifacts::{Artifact, Artifacts};
 use super::builder::Builder;
 use super::merge::Merge;
-use super::state::{MergedState, variable_inputs};
 use crate::areas::flux::Kustomization;
+use crate::areas::flux::merged::{MergedState, is_ciphertext, variable_inputs};
 use crate::areas::flux::repo::commit_of;
 use crate::engine::{Result, if_allowed, reference_of};
 use crate::sources::ObjectRef;
 
 /// The length of the hash that kustomize appends to a generated name.
 const HASH_LENGTH: usize = 10;
-
-/// Whether a value is encrypted, or is a file with encrypted values in it.
-pub fn is_ciphertext(text: &str) -> bool {
-    let has_mark = |text: &str| text.contains("ENC[AES256_GCM,");
-    has_mark(text) || BASE64_STANDARD.decode(text).is_ok_and(|it| has_mark(&String::from_utf8_lossy(&it)))
-}
 
 fn ciphertexts(secret: &Value) -> impl Iterator<Item = (&'static str, &String, &Value)> {
     let fields = ["data", "stringData"].into_iter().filter(|_| secret["kind"] == "Secret");

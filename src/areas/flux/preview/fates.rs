@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::merge::{Merge, Reconciliation};
+use super::merge::{Merge, Reconciliation, SetReconciliation};
 use super::recreation::Recreation;
-use super::resource_sets::SetReconciliation;
 use crate::areas::flux::{KUSTOMIZE, Kustomization, applier, is_prunable_by, operator};
 use crate::engine::{Cascade, Cell, Result, Tone, if_allowed, unknown_losses};
 use crate::sources::{Key, Meta, ObjectRef, Projection, RawObject, contains, meta_of};

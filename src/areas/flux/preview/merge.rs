@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::artifacts::{Artifact, Artifacts};
 use super::builder::Builder;
-use super::resource_sets::SetReconciliation;
-use super::state::{MergedState, differing_fields, is_updated};
+use crate::areas::flux::merged::{MergedState, differing_fields, is_updated};
 use crate::areas::flux::repo::{Filled, Rendered, Variables, clean};
 use crate::areas::flux::{Kustomization, applier};
 use crate::engine::{LiveReader, Result, reference_of};
@@ -40,6 +39,15 @@ pub struct Reconciliation {
     pub unfilled: BTreeSet<ObjectRef>,
     /// The objects whose very names hold one. They are not in `rendered`.
     pub unnamed: Vec<ObjectRef>,
+}
+
+/// One ResourceSet's run with its new spec or inputs.
+pub struct SetReconciliation {
+    pub set: ObjectRef,
+    pub is_forced: bool,
+    /// Its inventory as it is now.
+    pub listed: Vec<ObjectRef>,
+    pub rendered: Rendered,
 }
 
 pub struct Merge<'a> {

@@ -11,7 +11,6 @@ mod merge;
 mod recreation;
 mod resource_sets;
 mod sources;
-mod state;
 mod template;
 
 use std::path::PathBuf;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::merge::{Merge, Reconciliation};
-use super::state::is_updated;
+use crate::areas::flux::merged::is_updated;
 use crate::areas::flux::{FLUX_MANAGER, has_marker};
 use crate::engine::Result;
 use crate::sources::{Key, ObjectRef, RawObject, meta_of};

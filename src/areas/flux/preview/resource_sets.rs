@@ -5,25 +5,16 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::merge::Merge;
-use super::state::changes_spec;
+use super::merge::{Merge, SetReconciliation};
 use super::template::{BadTemplate, expand, expand_text};
 use crate::areas::flux::inventory_of;
+use crate::areas::flux::merged::changes_spec;
 use crate::areas::flux::operator::{OPERATOR, has_marker};
-use crate::areas::flux::repo::Rendered;
 use crate::engine::{Result, if_allowed};
 use crate::sources::{ObjectRef, Selector, from_value, meta_of};
 
 pub const RESOURCE_SET: &str = "ResourceSet";
 const PROVIDER: &str = "ResourceSetInputProvider";
-
-pub struct SetReconciliation {
-    pub set: ObjectRef,
-    pub is_forced: bool,
-    /// Its inventory as it is now.
-    pub listed: Vec<ObjectRef>,
-    pub rendered: Rendered,
-}
 
 /// An input provider after the merge.
 struct Provider {

@@ -22,8 +22,8 @@ impl WorkTree {
 
     /// An artifact without files, to copy into.
     pub fn empty() -> Self {
-        let (root, files, edits, assumed, account) = Default::default();
-        Self { root, files, edits, assumed, account }
+        let (root, files, edits, assumed, account, builds) = Default::default();
+        Self { root, files, edits, assumed, account, builds }
     }
 
     /// Only the files that a source with this spec puts into its artifact.

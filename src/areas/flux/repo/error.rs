@@ -28,6 +28,16 @@ pub enum RepoError {
     Cluster(#[from] Error),
 }
 
+impl From<RepoError> for Error {
+    fn from(error: RepoError) -> Self {
+        match error {
+            RepoError::Cluster(error) => error,
+            RepoError::Unreadable(error) => error.into(),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
 pub(super) fn in_file(path: &Path, cause: impl std::fmt::Display) -> RepoError {
     RepoError::InFile { path: path.into(), cause: cause.to_string() }
 }

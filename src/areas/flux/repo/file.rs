@@ -52,7 +52,8 @@ fn join(documents: &[String], original: &str) -> String {
     let mut joined = bom.to_owned();
     for change in capture_diff_slices(Algorithm::Myers, &old, &new).iter().flat_map(|op| op.iter_changes(&old, &new)) {
         let Some(index) = change.new_index() else { continue };
-        let own = change.old_index().map(|index| endings[index]);
+        // A line that is edited in place keeps its ending too.
+        let own = change.old_index().or((old.len() == new.len()).then_some(index)).map(|index| endings[index]);
         joined.extend([new[index], own.filter(|it| !it.is_empty() || index + 1 == new.len()).unwrap_or(usual)]);
     }
     joined

@@ -1,8 +1,13 @@
 //! Earlier commits: reading one, and taking one back. Only Git's history holds a removed declaration with its comments and secrets.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{RepoError, RepoResult, WorkTree};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::relocate::KEEPER;
+use super::{RepoError, RepoResult, WorkTree, is_yaml};
 use crate::sources::Checkout;
 
 /// The commit in one of Flux's revisions, such as `main@sha1:5f3a…`.
@@ -23,6 +28,48 @@ impl WorkTree {
             tree.edits.insert(path.into(), Some(self.checkout().file_at(commit, &format!("./{path}"))?));
         }
         Ok(tree)
+    }
+
+    /// The files that are not the same in another tree of the checkout.
+    pub fn differing_files(&self, other: &Self) -> Vec<PathBuf> {
+        let content = |tree: &Self, file: &Path| tree.is_file(file).then(|| tree.bytes(file).ok());
+        let edited = self.edits.keys().chain(other.edits.keys()).unique();
+        edited.filter(|file| content(self, file) != content(other, file)).cloned().collect()
+    }
+
+    /// Whether a file has the same objects in another tree, in whatever order and layout.
+    pub fn means_the_same(&self, other: &Self, file: &Path) -> bool {
+        let objects = |tree: &Self| {
+            let all = tree.contents(file).ok()?.into_iter().filter(|it| !it.is_null()).map(|mut it| {
+                it.sort_all_objects();
+                for list in ["resources", "subjects"] {
+                    it.get_mut(list)
+                        .and_then(Value::as_array_mut)
+                        .into_iter()
+                        .for_each(|all| all.sort_by_key(Value::to_string));
+                }
+                it.to_string()
+            });
+            Some(all.sorted().collect_vec())
+        };
+        is_yaml(file) && objects(self).is_some_and(|own| Some(own) == objects(other))
+    }
+
+    /// Puts the files back as they are in an earlier tree, unless that would lose a comment.
+    pub fn put_back(&mut self, earlier: &Self, files: &[PathBuf]) -> RepoResult<()> {
+        let comments = |tree: &Self| -> HashSet<String> {
+            let texts = files.iter().filter(|it| tree.is_file(it)).filter_map(|it| tree.text(it).ok());
+            let of_text = |text: String| text.lines().filter_map(|it| Some(it.split_once('#')?.1.into())).collect_vec();
+            texts.filter(|text| text != KEEPER).flat_map(of_text).collect()
+        };
+        if !comments(self).is_subset(&comments(earlier)) {
+            return Err(RepoError::Unsafe("they have gained a comment".into()));
+        }
+        for file in files {
+            self.put(file, earlier.is_file(file).then(|| earlier.bytes(file)).transpose()?)?;
+            self.account.extend([format!(" {}", file.display()), "+as it was before the move".into()]);
+        }
+        Ok(())
     }
 
     pub fn checkout(&self) -> Checkout {

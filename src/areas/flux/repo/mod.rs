@@ -7,6 +7,7 @@ mod error;
 mod file;
 mod history;
 mod layout;
+mod others;
 mod relocate;
 mod render;
 mod sharing;
@@ -20,10 +21,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub use confine::RemoteBases;
-pub use edit::{FieldEdit, value_at};
+pub use edit::{FieldEdit, has_word, value_at};
 pub use error::{RepoError, RepoResult};
 pub use history::commit_of;
 pub use layout::FileObject;
+pub use others::OtherKustomization;
 pub use render::{BuildFolder, Rendered, has_kustomize};
 pub use variables::{Filled, Variables};
 
@@ -41,6 +43,8 @@ pub struct WorkTree {
     assumed: Arc<BTreeMap<PathBuf, Option<Vec<u8>>>>,
     /// The edits as a reviewer should see them. A plain diff's context could show a secret.
     pub account: Vec<String>,
+    /// What kustomize has made of this tree and of its clones.
+    builds: render::Builds,
 }
 
 impl WorkTree {
@@ -63,8 +67,8 @@ impl WorkTree {
                 entry.path().strip_prefix(root).ok().filter(|_| entry.file_type().is_some_and(|it| it.is_file()));
             files.extend(file.filter(is_in_git).map(Path::to_owned));
         }
-        let (edits, assumed, account) = Default::default();
-        Ok(Self { root: root.into(), files: files.into(), edits, assumed, account })
+        let (edits, assumed, account, builds) = Default::default();
+        Ok(Self { root: root.into(), files: files.into(), edits, assumed, account, builds })
     }
 
     /// The tree as it will be once these files are committed.
@@ -75,7 +79,11 @@ impl WorkTree {
 
     /// The edits that are left to commit.
     pub fn pending(&self) -> impl Iterator<Item = (&PathBuf, &Option<Vec<u8>>)> {
-        self.edits.iter().filter(|(path, content)| self.assumed.get(*path) != Some(content))
+        let is_as_it_was = |path: &PathBuf, content: &Option<Vec<u8>>| match self.assumed.get(path) {
+            Some(assumed) => assumed == content,
+            None => self.files.contains(path).then(|| std::fs::read(self.root.join(path)).ok()).flatten() == *content,
+        };
+        self.edits.iter().filter(move |(path, content)| !is_as_it_was(path, content))
     }
 
     /// The file at a path, or all the files below it.

@@ -8,6 +8,7 @@ use super::layout::Inclusion;
 use super::{FieldEdit, FileObject, RepoResult, WorkTree, clean};
 use crate::areas::flux::Kustomization;
 
+pub(super) const KEEPER: &str = "# Keeps this folder in Git, so that Flux finds its path.\n";
 const EMPTY_LIST: &str = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: []\n";
 
 impl WorkTree {
@@ -51,6 +52,27 @@ impl WorkTree {
         Ok(())
     }
 
+    /// Copies what `from` declares of the chosen objects in another checkout into the path of `to`, text and all.
+    pub fn take_in(
+        &mut self,
+        other: &Self,
+        from: &Kustomization,
+        to: &Kustomization,
+        is_chosen: &dyn Fn(&FileObject) -> bool,
+    ) -> RepoResult<()> {
+        let (root, all, present) = (clean(&*to.spec.path), other.declarations(from)?, self.declarations(to)?);
+        let arriving = all.iter().filter(|it| is_chosen(it) && !present.iter().any(|there| there.is_of(&it.object)));
+        for (file, declarations) in &itertools::Itertools::chunk_by(arriving, |it| &it.file) {
+            let (path, documents) = (self.free_name(&root, file), other.documents(file)?);
+            for declaration in declarations {
+                self.account.extend([format!(" {}", path.display()), format!("+{}", declaration.object)]);
+                self.append(&path, documents[declaration.index].clone())?;
+            }
+            self.enlist(&path, &root, &root)?;
+        }
+        self.keep_namespaces(&all, to)
+    }
+
     /// Git has no empty folders, and a path that is missing stops its Kustomization with its inventory as it was.
     pub fn keep_folder(&mut self, folder: &Path) -> RepoResult<()> {
         if self.exists(folder) {
@@ -59,7 +81,7 @@ impl WorkTree {
         // A list would hide from Flux the files that people add later, and sources often leave dotfiles out.
         let keeper = folder.join("empty.yaml");
         self.account.push(format!("+{}", keeper.display()));
-        self.put(&keeper, Some("# Keeps this folder in Git, so that Flux finds its path.\n".into()))
+        self.put(&keeper, Some(KEEPER.into()))
     }
 
     fn move_whole(&mut self, hop: &Inclusion, home: &Path, target: &Path) -> RepoResult<PathBuf> {
@@ -81,10 +103,14 @@ impl WorkTree {
         Ok(arrived)
     }
 
+    /// A name that is taken gets that of the folder that the file comes from.
     fn free_name(&self, folder: &Path, like: &Path) -> PathBuf {
         let name = like.file_name().unwrap_or_default().to_string_lossy();
-        let numbered = (2..).map(|n| folder.join(format!("{n}-{name}")));
-        std::iter::once(folder.join(&*name)).chain(numbered).find(|path| !self.exists(path)).unwrap_or_default()
+        let origin = like.parent().and_then(Path::file_name).unwrap_or("moved".as_ref()).to_string_lossy();
+        let names = [name.to_string(), format!("{origin}-{name}")]
+            .into_iter()
+            .chain((2..).map(|n| format!("{origin}-{n}-{name}")));
+        names.map(|name| folder.join(name)).find(|path| !self.exists(path)).unwrap_or_default()
     }
 
     /// A document that got its namespace from an overlay that it has left must now say it itself.

@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::confine::{Confinement, RemoteBases};
@@ -18,6 +19,9 @@ use crate::engine::reference_of;
 use crate::sources::{ObjectRef, from_value, parse_yaml};
 
 pub type Rendered = BTreeMap<ObjectRef, Value>;
+
+/// By the tree's fingerprint and the Kustomization's spec.
+pub(super) type Builds = Arc<Mutex<BTreeMap<(u64, String), RepoResult<Option<Vec<Value>>>>>>;
 
 /// A tree written to disk, to be rendered any number of times.
 pub struct BuildFolder {
@@ -49,16 +53,17 @@ impl WorkTree {
         }
     }
 
-    /// Without kustomize installed, it is what the files say.
-    pub fn render(&self, manifest: &Value) -> RepoResult<Option<Rendered>> {
+    /// Without kustomize installed, it is what the files say. A path that does not exist renders nothing.
+    pub fn render(&self, manifest: &Value, variables: &Variables) -> RepoResult<Rendered> {
         if !has_kustomize() {
-            return self.as_written(&from_value(manifest)?).map(Some);
+            return self.as_written(&from_value(manifest)?);
         }
-        let variables = Variables::inline(&manifest["spec"]["postBuild"]);
-        let filled = |objects: Vec<Value>| {
-            objects.into_iter().map(|it| variables.fill(it).object).map(|it| (reference_of(&it), it)).collect()
-        };
-        Ok(self.copy()?.build(manifest, RemoteBases::Fetch)?.map(filled))
+        let input = (self.fingerprint(), manifest["spec"].to_string());
+        let known = self.builds.lock().get(&input).cloned();
+        let built = known.unwrap_or_else(|| self.copy()?.build(manifest, RemoteBases::Fetch));
+        self.builds.lock().insert(input, built.clone());
+        let filled = built?.into_iter().flatten().map(|it| variables.fill(it).object);
+        Ok(filled.map(|it| (reference_of(&it), it)).collect())
     }
 
     /// The objects as they are written, with no patch or generator applied.

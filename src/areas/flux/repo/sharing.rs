@@ -1,15 +1,14 @@
-//! One repository often serves several clusters, and a move protects only the one that it runs on.
+//! Which files a Kustomization reads, and patches that keep an edit out of those that others read too.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::file::parse;
 use super::layout::entries;
-use super::{FieldEdit, FileObject, RepoError, RepoResult, WorkTree, clean};
-use crate::areas::flux::{KUSTOMIZE, Kustomization};
-use crate::sources::{ObjectRef, from_value};
+use super::{FieldEdit, FileObject, RepoError, RepoResult, WorkTree, clean, has_word, is_yaml};
+use crate::areas::flux::Kustomization;
+use crate::sources::ObjectRef;
 
 /// Every text in a list, since patches, generators and plugins all name files. A generator's may read `KEY=PATH`.
 fn possible_paths(value: &Value) -> Vec<&str> {
@@ -35,56 +34,74 @@ impl WorkTree {
     }
 
     /// Each folder that has a list, and that list.
-    fn lists(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    pub(super) fn lists(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
         let with_folder = |file: PathBuf| Some((file.parent()?.to_owned(), file));
         let files = self.under(Path::new("")).into_iter().filter_map(with_folder);
         files.filter(|(folder, file)| self.list_in(folder).as_ref() == Some(file))
     }
 
-    /// Fails if an overlay that `own` does not use declares less in `after`. It is most likely another cluster's.
-    pub fn spare_other_overlays(&self, after: &Self, own: &Kustomization) -> RepoResult<()> {
-        let used: HashSet<_> = self.declarations(own)?.into_iter().flat_map(|it| it.route).map(|it| it.path).collect();
-        let edited: Vec<_> = after.pending().map(|(file, _)| file).filter(|file| self.is_file(file)).collect();
-        for (folder, list) in self.lists().filter(|(folder, list)| !used.contains(folder) && after.is_file(list)) {
-            let mut overlay = Kustomization::default();
-            overlay.spec.path = folder.to_string_lossy().into();
-            if self.reaches(&overlay, &edited)
-                && let Some(lost) = self.dropped(after, &overlay)
-            {
-                return Err(RepoError::Unsafe(format!(
-                    "{} includes {lost} too, and its cluster would lose it",
-                    list.display()
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// An object that the Kustomization declares here, and not in `after`.
-    fn dropped(&self, after: &Self, kustomization: &Kustomization) -> Option<ObjectRef> {
-        let objects =
-            |tree: &Self| tree.declarations(kustomization).unwrap_or_default().into_iter().map(|it| it.object);
-        let kept: HashSet<_> = objects(after).collect();
-        objects(self).find(|object| !kept.contains(object))
-    }
-
     /// Whether one of the files lies in a Kustomization's path or components, or in what their lists name.
     pub fn reaches(&self, kustomization: &Kustomization, files: &[&PathBuf]) -> bool {
+        self.reach(kustomization).iter().any(|path| files.iter().any(|file| file.starts_with(path)))
+    }
+
+    /// The YAML files that have a word, among those that a Kustomization reaches.
+    pub fn files_with(&self, kustomization: &Kustomization, word: &str) -> BTreeSet<PathBuf> {
+        let files: BTreeSet<_> = self.reach(kustomization).iter().flat_map(|path| self.under(path)).collect();
+        files.into_iter().filter(|file| is_yaml(file) && self.text(file).is_ok_and(|it| has_word(&it, word))).collect()
+    }
+
+    fn reach(&self, kustomization: &Kustomization) -> HashSet<PathBuf> {
         let root = clean(&*kustomization.spec.path);
         let mut waiting: Vec<_> = kustomization.spec.components.iter().map(|it| clean(root.join(it))).collect();
         waiting.push(root);
         let mut seen = HashSet::new();
         while let Some(path) = waiting.pop() {
-            if files.iter().any(|file| file.starts_with(&path)) {
-                return true;
-            }
             match self.list_in(&path).map(|list| self.list(&list).unwrap_or_default()) {
-                _ if self.is_file(&path) || !seen.insert(path.clone()) => {}
+                _ if !seen.insert(path.clone()) || self.is_file(&path) => {}
                 Some(list) => waiting.extend(possible_paths(&list).iter().map(|it| clean(path.join(it)))),
                 None => waiting.extend(self.discover(&path)),
             }
         }
-        false
+        seen
+    }
+
+    /// Has the patches that a Kustomization's lists hold or name follow an object to its new name.
+    pub fn retarget_patches(
+        &mut self,
+        kustomization: &Kustomization,
+        object: &ObjectRef,
+        name: &str,
+    ) -> RepoResult<()> {
+        let (old, declared) = (&object.key.name, self.declarations(kustomization)?);
+        let is_its =
+            |it: &Value, name: &Value| name == old.as_str() && (it["kind"].is_null() || it["kind"] == *object.kind);
+        let reword = |path: Vec<String>| FieldEdit::Word {
+            path,
+            key: Some("name".into()),
+            old: old.to_string(),
+            new: name.into(),
+        };
+        for file in
+            self.files_with(kustomization, old).iter().filter(|file| declared.iter().all(|it| it.file != **file))
+        {
+            for (index, document) in self.contents(file)?.iter().enumerate() {
+                let patches = document["patches"].as_array().into_iter().flatten();
+                if patches.into_iter().any(|it| is_its(&it["target"], &it["target"]["name"])) {
+                    self.edit(file, index, &reword(vec!["patches".into()]))?;
+                } else if document["spec"].is_object() && is_its(document, &document["metadata"]["name"]) {
+                    self.edit(file, index, &reword(vec!["metadata".into()]))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a patch into the list of a folder, or takes it out.
+    pub fn list_patch(&mut self, folder: &Path, patch: &Value, present: bool) -> RepoResult<()> {
+        let why = || RepoError::Unsafe(format!("{} has no kustomization.yaml to patch it in", folder.display()));
+        let list = self.list_in(folder).ok_or_else(why)?;
+        self.edit_list(&list, &FieldEdit::Item { list: "patches".into(), item: patch.clone(), present })
     }
 
     /// Keeps a strategic-merge patch of one object in the overlay's own list, or takes it out.
@@ -96,12 +113,10 @@ impl WorkTree {
         about: &str,
         change: Option<Value>,
     ) -> RepoResult<()> {
-        let list = self
-            .list_in(root)
-            .ok_or(RepoError::Unsafe(format!("{} has no kustomization.yaml to patch it in", root.display())))?;
         let (object, content) = (&declaration.object, &declaration.content);
         let target = json!({"group": object.group, "kind": object.kind, "name": object.key.name});
-        let existing = self.list(&list)?["patches"].as_array().cloned().unwrap_or_default();
+        let list = self.list_in(root).map(|list| self.list(&list)).transpose()?.unwrap_or_default();
+        let existing = list["patches"].as_array().cloned().unwrap_or_default();
         let is_earlier = |item: &Value| {
             item["target"] == target
                 && item["patch"].as_str().is_some_and(|text| text.contains(&json!(about).to_string()))
@@ -117,32 +132,8 @@ impl WorkTree {
             .filter(|item| is_earlier(item) && Some(item) != wanted.as_ref())
             .map(|item| (item, false));
         for (item, present) in outdated.collect::<Vec<_>>().into_iter().chain(wanted.map(|item| (item, true))) {
-            self.edit_list(&list, &FieldEdit::Item { list: "patches".into(), item, present })?;
+            self.list_patch(root, &item, present)?;
         }
         Ok(())
-    }
-
-    /// The pruning Kustomizations, declared anywhere here, that render less in `after`, and their files.
-    pub fn would_prune_after(&self, after: &Self) -> Vec<(Kustomization, PathBuf)> {
-        let mut bereaved = Vec::new();
-        for file in self
-            .under(Path::new(""))
-            .into_iter()
-            .filter(|file| self.text(file).is_ok_and(|text| text.contains(KUSTOMIZE)))
-        {
-            let documents = self.documents(&file).unwrap_or_default();
-            let manifests = documents
-                .iter()
-                .filter_map(|text| parse(text).ok())
-                .filter(|it| it["kind"] == "Kustomization" && it["spec"]["path"].is_string());
-            for kustomization in
-                manifests.filter_map(|it| from_value::<Kustomization>(&it).ok()).filter(|it| it.spec.prune)
-            {
-                if self.dropped(after, &kustomization).is_some() {
-                    bereaved.push((kustomization, file.clone()));
-                }
-            }
-        }
-        bereaved
     }
 }

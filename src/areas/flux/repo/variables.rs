@@ -61,6 +61,11 @@ impl Variables {
         })
     }
 
+    /// The text with those variables filled in that are known.
+    pub fn fill_text(&self, text: &str) -> String {
+        self.substitute(text, &mut true)
+    }
+
     pub fn fill(&self, object: Value) -> Filled {
         let is_exempt = ["labels", "annotations"]
             .iter()

@@ -91,7 +91,7 @@ fn scan(root: &Path, folder: &Path, stops_at_lists: bool) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in std::fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
         let (path, name) = (folder.join(entry.file_name()), entry.file_name().to_string_lossy().into_owned());
-        if name.starts_with('.') || name == LIST {
+        if name == LIST {
             continue;
         } else if name.ends_with(".yaml")
             || name.ends_with(".yml")

@@ -50,6 +50,9 @@ pub fn substitute(object: Value, variables: &HashMap<String, String>) -> Result<
 }
 
 fn evaluate(expression: &str, variables: &HashMap<String, String>) -> Option<String> {
+    if let Some(name) = expression.strip_suffix("^^") {
+        return variables.get(name).map(|it| it.to_uppercase());
+    }
     let Some((name, operand)) = expression.split_once(':') else { return variables.get(expression).cloned() };
     match operand.strip_prefix(['=', '-']) {
         Some(default) => Some(variables.get(name).filter(|it| !it.is_empty()).map_or(default, |it| it).into()),

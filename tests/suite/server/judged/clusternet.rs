@@ -93,8 +93,6 @@ fn nothing_is_uninstalled_from_a_cluster_that_is_out_of_reach() {
 fn under_enforcement_the_four_cascades_complete_and_the_controllers_mistake_is_refused() {
     let Running { plane, .. } = &start();
     let admin = plane.admin();
-    plant_tree(&admin, "probed");
-    plane.home().run("enforce install --yes").exits(0);
     let start = |name: &str| {
         register(plane, name);
         subscribe(&admin, name, name, "web", &[])
@@ -103,6 +101,7 @@ fn under_enforcement_the_four_cascades_complete_and_the_controllers_mistake_is_r
     let all = ["Base", "Description", "HelmRelease"];
 
     let deleted = start("deleted");
+    plane.home().run("enforce install --yes").exits(0);
     denied(
         plane.user("clusternet").delete(&generated(&admin, "Description", &deleted)[0]),
         "intermediate-still-wanted",

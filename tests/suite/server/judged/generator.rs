@@ -133,7 +133,7 @@ impl Repository {
     }
 
     pub fn files(&self) -> BTreeMap<String, String> {
-        let variables = object("v1 ConfigMap", "@flux/vars", json!({"data": {"SITE": self.site}}));
+        let variables = object("v1 ConfigMap", "@flux/@vars", json!({"data": {"SITE": self.site}}));
         let mut files = BTreeMap::from([
             ("clusters/vars.yaml".into(), variables.to_string()),
             ("clusters/nested.yaml".into(), sync("nested", "nested", "")),
@@ -144,7 +144,7 @@ impl Repository {
                 .then(|| ("clusters/extra.yaml".into(), object("v1 Namespace", "@extra", json!({})).to_string())),
         );
         for App { id, name, is_nested, manifests, spec, overlay } in &self.apps {
-            let usual = json!({"targetNamespace": "@flux", "postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}});
+            let usual = json!({"targetNamespace": "@flux", "postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "@vars"}]}});
             let kustomization = yaml(&sync(name, &format!("apps/{id}/prod"), "").replace('@', "FLEET-"));
             let kustomization = merged(kustomization, json!({"spec": merged(usual, spec.clone())}));
             let parent = if *is_nested { "nested" } else { "clusters" };

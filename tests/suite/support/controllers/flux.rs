@@ -17,20 +17,22 @@ pub struct RealFlux {
 
 /// `None` where the stand-in has to do.
 pub fn real() -> Option<&'static RealFlux> {
-    static REAL: LazyLock<Option<RealFlux>> = LazyLock::new(|| {
+    static REAL: LazyLock<Option<RealFlux>> = LazyLock::new(RealFlux::start);
+    REAL.as_ref()
+}
+
+impl RealFlux {
+    pub fn start() -> Option<Self> {
         super::is_installed("kustomize-controller").then(|| {
             let plane = Plane::start(&[System::Flux, System::Capsule]);
             plane.run(
                 "kustomize-controller",
                 "--metrics-addr 0 --health-addr 0 --no-remote-bases --requeue-dependency 1s",
             );
-            RealFlux { artifacts: serve_folder(plane.files.path("artifacts")), plane }
+            Self { artifacts: serve_folder(plane.files.path("artifacts")), plane }
         })
-    });
-    REAL.as_ref()
-}
+    }
 
-impl RealFlux {
     /// Gives the source the repository's last commit, and returns the revision.
     pub fn publish(&self, source: &Value, repository: &Path) -> String {
         let checkout = Checkout { root: repository.into() };

@@ -2,36 +2,36 @@
 
 use itertools::Itertools;
 
-use super::Move;
-use crate::areas::flux::Kustomization;
+use super::request::MoveRequest;
 use crate::areas::flux::moves::access::AccessChange;
 use crate::areas::flux::moves::baseline::check_preconditions;
-use crate::areas::flux::moves::files::Checkouts;
+use crate::areas::flux::moves::checkouts::Checkouts;
+use crate::areas::flux::moves::custody::FileMove;
 use crate::areas::flux::moves::handover::check_adoptable;
-use crate::areas::flux::moves::job::{FileMove, MovePhase};
 use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
-use crate::areas::flux::moves::side::{Side, have_one_source};
-use crate::areas::flux::moves::transfer::Transfer;
-use crate::areas::flux::repo::clean;
+use crate::areas::flux::moves::side::have_one_source;
+use crate::areas::flux::moves::variables::check_inputs;
+use crate::areas::flux::repo::{RepoError, clean};
+use crate::areas::flux::{Kustomization, has_marker};
 use crate::areas::tenancy::rbac::Subject;
 use crate::areas::tenancy::{People, renamed};
 use crate::engine::{LiveReader, Result, Section, Tone};
 use crate::refuse;
 use crate::sources::{ObjectRef, Projection, RawObject, Scope};
 
-impl Move {
+impl MoveRequest {
     /// Where folders are named for tenants, the files follow. If another Kustomization renders the new folder,
     /// that is a handover, and above all of the Namespace itself.
     pub(super) fn move_tenant_files(
         &self,
         live: &LiveReader,
-        repos: &[std::path::PathBuf],
+        checkouts: &Checkouts,
         namespaces: &[RawObject],
         from: &str,
         access: &AccessChange,
         notes: &mut Vec<Section>,
-    ) -> Result<Vec<MovePhase>> {
-        let (checkouts, mut phases) = (Checkouts::open(live, repos)?, Vec::new());
+    ) -> Result<Vec<FileMove>> {
+        let mut moves = Vec::new();
         let rename = |name: &str| renamed(name, from, &self.to);
         for namespace in namespaces {
             let Some(parent) = managing(live, namespace)? else { continue };
@@ -57,43 +57,45 @@ impl Move {
             let others = all.iter().filter(renders_target).filter(|it| it.metadata.key() != old_owner.metadata.key());
             let new_owners: Vec<_> =
                 others.map(|it| have_one_source(live, it, &old_owner).map(|same| same.then_some(it))).try_collect()?;
-            match new_owners.into_iter().flatten().next() {
-                Some(new_owner) if clean(&*old_owner.spec.path) == home => {
-                    let raw_object = live.require(&Kustomization::KIND.named(new_owner.metadata.key()))?;
-                    check_adoptable(&old_owner, new_owner, &live.find_all(&existing)?, false)?;
-                    check_preconditions(live, &[], &[new_owner])?;
-                    let transfer = Transfer {
-                        from: Side::of(live, &parent, false)?,
-                        to: Side::of(live, &raw_object, false)?,
-                        objects,
-                    };
-                    transfer.check_in_advance(live, repos, &parent.json, &raw_object.json)?;
-                    notes.push(Section::new(
-                        Tone::Plain,
-                        format!(
-                            "Handed from Kustomization {} to {}",
-                            old_owner.metadata.key(),
-                            new_owner.metadata.key()
-                        ),
-                        &existing,
-                    ));
-                    phases.push(MovePhase::Transfer(transfer.into()));
+            let new_owner = new_owners.into_iter().flatten().next().filter(|_| clean(&*old_owner.spec.path) == home);
+            if new_owner.is_none() && in_checkout.is_none() {
+                continue;
+            }
+            let mut file_move = FileMove { objects, from: home, to: target, owners: None, unprunable: Vec::new() };
+            if let Some(new_owner) = new_owner {
+                let (found, keys) = (live.find_all(&existing)?, [old_owner.metadata.key(), new_owner.metadata.key()]);
+                check_adoptable(&old_owner, new_owner, &found, false)?;
+                check_preconditions(live, &[], &[new_owner])?;
+                if let Ok(rendered) = checkouts.rendered(live, &parent.json, &existing) {
+                    check_inputs(
+                        live,
+                        &rendered,
+                        [&parent.json, &live.require(&Kustomization::KIND.named(keys[1].clone()))?.json],
+                    )?;
                 }
-                _ if in_checkout.is_some() => {
-                    let file_move = FileMove { objects, from: home, to: target };
-                    match file_move.make(live, &mut Checkouts::open(live, repos)?)? {
-                        None => phases.push(MovePhase::MoveFiles(file_move)),
-                        Some(why) => notes.push(Section::new(
-                            Tone::Warn,
-                            format!("The files stay in {}", file_move.from.display()),
-                            [why],
-                        )),
-                    }
+                let unprunable = found.iter().filter(|it| has_marker(&it.meta, "prune", "disabled"));
+                (file_move.owners, file_move.unprunable) = (Some(keys), unprunable.map(RawObject::reference).collect());
+            }
+            let mut trial = checkouts.clone();
+            let unmarkable = file_move.set_marks(live, &mut trial, &parent, true).err();
+            match unmarkable
+                .or(file_move.make(live, &mut trial)?)
+                .filter(|why| !matches!(why, RepoError::NoCheckout { .. }))
+            {
+                Some(why) => notes.push(Section::new(
+                    Tone::Warn,
+                    format!("The files stay in {}", file_move.from.display()),
+                    [why],
+                )),
+                None => {
+                    let heading =
+                        file_move.owners.iter().map(|[from, to]| format!("Handed from Kustomization {from} to {to}"));
+                    notes.extend(heading.map(|heading| Section::new(Tone::Plain, heading, &existing)));
+                    moves.push(file_move);
                 }
-                _ => {}
             }
         }
-        Ok(phases)
+        Ok(moves)
     }
 
     /// A Kustomization elsewhere that runs as the old tenant would lose its rights here, and fail for good.
@@ -102,13 +104,10 @@ impl Move {
         live: &LiveReader,
         people: &People,
         from: &str,
-        files: &[MovePhase],
+        files: &[FileMove],
     ) -> Result<()> {
-        let handed = files
-            .iter()
-            .flat_map(|phase| if let MovePhase::Transfer(transfer) = phase { &transfer.objects[..] } else { &[] })
-            .collect_vec();
-        let is_moved = |namespace: &str| self.names.iter().any(|name| name == namespace);
+        let handed = files.iter().filter(|it| it.owners.is_some()).flat_map(|it| &it.objects).collect_vec();
+        let is_moved = |namespace: &str| self.namespaces.iter().any(|name| name == namespace);
         for it in live
             .list::<Kustomization>(&Scope::default())?
             .iter()

@@ -1,36 +1,51 @@
 //! `namespace move`: the new tenant's access comes first, then accounts and labels change, and the old one's goes last.
 
 mod changes;
+mod cluster;
 mod folders;
+mod request;
+mod sources;
+
+use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::access::grant_line;
-use super::baseline::Baseline;
+use super::Repos;
+use super::checkouts::Workspace;
+use super::custody::Custody;
 use super::job::{MoveJob, MovePhase};
-use super::object_edit::ObjectEdit;
-use super::{Repos, capsule, impact};
-use crate::areas::tenancy::TenancySettings;
-use crate::areas::tenancy::{
-    CAPSULE_LABEL, MOVING, Membership, Namespace, Owners, People, check_name, system_namespaces,
-};
-use crate::engine::{Form, LiveReader, Locks, Operation, Result, Row, Section, StoreView, Tone};
-use crate::sources::{Key, Projection, RawObject, Scope, Source};
-use crate::text::{Str, truncated_list};
-use crate::{misuse, refuse};
-use changes::Changes;
+use crate::areas::flux::Kustomization;
+use crate::areas::tenancy::{Membership, Namespace, Owners};
+use crate::engine::{Form, LiveReader, Locks, Operation, Result, Row, StoreView};
+use crate::sources::{Key, Projection, Source};
+use crate::text::{Str, count, truncated_list};
+use crate::{misuse, not_found};
+use cluster::Passage;
+use sources::Repointing;
 
-/// Give namespaces to another tenant, with nothing in them recreated
+/// The tenant of a namespace that has none.
+const NOBODY: &str = "nobody";
+
+/// Give namespaces to other tenants, with nothing in them recreated
 #[derive(clap::Args)]
 pub struct Move {
-    /// The namespaces, all of one tenant
-    #[arg(required = true, value_name = "NAME")]
+    /// The namespaces; NAME=TENANT gives one a tenant of its own
+    #[arg(value_name = "NAME", required_unless_present = "file")]
     names: Vec<String>,
     /// Their new tenant
     #[arg(long, value_name = "TENANT")]
-    to: Str,
+    to: Option<Str>,
     #[command(flatten)]
     repos: Repos,
+    /// Move them in every connected cluster that has them
+    #[arg(long)]
+    fleet: bool,
+    /// Point a GitRepository that applies to them at the new tenant's repository
+    #[arg(long, value_name = "NAMESPACE/NAME=URL")]
+    source: Vec<Repointing>,
+    /// The repositories that apply to them change hands too
+    #[arg(long)]
+    keep_sources: bool,
     /// A group that gains access, where the new tenant's people are not known
     #[arg(long)]
     group: Vec<String>,
@@ -40,6 +55,9 @@ pub struct Move {
     /// Another user, group or account that loses access
     #[arg(long, value_name = "NAME")]
     revoke: Vec<String>,
+    /// A whole reorganisation, as moves: [{namespaces: [a, b], to: T, groups: [G]}]
+    #[arg(short, long, conflicts_with_all = ["names", "to", "group", "user"])]
+    file: Option<PathBuf>,
 }
 
 impl Operation for Move {
@@ -67,126 +85,48 @@ impl Operation for Move {
     }
 
     fn begin(self, live: &LiveReader) -> Result<MoveJob> {
-        check_name("tenant", &self.to)?;
-        let namespaces: Vec<RawObject> = self
-            .names
-            .iter()
-            .unique()
-            .map(|name| live.require(&Namespace::KIND.named(Key::global(name))))
-            .try_collect()?;
-        let from = self.old_tenant(live, &namespaces)?;
-        let store = live.store_view(&People::kinds(live.registry()), &Scope::default())?;
-        let (source, people) = (&store.sources[0], People::of(&store, &store.sources[0]));
-        if !Owners::of(&store, source).tenants.contains_key(&self.to) && self.group.is_empty() && self.user.is_empty() {
-            misuse!(
-                "there is no tenant {} in {}; for a new one, name its people with --group or --user",
-                self.to,
-                source.name
-            );
+        let (requests, clusters) = (self.requests()?, live.fleet(self.fleet)?);
+        let names = requests.iter().flat_map(|it| &it.namespaces).collect_vec();
+        let passages: Vec<Vec<Passage>> =
+            clusters.iter().map(|live| Passage::all(live, &requests, self.fleet)).try_collect()?;
+        let is_found = |name: &&&Str| passages.iter().flatten().any(|it| it.request.namespaces.contains(name));
+        if let Some(name) = names.iter().find(|name| !is_found(name)) {
+            not_found!("no connected cluster has a namespace {name} to move");
+        }
+        // The operation is kept in this cluster even if none of the namespaces is.
+        let involved =
+            clusters.into_iter().zip(&passages).enumerate().filter(|(at, (_, own))| *at == 0 || !own.is_empty());
+        let (clusters, passages): (Vec<_>, Vec<_>) = involved.map(|(_, it)| it).unzip();
+        let workspace = self.repos.workspace(clusters)?;
+
+        let (mut parts, mut impact) = (Vec::new(), Vec::new());
+        for (live, passages) in workspace.clusters.iter().zip(&passages) {
+            let (part, notes) = self.custody_in(live, passages, &workspace.open()?)?;
+            impact.extend(notes.into_iter().map(|it| if self.fleet { it.in_source(live.name()) } else { it }));
+            parts.push(part);
+        }
+        let is_used =
+            |it: &&Repointing| parts.iter().flat_map(|it| &it.switches).any(|edit| edit.object().key == it.source);
+        if let Some(Repointing { source, .. }) = self.source.iter().find(|it| !is_used(it)) {
+            misuse!("--source {source}: no GitRepository of that name applies to these namespaces");
         }
 
-        let mut changes = Changes { labels: capsule::relabelling(live, &namespaces, &self.to)?, ..Changes::default() };
-        for namespace in &namespaces {
-            self.add_namespace(live, source, &people, namespace, &from, &mut changes)?;
-        }
-        let Changes { access, rights, switches, labels, mut untouched, mut notes } = changes;
-        let removed = access
-            .revocations
-            .iter()
-            .filter(|it| matches!(it, ObjectEdit::Presence { .. }))
-            .map(ObjectEdit::object)
-            .collect_vec();
-        let repos = self.repos.roots(live)?;
-        let files = self.move_tenant_files(live, &repos, &namespaces, &from, &access, &mut notes)?;
-        self.check_no_stranded_applier(live, &people, &from, &files)?;
-        untouched.retain(|object| !removed.contains(&object.reference()));
-
-        let mut impact = vec![
-            Section::new(
-                Tone::Plain,
-                format!("Relabelled for {}", self.to),
-                labels.iter().map(ObjectEdit::object).unique(),
-            ),
-            Section::new(Tone::Plain, "Switched to the new account", switches.iter().map(ObjectEdit::object)),
-            Section::new(Tone::Good, "Access gained", access.grants.iter().map(grant_line)),
-            Section::new(Tone::Warn, "Access lost", access.revocations.iter().map(grant_line)),
-            Section::new(
-                Tone::Warn,
-                format!("Keeps access, as nothing ties them to {from}; --revoke takes it"),
-                access.staying,
-            ),
-            Section::new(
-                Tone::Warn,
-                format!("Of {from}, and bound cluster-wide, which a move does not change"),
-                access.residual.iter().unique(),
-            ),
-            impact::selecting(
-                live,
-                &[&live.settings().section::<TenancySettings>().label, CAPSULE_LABEL],
-                [&from, &self.to],
-            )?,
-        ];
-        impact.extend(notes);
-
-        // While both tenants have access, the controller must not tidy either's bindings away.
-        let is_served = Membership::find(live, &from)?.or(Membership::find(live, &self.to)?).is_some();
-        let moving = namespaces
-            .iter()
-            .filter(|_| is_served)
-            .map(|it| ObjectEdit::set(it, &["metadata", "annotations", MOVING], &self.to).in_cluster())
-            .collect_vec();
-        let edit_phase = |title: String, edits| MovePhase::Edit { title, edits };
-        let (transfers, file_moves): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(|phase| matches!(phase, MovePhase::Transfer(_)));
-        let mut phases = vec![edit_phase(format!("Give {} access", self.to), [moving.clone(), access.grants].concat())];
-        phases.extend(rights);
-        phases.extend([
-            edit_phase(format!("Switch to {}'s account", self.to), switches),
-            edit_phase(format!("Label it for {}", self.to), labels),
-        ]);
-        phases.extend(transfers);
-        phases.push(edit_phase(
-            format!("Take {from}'s access away"),
-            access.revocations.into_iter().chain(moving.iter().map(ObjectEdit::inverse)).collect(),
-        ));
-        phases.extend(file_moves);
-        let title = format!("Move namespace {} from {from} to {}", truncated_list(&self.names), self.to);
-        let job = MoveJob {
-            declarers: Default::default(),
-            title,
-            target: namespaces[0].reference(),
-            repos,
-            phases,
-            baseline: Baseline::of(&untouched),
-            impact,
-            is_undo: false,
-            locks: Locks {
-                holds: namespaces.iter().map(RawObject::reference).collect(),
-                needs: [&from, &self.to].map(|tenant| Membership::object(tenant)).into(),
-            },
+        let all = || passages.iter().copied().flatten();
+        let (from, to) = (all().map(|it| &it.from).unique(), all().map(|it| &it.request.to).unique());
+        let owners = parts[0].files.iter().flat_map(|it| it.owners.clone()).flatten();
+        let holds = names.iter().map(|name| Namespace::KIND.named(Key::global(name)));
+        let locks = Locks {
+            holds: holds.chain(owners.map(|key| Kustomization::KIND.named(key))).unique().collect(),
+            needs: from.clone().chain(to.clone()).unique().map(|tenant| Membership::object(tenant)).collect(),
         };
-        job.pinned(live)
-    }
-}
-
-impl Move {
-    fn old_tenant(&self, live: &LiveReader, namespaces: &[RawObject]) -> Result<Str> {
-        if let Some(name) = self.names.iter().find(|name| system_namespaces(live.settings()).contains(&name.as_str())) {
-            refuse!("{name} is a system namespace, and belongs to no tenant");
+        let custody = Custody { from: truncated_list(from), to: truncated_list(to), clusters: parts };
+        let mut title = format!("Move namespace {} from {} to {}", truncated_list(&names), custody.from, custody.to);
+        if custody.clusters.len() > 1 {
+            title += &format!(", in {}", count(passages.iter().filter(|it| !it.is_empty()).count(), "cluster"));
         }
-        let tenant_of = |it: &RawObject| {
-            Str::from(
-                it.meta
-                    .labels
-                    .get(&live.settings().section::<TenancySettings>().label)
-                    .or(it.meta.labels.get(CAPSULE_LABEL))
-                    .unwrap_or("nobody"),
-            )
-        };
-        match namespaces.iter().map(tenant_of).all_equal_value() {
-            Ok(from) if from == self.to => refuse!("{} belongs to {from} already", truncated_list(&self.names)),
-            Ok(from) => Ok(from),
-            Err(_) => misuse!("these namespaces belong to different tenants; move each tenant's on their own"),
-        }
+        let Workspace { roots: repos, delivery, .. } = workspace;
+        let (target, name) = (locks.holds[0].clone(), (names.len() > 1).then(|| format!("{}-objects", names.len())));
+        let phases = vec![MovePhase::Custody(custody)];
+        Ok(MoveJob { title, target, name, repos, delivery, phases, impact, locks, ..MoveJob::default() })
     }
 }

@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::encrypted::is_ciphertext;
 use crate::areas::flux::operator::copied_from;
 use crate::areas::flux::repo::{Rendered, Variables};
 use crate::areas::flux::{Kustomization, applier, flux_owns, has_marker, is_skipped};
@@ -147,6 +146,12 @@ pub fn variable_inputs(kustomization: &Value) -> impl Iterator<Item = (ObjectRef
         let [kind, name] = ["kind", "name"].map(|field| input[field].as_str().unwrap_or_default());
         (ObjectRef::new("", kind, Key::new(&namespace, name)), input["optional"] == true)
     })
+}
+
+/// Whether a value is encrypted, or is a file with encrypted values in it.
+pub fn is_ciphertext(text: &str) -> bool {
+    let has_mark = |text: &str| text.contains("ENC[AES256_GCM,");
+    has_mark(text) || BASE64_STANDARD.decode(text).is_ok_and(|it| has_mark(&String::from_utf8_lossy(&it)))
 }
 
 fn values_of(input: &Value) -> Values {

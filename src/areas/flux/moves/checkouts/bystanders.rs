@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::files::{Checkouts, differences, is_same, render};
-use super::side::have_one_source;
+use super::{Checkouts, differences, render, without};
 use crate::areas::flux::Kustomization;
+use crate::areas::flux::moves::side::have_one_source;
 use crate::areas::flux::repo::{Rendered, RepoError, RepoResult, WorkTree};
 use crate::engine::{LiveReader, Result};
 use crate::sources::{Key, Object, ObjectRef, RawObject, Scope, from_value};
 
-impl Checkouts {
+impl Checkouts<'_> {
     /// Fails if the edits since `before` change what any Kustomization but the `parties` renders, beside `objects`.
     pub fn spare_bystanders(
         &self,
@@ -20,19 +20,16 @@ impl Checkouts {
         parties: &[Key],
         objects: &[ObjectRef],
     ) -> RepoResult<()> {
-        for (index, applier) in &self.appliers {
-            let (old, new) = (&before.trees[*index], &self.trees[*index]);
-            let edited = new.edits.iter().filter(|(path, content)| old.edits.get(*path) != Some(content));
-            let readers = readers(live, applier, old, &edited.map(|(path, _)| path).collect_vec(), parties);
-            for other in readers? {
-                let others = |mut rendered: Rendered| {
-                    rendered.retain(|it, _| !objects.iter().any(|object| is_same(it, object)));
-                    rendered
-                };
+        for applier in self.appliers.iter().filter(|it| it.live.name() == live.name()).unique_by(|it| it.tree) {
+            let (old, new) = (&before.trees[applier.tree], &self.trees[applier.tree]);
+            let edited = self.edited_since(before, applier.tree);
+            for other in readers(live, &applier.kustomization, old, &edited.iter().collect_vec(), parties)? {
+                let others = |rendered: Rendered| without(rendered, objects);
                 let compare = |was, is: RepoResult<Rendered>| differences(&others(was), &others(is?));
                 // Flux may have files that the checkout lacks, so one that cannot be rendered here still counts.
-                let outcome =
-                    render(old, &other.json).map(|was| compare(was, render(new, &other.json))).or_else(|_| {
+                let outcome = render(live, old, &other.json)
+                    .map(|was| compare(was, render(live, new, &other.json)))
+                    .or_else(|_| {
                         let kustomization = from_value(&other.json)?;
                         old.as_written(&kustomization).map(|was| compare(was, new.as_written(&kustomization)))
                     });
@@ -55,7 +52,7 @@ fn readers(
 ) -> Result<Vec<RawObject>> {
     let mut readers = Vec::new();
     for it in live.list::<Kustomization>(&Scope::default())?.iter().filter(|it| !but.contains(&it.metadata.key())) {
-        if tree.reaches(it, files) && have_one_source(live, it, applier)? {
+        if !files.is_empty() && have_one_source(live, it, applier)? && tree.reaches(it, files) {
             readers.push(it.reference());
         }
     }
