@@ -85,7 +85,12 @@ pub fn acting_as(caller: Option<&str>, user: &str) -> String {
 
 /// "1 shoot", "2 shoots".
 pub fn count(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        _ if n == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{n} {stem}ies"),
+        None if noun.ends_with("ss") => format!("{n} {noun}es"),
+        None => format!("{n} {noun}s"),
+    }
 }
 
 const NAMED: usize = 5;

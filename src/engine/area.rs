@@ -9,7 +9,7 @@ use super::{
     SecretFields, Section, StoreView, Table,
 };
 use crate::settings::Settings;
-use crate::sources::{Kind, Meta, Object, ObjectRef, Projection, RawObject, Source};
+use crate::sources::{Kind, Meta, Object, ObjectRef, Projection, Source};
 use crate::text::Str;
 
 type TenantDeclarations = fn(&StoreView, &Source) -> Vec<TenantDeclaration>;
@@ -38,8 +38,10 @@ pub struct Area {
     pub spares: fn(&Loss, &Meta) -> bool,
     /// The starts of the finalizers whose clean-up it knows. Any other makes a deletion's reach unknown.
     pub finalizers: &'static [&'static str],
-    /// The patch that its system wants before it lets this object be deleted.
-    pub deletion_consent: fn(&RawObject) -> Option<Value>,
+    /// The kinds that a controller must clean up while their namespace is still whole, in the order to delete them.
+    pub deleted_before_their_namespace: &'static [&'static Kind],
+    /// The steps that delete the object of this name and UID, where its system needs more than the one request.
+    pub deletion: fn(&LiveReader, &ObjectRef, &str) -> Result<Option<Plan>>,
     /// What does this change do to you?
     pub impact: fn(&LiveReader, &Plan) -> Result<Vec<Section>>,
     /// What made this object? The last area to answer wins.
@@ -71,7 +73,8 @@ impl Area {
             cascade: |_, _| Ok(Vec::new()),
             spares: |_, _| false,
             finalizers: &[],
-            deletion_consent: |_| None,
+            deleted_before_their_namespace: &[],
+            deletion: |_, _, _| Ok(None),
             impact: |_, _| Ok(Vec::new()),
             owner: |_, _| None,
             gauges: |_| Vec::new(),

@@ -47,7 +47,7 @@ pub use policy::{
     ValidatingAdmissionPolicyBinding, prove, waiver_group,
 };
 pub use reader::{LiveReader, concurrently};
-pub use reconcile::{DesiredChange, Reconciler, differences, run_controller_pass};
+pub use reconcile::{DesiredChange, FINDING, Reconciler, differences, run_controller_pass};
 pub use redact::{SecretFields, is_redacted, to_yaml};
 pub use rule::{Finding, Gap, Objection, Rule, RuleEvaluator, RuleResult, Severity};
 pub use store_view::{Report, RuleResults, StoreView, connection_cell, this_minute};

@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::{Authorizer, Change, Engine, Error, Forecast, Plan, Registry, Result, StoreView};
 use crate::settings::Settings;
 use crate::sources::{
-    Access, Action, Actor, ApiError, Backend, BackendKind, Cluster, Collection, Discovered, Identity, Key, Kind, Meta,
-    Object, ObjectRef, Projection, RawObject, Resource, Scope, Source, State, Write, group_of,
+    Access, Action, Actor, ApiError, Attribution, Backend, BackendKind, Cluster, Collection, Discovered, Identity, Key,
+    Kind, Meta, Object, ObjectRef, Projection, RawObject, Resource, Scope, Source, State, Write, group_of,
 };
 use crate::text::Str;
 use crate::{misuse, not_found, refuse};
@@ -332,7 +332,7 @@ impl LiveReader {
         for kind in kinds {
             let is_needed = kind.optional.is_none_or(|optional| (optional.is_needed)(&source));
             let listed = match (is_needed && self.serves(kind)?).then(|| self.objects(kind, scope)) {
-                Some(Err(error)) if error.is_forbidden() && kind.optional.is_some() => None,
+                Some(Err(error)) if error.is_forbidden() && (kind.optional.is_some() || kind.advisory) => None,
                 objects => objects.transpose()?,
             };
             let state = if listed.is_some() { State::Live } else { State::NotInstalled };
@@ -353,6 +353,19 @@ impl LiveReader {
     pub fn authorizer(&self, who: Option<Identity>) -> Authorizer {
         let live = self.clone();
         Arc::new(move |access| live.allows(who.as_ref(), access))
+    }
+
+    /// Why the server would refuse the write, so that a batch can go on without it. What the caller lacks the right
+    /// for, and what a forecast cannot try, is left to the plan's own verdicts.
+    pub fn refusal(&self, write: &Write) -> Result<Option<String>> {
+        if self.is_forecast() || !self.allows(None, &write.access())? {
+            return Ok(None);
+        }
+        match self.cluster().wait(self.cluster().dry_run(write, &Attribution::default())) {
+            Err(error) if error.code().is_none() => Err(error.into()),
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => Ok(Some(error.to_string())),
+            _ => Ok(None),
+        }
     }
 
     /// The write that creates this object.

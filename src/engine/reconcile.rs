@@ -17,7 +17,10 @@ use super::{
 };
 use crate::refuse;
 use crate::sources::{Action, Key, Kind, ObjectRef, RawObject, Source, Write, contains};
-use crate::text::truncated_list;
+use crate::text::{Str, truncated_list};
+
+/// On the Event of a finding: its rule. The Event is named `tenure.UID`, after the object.
+pub const FINDING: &str = "tenure.dev/finding";
 
 pub enum DesiredChange {
     Ensure(Value),
@@ -32,6 +35,8 @@ pub enum DesiredChange {
     },
     /// Done only once all the others have been.
     Afterwards(Box<DesiredChange>),
+    /// One that is due and must not be made now, and why.
+    Withheld(String),
     /// An Event for a finding that only a long-running process can make.
     Announce(Arc<Finding>),
 }
@@ -64,7 +69,11 @@ impl DesiredChange {
     /// The writes that it takes, decided on fresh reads. Only managed objects are ever touched.
     fn writes(&self, live: &LiveReader) -> Result<Vec<Write>> {
         let ours = |object: &ObjectRef| match live.find(object)? {
-            Some(found) if !is_managed(&found.meta) => {
+            // Inside a namespace, whoever can edit the object can take its labels off. Its name still tells.
+            Some(found)
+                if !is_managed(&found.meta)
+                    && (object.key.namespace.is_empty() || !object.key.name.starts_with("tenure:")) =>
+            {
                 refuse!("{object} exists and is not managed by tenure; rename or remove it")
             }
             found => Ok(found),
@@ -80,6 +89,7 @@ impl DesiredChange {
                 }
                 Some(found) => vec![replacement(found, desired)],
             },
+            Self::Withheld(why) => refuse!("{why}"),
             Self::Afterwards(change) => return change.writes(live),
             Self::Adjust { object, patch, mandate } => {
                 if mandate.group != "tenure.dev" || mandate.key != object.key || live.find(mandate)?.is_none() {
@@ -100,7 +110,9 @@ impl DesiredChange {
                     true,
                     &format!("{}: {}", finding.rule, finding.message),
                 )?;
-                live.find(&event.target())?.is_none().then_some(event).into_iter().collect()
+                let mut labelled = event.object.json.clone();
+                labelled["metadata"]["labels"] = json!({FINDING: finding.rule});
+                live.find(&event.target())?.is_none().then(|| live.creation(labelled)).into_iter().try_collect()?
             }
             Self::Report(object, _) if object.group != "tenure.dev" => {
                 refuse!("{object} is not one of tenure's kinds")
@@ -132,10 +144,14 @@ impl Plan {
                 let is_new_crd =
                     write.action == Action::Create && write.object.resource.kind == "CustomResourceDefinition";
                 let text =
-                    |pointer| write.object.json.pointer(pointer).and_then(Value::as_str).unwrap_or_default().into();
+                    |pointer| Str::from(write.object.json.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
                 let served =
                     is_new_crd.then(|| KindServed { group: text("/spec/group"), kind: text("/spec/names/kind") });
-                if index > 0 || new_namespaces.contains(&write.object.meta.namespace) {
+                // The server reads a binding's policy to tell which rights over its params the caller needs.
+                let is_new =
+                    |it: &Write| it.action == Action::Create && it.object.meta.name == text("/spec/policyName");
+                let awaits_policy = write.object.json["spec"]["paramRef"].is_object() && self.writes().any(is_new);
+                if index > 0 || awaits_policy || new_namespaces.contains(&write.object.meta.namespace) {
                     self.deferred_write(write)
                 } else {
                     self.write(write)
@@ -171,7 +187,7 @@ fn judged_plan(live: &LiveReader, change: &DesiredChange) -> Result<Plan> {
 fn run_together(live: &LiveReader, area: &str, changes: &[DesiredChange]) -> Result<Vec<Result<String>>> {
     let (plans, refusals): (Vec<Plan>, Vec<Error>) =
         concurrently(changes, |change| judged_plan(live, change)).into_iter().partition_result();
-    let mut results = refusals.into_iter().map(Err).collect_vec();
+    let mut results = refusals.into_iter().unique_by(ToString::to_string).map(Err).collect_vec();
     // The steps of one change run in order, and different changes side by side.
     let (mut plan, mut groups) = (Plan::default(), Vec::new());
     for part in plans {

@@ -17,6 +17,7 @@ fn kinds(system: System) -> &'static [&'static str] {
         System::Flux => &[
             "kustomize.toolkit.fluxcd.io/v1 Kustomization",
             "source.toolkit.fluxcd.io/v1 GitRepository HelmRepository OCIRepository Bucket",
+            "source.extensions.fluxcd.io/v1beta1 ArtifactGenerator",
             "helm.toolkit.fluxcd.io/v2 HelmRelease",
         ],
         System::Capsule => &["capsule.clastix.io/v1beta2 *Tenant"],
@@ -25,7 +26,10 @@ fn kinds(system: System) -> &'static [&'static str] {
             "apps.clusternet.io/v1alpha1 HelmChart FeedInventory Localization *Globalization Manifest",
             "clusters.clusternet.io/v1beta1 ManagedCluster *ClusterRegistrationRequest",
         ],
-        System::Gardener => &["core.gardener.cloud/v1beta1 Shoot *Seed *CloudProfile NamespacedCloudProfile *Project"],
+        System::Gardener => &[
+            "core.gardener.cloud/v1beta1 Shoot *Seed *CloudProfile NamespacedCloudProfile *Project *ExposureClass",
+            "seedmanagement.gardener.cloud/v1alpha1 ManagedSeed",
+        ],
         System::Catalog => &[
             "servicecatalog.k8s.io/v1beta1 *ClusterServiceBroker *ClusterServiceClass *ClusterServicePlan",
             "servicecatalog.k8s.io/v1beta1 ServiceBroker ServiceClass ServicePlan ServiceInstance ServiceBinding",

@@ -73,10 +73,12 @@ pub fn obstacle(
     declaration: &Declaration,
 ) -> Option<(&'static str, String)> {
     let key = Key::global(name);
+    // Once the broker offers nothing, an instance that names its plans is never provisioned, and is in nobody's way.
+    let is_open = source.get::<ClusterServiceBroker>(&key).is_none_or(|it| !is_closed(&it.spec));
     let users = catalog_index
         .users(source, &key)
         .into_iter()
-        .filter(|it| catalog_index.resolve(it).found.is_some())
+        .filter(|it| is_open && catalog_index.resolve(it).found.is_some())
         .map(|it| it.metadata.key())
         .collect_vec();
     if !users.is_empty() {
@@ -93,6 +95,25 @@ pub fn obstacle(
     })
 }
 
+/// A copy's share of the rules. Service Catalog has no exceptions, so where a grant makes one, the plans are listed.
+fn restrictions_for(catalog_index: &CatalogIndex, copy: &Key, origin: &Value, declaration: &Declaration) -> Value {
+    let viewer = catalog_index.viewer(&copy.namespace);
+    let is_listed = declaration.grants.iter().any(|it| it.applies_to(viewer));
+    let rules = |on_class, field| {
+        let declared = declaration.rules_for(viewer).filter(|it| it.on_class == on_class && !is_listed);
+        let all = own_rules(origin, field)
+            .into_iter()
+            .chain(declared.flat_map(|it| &it.expression.clauses).map(ToString::to_string));
+        all.map(|rule| rule.replace(CLASS_OF_PLAN, "spec.serviceClass.name")).collect_vec()
+    };
+    let (classes, mut plans) = (rules(true, "serviceClass"), rules(false, "servicePlan"));
+    if is_listed {
+        let shown = catalog_index.brokers[&copy.name].offers.iter().filter(|it| declaration.shows(viewer, it));
+        plans.push(format!("name in ({})", shown.map(|it| &it.plan_object).join(", ")));
+    }
+    json!({"serviceClass": classes, "servicePlan": plans})
+}
+
 /// The brokers that the served namespaces should have.
 fn wanted(
     source: &Source,
@@ -106,20 +127,15 @@ fn wanted(
         .map(|it| &it.metadata)
         .filter(|it| !it.is_terminating() && declaration.serves(catalog_index.viewer(&it.name)));
     let broker = |namespace: &str| {
-        let rules = |on_class, field| {
-            let declared = declaration
-                .rules_for(catalog_index.viewer(namespace))
-                .filter(|it| it.on_class == on_class)
-                .flat_map(|it| &it.expression.clauses);
-            let all = own_rules(spec, field).into_iter().chain(declared.map(ToString::to_string));
-            all.map(|rule| rule.replace(CLASS_OF_PLAN, "spec.serviceClass.name")).collect_vec()
-        };
-        let mut own = spec.clone();
-        own["catalogRestrictions"] =
-            json!({"serviceClass": rules(true, "serviceClass"), "servicePlan": rules(false, "servicePlan")});
+        let (key, mut own) = (Key::new(namespace, name), spec.clone());
+        own["catalogRestrictions"] = restrictions_for(catalog_index, &key, spec, declaration);
+        // Service Catalog refuses a lower count, and anyone in the namespace may ask the copy to relist.
+        let counts = [spec].into_iter().chain(source.get::<ServiceBroker>(&key).map(|it| &it.spec));
+        if let Some(highest) = counts.filter_map(|it| it["relistRequests"].as_i64()).max() {
+            own["relistRequests"] = highest.into();
+        }
         own["authInfo"] =
             secret_of(spec, "").map(|(scheme, secret)| json!({scheme: {"secretRef": {"name": secret.name}}})).into();
-        let key = Key::new(namespace, name);
         let mut copy = managed(API_VERSION, "ServiceBroker", &key, PART_NAME, json!({"spec": own}));
         // A copy may hold more than is desired, so what the source has dropped is spelled out as null.
         for field in OPTIONAL_FIELDS {
@@ -224,8 +240,18 @@ pub fn desired_changes(
         let (key, is_frozen) = (old.metadata.key(), frozen.contains(&old.metadata.name));
         if is_frozen || !catalog_index.users(source, &key).is_empty() {
             let mut kept = managed(API_VERSION, "ServiceBroker", &key, PART_NAME, json!({"spec": old.spec}));
-            if !is_frozen {
-                kept["spec"]["catalogRestrictions"]["serviceClass"] = json!(class_rules(&old.spec, true));
+            let origin = source.get::<ClusterServiceBroker>(&Key::global(&key.name));
+            let declaration = catalog_index.brokers.get(&key.name).and_then(|it| it.declaration.as_ref());
+            match (declaration, origin) {
+                (Some(Err(_)), _) => {}
+                // What keeps new copies from being made keeps no revocation from those that exist.
+                (Some(Ok(declaration)), Some(origin))
+                    if is_frozen && declaration.serves(catalog_index.viewer(&key.namespace)) =>
+                {
+                    kept["spec"]["catalogRestrictions"] =
+                        restrictions_for(catalog_index, &key, &origin.spec, declaration)
+                }
+                _ => kept["spec"]["catalogRestrictions"]["serviceClass"] = json!(class_rules(&old.spec, true)),
             }
             brokers.push(kept);
         }

@@ -34,10 +34,12 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    namespaces: {type: array, items: {type: string}}
-                    tenants: {type: array, items: {type: string}}
+                    # A list without a value would otherwise be dropped, and with it the limit.
+                    namespaces: {type: array, nullable: true, items: {type: string}}
+                    tenants: {type: array, nullable: true, items: {type: string}}
                     serviceClass: {type: array, items: {type: string}}
                     servicePlan: {type: array, items: {type: string}}
+                    grantedPlans: {type: array, items: {type: string}}
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true

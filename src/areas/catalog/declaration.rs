@@ -1,4 +1,4 @@
-//! What a PlanVisibility means, and how one cell of it is toggled.
+//! What a PlanVisibility means.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Offer;
-use super::expression::{
-    CLASS_PROPERTIES, Clause, Expression, Fault, Group, Operator, PLAN_PROPERTIES, is_label_value,
-};
+use super::expression::{CLASS_PROPERTIES, Expression, Fault, Group, PLAN_PROPERTIES, is_label_value};
 use crate::sources::{DecodeError, from_value};
 use crate::text::Str;
 
@@ -43,6 +41,7 @@ struct CatalogRestrictions {
     tenants: BTreeSet<Str>,
     service_class: Vec<String>,
     service_plan: Vec<String>,
+    granted_plans: Vec<String>,
 }
 
 /// A namespace and its tenant. Without a namespace, it is any of the tenant's that no entry names.
@@ -59,14 +58,18 @@ pub struct Restriction {
 }
 
 impl Restriction {
-    fn applies_to(&self, viewer: Viewer) -> bool {
+    pub fn applies_to(&self, viewer: Viewer) -> bool {
         self.expression
             .audience
             .as_ref()
             .is_none_or(|(group, names)| names.iter().any(|name| name == viewer.name_as(*group)))
     }
 
-    fn admits(&self, offer: &Offer) -> bool {
+    pub fn is_for_namespaces(&self) -> bool {
+        matches!(self.expression.audience, Some((Group::Namespace, _)))
+    }
+
+    pub fn admits(&self, offer: &Offer) -> bool {
         self.expression.admits(|property| offer.property(self.on_class, property))
     }
 }
@@ -99,7 +102,11 @@ pub struct Declaration {
     pub credentials: Option<CredentialsMode>,
     pub namespaces: BTreeSet<Str>,
     pub tenants: BTreeSet<Str>,
+    /// It has one of the two lists, if only an empty one, and serves nobody else.
+    pub is_limited: bool,
     pub rules: Vec<Restriction>,
+    /// Exceptions to the rules. One for a tenant gives way to a rule for a namespace.
+    pub grants: Vec<Restriction>,
 }
 
 impl Declaration {
@@ -110,7 +117,7 @@ impl Declaration {
         })
     }
 
-    /// Also refuses the blanks that a slip or an unfilled template leaves. Stored, they restrict nothing.
+    /// Also refuses the blanks that a slip or an unfilled template leaves.
     pub fn parse_typed(spec: &Value) -> Result<Self, String> {
         let (declaration, lists) = (Self::parse(spec)?, &spec["catalogRestrictions"]);
         if spec.get("catalogRestrictions") == Some(&Value::Null) {
@@ -119,11 +126,15 @@ impl Declaration {
         for (field, list) in lists.as_object().into_iter().flatten() {
             let is_audience = ["namespaces", "tenants"].contains(&field.as_str());
             let fault = match () {
-                () if is_audience && declaration.is_open() => "is empty, which would serve every namespace",
+                () if is_audience && declaration.namespaces.is_empty() && declaration.tenants.is_empty() => {
+                    "is empty, which would serve nobody"
+                }
                 () if !is_audience && list.is_null() => "has no value, which would hide nothing",
                 () => continue,
             };
-            return Err(format!("spec.catalogRestrictions.{field} {fault}; if that is meant, leave it out"));
+            return Err(format!(
+                "spec.catalogRestrictions.{field} {fault}; fill it in, or leave it out to restrict nothing"
+            ));
         }
         Ok(declaration)
     }
@@ -134,8 +145,9 @@ impl Declaration {
             from_value(spec).map_err(|DecodeError { field, cause }| {
                 format!("{}: {cause}", ["spec".into()].into_iter().chain(field).join("."))
             })?;
-        let mut declaration =
-            Self { delivery, credentials, namespaces: lists.namespaces, tenants: lists.tenants, rules: Vec::new() };
+        let is_limited = ["namespaces", "tenants"].iter().any(|list| spec["catalogRestrictions"].get(list).is_some());
+        let (namespaces, tenants) = (lists.namespaces, lists.tenants);
+        let mut declaration = Self { delivery, credentials, namespaces, tenants, is_limited, ..Self::default() };
         if let Some(name) = declaration
             .namespaces
             .iter()
@@ -150,6 +162,7 @@ impl Declaration {
         for (field, entries, properties) in [
             ("serviceClass", &lists.service_class, CLASS_PROPERTIES),
             ("servicePlan", &lists.service_plan, PLAN_PROPERTIES),
+            ("grantedPlans", &lists.granted_plans, PLAN_PROPERTIES),
         ] {
             for (index, text) in entries.iter().enumerate() {
                 let place =
@@ -175,7 +188,8 @@ impl Declaration {
                         }));
                     }
                 }
-                declaration.rules.push(Restriction { on_class: field == "serviceClass", expression });
+                let entries = if field == "grantedPlans" { &mut declaration.grants } else { &mut declaration.rules };
+                entries.push(Restriction { on_class: field == "serviceClass", expression });
             }
         }
         Ok(declaration)
@@ -190,16 +204,20 @@ impl Declaration {
             ("tenants", json!(self.tenants)),
             ("serviceClass", json!(entries(true))),
             ("servicePlan", json!(entries(false))),
+            ("grantedPlans", self.grants.iter().map(|it| it.expression.to_string()).collect()),
         ];
         let mut spec = json!({"delivery": self.delivery});
         json_patch::merge(&mut spec, &json!({"credentials": self.credentials}));
         spec["catalogRestrictions"] = lists.into_iter().filter(|(_, list)| *list != json!([])).collect();
+        if self.is_limited && self.namespaces.is_empty() && self.tenants.is_empty() {
+            spec["catalogRestrictions"]["tenants"] = json!([]);
+        }
         spec
     }
 
     /// Everyone that a `for` names.
     pub fn narrowed(&self) -> impl Iterator<Item = (Group, &Str)> {
-        let audiences = self.rules.iter().flat_map(|rule| &rule.expression.audience);
+        let audiences = self.rules.iter().chain(&self.grants).flat_map(|rule| &rule.expression.audience);
         audiences.flat_map(|(group, names)| names.iter().map(|name| (*group, name)))
     }
 
@@ -209,7 +227,7 @@ impl Declaration {
 
     /// With neither list, the broker stays cluster-wide.
     pub fn is_open(&self) -> bool {
-        self.namespaces.is_empty() && self.tenants.is_empty()
+        !self.is_limited
     }
 
     pub fn serves(&self, viewer: Viewer) -> bool {
@@ -218,7 +236,7 @@ impl Declaration {
 
     /// Equal for viewers to whom the same entries apply, and who therefore see the same plans.
     pub fn audience(&self, viewer: Viewer) -> Vec<bool> {
-        self.rules.iter().map(|rule| rule.applies_to(viewer)).chain([self.serves(viewer)]).collect()
+        self.rules.iter().chain(&self.grants).map(|rule| rule.applies_to(viewer)).chain([self.serves(viewer)]).collect()
     }
 
     pub fn rules_for<'a>(&'a self, viewer: Viewer<'a>) -> impl Iterator<Item = &'a Restriction> {
@@ -227,88 +245,17 @@ impl Declaration {
 
     /// The first entry that hides the plan from the viewer, were it served.
     pub fn hiding<'a>(&'a self, viewer: Viewer<'a>, offer: &Offer) -> Option<&'a Restriction> {
-        self.rules_for(viewer).find(|rule| !rule.admits(offer))
+        let gives_way = |rule: &Restriction| {
+            self.granting(viewer, offer).any(|grant| grant.is_for_namespaces() || !rule.is_for_namespaces())
+        };
+        self.rules_for(viewer).find(|rule| !rule.admits(offer) && !gives_way(rule))
+    }
+
+    pub fn granting<'a>(&'a self, viewer: Viewer<'a>, offer: &'a Offer) -> impl Iterator<Item = &'a Restriction> {
+        self.grants.iter().filter(move |grant| grant.applies_to(viewer) && grant.admits(offer))
     }
 
     pub fn shows(&self, viewer: Viewer, offer: &Offer) -> bool {
         !offer.removed && self.serves(viewer) && self.hiding(viewer, offer).is_none()
-    }
-
-    /// Makes one plan visible to a viewer, or not, by editing sets of IDs that are the viewer's alone.
-    pub fn toggle(&mut self, viewer: Viewer, offer: &Offer, visible: bool, catalog: &[Offer]) -> Result<(), String> {
-        if self.shows(viewer, offer) == visible {
-            return Ok(());
-        }
-        if offer.removed {
-            return Err(format!("{offer} has been removed from the broker's catalog"));
-        }
-        // An ID need not be a label value. The Kubernetes name always is.
-        let property = if catalog.iter().all(|it| is_label_value(&it.plan_id)) { "spec.externalID" } else { "name" };
-        let audience = Some((viewer.group(), vec![Str::from(viewer.name())]));
-        let own_set = |operator, values| Restriction {
-            on_class: false,
-            expression: Expression {
-                clauses: vec![Clause { property: property.into(), operator, values }],
-                audience: audience.clone(),
-            },
-        };
-        let id = Str::from(offer.property(false, property));
-        let shown_after = catalog
-            .iter()
-            .filter(|it| *it == offer || self.shows(viewer, it))
-            .map(|it| it.property(false, property).into())
-            .collect_vec();
-
-        let mut is_settled = false;
-        for rule in self.rules.iter_mut().filter(|it| !it.on_class && it.expression.audience == audience) {
-            if let [Clause { property: own, operator: operator @ (Operator::In | Operator::NotIn), values }] =
-                &mut rule.expression.clauses[..]
-                && own == property
-            {
-                values.retain(|it| *it != id && !it.is_empty());
-                values.extend((visible == (*operator == Operator::In)).then(|| id.clone()));
-                values.extend(values.is_empty().then(Str::default));
-                is_settled = true;
-            }
-        }
-        self.rules.retain(|rule| *rule != own_set(Operator::NotIn, vec![Str::default()]));
-        if !visible {
-            self.rules.extend((!is_settled).then(|| own_set(Operator::NotIn, vec![id])));
-        } else if !self.shows(viewer, offer) {
-            // Whatever else hid it is lifted for this viewer, and a set of its own keeps the rest hidden.
-            self.rules = self.rules.iter().map(|rule| self.lifted(rule, viewer, offer)).flatten_ok().try_collect()?;
-            if !self.serves(viewer) {
-                (if viewer.group() == Group::Namespace { &mut self.namespaces } else { &mut self.tenants })
-                    .insert(viewer.name().into());
-            }
-            self.rules.push(own_set(Operator::In, shown_after));
-        }
-        Ok(())
-    }
-
-    /// The rule, or what stands for it, with the viewer left out if it hides the plan from them.
-    fn lifted(&self, rule: &Restriction, viewer: Viewer, offer: &Offer) -> Result<Vec<Restriction>, String> {
-        if !rule.applies_to(viewer) || rule.admits(offer) {
-            return Ok(vec![rule.clone()]);
-        }
-        let everyone =
-            [Group::Namespace, Group::Tenant].map(|group| (group, self.listed(group).iter().cloned().collect_vec()));
-        let audiences = rule.expression.audience.clone().map_or(everyone.into(), |audience| vec![audience]);
-        let narrow = |(group, mut names): (Group, Vec<Str>)| {
-            names.retain(|name| group != viewer.group() || name != viewer.name());
-            (!names.is_empty()).then(|| Restriction {
-                expression: Expression { audience: Some((group, names)), ..rule.expression.clone() },
-                ..rule.clone()
-            })
-        };
-        let others = audiences.into_iter().filter_map(narrow).collect_vec();
-        if (self.is_open() && rule.expression.audience.is_none()) || others.iter().any(|it| it.applies_to(viewer)) {
-            return Err(format!(
-                "\"{}\" hides {offer} from more than {}, and no entry can make an exception; edit that entry",
-                rule.expression,
-                viewer.name()
-            ));
-        }
-        Ok(others)
     }
 }

@@ -117,7 +117,7 @@ impl Cells {
     }
 }
 
-/// Entries can only narrow, so some cells cannot be set apart from their neighbours.
+/// A tenant's entries cover its namespaces, so some cells cannot be set apart from their neighbours.
 fn check_nothing_else_changes(
     source: &Source,
     catalog_index: &CatalogIndex,

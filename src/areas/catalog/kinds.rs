@@ -36,7 +36,7 @@ pub const SYNCED_KINDS: &[&Kind] =
 shapes! {
     struct ClusterServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
     struct ServiceBroker { metadata: Meta, spec: Value, status: BrokerStatus }
-    struct BrokerStatus { conditions: Conditions }
+    struct BrokerStatus { conditions: Conditions, reconciled_generation: i64 }
 
     struct ClusterServiceClass { metadata: Meta, spec: OfferSpec }
     struct ServiceClass { metadata: Meta, spec: OfferSpec }

@@ -4,6 +4,7 @@ mod apply;
 mod broker_api;
 mod brokers;
 pub mod declaration;
+mod delivered;
 pub mod expression;
 mod grant;
 mod guards;
@@ -15,6 +16,7 @@ mod policies;
 mod rules;
 mod sync;
 mod tables;
+mod toggle;
 mod visibility_change;
 
 pub use broker_api::{kubernetes_name, parse_catalog};
@@ -76,6 +78,7 @@ pub fn area(settings: &Settings) -> Area {
         resources: Some(StoreQuery { kinds: KINDS, answer: tables::resources }),
         cascade: guards::losses,
         finalizers: &["kubernetes-incubator/service-catalog"],
+        deleted_before_their_namespace: &[ServiceBinding::KIND, ServiceInstance::KIND],
         impact: guards::impact,
         gauges: tables::gauges,
         installs: Some(StoreQuery {

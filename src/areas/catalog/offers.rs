@@ -94,6 +94,9 @@ impl Broker {
             }
             Some(Ok(it)) => match it.hiding(viewer, offer) {
                 Some(rule) => format!("hidden by \"{}\"", rule.expression),
+                None if let Some(grant) = it.granting(viewer, offer).next() => {
+                    format!("visible: granted by \"{}\"", grant.expression)
+                }
                 None => format!("visible: {} gets the catalog, and no entry hides this plan", viewer.name()),
             },
         }
@@ -247,6 +250,18 @@ impl CatalogIndex {
             }
         };
         PlanUse { is_namespaced, named: (class, plan), found }
+    }
+
+    /// For an instance of a namespaced plan: that plan in the whole catalog of a broker that is delivered by copies.
+    pub fn in_shared_catalog(&self, used: &PlanUse) -> Option<(&Str, &Offer)> {
+        let (class, plan) = used.named;
+        let named = self.by_class.get(class).filter(|_| used.is_namespaced)?.iter();
+        named.map(|(name, at)| (name, &self.brokers[name].offers[*at])).find(|(name, offer)| {
+            self.brokers[*name].declaration.iter().flatten().any(|it| it.delivery == Delivery::Brokers)
+                && used.found.is_none_or(|(by, _)| by == *name)
+                && !offer.removed
+                && [&offer.plan, &offer.plan_id, &offer.plan_object].iter().any(|it| *it == plan)
+        })
     }
 
     /// The instances that need a broker. One whose plan cannot be told might, and so counts.

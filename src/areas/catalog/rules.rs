@@ -37,7 +37,7 @@ fn hidden_plans(store: &StoreView, source: &Source, result: &mut RuleResult) {
     let is_declared = catalog_index.brokers.values().any(|broker| broker.declaration.is_some());
     for instance in source.all::<ServiceInstance>().filter(|it| is_declared && !it.metadata.is_terminating()) {
         let (used, home) = (catalog_index.resolve(instance), &instance.metadata.namespace);
-        let Some((name, offer)) = used.found else {
+        let Some((name, offer)) = used.found.or(catalog_index.in_shared_catalog(&used)) else {
             let is_known = source.knows_all(ClusterServicePlan::KIND) && source.knows_all(ClusterServiceClass::KIND);
             if !used.is_namespaced && !is_known {
                 result.unevaluated(instance, ClusterServicePlan::KIND, "its plan cannot be found");
@@ -83,7 +83,15 @@ pub fn removed() -> Rule {
 fn removed_plans(store: &StoreView, source: &Source, result: &mut RuleResult) {
     let catalog_index = CatalogIndex::of(store.settings(), source);
     for instance in source.all::<ServiceInstance>() {
-        match catalog_index.resolve(instance) {
+        let (used, viewer) = (catalog_index.resolve(instance), catalog_index.viewer(&instance.metadata.namespace));
+        // A copy of a broker lacks the plans that its namespace may not see, which `plan-visibility` reports.
+        if catalog_index
+            .in_shared_catalog(&used)
+            .is_some_and(|(name, it)| !catalog_index.brokers[name].shows(viewer, it))
+        {
+            continue;
+        }
+        match used {
             PlanUse { found: Some((broker, offer)), .. } if offer.removed => {
                 result.report(instance, format!("uses {offer}, which broker {broker} no longer offers"))
             }

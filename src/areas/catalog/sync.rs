@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::broker_api::fetch_catalog;
 use super::brokers::{PART_NAME, obstacle, within_own_rules};
-use super::declaration::{Declaration, Delivery, Viewer};
+use super::declaration::{Declaration, Delivery, Restriction, Viewer};
+use super::delivered::{concerns, unready_copies};
 use super::expression::Group;
 use super::offers::CatalogIndex;
 use super::policies::{VISIBILITY, new_classes_objects};
@@ -23,6 +25,9 @@ use crate::engine::{
 };
 use crate::sources::{Key, Object, Projection, Source, State};
 use crate::text::Str;
+
+/// It passes by itself, so `check` goes by the brokers and not by this reason.
+const NOT_READY: &str = "BrokersNotReady";
 
 pub const RECONCILER: Reconciler = Reconciler {
     kinds: SYNCED_KINDS,
@@ -41,16 +46,25 @@ pub const RECONCILER: Reconciler = Reconciler {
     },
 };
 
+/// What the table says of one plan, for a namespace or a tenant alone. `visibility.yaml` puts the two together.
+fn flag(declaration: &Declaration, viewer: Viewer, offer: &Offer) -> char {
+    let is_own = |entry: &Restriction| entry.is_for_namespaces() || viewer.namespace.is_empty();
+    let hides_it_here = |rule: &Restriction| rule.is_for_namespaces() && !rule.admits(offer);
+    match declaration.hiding(viewer, offer) {
+        None if declaration.granting(viewer, offer).any(is_own) => '2',
+        None => '1',
+        Some(_) if !declaration.grants.is_empty() && declaration.rules_for(viewer).any(hides_it_here) => 'n',
+        Some(_) => '0',
+    }
+}
+
 /// The table that the admission policy reads. It depends on no namespace, so a new one is served at once.
 pub fn lookup(declaration: Option<&Declaration>, offers: &[Offer]) -> Value {
     let mut audiences = Vec::new();
     let mut audience = |viewer: Viewer| {
-        let flag = |set: bool| if set { '1' } else { '0' };
-        let admitted = offers
-            .iter()
-            .map(|offer| !offer.removed && declaration.is_some_and(|it| it.hiding(viewer, offer).is_none()));
-        let flags: String =
-            [declaration.is_some_and(|it| it.serves(viewer))].into_iter().chain(admitted).map(flag).collect();
+        let flag = |offer: &Offer| declaration.filter(|_| !offer.removed).map_or('0', |it| flag(it, viewer, offer));
+        let is_listed = if declaration.is_some_and(|it| it.serves(viewer)) { '1' } else { '0' };
+        let flags: String = [is_listed].into_iter().chain(offers.iter().map(flag)).collect();
         audiences.iter().position(|known| *known == flags).unwrap_or_else(|| {
             audiences.push(flags);
             audiences.len() - 1
@@ -100,13 +114,18 @@ pub fn fault(source: &Source, catalog_index: &CatalogIndex, visibility: &PlanVis
     match &status["conditions"][0] {
         // A manifest that was never applied has nothing to be synced with.
         _ if visibility.metadata.uid.is_empty() => None,
-        ready if ready["status"] == "False" && status["observedGeneration"] == visibility.metadata.generation => {
+        ready
+            if ready["status"] == "False"
+                && ready["reason"] != NOT_READY
+                && status["observedGeneration"] == visibility.metadata.generation =>
+        {
             Some(format!("is not delivered: {}", ready["message"].as_str().unwrap_or_default()))
         }
         _ if status["observedGeneration"] != visibility.metadata.generation || is_behind => {
             Some("is not synced with its spec or its broker's catalog".into())
         }
-        _ => None,
+        _ => unready_copies(source, catalog_index, &visibility.metadata.name, SignedDuration::from_mins(1))
+            .map(|why| format!("is not delivered: {why}")),
     }
 }
 
@@ -177,7 +196,18 @@ pub fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange>
             let known = broker.offers.iter().filter(is_known).map(|it| format!("{}/{}", it.class_object, it.class));
             judged.insert(name, known.sorted().dedup().collect());
         }
-        let ready = condition(old, 0, "Ready", fault.or(faults.remove(name)));
+        let is_rewritten = desired_changes.iter().any(|it| concerns(it, name));
+        let unready = || {
+            let rewritten = is_rewritten.then(|| "its brokers are being updated".to_owned());
+            let why = rewritten.filter(|_| status["catalog"].is_array()).or(unready_copies(
+                source,
+                &catalog_index,
+                name,
+                SignedDuration::ZERO,
+            ));
+            why.map(|why| (NOT_READY, why))
+        };
+        let ready = condition(old, 0, "Ready", fault.or(faults.remove(name)).or_else(unready));
         status["conditions"] =
             [ready].into_iter().chain(catalog_fault.map(|fault| condition(old, 1, "CatalogRead", fault))).collect();
         status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));

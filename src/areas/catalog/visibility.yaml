@@ -1,7 +1,7 @@
 # The server runs this once per PlanVisibility, whose status is a lookup table that tenants cannot edit. An audience
-# is a string of flags: whether it is listed, then one per plan. Entries only ever narrow, so the namespace's and the
-# tenant's flags are simply both required. A reference is judged only when it changes, so that existing instances
-# stay editable.
+# is a string of flags: whether it is listed, then one per plan. The namespace's and the tenant's must both be 1, unless
+# one is 2, a grant. A tenant's grant gives way to n, the namespace's own entry. A reference is judged only when it
+# changes, so that existing instances stay editable.
 matchConstraints:
   resourceRules:
     - apiGroups: [servicecatalog.k8s.io]
@@ -42,7 +42,7 @@ validations:
     message: this plan is new since the broker's PlanVisibility was synced, or does not exist; try again shortly
   - expression: >-
       variables.positions.all(at, variables.audiences.exists(flags, flags.charAt(0) == '1')
-      && variables.audiences.all(flags, flags.charAt(at) == '1'))
+      && (variables.audiences[0].charAt(at) + variables.audiences[1].charAt(at)) in ['11', '02', '12', '20', '21', '22'])
     message: this namespace may not use this plan; tenure get plans -n NAMESPACE lists those that it may
     messageExpression: >-
       'namespace ' + namespaceObject.metadata.name + ' may not use this plan of broker ' + params.metadata.name

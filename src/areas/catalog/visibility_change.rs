@@ -1,13 +1,12 @@
 //! The job that every change of a declaration is: store it, then deliver it.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::brokers::{OPTIONAL_FIELDS, class_rules, obstacle};
 use super::declaration::{CredentialsMode, Declaration, Delivery};
+use super::delivered::{Delivered, is_another_brokers};
 use super::expression::Group;
 use super::offers::{Broker, CatalogIndex};
 use super::policies::{VISIBILITY, new_classes_objects};
@@ -15,12 +14,12 @@ use super::sync::desired_changes;
 use super::{ClusterServiceBroker, PlanVisibility, SYNCED_KINDS, ServiceInstance, crd, secret_of};
 use crate::areas::tenancy::Namespace;
 use crate::engine::{
-    DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, Locks, PART, Plan, Result, Risk, StoreView, Tone,
-    WaitCondition, prove, reference_of, replacement,
+    ClusterWrite, DesiredChange, ENFORCEMENT, Error, Job, JobOutline, LiveReader, Locks, PART, Plan, PolicyState,
+    Result, Risk, StoreView, Tone, concurrently, reference_of, replacement,
 };
 use crate::refuse;
 use crate::sources::{Key, Projection, Scope, Source, State, Write, contains};
-use crate::text::{Str, count, truncated_list_of};
+use crate::text::{Str, count, truncated_list, truncated_list_of};
 
 #[derive(Serialize, Deserialize)]
 pub struct VisibilityChange {
@@ -46,23 +45,16 @@ impl Job for VisibilityChange {
         JobOutline { stages: ["Store the declaration", "Deliver it"].map(String::from).into(), ..single }
     }
 
+    /// One that is unfinished must not hold up a revocation. Each stage sees whether another has come between.
     fn locks(&self) -> Locks {
-        Locks::holding([self.outline().target])
+        Locks { needs: vec![self.outline().target], ..Locks::default() }
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         let (store, mut plan) = (load(live)?, Plan::default());
         let (source, declaration) = (&store.sources[0], Declaration::parse(&self.spec).map_err(Error::Usage)?);
         if stage > 0 {
-            if source.get::<PlanVisibility>(&Key::global(&self.name)).is_none_or(|it| it.spec != self.spec) {
-                refuse!("PlanVisibility {} was changed meanwhile; `tenure ops abandon` closes this", self.name);
-            }
-            plan.reconcile(live, desired_changes(&store, source))?;
-            plan.risk = Risk::Routine;
-            if declaration.delivery == Delivery::Admission && plan.changes_anything() {
-                plan.wait(live, VisibilityEnforced {});
-            }
-            return Ok(plan);
+            return self.deliver(live, &store);
         }
 
         let (key, catalog_index) = (Key::global(&self.name), CatalogIndex::of(live.settings(), source));
@@ -77,11 +69,17 @@ impl Job for VisibilityChange {
             refuse!("there is no ClusterServiceBroker {}, and a PlanVisibility is named after its broker", self.name)
         };
         let by_brokers = declaration.delivery == Delivery::Brokers;
-        plan.objections.extend(
-            obstacle(source, &catalog_index, &self.name, broker_spec, &declaration)
-                .filter(|_| by_brokers)
-                .map(|(_, why)| why),
-        );
+        let was =
+            self.before.as_ref().and_then(|it| Declaration::parse(it).ok()).map(|it| (it.delivery, it.credentials));
+        if by_brokers && (was != Some((declaration.delivery, declaration.credentials)) || self.broker.is_some()) {
+            plan.objections
+                .extend(obstacle(source, &catalog_index, &self.name, broker_spec, &declaration).map(|it| it.1));
+        }
+        let policy = &live.registry().rule(VISIBILITY)?.policies[0];
+        if !by_brokers && !declaration.grants.is_empty() && policy.state(source) == PolicyState::Edited {
+            plan.objections
+                .push("the installed policy does not know grantedPlans; run `tenure enforce install` first".into());
+        }
         self.describe(source, &catalog_index, &declaration, broker_spec, &mut plan);
 
         plan.reconcile(
@@ -142,28 +140,38 @@ impl Job for VisibilityChange {
     }
 }
 
-#[derive(Serialize)]
-struct VisibilityEnforced {}
-
-impl WaitCondition for VisibilityEnforced {
-    fn name(&self) -> &'static str {
-        "visibility-enforced"
-    }
-
-    fn until(&self) -> String {
-        "the API server goes by it".into()
-    }
-
-    fn timeout(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
-        Ok(prove(live, &live.registry().rule(VISIBILITY)?.policies[0])?.pending())
-    }
-}
-
 impl VisibilityChange {
+    /// Neither another broker nor one namespace holds up the rest, since this may be a revocation.
+    fn deliver(&self, live: &LiveReader, store: &StoreView) -> Result<Plan> {
+        let (source, mut due) = (&store.sources[0], Plan::default());
+        if source.get::<PlanVisibility>(&Key::global(&self.name)).is_none_or(|it| it.spec != self.spec) {
+            refuse!("PlanVisibility {} was changed meanwhile; `tenure ops abandon` closes this", self.name);
+        }
+        due.reconcile(
+            live,
+            desired_changes(store, source).into_iter().filter(|it| !is_another_brokers(it, &self.name)),
+        )?;
+        let (writes, mut plan) =
+            (due.changes::<ClusterWrite>().collect_vec(), Plan { risk: Risk::Routine, ..Plan::default() });
+        let is_a_tenants = |it: &ClusterWrite| !it.deferred && !it.write.object.meta.namespace.is_empty();
+        let refusals = concurrently(&writes, |it| if is_a_tenants(it) { live.refusal(&it.write) } else { Ok(None) });
+        let mut left_out = Vec::new();
+        for (ClusterWrite { write, deferred }, refusal) in writes.into_iter().cloned().zip(refusals) {
+            match refusal? {
+                Some(why) => left_out.push((write.target(), why)),
+                None => plan.change(ClusterWrite { write: Write { may_be_overtaken: true, ..write }, deferred }),
+            }
+        }
+        let refused = left_out.iter().map(|(object, why)| format!("{object}: {why}")).collect_vec();
+        plan.failure = refused.first().map(|_| format!("it is delivered, but for {}", truncated_list(&refused)));
+        plan.note(Tone::Bad, "Left out, as the server refuses it", refused);
+        plan.wait(
+            live,
+            Delivered { broker: self.name.clone(), left_out: left_out.into_iter().map(|it| it.0).collect() },
+        );
+        Ok(plan)
+    }
+
     fn describe(
         &self,
         source: &Source,

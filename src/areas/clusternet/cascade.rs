@@ -45,7 +45,7 @@ enum ChildCluster {
 impl ChildCluster {
     fn of(live: &LiveReader, namespace: &str) -> Result<Self> {
         Ok(match live.list::<ManagedCluster>(&Scope::within(namespace))?.first() {
-            Some(cluster) if cluster.status.conditions.get("Ready").is_some_and(|it| it.status != "True") => {
+            Some(cluster) if cluster.is_lost() => {
                 Self::Lost(format!("cluster {} is not Ready", cluster.metadata.key()))
             }
             Some(cluster) => Self::Ready(cluster.metadata.key()),

@@ -1,5 +1,6 @@
 //! Broken links in the tree: what is missing, bound to nothing, or stuck.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::recreation::LAG;
@@ -7,7 +8,7 @@ use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Base, Description, KINDS, ManagedCluster, Subscription};
 use crate::engine::{Rule, RuleEvaluator, RuleResult, Severity, StoreQuery, StoreView};
 use crate::sources::{Projection, Source};
-use crate::text::{age, truncated_list};
+use crate::text::{age, count, truncated_list};
 
 fn warning(id: &'static str, answer: RuleEvaluator) -> Rule {
     Rule { id, severity: Severity::Warning, findings: Some(StoreQuery { kinds: KINDS, answer }), ..Rule::default() }
@@ -18,7 +19,7 @@ pub fn missing() -> Rule {
         summary: "every link from a Subscription down to its releases exists",
         explanation: "From v0.17 Clusternet does not notice a deleted Description, so the application stays \
                       uninstalled. A feed that cannot be resolved has the same look.",
-        remedy: "Check that the feeds exist, then touch the Subscription or restart Clusternet's controller manager.",
+        remedy: "Check that the feeds exist. Then change any label of the Base, which has Clusternet look at it again.",
         ..warning("intermediate-missing", missing_links)
     }
 }
@@ -34,6 +35,45 @@ pub fn stale_binding() -> Rule {
                 for gone in subscription.bound_clusters().filter(|key| source.get::<ManagedCluster>(key).is_none()) {
                     result.report(subscription, format!("is bound to cluster {gone}, which no longer exists"));
                 }
+            }
+        })
+    }
+}
+
+pub fn duplicate() -> Rule {
+    Rule {
+        summary: "a Subscription has one Base in each cluster",
+        explanation: "Under load Clusternet can make two. Both then manage the same workloads, and only one follows \
+                      later edits to the Subscription. Deleting either uninstalls the application.",
+        remedy: "At a quiet time, break glass to delete both, so that Clusternet installs the application once.",
+        ..warning("intermediate-duplicate", |_, source, result| {
+            let tree = SubscriptionTree::of(source);
+            for subscription in tree.nodes().filter(|node| node.level == 0) {
+                let bases = tree.children(subscription).iter().filter(|it| !it.meta().is_terminating());
+                for (one, other) in
+                    bases.tuple_windows().filter(|(one, other)| one.meta().namespace == other.meta().namespace)
+                {
+                    let name = subscription.meta().key();
+                    result.report(other.object, format!("is a twin of Base {} (Subscription {name})", one.meta().name));
+                }
+            }
+        })
+    }
+}
+
+pub fn lost() -> Rule {
+    Rule {
+        summary: "every child cluster is Ready",
+        explanation: "Clusternet uninstalls nothing from a cluster that is not Ready. When FailOver moves its \
+                      applications to others, it drops its records, and the old copies go on running unmanaged.",
+        remedy: "Bring the cluster or its agent back, and remove there what Clusternet no longer lists.",
+        ..warning("cluster-lost", |_, source, result| {
+            for cluster in source.all::<ManagedCluster>().filter(|it| it.is_lost()) {
+                let bases = count(source.within::<Base>(&cluster.metadata.namespace).count(), "Base");
+                result.report(
+                    cluster,
+                    format!("is not Ready, and has {bases} left; what was taken from it may still run there"),
+                );
             }
         })
     }

@@ -5,6 +5,7 @@ mod health;
 mod kinds;
 mod protection;
 mod recreation;
+mod reinstall;
 mod settings;
 mod table;
 mod tree;
@@ -36,18 +37,21 @@ pub fn area(settings: &Settings) -> Area {
             health::missing(),
             health::stale_binding(),
             health::stuck(),
+            health::duplicate(),
+            health::lost(),
         ],
         tables: vec![&table::TABLE],
         resources: Some(StoreQuery { kinds: KINDS, answer: table::resources }),
         cascade: cascade::losses,
         finalizers: &["apps.clusternet.io/"],
+        deletion: reinstall::deletion,
         impact: cascade::impact,
         owner: |source, object| {
             let uid = parent_uid(&object.downcast::<Base>()?.metadata, "Subscription")?;
             source.all::<Subscription>().find(|it| it.metadata.uid == uid).map(Object::reference)
         },
         gauges: table::gauges,
-        // Patching is for `release`.
+        // Patching is for `release`, and for a reinstall.
         operator_rights: || {
             vec![rbac::rule(APPS, &["subscriptions", "bases", "descriptions", "helmreleases"], &["patch", "delete"])]
         },

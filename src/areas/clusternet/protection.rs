@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use super::ClusternetSettings;
 use super::tree::LEVELS;
 use super::{APPS, Base, CONTROLLER, Description, SUBSCRIPTION_NAMESPACE, SUBSCRIPTION_UID, Subscription, parent_uid};
+use crate::areas::tenancy::Namespace;
 use crate::engine::{LiveReader, Loss, Objection, Params, Placeholders, Plan, Policy, Probe, Result, Rule};
 use crate::settings::Settings;
 use crate::sources::{Action, Identity, Key, ObjectRef, Projection, Scope, Write};
 use crate::text::{Str, count, truncated_list};
 
+const API_VERSION: &str = "apps.clusternet.io/v1alpha1";
 const PROTECTED: &str = "intermediate-protected";
 const STILL_WANTED: &str = "intermediate-still-wanted";
 
@@ -67,19 +69,29 @@ pub fn protected(settings: &Settings) -> Rule {
         Policy::new(PROTECTED, "", include_str!("protected.yaml"), &placeholders, Description::KIND, any_generated)
             .edited(add_others);
     let a_crd = |live: &LiveReader| {
-        let key = Key::global(&format!("descriptions.{APPS}"));
+        // The server reports one denial only, and no other policy protects this one.
+        let key = Key::global(&format!("subscriptions.{APPS}"));
         deletion_of(live, Some(ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", key)), None)
     };
     let crds = Policy::new(PROTECTED, "-crds", include_str!("crds.yaml"), &placeholders, Description::KIND, a_crd);
+    let a_namespace = |live: &LiveReader| {
+        let all = live.list_metadata(APPS, Description::KIND.name, &Scope::default().cached())?;
+        let home =
+            all.iter().find(|it| !it.is_terminating()).map(|it| Namespace::KIND.named(Key::global(&it.namespace)));
+        deletion_of(live, home, None)
+    };
+    let yaml = include_str!("namespaces.yaml");
+    let namespaces = Policy::new(PROTECTED, "-namespaces", yaml, &placeholders, Description::KIND, a_namespace)
+        .with_params(API_VERSION, Params { kind: Description::KIND, names: None, required: false });
     Rule {
         id: PROTECTED,
-        summary: "only their controllers delete or gut generated objects",
+        summary: "only their controllers delete generated objects, or change what they install",
         explanation: "Clusternet turns a Subscription into a Base, Descriptions and HelmReleases for each cluster. \
                       Deleting one of those uninstalls the application in the child cluster, data included, and \
                       Clusternet then installs it afresh. A finalizer cannot stop that, and RBAC cannot stop an admin.",
         remedy: "Edit or delete the Subscription instead. To reinstall on purpose, break glass.",
         waivable: true,
-        policies: vec![objects.waivable(), crds.waivable()],
+        policies: vec![objects.waivable(), crds.waivable(), namespaces.waivable()],
         guard: Some(taken_from_live_subscriptions),
         ..Rule::default()
     }
@@ -142,15 +154,14 @@ pub fn still_wanted(settings: &Settings) -> Rule {
     );
     Rule {
         id: STILL_WANTED,
-        summary: "not even Clusternet's controller deletes a Helm Description that its live Base still calls for",
+        summary: "not even Clusternet's controller deletes a Helm Description, or drops a chart from it, while its Base calls for that",
         explanation: "Clusternet v0.11 to v0.16 can take a chart that is missing from its cache for one that is no \
-                      longer wanted. It then deletes the Helm Description on every cluster, and makes it again.",
+                      longer wanted. It then uninstalls the chart on every cluster, and installs it again.",
         remedy: "Nothing, if the controller was mistaken: it retries and finds the chart. Upgrade it to v0.17 or \
                  later.",
-        policies: vec![policy.with_params(
-            "apps.clusternet.io/v1alpha1",
-            Params { kind: Base::KIND, names: Some(names), required: false },
-        )],
+        policies: vec![
+            policy.with_params(API_VERSION, Params { kind: Base::KIND, names: Some(names), required: false }),
+        ],
         ..Rule::default()
     }
 }

@@ -63,7 +63,7 @@ pub fn area(_: &Settings) -> Area {
     }
 }
 
-/// What a move or a handover rewrites, and its reviews of what the new tenant's accounts may do.
+/// What a move or a handover reads and rewrites.
 fn operator_rights() -> Vec<rbac::PolicyRule> {
     let verbs = ["get", "list", "create", "patch", "delete"];
     vec![
@@ -93,6 +93,5 @@ fn operator_rights() -> Vec<rbac::PolicyRule> {
             &["get", "list", "patch"],
         ),
         rbac::rule(CAPSULE, &["capsuleconfigurations"], &["list"]),
-        rbac::rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
     ]
 }

@@ -62,6 +62,11 @@ shapes! {
     struct NamespacedCloudProfile { metadata: Meta, status: MergedProfile }
     struct MergedProfile { cloud_profile_spec: ProfileSpec }
 
+    struct ManagedSeed { metadata: Meta, spec: ManagedSeedSpec }
+    struct ManagedSeedSpec { shoot: Named }
+    struct ExposureClass { metadata: Meta, scheduling: ExposureScheduling }
+    struct ExposureScheduling { seed_selector: Selector, tolerations: Vec<Taint> }
+
     struct Project { metadata: Meta, spec: ProjectSpec }
     struct ProjectSpec { namespace: Str, owner: Option<Member>, members: Vec<Member> }
     struct Member { kind: Str, name: Str, role: Str, roles: Vec<Str> }
@@ -70,6 +75,8 @@ kind!(Shoot, CORE, "shoots", namespaced);
 kind!(Seed, CORE, "seeds", global);
 kind!(CloudProfile, CORE, "cloudprofiles", global);
 kind!(NamespacedCloudProfile, CORE, "namespacedcloudprofiles", namespaced);
+kind!(ManagedSeed, "seedmanagement.gardener.cloud", "managedseeds", namespaced, advisory());
+kind!(ExposureClass, CORE, "exposureclasses", global, advisory());
 kind!(Project, CORE, "projects", global);
 
 /// Restrictions for display and for planning. Whether a shoot complies is the policies' to say.

@@ -4,11 +4,25 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{CloudProfile, NamespacedCloudProfile, Networks, ProfileSpec, Shoot, Taint};
+use super::hosting::{GARDEN, Hosting};
+use super::kinds::{ExposureClass, ManagedSeed};
+use super::{CloudProfile, NamespacedCloudProfile, Networks, ProfileSpec, Seed, Shoot, Taint};
+use crate::engine::OperationObject;
 use crate::settings::Settings;
 use crate::shapes;
-use crate::sources::{DecodeError, Projection, Source, from_value};
+use crate::sources::{DecodeError, Kind, Projection, Source, from_value};
 use crate::text::Str;
+
+/// What placing a shoot reads. Shoots come first, so that a reader who needs no usage can leave them out.
+pub const PLACEMENT_KINDS: &[&Kind] = &[
+    Shoot::KIND,
+    Seed::KIND,
+    CloudProfile::KIND,
+    NamespacedCloudProfile::KIND,
+    ManagedSeed::KIND,
+    ExposureClass::KIND,
+    OperationObject::KIND,
+];
 
 shapes! {
     /// What placing reads of a shoot beyond its projection. It is fetched for the few shoots that move.
@@ -19,9 +33,11 @@ shapes! {
         control_plane: ControlPlane,
         dns: Dns,
         networking: Networks,
+        purpose: Str,
+        exposure_class_name: Str,
     }
-    struct Provider { r#type: Str, workers: Vec<Zoned> }
-    struct Zoned { zones: Vec<Str> }
+    struct Provider { r#type: Str, workers: Vec<Worker> }
+    struct Worker { zones: Vec<Str>, control_plane: serde_json::Value }
     struct ControlPlane { zones: Vec<Str>, high_availability: serde_json::Value }
     struct Dns { domain: Str }
 }
@@ -48,11 +64,21 @@ pub struct Landscape<'a> {
     pub settings: &'a Settings,
     /// Shoots per seed. A migrating shoot counts on both.
     pub usage: HashMap<Str, usize>,
+    pub hosting: Hosting,
+    /// The seeds that a `seed drain` is emptying.
+    pub draining: Vec<Str>,
 }
 
 impl<'a> Landscape<'a> {
     pub fn of(source: &'a Source, settings: &'a Settings) -> Self {
-        Self { source, settings, usage: source.all::<Shoot>().flat_map(Shoot::seeds).cloned().counts() }
+        let held = OperationObject::all_in(source).into_iter().flat_map(|it| it.locks.holds);
+        Self {
+            source,
+            settings,
+            usage: source.all::<Shoot>().flat_map(Shoot::seeds).cloned().counts(),
+            hosting: Hosting::of(source, source.within(GARDEN)),
+            draining: held.filter(|it| Seed::KIND.describes(it)).map(|it| it.key.name).collect(),
+        }
     }
 
     pub fn profile(&self, shoot: &Shoot) -> Option<&'a ProfileSpec> {

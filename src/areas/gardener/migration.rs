@@ -7,8 +7,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::compliance::KINDS;
-use super::landscape::{Candidate, Landscape};
+use super::hosting::{GARDEN, Hosting};
+use super::landscape::{Candidate, Landscape, PLACEMENT_KINDS};
 use super::suitability::Obstacle;
 use super::{Seed, Shoot};
 use crate::engine::{LiveReader, Plan, Recovery, Result, Tone, WaitCondition};
@@ -53,7 +53,7 @@ impl Migration {
         if let Some(seed) = named {
             live.require(&Seed::KIND.named(Key::global(seed)))?;
         }
-        let store = live.store_view(KINDS, &Scope::default().cached())?;
+        let store = live.store_view(PLACEMENT_KINDS, &Scope::default().cached())?;
         let targets = Landscape::of(&store.sources[0], live.settings()).targets(&candidate);
         match targets.iter().find(|it| named.map_or(it.is_eligible(), |seed| it.seed.metadata.name == seed)) {
             Some(target) if target.seed.capacity().is_some_and(|room| target.usage >= room) => {
@@ -90,7 +90,8 @@ impl Migration {
             .flatten()
             .find(|it| it["type"] == "ReadyForMigration" && it["status"] == "False");
         match shoot.migration() {
-            _ if is_moving && ["Failed", "Aborted"].contains(&&*operation.state) => {
+            // A gardenlet that restarts marks its operations Aborted, and then goes on with them.
+            _ if is_moving && operation.state == "Failed" => {
                 refuse!(
                     "{} of {} failed: {said}. Annotate it gardener.cloud/operation=retry",
                     operation.r#type,
@@ -136,36 +137,61 @@ pub fn migration_blocker(live: &LiveReader, shoot: &Shoot) -> Result<Option<Stri
     })
 }
 
-/// Binds the shoots, and follows them until Restore has succeeded. It is stricter than the server.
-pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Plan> {
-    // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
-    let store = live.store_view(&KINDS[1..], &Scope::default())?;
-    let (source, mut plan, mut cautions) =
-        (&store.sources[0], Plan { recovery: Recovery::ResumeWithoutRepeats, ..Plan::default() }, Vec::new());
-    for migration in migrations {
-        let raw_object = migration.find(live)?;
-        let candidate = Candidate::of(&raw_object.json)?;
-        if candidate.shoot.spec.seed_name == migration.to {
-            continue;
-        }
-        let Some(seed) = source
-            .get::<Seed>(&Key::global(&migration.to))
-            .filter(|_| candidate.shoot.spec.seed_name == migration.from)
-        else {
-            refuse!("{migration}: the shoot or the seed has changed since this was planned")
+/// The write that binds a shoot, unless that is done, and what to heed. The error says what bars it.
+type Binding = Result<(Option<Write>, Vec<String>), String>;
+
+impl Migration {
+    /// It is stricter than the server.
+    pub fn binding(&self, live: &LiveReader, batch: &[Self]) -> Result<Binding> {
+        // Without shoots, this counts no usage. Room was checked when the seeds were chosen, and is in the dry run.
+        let store = live.cached("seeds".into(), || live.store_view(&PLACEMENT_KINDS[1..], &Scope::default()))?;
+        let Some(raw_object) = live.find(&self.object())?.filter(|it| it.meta.uid == self.uid) else {
+            return Ok(Err("the shoot is gone".into()));
         };
-        let reasons = Landscape::of(source, live.settings()).assess(&candidate, seed).reasons;
-        let barring = reasons
-            .iter()
-            .filter(|it| it.0 <= Obstacle::Stalls)
-            .map(ToString::to_string)
-            .chain(migration_blocker(live, &candidate.shoot)?)
-            .collect_vec();
-        plan.objections.extend(barring.first().map(|_| format!("{migration}: {}", barring.join("; "))));
-        cautions
-            .extend(reasons.iter().filter(|it| it.0 > Obstacle::Stalls).map(|it| format!("{}: {it}", migration.to)));
-        plan.assumed.push(Write::patch(raw_object.clone(), json!({"status": {"seedName": migration.to}})));
-        plan.write(Write::patch(raw_object, json!({"spec": {"seedName": migration.to}})).through("binding"));
+        let (source, candidate) = (&store.sources[0], Candidate::of(&raw_object.json)?);
+        let seed = match source.get::<Seed>(&Key::global(&self.to)) {
+            _ if candidate.shoot.spec.seed_name == self.to => return Ok(Ok((None, Vec::new()))),
+            Some(seed) if candidate.shoot.spec.seed_name == self.from => seed,
+            _ => return Ok(Err("the shoot or the seed has changed since this was planned".into())),
+        };
+        let mut landscape = Landscape::of(source, live.settings());
+        if self.shoot.namespace == GARDEN {
+            landscape.hosting = Hosting::of(source, live.list::<Shoot>(&Scope::within(GARDEN))?.iter().map(|it| &**it));
+            batch.iter().for_each(|it| landscape.hosting.assume(&it.shoot, &it.to));
+        }
+        let (barring, others): (Vec<_>, Vec<_>) =
+            landscape.assess(&candidate, seed).reasons.into_iter().partition(|it| it.0 <= Obstacle::Stalls);
+        let barring =
+            barring.iter().map(ToString::to_string).chain(migration_blocker(live, &candidate.shoot)?).join("; ");
+        let backed = landscape.hosting.seed_of(&self.shoot);
+        let backed = backed
+            .map(|seed| format!("{} is the cluster of seed {seed}, whose shoots nothing tends meanwhile", self.shoot));
+        let cautions = others.iter().map(|it| format!("{}: {it}", self.to)).chain(backed).collect();
+        Ok(if barring.is_empty() { Ok((Some(self.write(raw_object)), cautions)) } else { Err(barring) })
+    }
+
+    pub fn write(&self, shoot: RawObject) -> Write {
+        Write::patch(shoot, json!({"spec": {"seedName": self.to}})).through("binding")
+    }
+}
+
+/// Binds the shoots, and follows them until Restore has succeeded.
+pub fn plan_migrations(live: &LiveReader, migrations: &[Migration]) -> Result<Plan> {
+    let (mut plan, mut cautions) = (Plan { recovery: Recovery::ResumeWithoutRepeats, ..Plan::default() }, Vec::new());
+    for migration in migrations {
+        let (write, own) = match migration.binding(live, migrations)? {
+            Ok(binding) => binding,
+            Err(why) => {
+                plan.objections.push(format!("{migration}: {why}"));
+                // The rules still get to say their part.
+                (Some(migration.write(migration.find(live)?)), Vec::new())
+            }
+        };
+        cautions.extend(own);
+        if let Some(write) = write {
+            plan.assumed.push(Write::patch(write.object.clone(), json!({"status": {"seedName": migration.to}})));
+            plan.write(write);
+        }
     }
     plan.note(
         Tone::Warn,

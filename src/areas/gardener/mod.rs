@@ -1,7 +1,10 @@
 //! Gardener: shoots, and whether their seeds and regions offer their access restrictions.
 
+mod batch;
 mod compliance;
+mod drain;
 mod forms;
+mod hosting;
 mod impact;
 mod kinds;
 mod landscape;
@@ -9,6 +12,7 @@ mod migrate;
 mod migration;
 mod placement;
 mod projects;
+mod readiness;
 mod remediate;
 mod restrict;
 mod restrictions;
@@ -31,7 +35,15 @@ use crate::sources::{Key, Projection, RawObject, Source};
 
 pub fn area(settings: &Settings) -> Area {
     Area {
-        kinds: &[Shoot::KIND, Seed::KIND, CloudProfile::KIND, NamespacedCloudProfile::KIND, Project::KIND],
+        kinds: &[
+            Shoot::KIND,
+            Seed::KIND,
+            CloudProfile::KIND,
+            NamespacedCloudProfile::KIND,
+            Project::KIND,
+            kinds::ManagedSeed::KIND,
+            kinds::ExposureClass::KIND,
+        ],
         rules: vec![
             restrictions::seed(settings),
             restrictions::region(settings),
@@ -46,6 +58,7 @@ pub fn area(settings: &Settings) -> Area {
             CommandDef::of::<restrict::Unrestrict>(),
             CommandDef::of::<remediate::Remediate>(),
             CommandDef::read_command::<whatif::WhatIf>(),
+            CommandDef::of::<drain::Drain>(),
         ],
         tables: vec![&tables::SHOOTS, &tables::SEEDS, &compliance::TABLE],
         tenant_declarations: Some(StoreQuery { kinds: &[Project::KIND], answer: projects::tenant_declarations }),
@@ -53,7 +66,7 @@ pub fn area(settings: &Settings) -> Area {
         cascade: projects::losses,
         spares: projects::spares,
         finalizers: &["gardener"],
-        deletion_consent: projects::deletion_consent,
+        deletion: projects::confirmed_deletion,
         impact: impact::shoots_affected,
         owner: |_, object| Some(Seed::KIND.named(Key::global(object.downcast::<Shoot>()?.seeds().last()?))),
         gauges: tables::gauges,
@@ -84,6 +97,11 @@ fn shoot_form(rows: &[&Row]) -> Option<Form> {
     Shoot::KIND
         .describes(&row.object)
         .then(|| Form::default().with("name", &row.object.key.name).with("namespace", &row.object.key.namespace))
+}
+
+fn shoots_form(rows: &[&Row]) -> Option<Form> {
+    let are_shoots = !rows.is_empty() && rows.iter().all(|row| Shoot::KIND.describes(&row.object));
+    are_shoots.then(|| rows.iter().fold(Form::default(), |form, row| form.with("names", &row.object.key)))
 }
 
 /// Every restriction that a seed or region offers.

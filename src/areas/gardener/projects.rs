@@ -1,12 +1,12 @@
 //! Projects as tenants, and what deleting a project or a shoot takes along.
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{CORE, Member, Project};
+use super::{CORE, Member, Project, Shoot};
 use crate::areas::tenancy::Namespace;
-use crate::engine::{LiveReader, Loss, Result, Rule, StoreView, TenantDeclaration};
-use crate::sources::{Key, Meta, Object, ObjectRef, Projection, RawObject, Source};
+use crate::engine::{LiveReader, Loss, Plan, Result, Rule, StoreView, TenantDeclaration};
+use crate::sources::{Action, Key, Meta, Object, ObjectRef, Projection, RawObject, Source, Write};
 use crate::text::{count, truncated_list};
 
 pub fn tenant_declarations(_: &StoreView, source: &Source) -> Vec<TenantDeclaration> {
@@ -48,11 +48,20 @@ pub fn spares(owner: &Loss, dependent: &Meta) -> bool {
 }
 
 /// Gardener refuses to delete a shoot or a project without this annotation. The typed name stands behind it.
-pub fn deletion_consent(object: &RawObject) -> Option<Value> {
+pub fn confirmed_deletion(live: &LiveReader, object: &ObjectRef, uid: &str) -> Result<Option<Plan>> {
     const CONFIRMATION: &str = "confirmation.gardener.cloud/deletion";
-    let needs_it = object.resource.group == CORE && ["Shoot", "Project"].contains(&&*object.resource.kind);
-    (needs_it && object.meta.annotations.get(CONFIRMATION) != Some("true"))
-        .then(|| json!({"metadata": {"annotations": {CONFIRMATION: "true"}}}))
+    let needs_it = |it: &RawObject| {
+        (Shoot::KIND.describes(object) || Project::KIND.describes(object))
+            && it.meta.uid == uid
+            && !it.meta.is_terminating()
+            && it.meta.annotations.get(CONFIRMATION) != Some("true")
+    };
+    Ok(live.find(object)?.filter(needs_it).map(|found| {
+        let mut plan = Plan::default();
+        plan.write(Write::patch(found.clone(), json!({"metadata": {"annotations": {CONFIRMATION: "true"}}})));
+        plan.deferred_write(Write::new(found, Action::Delete).pinned_by_uid());
+        plan
+    }))
 }
 
 pub fn rule() -> Rule {

@@ -1,16 +1,23 @@
 //! `shoot restrict`, `unrestrict` and `convert`.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::GardenerSettings;
 use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::forms::{LEGACY_OPTIONS, RestrictionEdit};
+use super::landscape::Landscape;
 use super::migrate::{ShootName, likely_seeds};
 use super::migration::{Migration, plan_migrations};
-use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form};
-use crate::engine::{Form, Job, JobOutline, LiveReader, Locks, Operation, Plan, Result, Row, StoreView, Tone};
-use crate::sources::{Key, Object, ObjectRef, Projection, RawObject, Scope, Source, Write, contains};
+use super::readiness;
+use super::restrictions::SEED;
+use super::{Seed, Shoot, find_shoot, require_garden, restriction_names, shoot_form, shoots_form};
+use crate::engine::{
+    Form, Job, JobOutline, LiveReader, Locks, Operation, Plan, Result, Row, StoreView, Tone, concurrently,
+};
+use crate::sources::{Key, Object, ObjectRef, Projection, RawObject, Scope, Source, Write, contains, from_value};
 use crate::text::{Str, count};
 use crate::{misuse, refuse};
 
@@ -44,9 +51,9 @@ pub struct Unrestrict {
 /// Convert legacy restrictions to the native form
 #[derive(clap::Args)]
 pub struct Convert {
-    /// The shoot
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
-    name: Option<String>,
+    /// The shoots, as NAME or NAMESPACE/NAME
+    #[arg(value_name = "NAME", required_unless_present = "all", conflicts_with = "all")]
+    names: Vec<String>,
     /// Its namespace; with --all, only this one
     #[arg(short, long)]
     namespace: Option<String>,
@@ -120,10 +127,10 @@ impl Operation for Restrict {
     }
 }
 
-/// True also of a shoot that has no seed yet.
+/// In the form that Gardener reads. True also of a shoot that has no seed yet.
 fn is_offered(live: &LiveReader, shoot: &RawObject, name: &str) -> Result<bool> {
     let seed = live.get::<Seed>(&Key::global(shoot.json["spec"]["seedName"].as_str().unwrap_or_default()))?;
-    Ok(seed.is_none_or(|seed| seed.offers(live.settings()).all().contains(name)))
+    Ok(seed.is_none_or(|seed| seed.offers(live.settings()).native.contains(name)))
 }
 
 impl Operation for Unrestrict {
@@ -160,15 +167,15 @@ impl Operation for Convert {
     type Job = RestrictionChange;
 
     fn offer(rows: &[&Row]) -> Option<Form> {
-        shoot_form(rows)
+        shoots_form(rows)
     }
 
     fn begin(self, live: &LiveReader) -> Result<RestrictionChange> {
-        if let Some(name) = &self.name {
-            return Ok(RestrictionChange::of(
-                &find_shoot(live, name, self.namespace.as_deref())?,
-                RestrictionEdit::Convert,
-            ));
+        if !self.all {
+            let found: Vec<_> =
+                self.names.iter().map(|it| find_shoot(live, it, self.namespace.as_deref())).try_collect()?;
+            let shoots = found.iter().map(|it| (it.reference(), it.meta.uid.clone())).unique().collect();
+            return Ok(RestrictionChange { shoots, ..RestrictionChange::of(&found[0], RestrictionEdit::Convert) });
         }
         require_garden(live)?;
         let store = live.store_view(KINDS, &Scope::within(self.namespace.as_deref().unwrap_or_default()).cached())?;
@@ -199,6 +206,8 @@ impl Job for RestrictionChange {
         let title = match &self.change {
             RestrictionEdit::Add { name, .. } => format!("Restrict {subject} to {name}"),
             RestrictionEdit::Drop { name } => format!("Drop {name} from {subject}"),
+            // Which of them Gardener takes is known only from the dry runs.
+            RestrictionEdit::Convert if self.shoots.len() > 1 => format!("Convert up to {subject} to the native form"),
             RestrictionEdit::Convert => format!("Convert {subject} to the native form"),
         };
         let single = JobOutline::single(title, target);
@@ -216,33 +225,88 @@ impl Job for RestrictionChange {
     }
 
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
-        let shoots = live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?;
-        if !shoots.iter().map(|it| &it.meta.uid).eq(self.shoots.iter().map(|(_, uid)| uid)) {
-            refuse!("a shoot was deleted or recreated since this was planned");
+        let mut shoots = live.find_all(self.shoots.iter().map(|(shoot, _)| shoot))?;
+        let pinned: HashSet<_> = self.shoots.iter().map(|(_, uid)| uid).collect();
+        shoots.retain(|it| pinned.contains(&it.meta.uid));
+        // In a batch, one odd shoot is left out, and the others go on.
+        let is_batch = self.shoots.len() > 1 || !self.left_out.is_empty();
+        if shoots.len() < self.shoots.len() && !is_batch {
+            refuse!("the shoot was deleted or recreated since this was planned");
         }
-        let (mut plan, mut kept) = (Plan::default(), Vec::new());
-        // The edit is worked out before any migration too, so that a wrong one costs no downtime.
-        let patches: Vec<_> =
-            shoots.iter().map(|it| self.change.patch(live.settings(), it, &mut kept)).try_collect()?;
-        if let Some(migration) = self.first.as_ref().filter(|_| stage == 0) {
-            return plan_migrations(live, std::slice::from_ref(migration));
+        let (mut writes, mut kept) = (Vec::new(), Vec::new());
+        for shoot in shoots {
+            let patch = self.change.patch(live.settings(), &shoot, &mut kept)?;
+            writes.extend((!contains(&shoot.json, &patch)).then(|| Write::patch(shoot, patch)));
         }
-        for (shoot, patch) in shoots.into_iter().zip(patches).filter(|(shoot, patch)| !contains(&shoot.json, patch)) {
+        let store = live.store_view(&KINDS[1..], &Scope::default())?;
+        let landscape = Landscape::of(&store.sources[0], live.settings());
+        let first = self.first.as_ref().filter(|_| stage == 0);
+        let refusals = concurrently(&writes, |write| refusal(live, &landscape, write, first, is_batch));
+
+        let (mut plan, mut left_out) = (
+            first.map(|it| plan_migrations(live, std::slice::from_ref(it))).transpose()?.unwrap_or_default(),
+            Vec::new(),
+        );
+        for (write, refusal) in writes.into_iter().zip(refusals) {
+            match refusal?.map(|why| format!("{}: {why}", write.object.meta.key())) {
+                Some(why) if is_batch => {
+                    left_out.push(why);
+                    continue;
+                }
+                why => plan.objections.extend(why),
+            }
+            if first.is_some() {
+                return Ok(plan);
+            }
             if let RestrictionEdit::Add { name, .. } = &self.change
-                && !is_offered(live, &shoot, name)?
+                && !is_offered(live, &write.object, name)?
             {
                 let next_step = "With --migrate, it is moved to a seed that offers it and then restricted, as \
                                  one operation.";
                 plan.note(Tone::Warn, "Its seed is what stands in the way", [next_step]);
             }
-            plan.write(Write::patch(shoot, patch));
+            plan.write(write);
         }
+        let is_prompt = |it: &&Write| it.object.json["spec"]["maintenance"]["confineSpecUpdateRollout"] != true;
+        let prompt = plan.writes().filter(|it| it.subresource.is_empty()).filter(is_prompt).count();
+        let reconciles = (prompt > 1).then(|| {
+            format!("{} reconcile at once. To spread that, convert one namespace at a time.", count(prompt, "shoot"))
+        });
+        plan.note(Tone::Warn, "Each edit starts a reconciliation", reconciles);
         plan.note(
             Tone::Warn,
             "The legacy selector stays, as its Gardener would refuse the edit or drop the native form with it",
             kept,
         );
         plan.note(Tone::Warn, "Left out until they comply", &self.left_out);
+        plan.note(Tone::Warn, "Left out, as Gardener would refuse them", left_out);
         Ok(plan)
+    }
+}
+
+/// Why Gardener would refuse the edit, once the migration that comes `first` is over. The server is asked too where
+/// the plan's own dry run would come too late: after the downtime, or at the cost of a whole batch.
+fn refusal(
+    live: &LiveReader,
+    landscape: &Landscape,
+    write: &Write,
+    first: Option<&Migration>,
+    is_batch: bool,
+) -> Result<Option<String>> {
+    let (before, after): (Shoot, Shoot) = (write.object.read()?, from_value(&write.after().unwrap_or_default())?);
+    let seed = first.map_or(&before.spec.seed_name, |it| &it.to);
+    match readiness::refusal(landscape, [&before, &after], seed) {
+        None if before.migration().is_some() => Ok(first.is_none().then(|| "a migration is running".into())),
+        None if is_batch || first.is_some() => {
+            // That the present seed is in the way is the reason for the migration.
+            let is_the_seed = |why: &String| {
+                let faults = why.matches("spec.").count();
+                why.contains(SEED)
+                    || faults > 0 && faults == why.matches("is not supported by the seed").count()
+                    || why.contains("already marked for deletion")
+            };
+            Ok(live.refusal(write)?.filter(|why| first.is_none() || !is_the_seed(why)))
+        }
+        known => Ok(known),
     }
 }

@@ -60,7 +60,9 @@ fn policy(
     let mut policy = Policy::new(rule, suffix, yaml, placeholders, Shoot::KIND, probe)
         .with_params(API_VERSION, Params { kind, names: Some(names), required: true });
     policy.aggregated = true;
-    policy
+    // For up to 30 seconds after each start, the server cannot load a param kind. Gardener's own checks cover the native
+    // form meanwhile, and refusing every write to every shoot would do more harm.
+    policy.edited(|spec| spec["failurePolicy"] = "Ignore".into())
 }
 
 pub fn seed(settings: &Settings) -> Rule {

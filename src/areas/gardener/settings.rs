@@ -12,11 +12,22 @@ use crate::text::Str;
 pub struct GardenerSettings {
     /// A legacy selector label, to the access restriction that it stands for.
     pub legacy_labels: BTreeMap<Str, Str>,
+    /// The scheduler's `candidateDeterminationStrategy`, which no object shows.
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Strategy {
+    SameRegion,
+    MinimalDistance,
 }
 
 impl Default for GardenerSettings {
     fn default() -> Self {
-        Self { legacy_labels: [("seed.gardener.cloud/eu-access".into(), "eu-access-only".into())].into() }
+        Self {
+            legacy_labels: [("seed.gardener.cloud/eu-access".into(), "eu-access-only".into())].into(),
+            strategy: Strategy::SameRegion,
+        }
     }
 }
 

@@ -8,8 +8,10 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use self::Obstacle::{Caution, NotPicked, Refused, Stalls};
-use super::Seed;
+use super::kinds::ExposureClass;
 use super::landscape::{Candidate, Landscape};
+use super::settings::Strategy;
+use super::{GardenerSettings, Seed};
 use crate::sources::Key;
 use crate::text::{Str, truncated_list};
 
@@ -38,20 +40,32 @@ pub fn examine(landscape: &Landscape, candidate: &Candidate, seed: &Seed, usage:
     if candidate.is_placed() && candidate.shoot.spec.seed_name == seed.metadata.name {
         return (vec![Reason(Refused, "it is the shoot's seed already".into())], false);
     }
-    let mut check = SeedCheck { landscape, candidate, seed, reasons: Vec::new() };
+    if candidate.needs.provider.workers.iter().any(|it| it.control_plane.is_object()) {
+        return (vec![Reason(Refused, "the shoot hosts its own control plane, and takes no seed".into())], false);
+    }
+    // Gardener merges the class into a shoot when it is created.
+    let class = Some(&candidate.needs.exposure_class_name)
+        .filter(|it| !it.is_empty() && candidate.shoot.metadata.uid.is_empty());
+    let exposure = class.map(|name| landscape.source.get::<ExposureClass>(&Key::global(name)));
+    let mut check = SeedCheck { landscape, candidate, seed, exposure: exposure.flatten(), reasons: Vec::new() };
+    check.add(exposure.is_some_and(|it| it.is_none()), Refused, "the shoot's ExposureClass cannot be found");
+    let circle = landscape.hosting.circle(&candidate.shoot.metadata.key(), &seed.metadata.name);
+    check.reasons.extend(circle.map(|how| Reason(Stalls, how)));
+    check.add(landscape.draining.contains(&seed.metadata.name), NotPicked, "it is being drained");
     let offers_restrictions = check.restrictions();
     check.admission(usage);
     if candidate.is_placed() {
         check.migration();
     }
     check.scheduler();
-    (check.reasons, offers_restrictions)
+    (check.reasons.into_iter().unique_by(|it| it.1.clone()).collect(), offers_restrictions)
 }
 
 struct SeedCheck<'a> {
     landscape: &'a Landscape<'a>,
     candidate: &'a Candidate,
     seed: &'a Seed,
+    exposure: Option<&'a ExposureClass>,
     reasons: Vec<Reason>,
 }
 
@@ -96,7 +110,8 @@ impl SeedCheck<'_> {
         let (needs, seed) = (&self.candidate.needs, self.seed);
         self.add(seed.metadata.is_terminating(), Refused, "it is being deleted");
         for taint in &seed.spec.taints {
-            let mut for_key = needs.tolerations.iter().filter(|it| it.key == taint.key);
+            let of_class = self.exposure.into_iter().flat_map(|it| &it.scheduling.tolerations);
+            let mut for_key = needs.tolerations.iter().chain(of_class).filter(|it| it.key == taint.key);
             let is_tolerated = for_key.any(|it| taint.value.is_none() || it.value == taint.value);
             self.add(!is_tolerated, Refused, format_args!("the shoot does not tolerate taint {}", taint.key));
         }
@@ -167,6 +182,11 @@ impl SeedCheck<'_> {
         self.add(lacks_buckets, NotPicked, "its backup buckets are not ready");
         let is_selected = self.candidate.shoot.spec.seed_selector.matches(&seed.metadata.labels);
         self.add(!is_selected, NotPicked, "it does not match the shoot's seedSelector");
+        let is_exposed = self.exposure.is_none_or(|it| it.scheduling.seed_selector.matches(&seed.metadata.labels));
+        self.add(!is_exposed, NotPicked, "it does not match the seedSelector of the shoot's ExposureClass");
+        if is_new {
+            self.strategy();
+        }
         self.add(is_new && is_stopped(seed), NotPicked, "it is under an emergency stop");
         let lacks_domain =
             is_new && !self.serves_domain(seed) && self.landscape.source.all().any(|it| self.serves_domain(it));
@@ -174,6 +194,16 @@ impl SeedCheck<'_> {
         if !self.tolerates_zone_failure() {
             self.zones();
         }
+    }
+
+    fn strategy(&mut self) {
+        let (needs, own) = (&self.candidate.needs, &self.seed.spec.provider);
+        let is_strict = self.landscape.settings.section::<GardenerSettings>().strategy == Strategy::SameRegion;
+        let is_testing = needs.purpose == "testing";
+        let is_foreign = own.r#type != needs.provider.r#type;
+        self.add(is_foreign && (is_strict || is_testing), NotPicked, "its provider is not the shoot's");
+        let is_elsewhere = is_strict && !is_testing && own.region != self.candidate.shoot.spec.region;
+        self.add(is_elsewhere, NotPicked, "it is in another region, and the setting gardener.strategy is SameRegion");
     }
 
     fn zones(&mut self) {

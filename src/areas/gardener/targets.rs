@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde_json::Value;
 
-use super::compliance::KINDS;
-use super::landscape::{Candidate, Landscape};
+use super::landscape::{Candidate, Landscape, PLACEMENT_KINDS};
 use super::{Seed, Shoot, restriction_names, shoot_form};
 use crate::engine::{Answer, Cell, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
 use crate::sources::{BadInput, Key, Kind, Projection, Source, State, read_documents};
@@ -32,7 +32,7 @@ pub struct Targets {
 impl ReadCommand for Targets {
     const NAME: &'static str = "shoot targets";
     const EXAMPLE: &'static str = "tenure shoot targets ledger -n garden-pay";
-    const READS: fn(&Registry) -> Vec<&'static Kind> = |_| KINDS.to_vec();
+    const READS: fn(&Registry) -> Vec<&'static Kind> = |_| PLACEMENT_KINDS.to_vec();
 
     fn offer(rows: &[&Row]) -> Option<Form> {
         shoot_form(rows)
@@ -65,13 +65,12 @@ impl ReadCommand for Targets {
         let (shoot, settings) = (&candidate.shoot, store.settings());
         let region =
             landscape.profile(shoot).and_then(|profile| profile.regions.iter().find(|it| it.name == shoot.spec.region));
-        let offered = region.map(|region| region.offers(settings).all()).unwrap_or_default();
-        for name in shoot
-            .restrictions(settings)
-            .all()
-            .into_iter()
-            .chain(self.require.iter().map(Str::as_str))
-            .filter(|it| !offered.contains(it))
+        let (asked, offers) = (shoot.restrictions(settings), region.map(|region| region.offers(settings)));
+        let native = asked.native.iter().copied().chain(self.require.iter().map(Str::as_str));
+        let lacking = native.filter(|it| offers.iter().all(|offers| !offers.native.contains(it)));
+        for name in lacking
+            .chain(asked.legacy.iter().copied().filter(|it| offers.iter().all(|offers| !offers.all().contains(it))))
+            .unique()
         {
             answer.remarks.line(
                 Tone::Bad,
@@ -86,8 +85,8 @@ impl Targets {
     fn candidate(&self, store: &StoreView, source: &Source) -> Result<Candidate> {
         if let Some(path) = &self.file {
             let shoots = read_documents::<Value>(path)?.into_iter().filter(|it| it["kind"] == "Shoot");
-            let mut shoot = itertools::Itertools::exactly_one(shoots)
-                .map_err(|_| BadInput::new(path.display(), "must hold exactly one Shoot"))?;
+            let mut shoot =
+                shoots.exactly_one().map_err(|_| BadInput::new(path.display(), "must hold exactly one Shoot"))?;
             json_patch::merge(&mut shoot, &serde_json::json!({"metadata": {"uid": null}}));
             return Ok(Candidate::of(&shoot).map_err(|cause| BadInput::new(path.display(), cause))?);
         }

@@ -1,5 +1,7 @@
 //! `shoot whatif`: what rests on a seed's or region's restrictions.
 
+use itertools::Itertools;
+
 use super::compliance::{Compliance, ComplianceIndex, KINDS};
 use super::{CloudProfile, Seed, Shoot, restriction_names};
 use crate::engine::{Answer, Cell, Form, ReadCommand, Registry, Result, Row, StoreView, Tone};
@@ -78,6 +80,15 @@ impl ReadCommand for WhatIf {
             }
         }
         answer.remarks.line(Tone::Plain, format!("{} would fall out of compliance", count(answer.rows.len(), "shoot")));
+        if let Some(seed) = self.seed.as_ref().filter(|_| !answer.rows.is_empty()) {
+            let names = answer.rows.iter().filter_map(|row| source.get::<Shoot>(&row.object.key));
+            let needed = names.flat_map(|it| it.restrictions(judge.settings).all()).unique();
+            for name in needed.filter(|name| self.drops.as_ref().is_none_or(|dropped| dropped == name)) {
+                answer
+                    .remarks
+                    .line(Tone::Plain, format!("To move them first: tenure seed drain {seed} --restriction {name}"));
+            }
+        }
         Ok(answer)
     }
 }

@@ -9,6 +9,7 @@ mod overview;
 mod release;
 mod rules;
 mod search;
+mod tenant_delete;
 mod volumes;
 
 use crate::areas::tenancy::rbac;
@@ -34,6 +35,7 @@ pub fn area(others: &[Area]) -> Area {
         commands: vec![
             CommandDef::read_command::<doctor::Doctor>(),
             CommandDef::of::<delete::Delete>(),
+            CommandDef::of::<tenant_delete::DeleteTenant>(),
             CommandDef::of::<release::Release>(),
             CommandDef::of::<enforce::Install>(),
             CommandDef::read_command::<enforce::EnforceStatus>(),

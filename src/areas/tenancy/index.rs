@@ -109,7 +109,14 @@ pub fn tenant_declarations(store: &StoreView, source: &Source) -> Vec<TenantDecl
             origin: "Capsule",
             object: Some(tenant.reference()),
             namespaces: marked.into_iter().chain(tenant.listed_namespaces().cloned()).unique().collect(),
-            members: tenant.spec.owners.iter().map(|owner| (owner.to_string(), "owner".into())).collect(),
+            members: tenant
+                .spec
+                .owners
+                .iter()
+                .chain(&tenant.status.owners)
+                .unique()
+                .map(|owner| (owner.to_string(), "owner".into()))
+                .collect(),
         });
     }
     tenant_declarations

@@ -1,6 +1,7 @@
 //! The kinds of tenancy.
 
-use super::rbac::{self, RoleRef, Subject};
+use super::rbac::{self, PolicyRule, RoleRef, Subject};
+use crate::engine::PART;
 use crate::sources::{Conditions, Meta};
 use crate::text::Str;
 use crate::{kind, shapes};
@@ -13,6 +14,7 @@ shapes! {
     struct NamespaceStatus { conditions: Conditions }
     struct RoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
     struct ClusterRoleBinding { metadata: Meta, role_ref: RoleRef, subjects: Box<[Subject]> }
+    struct ClusterRole { metadata: Meta, rules: Vec<PolicyRule> }
 
     struct CapsuleTenant { metadata: Meta, spec: CapsuleSpec, status: CapsuleStatus }
     struct CapsuleSpec {
@@ -22,11 +24,13 @@ shapes! {
         namespace_options: NamespaceOptions,
     }
     struct NamespaceOptions { quota: Option<usize> }
-    struct CapsuleStatus { namespaces: Vec<Str>, spaces: Vec<crate::sources::Named> }
+    struct CapsuleStatus { owners: Vec<Subject>, namespaces: Vec<Str>, spaces: Vec<crate::sources::Named> }
 }
 kind!(Namespace, "", "namespaces", global);
 kind!(RoleBinding, rbac::GROUP, "rolebindings", namespaced);
 kind!(ClusterRoleBinding, rbac::GROUP, "clusterrolebindings", global);
+// Only tenure's own are loaded.
+kind!(ClusterRole, rbac::GROUP, "clusterroles", global, labelled(PART), with_content());
 kind!(CapsuleTenant as "Tenant", CAPSULE, "tenants", global);
 
 impl Namespace {

@@ -9,12 +9,15 @@ use serde_json::{Value, json};
 
 use super::TenancySettings;
 use super::guards::system_namespaces;
-use super::ownership::{OWNER_ROLE, TENANT, tenants_rule};
+use super::ownership::{self, OWNER_ROLE, TENANT, is_fenced, tenants_rule};
 use super::rbac::{self, PolicyRule, Subject};
 use super::{ClusterRoleBinding, Namespace, RoleBinding};
-use crate::engine::{DesiredChange, LiveReader, Reconciler, Result, StoreView, differences, is_managed, managed_scope};
+use crate::engine::{
+    DesiredChange, LiveReader, POLICY_KINDS, Reconciler, Result, StoreView, differences, is_managed, managed_scope,
+    reference_of,
+};
 use crate::settings::Settings;
-use crate::sources::{Key, ObjectRef, Projection, Source};
+use crate::sources::{Key, ObjectRef, Projection, RawObject, Source};
 use crate::text::Str;
 
 const PREFIX: &str = "tenure:tenant:";
@@ -48,19 +51,20 @@ impl Membership {
     }
 
     /// The bindings that are there now for a tenant, in any namespace.
-    pub(super) fn held_bindings(live: &LiveReader, tenant: &str) -> Result<Source> {
-        let ours = managed_scope(PART_NAME).labelled(TENANT, tenant);
-        Ok(live.store_view(&[RoleBinding::KIND], &ours)?.sources.remove(0))
+    pub(super) fn held_bindings(live: &LiveReader, tenant: &str) -> Result<Vec<RawObject>> {
+        live.list_raw(rbac::GROUP, RoleBinding::KIND.name, &managed_scope(PART_NAME).labelled(TENANT, tenant))
     }
 
-    pub(super) fn cluster_objects(&self) -> [Value; 2] {
+    /// Without the fence, whoever may create a namespace may give it any name and labels, so then nobody may.
+    pub fn role(tenant: &str, is_fenced: bool) -> Value {
+        let rules = [rbac::named(tenants_rule(&["manage"]), [tenant]), tenants_rule(&["belong"])];
+        let creation = is_fenced.then(|| rbac::rule("", &["namespaces"], &["create"]));
+        rbac::role(&Self::key(tenant), PART_NAME, &rules.into_iter().chain(creation).collect_vec())
+    }
+
+    pub(super) fn binding(&self) -> Value {
         let key = Self::key(&self.tenant);
-        let rules = [
-            rbac::named(tenants_rule(&["manage"]), [&self.tenant]),
-            tenants_rule(&["belong"]),
-            rbac::rule("", &["namespaces"], &["create"]),
-        ];
-        [rbac::role(&key, PART_NAME, &rules), rbac::binding(&key, PART_NAME, "ClusterRole", &key.name, &self.members)]
+        rbac::binding(&key, PART_NAME, "ClusterRole", &key.name, &self.members)
     }
 }
 
@@ -83,8 +87,9 @@ pub(super) fn desired<'a>(
 ) -> Vec<Value> {
     let by_name: HashMap<&str, _> = tenants.iter().map(|membership| (membership.tenant.as_str(), membership)).collect();
     let system = system_namespaces(settings);
-    let served =
-        namespaces.map(|it| &it.metadata).filter(|meta| !meta.is_terminating() && !system.contains(&&*meta.name));
+    let served = namespaces
+        .map(|it| &it.metadata)
+        .filter(|meta| !meta.is_terminating() && !system.contains(&&*meta.name) && !meta.name.starts_with("kube-"));
     let bindings = served.filter_map(|meta| {
         Some(tenant_bindings(by_name.get(meta.labels.get(&settings.section::<TenancySettings>().label)?)?, &meta.name))
     });
@@ -92,7 +97,7 @@ pub(super) fn desired<'a>(
 }
 
 pub const RECONCILER: Reconciler = Reconciler {
-    kinds: &[Namespace::KIND, ClusterRoleBinding::KIND, RoleBinding::KIND],
+    kinds: &[Namespace::KIND, ClusterRoleBinding::KIND, RoleBinding::KIND, POLICY_KINDS[0], POLICY_KINDS[1]],
     desired_changes,
     rights: || {
         vec![
@@ -109,7 +114,10 @@ pub fn operator_rights() -> Vec<PolicyRule> {
         rbac::rule("", &["namespaces"], &["create", "patch", "delete"]),
         rbac::rule(rbac::GROUP, &["rolebindings", "clusterrolebindings"], &["create", "update", "patch", "delete"]),
         rbac::rule(rbac::GROUP, &["clusterroles"], &["get", "create", "update", "delete"]),
-        rbac::named(rbac::rule(rbac::GROUP, &["clusterroles"], &["bind"]), ROLES),
+        rbac::named(rbac::rule(rbac::GROUP, &["clusterroles"], &["bind"]), ROLES.iter().chain(&["edit", "view"])),
+        // Taking someone out of a binding takes the right to grant its role.
+        rbac::rule(rbac::GROUP, &["roles"], &["bind"]),
+        rbac::rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
     ]
 }
 
@@ -125,5 +133,21 @@ fn desired_changes(store: &StoreView, source: &Source) -> Vec<DesiredChange> {
     };
     desired_changes
         .retain(|change| !matches!(change, DesiredChange::Remove(binding) if is_left_alone(&binding.key.namespace)));
-    desired_changes
+    if is_fenced(store.registry(), source) {
+        return desired_changes;
+    }
+    // Members could then have given a namespace any name and labels. Taking access away goes on.
+    let withhold = |change| match change {
+        DesiredChange::Ensure(binding) if grants_more(source, &binding) => DesiredChange::Withheld(format!(
+            "the API server does not deny under {}, so nobody gains access; run `tenure enforce install`",
+            ownership::ID
+        )),
+        other => other,
+    };
+    desired_changes.into_iter().map(withhold).collect()
+}
+
+fn grants_more(source: &Source, desired: &Value) -> bool {
+    let held = source.get::<RoleBinding>(&reference_of(desired).key).map_or(&[][..], |it| &it.subjects);
+    desired["subjects"].as_array().into_iter().flatten().any(|wanted| held.iter().all(|it| json!(it) != *wanted))
 }

@@ -5,16 +5,16 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::TenancySettings;
-use super::members::{PART_NAME, desired};
+use super::members::desired;
 use super::rbac::{self, Subject};
-use super::{ClusterRoleBinding, Membership, Namespace, RoleBinding, ownership};
+use super::revocation::Revocation;
+use super::tampering::EVERYONE;
+use super::{ClusterRoleBinding, Membership, Namespace, TenancySettings, ownership};
 use crate::engine::{
-    ClusterWrite, DesiredChange, Error, Job, JobOutline, LiveReader, Locks, Plan, Result, Tone, differences,
-    is_managed, reference_of,
+    Cascade, ClusterWrite, DesiredChange, Error, Job, JobOutline, LiveReader, Plan, Result, Risk, Tone, reference_of,
 };
 use crate::refuse;
-use crate::sources::{Access, Object, ObjectRef, Projection, Scope};
+use crate::sources::{Access, Action, Key, Projection, Scope, Write};
 use crate::text::{Str, truncated_list};
 
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,12 @@ pub struct MembershipChange {
     pub tenant: Str,
     pub before: Vec<Subject>,
     pub after: Vec<Subject>,
+    /// They lose their access too, and are no members.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    guests: Vec<Subject>,
+    /// A second stage takes those who leave out of other bindings. Journals of earlier releases have none.
+    #[serde(default)]
+    sweeps: bool,
     /// The same change in other clusters, each with its id and its context's name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fleet: Vec<(Str, Str, Self)>,
@@ -29,7 +35,18 @@ pub struct MembershipChange {
 
 impl MembershipChange {
     pub fn new(tenant: Str, before: Vec<Subject>, after: Vec<Subject>) -> Self {
-        Self { tenant, before, after, fleet: Vec::new() }
+        Self {
+            tenant,
+            sweeps: before.iter().any(|it| !after.contains(it)),
+            before,
+            after,
+            guests: Vec::new(),
+            fleet: Vec::new(),
+        }
+    }
+
+    pub fn with_guests(self, guests: Vec<Subject>) -> Self {
+        Self { sweeps: self.sweeps || !guests.is_empty(), guests, ..self }
     }
 
     /// One change for each cluster that `begin` finds the tenant in.
@@ -59,11 +76,6 @@ impl MembershipChange {
 }
 
 impl Job for MembershipChange {
-    /// A move would go on to bind a deleted tenant's members. Taking one member out must never have to wait.
-    fn locks(&self) -> Locks {
-        Locks::holding(self.leading().after.is_empty().then(|| Membership::object(&self.tenant)))
-    }
-
     fn outline(&self) -> JobOutline {
         let verb = match (&self.leading().before[..], &self.leading().after[..]) {
             (_, []) => "Delete",
@@ -71,22 +83,23 @@ impl Job for MembershipChange {
             _ => "Set the members of",
         };
         let target = Membership::object(&self.tenant);
-        JobOutline {
-            name: self.tenant.to_string(),
-            ..JobOutline::single(format!("{verb} tenant {}", self.tenant), target)
+        let mut outline = JobOutline::single(format!("{verb} tenant {}", self.tenant), target);
+        if self.sweeps || self.fleet.iter().any(|(.., it)| it.sweeps) {
+            outline.stages.push("Take them out of other bindings, and ask the server what they can still do".into());
         }
+        JobOutline { name: self.tenant.to_string(), ..outline }
     }
 
-    fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
+    fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
         if self.fleet.is_empty() {
-            return self.plan_in(live);
+            return self.plan_in(stage, live);
         }
         let own = std::ptr::eq(self.leading(), self).then(|| Ok((live.clone(), self)));
         let others = self.fleet.iter().map(|(id, name, change)| Result::<_>::Ok((live.require_id(id, name)?, change)));
-        let mut plan = Plan::default();
+        let mut plan = Plan { risk: self.leading().risk(), ..Plan::default() };
         for part in own.into_iter().chain(others) {
             let (live, change) = part?;
-            let mut own = change.plan_in(&live).map_err(|error| error.in_source(live.name()))?;
+            let mut own = change.plan_in(stage, &live).map_err(|error| error.in_source(live.name()))?;
             own.sections = own.sections.into_iter().map(|it| it.in_source(live.name())).collect();
             plan.append(own);
         }
@@ -104,85 +117,126 @@ impl Job for MembershipChange {
 }
 
 impl MembershipChange {
-    fn plan_in(&self, live: &LiveReader) -> Result<Plan> {
+    /// Nothing that a member has done may make taking their access away need more than `--yes`.
+    fn risk(&self) -> Risk {
+        if self.after.is_empty() { Risk::High } else { Risk::Routine }
+    }
+
+    fn labelled(&self, live: &LiveReader) -> Scope {
+        Scope::default().labelled(&live.settings().section::<TenancySettings>().label, &self.tenant)
+    }
+
+    pub fn revocation(&self, live: &LiveReader) -> Result<Revocation> {
+        Ok(Revocation {
+            leaving: self
+                .before
+                .iter()
+                .filter(|member| !self.after.contains(member))
+                .chain(&self.guests)
+                .cloned()
+                .collect(),
+            namespaces: live
+                .list::<Namespace>(&self.labelled(live))?
+                .iter()
+                .map(|it| it.metadata.name.clone())
+                .collect(),
+            leaves_no_owner: self.after.is_empty(),
+        })
+    }
+
+    /// The first stage writes only what members cannot, so nothing that they do can get it refused.
+    fn plan_in(&self, stage: usize, live: &LiveReader) -> Result<Plan> {
+        let (revocation, mut plan) = (self.revocation(live)?, Plan { risk: self.risk(), ..Plan::default() });
+        if stage > 0 {
+            plan.append(revocation.unbind(live)?);
+            plan.append(revocation.proof(live)?);
+            return Ok(Plan { risk: Risk::Routine, ..plan });
+        }
         let now = Membership::find(live, &self.tenant)?.map(|it| it.members).unwrap_or_default();
         if now != self.before && now != self.after {
             refuse!("the members of {} have changed meanwhile, to {}", self.tenant, truncated_list(&now));
         }
         let joining = self.after.iter().filter(|member| !self.before.contains(member)).collect_vec();
+        let membership = Membership { tenant: self.tenant.clone(), members: self.after.clone() };
+        if joining.is_empty() && !revocation.leaving.is_empty() || self.after.is_empty() {
+            self.take_access(live, &membership, &revocation, &mut plan)?;
+        } else {
+            self.give_access(live, membership, &joining, now.is_empty(), &mut plan)?;
+        }
+        plan.note(Tone::Good, "Access gained", joining);
+        plan.note(Tone::Warn, "Access lost", &revocation.leaving);
+        plan.note(
+            Tone::Plain,
+            if self.after.is_empty() { "The tenant's namespaces" } else { "Where members are admins" },
+            revocation.namespaces.iter().map(|name| Namespace::KIND.named(Key::global(name))),
+        );
+        Ok(plan)
+    }
+
+    fn give_access(
+        &self,
+        live: &LiveReader,
+        membership: Membership,
+        joining: &[&Subject],
+        is_new: bool,
+        plan: &mut Plan,
+    ) -> Result<()> {
         if let Some(member) = joining.iter().find(|it| is_the_clusters_own(it)) {
             refuse!("{member} is too wide to be a member: it is, or holds, one of the cluster's own controllers");
         }
-        if !joining.is_empty() && !live.enforces(live.registry().rule(ownership::ID)?)? {
+        if !live.enforces(live.registry().rule(ownership::ID)?)? {
             refuse!(
                 "the API server does not deny under {}, so members could create any namespace; \
                  run `tenure enforce install` first",
                 ownership::ID
             );
         }
-        let membership = Membership { tenant: self.tenant.clone(), members: self.after.clone() };
-        let labelled = Scope::default().labelled(&live.settings().section::<TenancySettings>().label, &self.tenant);
-        let namespaces = live.list::<Namespace>(&labelled)?;
-        let held = Membership::held_bindings(live, &self.tenant)?;
-
-        let cluster_objects = membership.cluster_objects().into_iter();
-        let (cluster_changes, tenants): (Vec<_>, _) = match self.after.is_empty() {
-            true => {
-                (cluster_objects.rev().map(|object| DesiredChange::Remove(reference_of(&object))).collect(), Vec::new())
-            }
-            false => (cluster_objects.map(DesiredChange::Ensure).collect(), vec![membership]),
-        };
-        let bindings = desired(live.settings(), &tenants, namespaces.iter().map(|it| &**it));
-        let mut plan = Plan::default();
-        plan.reconcile(
-            live,
-            cluster_changes.into_iter().chain(differences(&held, RoleBinding::KIND, PART_NAME, bindings)),
-        )?;
+        let (cluster_wide, mut own) = ([Membership::role(&self.tenant, true), membership.binding()], Plan::default());
+        let namespaces = live.list::<Namespace>(&self.labelled(live))?;
+        let bindings = desired(live.settings(), &[membership], namespaces.iter().map(|it| &**it));
+        own.reconcile(live, cluster_wide.into_iter().chain(bindings).map(DesiredChange::Ensure))?;
         // Without the right to bind any role, the server reads the role to judge a binding, so the role must be there.
-        if now.is_empty() && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))? {
-            let writes = plan.changes::<ClusterWrite>().cloned().collect_vec();
-            plan.steps.clear();
-            for ClusterWrite { write, deferred } in writes {
-                let deferred = deferred || ClusterRoleBinding::KIND.describes(&write.target());
-                plan.change(ClusterWrite { write, deferred });
+        let awaits_role = is_new && !live.allows(None, &Access::to("bind", rbac::GROUP, "clusterroles"))?;
+        for ClusterWrite { write, deferred } in own.changes::<ClusterWrite>().cloned() {
+            let deferred = deferred || awaits_role && ClusterRoleBinding::KIND.describes(&write.target());
+            plan.change(ClusterWrite { write, deferred });
+        }
+        Ok(())
+    }
+
+    fn take_access(
+        &self,
+        live: &LiveReader,
+        rest: &Membership,
+        revocation: &Revocation,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let held = Membership::held_bindings(live, &self.tenant)?;
+        let (own, is_over) = (held.iter().filter(|it| it.meta.name.starts_with("tenure:")), rest.members.is_empty());
+        if !is_over {
+            plan.reconcile(live, [DesiredChange::Ensure(rest.binding())])?;
+            own.filter_map(|it| revocation.unbinding(it)).for_each(|write| plan.write(write));
+            return Ok(());
+        }
+        let cluster_wide = [rest.binding(), Membership::role(&self.tenant, false)];
+        plan.reconcile(live, cluster_wide.iter().map(|it| DesiredChange::Remove(reference_of(it))))?;
+        // A member may have made a binding the owner of their objects, which would go with it.
+        let losses = Cascade::of_pruning(live, own.clone())?.losses;
+        let owners: HashSet<_> = losses.iter().filter_map(|it| Some(&losses[it.cause?].meta.uid)).collect();
+        for binding in own {
+            if binding.meta.finalizers.is_empty() && !owners.contains(&binding.meta.uid) {
+                plan.write(Write::new(binding.clone(), Action::Delete));
+            } else if !binding.json["subjects"].is_null() {
+                plan.write(Write::patch(binding.clone(), serde_json::json!({"subjects": null})));
             }
         }
-
-        let names = || namespaces.iter().map(|it| ObjectRef::new("", "Namespace", it.metadata.key()));
-        plan.note(Tone::Good, "Access gained", joining);
-        let leaving = self.before.iter().filter(|member| !self.after.contains(member)).collect_vec();
-        plan.note(Tone::Warn, "Access lost", &leaving);
-        let homes: HashSet<_> = namespaces.iter().map(|it| &it.metadata.name).collect();
-        plan.note(Tone::Bad, "Access kept, by bindings that are not tenure's", other_grants(live, &leaving, &homes));
-        plan.note(
-            Tone::Plain,
-            if self.after.is_empty() { "Kept, with their label and contents" } else { "Where members are admins" },
-            names(),
-        );
-        Ok(plan)
+        Ok(())
     }
 }
 
 /// Members are kept out of unlabelled namespaces, so as a member it would be locked out of its work.
 fn is_the_clusters_own(subject: &Subject) -> bool {
-    let too_wide = [
-        "system:authenticated",
-        "system:unauthenticated",
-        "system:serviceaccounts",
-        "system:serviceaccounts:kube-system",
-    ];
     let user = subject.identity().username;
-    (subject.kind == "Group" && too_wide.contains(&&*subject.name))
+    (subject.is_group() && (EVERYONE.contains(&&*subject.name) || subject.name == "system:serviceaccounts:kube-system"))
         || ["system:kube-", "system:serviceaccount:kube-system:"].iter().any(|start| user.starts_with(start))
-}
-
-fn other_grants(live: &LiveReader, subjects: &[&Subject], namespaces: &HashSet<&Str>) -> Vec<String> {
-    let bindings = match subjects.first().map(|_| live.list::<RoleBinding>(&Scope::default().cached())) {
-        Some(Err(error)) => return vec![format!("cannot be told: {error}")],
-        Some(Ok(bindings)) => bindings,
-        None => Vec::new(),
-    };
-    let others = bindings.iter().filter(|it| namespaces.contains(&it.metadata.namespace) && !is_managed(&it.metadata));
-    let grants = others.flat_map(|it| it.subjects.iter().map(move |who| (who.bound_in(&it.metadata.namespace), it)));
-    grants.filter(|(who, _)| subjects.contains(&who)).map(|(who, it)| format!("{who}: {}", it.reference())).collect()
 }

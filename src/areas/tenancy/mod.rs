@@ -1,8 +1,12 @@
 //! Tenants and their namespaces: the ids and the index that every other area joins on.
 
 mod access;
+mod fence_impact;
+mod former_members;
+mod gone;
 mod guards;
 mod index;
+mod kept_access;
 mod kinds;
 mod leftovers;
 mod members;
@@ -11,17 +15,25 @@ mod namespace;
 mod ownership;
 mod people;
 pub mod rbac;
+mod revocation;
 mod settings;
+mod steering;
 mod tables;
+mod tampering;
 mod tenant;
 
+pub use gone::{ObjectsGone, PinnedObject};
 pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
 pub use index::{Owners, Tenant};
-pub use kinds::{CAPSULE, CAPSULE_LABEL, CapsuleTenant, ClusterRoleBinding, Namespace, RoleBinding};
+pub use kinds::{CAPSULE, CAPSULE_LABEL, CapsuleTenant, ClusterRole, ClusterRoleBinding, Namespace, RoleBinding};
 pub use members::{Membership, tenant_bindings};
+pub use membership_change::MembershipChange;
 pub use namespace::check_name;
+pub use ownership::is_fenced;
 pub use people::{People, renamed};
+pub use revocation::Revocation;
 pub use settings::TenancySettings;
+pub use tenant::tenant_form;
 
 use crate::engine::{Area, CommandDef, StoreQuery};
 use crate::settings::Settings;
@@ -29,12 +41,14 @@ use crate::sources::Projection;
 
 pub fn area(settings: &Settings) -> Area {
     Area {
-        kinds: &[Namespace::KIND, RoleBinding::KIND, ClusterRoleBinding::KIND, CapsuleTenant::KIND],
+        kinds: &[Namespace::KIND, RoleBinding::KIND, ClusterRoleBinding::KIND, ClusterRole::KIND, CapsuleTenant::KIND],
         rules: vec![
             ownership::rule(settings),
+            tampering::rule(settings),
             guards::system_namespace(),
             guards::foreign_tenant(),
             leftovers::foreign_access(),
+            former_members::rule(),
             leftovers::half_marked(),
             leftovers::stuck_namespace(),
         ],
@@ -42,7 +56,6 @@ pub fn area(settings: &Settings) -> Area {
         commands: vec![
             CommandDef::of::<tenant::CreateTenant>(),
             CommandDef::of::<tenant::ChangeMembers>(),
-            CommandDef::of::<tenant::DeleteTenant>(),
             CommandDef::of::<namespace::CreateNamespace>(),
         ],
         tenant_declarations: Some(StoreQuery {
@@ -52,7 +65,7 @@ pub fn area(settings: &Settings) -> Area {
         resources: Some(StoreQuery { kinds: &[RoleBinding::KIND], answer: access::resources }),
         cascade: guards::capsule_cascade,
         finalizers: &["controller.projectcapsule.dev/"],
-        impact: ownership::rights_lost,
+        impact: fence_impact::impact,
         installs: Some(StoreQuery { kinds: &[Namespace::KIND], answer: |_| ownership::roles() }),
         operator_rights: members::operator_rights,
         reconciler: Some(members::RECONCILER),

@@ -23,6 +23,8 @@ variables:
     expression: >-
       variables.tenant != '' && authorizer.group('tenure.dev').resource('tenants')
       .namespace(variables.name).name(variables.tenant).check('manage').allowed()
+  - name: steward
+    expression: "authorizer.group('tenure.dev').resource('tenants').check('manage').allowed()"
   - name: fenced
     expression: "object != null && (variables.tenant != '' || variables.member)"
   - name: notesBefore
@@ -37,6 +39,18 @@ variables:
     expression: >-
       variables.notesAfter.filter(k, !(k in variables.notesBefore) || variables.notesBefore[k] != variables.notesAfter[k])
       + variables.notesBefore.filter(k, !(k in variables.notesAfter))
+  # A tenant's own Flux labels what it applies. Its account may claim a namespace that no other Flux has.
+  - name: ownersLabels
+    expression: >-
+      ['kustomize.toolkit.fluxcd.io/name', 'helm.toolkit.fluxcd.io/name'].filter(k, (k + 'space') in variables.after
+      && request.userInfo.username.startsWith('system:serviceaccount:' + variables.after[k + 'space'] + ':')
+      && variables.before[?(k + 'space')].orValue(variables.after[k + 'space']) == variables.after[k + 'space'])
+  - name: steering
+    expression: >-
+      (variables.changedLabels.filter(k, k != $LABEL && !variables.ownersLabels.exists(own, k in [own, own + 'space']))
+      + variables.changedNotes).filter(k, $ADMINS.exists(prefix, k.startsWith(prefix))
+      || ($DOMAINS.exists(domain, ('.' + k.split('/')[0]).endsWith(domain))
+      && !$OPEN.exists(prefix, k.startsWith(prefix)) && !variables.steward))
 validations:
   - expression: "oldObject != null || variables.tenant != '' || !variables.member"
     message: a tenant's namespace needs its tenant label, which kubectl create namespace cannot set
@@ -64,7 +78,5 @@ validations:
       && oldObject.metadata.?ownerReferences.orValue([]).exists(had, had.uid == added.uid && had.name == added.name
       && had.kind == added.kind && had.apiVersion == added.apiVersion))
     message: an owner reference can get a namespace deleted, so only an admin adds one
-  - expression: >-
-      !variables.fenced || (variables.changedLabels + variables.changedNotes).all(k,
-      !$STEERING.exists(prefix, k.startsWith(prefix)))
+  - expression: "!variables.fenced || size(variables.steering) == 0"
     message: this label or annotation steers the platform's controllers, so only an admin changes it

@@ -53,6 +53,23 @@ impl Subject {
         self.kind == "ServiceAccount"
     }
 
+    /// An account can also be bound as the user that it logs in as.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match self.is_group() || other.is_group() {
+            true => self == other,
+            false => self.identity().username == other.identity().username,
+        }
+    }
+
+    /// Whether a binding of this subject applies to the other, as a group such as `system:authenticated` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        self.is_same_as(other) || self.is_group() && other.identity().groups.iter().any(|it| self.name == it)
+    }
+
+    pub fn is_group(&self) -> bool {
+        self.kind == "Group"
+    }
+
     /// Someone who is this subject and no more, for an access review.
     pub fn identity(&self) -> Identity {
         match self.kind.as_str() {

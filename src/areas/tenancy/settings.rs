@@ -17,6 +17,10 @@ pub struct TenancySettings {
     pub system_namespaces: Vec<Str>,
     /// Prefixes of further namespace labels and annotations that only admins may change.
     pub protected_keys: Vec<Str>,
+    /// Prefixes of keys that members may change, though they are in a platform's domain.
+    pub open_keys: Vec<Str>,
+    /// ClusterRoleBindings that are meant to outlast a membership, such as a view for everyone in the company.
+    pub lasting_bindings: Vec<Str>,
 }
 
 impl Default for TenancySettings {
@@ -26,6 +30,8 @@ impl Default for TenancySettings {
             label: "toolkit.fluxcd.io/tenant".into(),
             aliases: BTreeMap::new(),
             protected_keys: Vec::new(),
+            open_keys: Vec::new(),
+            lasting_bindings: Vec::new(),
             system_namespaces: system.map(Str::from).into(),
         }
     }
@@ -38,6 +44,7 @@ impl TenancySettings {
             NameFormat { noun: "the start of a key, with no wildcard", pattern: "^[A-Za-z0-9_./-]*$" };
         NameFormat::LABEL.check("tenancy.label", [&self.label])?;
         NAMESPACE.check("tenancy.system-namespaces", &self.system_namespaces)?;
+        KEY_PREFIX.check("tenancy.open-keys", &self.open_keys)?;
         KEY_PREFIX.check("tenancy.protected-keys", &self.protected_keys)
     }
 }

@@ -1,4 +1,4 @@
-//! `tenant create`, `tenant members` and `tenant delete`.
+//! `tenant create` and `tenant members`.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::membership_change::MembershipChange;
 use super::rbac::{self, Subject};
-use super::{Membership, RoleBinding, check_name};
-use crate::engine::{Error, Form, LiveReader, Operation, Result, Row};
+use super::{Membership, Revocation, RoleBinding, check_name};
+use crate::engine::{Form, LiveReader, Operation, Result, Row};
 use crate::sources::ObjectRef;
 use crate::text::{Str, truncated_list};
 use crate::{misuse, not_found, refuse};
@@ -56,16 +56,9 @@ pub struct CreateTenant {
 pub struct ChangeMembers {
     #[command(flatten)]
     members: Members,
-    /// Remove the named members instead of adding them
+    /// Take them out of the tenant, and out of every binding in its namespaces
     #[arg(long)]
     remove: bool,
-}
-
-/// Take away a tenant's members and their bindings; its namespaces stay
-#[derive(clap::Args)]
-pub struct DeleteTenant {
-    /// The tenant
-    name: Str,
 }
 
 pub fn tenant_form(rows: &[&Row], field: &str) -> Option<Form> {
@@ -132,13 +125,6 @@ impl ChangeMembers {
         if named.is_empty() {
             misuse!("name a --group, --user or --service-account; the members are {}", truncated_list(&before));
         }
-        // An interrupted removal leaves someone bound in namespaces who is a member no more.
-        let held = Membership::held_bindings(live, &tenant)?;
-        let is_known =
-            |it: &Subject| before.contains(it) || held.all::<RoleBinding>().any(|bound| bound.subjects.contains(it));
-        if let Some(stranger) = named.iter().find(|subject| self.remove && !is_known(subject)) {
-            misuse!("{stranger} is not a member of {tenant}; the members are {}", truncated_list(&before));
-        }
         let after = before
             .iter()
             .chain(&named)
@@ -149,31 +135,35 @@ impl ChangeMembers {
         if after.is_empty() {
             refuse!("that would leave {tenant} with no member; `tenure tenant delete` does that");
         }
-        Ok(MembershipChange::new(tenant, before, after))
+        // A guest whom a member has let in, or someone whose removal was interrupted, is bound and no member.
+        let guests = named.iter().filter(|it| self.remove && !before.contains(it)).cloned().collect_vec();
+        let change = MembershipChange::new(tenant, before, after).with_guests(guests.clone());
+        for guest in guests {
+            let own = Revocation { leaving: vec![guest.clone()], ..change.revocation(live)? };
+            if !own.unbind(live)?.changes_anything() {
+                let MembershipChange { tenant, before, .. } = &change;
+                misuse!(
+                    "{guest} is not a member of {tenant}, nor bound there; the members are {}",
+                    truncated_list(before)
+                );
+            }
+        }
+        Ok(change)
     }
 }
 
-impl Operation for DeleteTenant {
-    const NAME: &'static str = "tenant delete";
-    const EXAMPLE: &'static str = "tenure tenant delete blue --confirm blue";
-    type Job = MembershipChange;
-
-    fn offer(rows: &[&Row]) -> Option<Form> {
-        tenant_form(rows, "name")
+impl MembershipChange {
+    /// The change that takes all of a tenant's members away. `None` if nothing is left of any.
+    pub fn dissolving(live: &LiveReader, tenant: &Str) -> Result<Option<Self>> {
+        check_name("tenant", tenant)?;
+        if let Some(Membership { members, .. }) = Membership::find(live, tenant)? {
+            return Ok(Some(Self::new(tenant.clone(), members, Vec::new())));
+        }
+        // An interrupted deletion leaves the role, or bindings that still give access.
+        let role = live.find(&ObjectRef::new(rbac::GROUP, "ClusterRole", Membership::object(tenant).key))?;
+        let held: Vec<RoleBinding> =
+            Membership::held_bindings(live, tenant)?.iter().map(|it| it.read()).try_collect()?;
+        let bound = held.into_iter().flat_map(|it| it.subjects).unique().collect_vec();
+        Ok((role.is_some() || !bound.is_empty()).then(|| Self::new(tenant.clone(), bound, Vec::new())))
     }
-
-    fn begin(self, live: &LiveReader) -> Result<MembershipChange> {
-        let before = match existing(live, &self.name) {
-            Err(Error::NotFound(_)) if has_remains(live, &self.name)? => Vec::new(),
-            found => found?.members,
-        };
-        Ok(MembershipChange::new(self.name, before, Vec::new()))
-    }
-}
-
-/// An interrupted deletion leaves the role, or bindings that still give access.
-fn has_remains(live: &LiveReader, tenant: &str) -> Result<bool> {
-    check_name("tenant", tenant)?;
-    let role = live.find(&ObjectRef::new(rbac::GROUP, "ClusterRole", Membership::object(tenant).key))?;
-    Ok(role.is_some() || Membership::held_bindings(live, tenant)?.all::<RoleBinding>().next().is_some())
 }

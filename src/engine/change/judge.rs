@@ -115,6 +115,8 @@ pub fn decisions(
     reviewed: Option<&Identity>,
 ) -> Vec<Decision> {
     let request = Admission::of(write, user);
+    // A request for a namespace counts as made inside it.
+    let inside: &str = &write.access().namespace;
     let covering = rule.policies.iter().filter(|policy| policy.covers(&request));
     let decide = |policy: &crate::engine::Policy| {
         // Unreadable, it is null, and a policy that needs it cannot be judged.
@@ -126,7 +128,7 @@ pub fn decisions(
             let Some(kind) = policy.param_kind() else { return Ok(Vec::new()) };
             let found = match key {
                 Some(key) => live.find(&kind.named(key.clone())).map(Vec::from_iter),
-                None => live.list_raw(kind.group, kind.name, &Scope::default()),
+                None => live.list_raw(kind.group, kind.name, &Scope::within(if kind.namespaced { inside } else { "" })),
             };
             Ok(found?.into_iter().map(|raw_object| raw_object.json).collect())
         })
@@ -189,8 +191,10 @@ fn dry_run_verdicts(
     let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &attribution)));
     let mut verdicts = Vec::new();
     for (write, error) in tried.iter().zip(replies).filter_map(|(write, reply)| Some((write, reply.err()?))) {
-        if error.code().is_none() {
-            return Err(Error::from(error));
+        match error.code() {
+            None => return Err(Error::from(error)),
+            Some(404 | 409) if write.may_be_overtaken => continue,
+            Some(_) => {}
         }
         verdicts.push(match write.subresource {
             "" => Verdict::new(

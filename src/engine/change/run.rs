@@ -316,6 +316,9 @@ impl Run {
         if fresh.is_refused() {
             refuse!("since the plan was shown, it has come to be refused by {}", fresh.objections());
         }
+        if shown.covered && fresh.covered {
+            return Ok(Confirmed { judged: fresh, is_new });
+        }
         // A colleague who adds the Operation CRD meanwhile only saves this operation the trouble.
         let own_part = |it: &Judged| {
             let stage = it.document.stages[0].clone();

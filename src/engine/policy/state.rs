@@ -51,6 +51,17 @@ impl Policy {
         [policy, binding]
     }
 
+    /// Whether it denies all the requests that it should look at, however its checks are worded.
+    pub fn is_switched_on(&self, source: &Source) -> bool {
+        let (key, [wanted, binding]) = (Key::global(self.name()), self.objects(false));
+        let has_its_reach = |stored: &ValidatingAdmissionPolicy| {
+            let fields = ["matchConstraints", "matchConditions", "failurePolicy", "paramKind"];
+            fields.iter().all(|field| stored.spec[field] == wanted["spec"][field])
+        };
+        source.get(&key).is_some_and(has_its_reach)
+            && source.get::<ValidatingAdmissionPolicyBinding>(&key).is_some_and(|it| it.spec == binding["spec"])
+    }
+
     pub fn state(&self, source: &Source) -> PolicyState {
         let key = Key::global(self.name());
         let stored =

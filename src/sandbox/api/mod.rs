@@ -1,5 +1,5 @@
 //! An in-memory Kubernetes API behind the real `kube::Client`: CRUD, watch, dry run, finalizers, owner cascade and
-//! `shoots/binding`. Access reviews allow, and admission asks the engine.
+//! `shoots/binding`. Callers may do all, others what a RoleBinding lets them, and admission asks the engine.
 
 mod admission;
 mod objects;

@@ -67,6 +67,9 @@ impl Api {
         let (group, rest) = match path[..] {
             ["version"] => return Ok(raw_object(&json!({"major": "1", "minor": "34"}))),
             [.., "selfsubjectreviews"] => return Ok(raw_object(&json!({"status": {"userInfo": user}}))),
+            [.., "subjectaccessreviews"] => {
+                return Ok(raw_object(&json!({"status": {"allowed": is_bound(&objects, &body["spec"])}})));
+            }
             ["apis", "authorization.k8s.io", ..] => return Ok(raw_object(&json!({"status": {"allowed": true}}))),
             ["api", _, ref rest @ ..] if !rest.is_empty() => ("", rest),
             ["apis", group, _, ref rest @ ..] if !rest.is_empty() => (group, rest),
@@ -255,4 +258,16 @@ fn discovery(objects: &Objects, path: &[&str]) -> Option<Value> {
     };
     let resources = objects.resources.iter().filter(|it| it.group == group).map(describe).collect_vec();
     Some(json!({"groupVersion": "", "resources": resources}))
+}
+
+/// No role is read: whoever a RoleBinding names may do all in its namespace.
+fn is_bound(objects: &Objects, review: &Value) -> bool {
+    let is_meant = |subject: &Value| match subject["kind"].as_str() {
+        Some("Group") => review["groups"].as_array().is_some_and(|all| all.contains(&subject["name"])),
+        Some("User") => subject["name"] == review["user"],
+        _ => review["user"].as_str().is_some_and(|it| it.rsplit(':').next() == subject["name"].as_str()),
+    };
+    let bindings = objects.all("rbac.authorization.k8s.io", "RoleBinding");
+    let local = bindings.filter(|it| it["metadata"]["namespace"] == review["resourceAttributes"]["namespace"]);
+    local.filter_map(|it| it["subjects"].as_array()).flatten().any(is_meant)
 }

@@ -20,12 +20,13 @@ pub struct Clusternet {
     parent: Kube,
     /// The one cluster behind every ManagedCluster. Without it, nothing is shipped.
     child: Option<Kube>,
-    /// The UID and generation of what has been handled. What is deleted below it then stays missing.
+    /// The UID, generation and labels of what has been handled. What is deleted below it then stays missing.
     handled: Arc<Mutex<HashSet<String>>>,
 }
 
 fn version_of(object: &Value) -> String {
-    format!("{} {}", object["metadata"]["uid"], object["metadata"]["generation"])
+    let meta = &object["metadata"];
+    format!("{} {} {}", meta["uid"], meta["generation"], meta["labels"])
 }
 
 fn child_of(parent: &Value, kind: &str, (namespace, name): (&str, String), rest: Value) -> Value {

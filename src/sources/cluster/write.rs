@@ -29,6 +29,8 @@ pub struct Write {
     pub subresource: &'static str,
     /// It holds for the same object, whatever has changed in it since it was read.
     pub is_pinned_by_uid: bool,
+    /// tenure's controller works towards the same end, so losing a race is no failure. A wait reads the result back.
+    pub may_be_overtaken: bool,
 }
 
 /// Who a write is sent as, and under which id the API server's audit log records it.
@@ -40,7 +42,7 @@ pub struct Attribution {
 
 impl Write {
     pub fn new(object: RawObject, action: Action) -> Self {
-        Self { object, action, subresource: "", is_pinned_by_uid: false }
+        Self { object, action, subresource: "", is_pinned_by_uid: false, may_be_overtaken: false }
     }
 
     /// For a write that follows another to the same object, which the server may have added to.
@@ -96,6 +98,10 @@ impl Write {
             Action::Replace(desired) => {
                 let mut after = desired.clone();
                 after["metadata"]["uid"] = self.object.meta.uid.as_str().into();
+                // Only a write through the status subresource replaces the status.
+                if let Some(status) = self.object.json.get("status").filter(|_| after["status"].is_null()) {
+                    after["status"] = status.clone();
+                }
                 Some(after)
             }
             Action::Patch(patch) => Some(merged(&self.object.json, patch)),
@@ -235,6 +241,14 @@ impl Cluster {
                 return Ok(());
             }
             match (sent, live) {
+                (Ok(()), _) if write.may_be_overtaken => return Ok(()),
+                (Err(error), live)
+                    if write.may_be_overtaken
+                        && matches!(error.code(), Some(404 | 409))
+                        && live.as_ref().is_none_or(|it| !write.still_applies_to(it)) =>
+                {
+                    return Ok(());
+                }
                 (Ok(()), _) => return Err(ApiError::Garbled(format!("{} does not show the change", write.target()))),
                 (Err(error), Some(live)) if error.code() == Some(409) && write.action != Action::Create => {
                     if !write.still_applies_to(&live) {

@@ -121,3 +121,69 @@ fn a_subscription_is_uninstalled_from_clusters_only() {
     assert_eq!(lines("uninstalled from 2 clusters"), json!(clusters));
     assert_eq!(lines("feeds themselves stay"), json!(["HelmChart fleet/checkout"]));
 }
+
+fn severities(objects: &[Value]) -> Vec<String> {
+    let report = check(objects).json();
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {}", it["severity"], it["rule"]).replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn a_generation_that_clusternet_raises_itself_excuses_nothing_and_a_reinstall_on_purpose_does() {
+    let mut objects = tree(&[[100 * DAY, 100 * DAY, DAY]]);
+    objects[2]["metadata"]["generation"] = 2.into();
+    assert_eq!(severities(&objects), ["error intermediate-recreated"]);
+    let noted = |at: &Value| {
+        let value =
+            format!("{} {}", objects[2]["metadata"]["uid"], at["metadata"]["creationTimestamp"]).replace('"', "");
+        let home =
+            merged(namespace("c0", ""), json!({"metadata": {"annotations": {"tenure.dev/reinstalled-1": value}}}));
+        severities(&[&objects[..], &[home]].concat())
+    };
+    assert_eq!((noted(&objects[3]).len(), noted(&objects[2]).len()), (0, 1));
+}
+
+#[test]
+fn a_late_manifest_or_a_corrected_chart_is_no_error() {
+    let mut objects = tree(&[[100 * DAY, DAY, DAY]]);
+    let chart = merged(
+        aged(clusternet("HelmChart", "charts/web", json!({})), 200 * DAY),
+        json!({"metadata": {"generation": 3}}),
+    );
+    assert_eq!(severities(&[&objects[..], &[chart]].concat()), ["warning intermediate-recreated"]);
+
+    objects[1]["spec"]["feeds"] = json!([chart_feed("web"), {"kind": "ConfigMap", "name": "late"}]);
+    let labels = json!({"metadata": {"labels": {objects[1]["metadata"]["uid"].as_str().unwrap(): "Base"}}});
+    let is_an_error = |hours: i64| {
+        let mut manifest = aged(clusternet("Manifest", "clusternet-reserved/late", labels.clone()), hours);
+        if hours == DAY {
+            manifest["metadata"]["creationTimestamp"] = objects[2]["metadata"]["creationTimestamp"].clone();
+        }
+        severities(&[&objects[..], &[manifest]].concat()).contains(&"error intermediate-recreated".into())
+    };
+    assert_eq!([is_an_error(DAY), is_an_error(200 * DAY)], [false, true]);
+}
+
+#[test]
+fn a_replaced_base_a_twin_and_a_lost_cluster_are_found() {
+    let mut objects = tree(&[[DAY; 3]]);
+    let installed = objects[0]["metadata"]["creationTimestamp"]
+        .as_str()
+        .unwrap()
+        .replace('T', " ")
+        .replace('Z', ".48 +0000 UTC m=+9.4");
+    objects[3]["status"]["firstDeployed"] = installed.into();
+    assert_eq!(check(&objects).exits(1).findings("intermediate-recreated"), ["c0/internal"]);
+
+    let mut objects = tree(&[[DAY; 3]]);
+    objects.push(merged(
+        objects[1].clone(),
+        json!({"metadata": {"name": "twin", "uid": "twin", "creationTimestamp": null}}),
+    ));
+    objects[4]["status"] = json!({"conditions": [{"type": "Ready", "status": "Unknown"}]});
+    assert_eq!(severities(&objects), ["warning cluster-lost", "warning intermediate-duplicate"]);
+}

@@ -160,7 +160,10 @@ fn restricting_offers_to_migrate_first_and_knows_of_a_wrong_region_before_it_doe
 #[test]
 fn unrestricting_takes_break_glass_clears_both_forms_and_keeps_other_labels() {
     let both = merged(native(), json!({"seedSelector": {"matchLabels": {LEGACY: "true", "env": "prod"}}}));
-    let lab = Lab::new(garden(vec![shoot("p/a", "eu", "eu", both)]));
+    let mut objects = garden(vec![shoot("p/a", "eu", "eu", both)]);
+    let is_its_seed = |it: &&mut Value| it["kind"] == "Seed" && it["metadata"]["name"] == "eu";
+    objects.iter_mut().filter(is_its_seed).for_each(|seed| seed["metadata"]["labels"]["env"] = json!("prod"));
+    let lab = Lab::new(objects);
     lab.refuses("shoot unrestrict p/a", "shoot-restriction-kept");
     Lab::drive(lab.begin("shoot unrestrict p/a", Some("shoot-restriction-kept")).unwrap(), None).unwrap();
     let spec = find(&lab, "a")["spec"].clone();
@@ -229,7 +232,9 @@ fn whatif_and_the_auditors_export() {
             shoot("p/c", "eu", "plain", legacy()),
         ]),
     );
-    home.run_on(&objects, "shoot whatif --seed eu --drops eu-access-only").says("1 shoot would");
+    home.run_on(&objects, "shoot whatif --seed eu --drops eu-access-only")
+        .says("1 shoot would")
+        .says("tenure seed drain eu --restriction eu-access-only");
     home.run_on(&objects, "shoot whatif --region eu").says("2 shoots would");
     home.run_on(&objects, "shoot whatif --seed ue").exits(2);
     let rows = home.run_on(&objects, "get compliance -o json").json();
@@ -262,7 +267,127 @@ fn migration_and_remediation_are_finished_in_the_demo() {
         .shows("✓ Done")
         .press("enter")
         .shows("✓ compliant");
-    console.choose("shoot remediate").press("enter").finish("").press("enter esc ctrl-z").shows("Shoots [1/9]");
+    console.choose("shoot remediate").shows("garden-pay/ledger").press("esc esc");
+    console
+        .command("shoot remediate @demo-garden")
+        .press("enter")
+        .finish("")
+        .press("enter ctrl-z")
+        .shows("Shoots [1/9]");
+}
+
+fn managed(seed: &str, by: &str) -> Value {
+    object(
+        "seedmanagement.gardener.cloud/v1alpha1 ManagedSeed",
+        &format!("garden/{seed}"),
+        json!({"spec": {"shoot": {"name": by}}}),
+    )
+}
+
+#[test]
+fn no_shoot_is_placed_on_a_seed_that_it_backs_even_through_others_or_one_plan() {
+    let host = |name: &str, on: &str| shoot(&format!("garden/{name}"), "eu", on, native());
+    let seeds = ["near", "far"].map(|name| seed(name, native()));
+    let common = [
+        &seeds[..],
+        &[namespace("garden", ""), seed("plain", json!({})), profile("aws"), managed("near", "a"), managed("far", "b")],
+    ]
+    .concat();
+    let chain = Lab::new([common.clone(), vec![host("a", "plain"), host("b", "near")]].concat());
+    chain.refuses("shoot migrate garden/a --to near", "it runs on this very shoot");
+    chain.refuses("shoot migrate garden/a --to far", "through seed near");
+    assert!(chain.run("shoot remediate").unwrap().contains("Migrate 0 shoots"));
+
+    // Each could go onto the other's seed, but not both.
+    let pair = Lab::new([common, vec![host("a", "plain"), host("b", "plain")]].concat());
+    assert_eq!(pair.begin("shoot remediate", None).unwrap().record().job["hops"].as_array().unwrap().len(), 1);
+
+    let unseen =
+        [seed("plain", json!({})), seed("a", native()), profile("aws"), host("a", "plain")].map(|it| aged(it, 1));
+    Home::new().run_on(&unseen, "shoot targets a -n garden").says("runs on this very shoot");
+}
+
+#[test]
+fn labels_that_gardener_does_not_read_cost_no_downtime_and_stop_no_batch() {
+    let by_label = json!({"spec": {"regions": [{"name": "eu", "labels": {LEGACY: "true"}}]}});
+    let other_terms = json!({"seedSelector": {"matchLabels": {LEGACY: "true", "env": "gone"}}});
+    let lab = tended(vec![
+        labelled(seed("old", json!({}))),
+        merged(profile("dated"), by_label),
+        shoot("p/region", "eu", "plain", json!({"cloudProfileName": "dated"})),
+        shoot("p/seed", "eu", "old", json!({})),
+        shoot("p/fine", "eu", "eu", legacy()),
+        shoot("p/label", "eu", "old", legacy()),
+        shoot("p/terms", "eu", "eu", other_terms),
+        shoot("p/also", "eu", "eu", legacy()),
+    ]);
+    lab.refuses("shoot restrict p/region --migrate", "region eu lacks eu-access-only in its accessRestrictions");
+    assert_eq!(find(&lab, "region")["spec"]["seedName"], "plain");
+    lab.run("shoot restrict p/seed --migrate").unwrap();
+    assert_eq!(find(&lab, "seed")["spec"]["seedName"], "eu");
+
+    let plan = lab.run("shoot convert --all").unwrap();
+    let said = ["p/label: seed old lacks", "p/terms: the rest of its seedSelector", "2 shoots reconcile at once"];
+    assert!(said.iter().all(|it| plan.contains(it)), "{plan}");
+    assert_eq!(
+        ["fine", "label", "terms"].map(|it| find(&lab, it)["spec"]["accessRestrictions"].is_array()),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn a_drain_outlasts_a_restart_and_an_odd_shoot_and_keeps_others_off_its_seed() {
+    let on = |name: &str, seed: &str, spec: Value| shoot(&format!("p/{name}"), "eu", seed, spec);
+    let more = vec![
+        seed("next", native()),
+        on("a", "eu", native()),
+        on("b", "eu", native()),
+        on("c", "eu", native()),
+        on("open", "eu", json!({})),
+        on("wrong", "plain", native()),
+    ];
+    let lab = Lab::new(garden(more));
+    lab.refuses("seed drain eu --restriction typo", "nothing in");
+    let report = |name: &str, kind: &str, state: &str| {
+        lab.user
+            .set_status(&find(&lab, name), json!({"seedName": "next", "lastOperation": {"type": kind, "state": state}}))
+    };
+    let outcome = std::thread::scope(|scope| {
+        let run = scope.spawn(|| lab.run("seed drain eu --restriction eu-access-only --batch 1"));
+        eventually("the first is bound", || find(&lab, "a")["spec"]["seedName"] == "next");
+        report("a", "Restore", "Aborted");
+        lab.user.patch(&find(&lab, "b"), json!({"metadata": {"annotations": {"shoot.gardener.cloud/ignore": "true"}}}));
+        lab.user.patch(&seed("next", json!({})), json!({"spec": {"provider": {"region": "far"}}}));
+        lab.user.set_status(&seed("next", json!({})), json!({"observedGeneration": 2}));
+        assert_eq!(lab.begin("shoot remediate p/wrong", None).unwrap().record().job["hops"][0]["to"], "next");
+        std::thread::sleep(Duration::from_millis(300));
+        report("a", "Restore", "Succeeded");
+        eventually("the last is bound", || find(&lab, "c")["spec"]["seedName"] == "next");
+        report("c", "Restore", "Succeeded");
+        run.join().unwrap()
+    });
+    assert!(outcome.unwrap_err().contains("1 shoot stayed: p/b"));
+    assert_eq!(find(&lab, "open")["spec"]["seedName"], "eu");
+}
+
+#[test]
+fn a_new_shoot_is_held_to_the_strategy_and_its_exposure_class() {
+    let (home, class) = (Home::new(), json!({"scheduling": {"seedSelector": {"matchLabels": {"net": "inner"}}}}));
+    let inner = merged(seed("inner", json!({})), json!({"metadata": {"labels": {"net": "inner"}}}));
+    let objects = garden(vec![inner, gardener("ExposureClass", "inner", class)]);
+    let eligible = |region: &str, spec: Value| {
+        home.write("new.json", shoot("p/new", region, "", spec).to_string());
+        let rows = home.run_on(&objects, "shoot targets -f new.json -o json").json();
+        rows.as_array().unwrap().iter().filter(|it| it["eligible"] == true).count()
+    };
+    assert_eq!(
+        [eligible("eu", json!({})), eligible("us", json!({})), eligible("us", json!({"purpose": "testing"}))],
+        [3, 0, 3]
+    );
+    assert_eq!(eligible("eu", json!({"exposureClassName": "inner"})), 1);
+    assert_eq!(eligible("eu", json!({"provider": {"workers": [{"controlPlane": {}}]}})), 0);
+    home.settings("[gardener]\nstrategy = 'MinimalDistance'");
+    assert_eq!(eligible("us", json!({})), 3);
 }
 
 proptest! {

@@ -23,7 +23,7 @@ fn no_slip_in_a_declaration_opens_a_broker() {
     let limited = json!({"catalogRestrictions": {"tenants": ["blue"]}});
     for (documents, cause) in [
         (vec![declared(json!({"tenant": ["blue"]}))], "unknown field `tenant`"),
-        (vec![declared(json!({"namespaces": []}))], "namespaces is empty, which would serve every namespace"),
+        (vec![declared(json!({"namespaces": []}))], "namespaces is empty, which would serve nobody"),
         (vec![blank("/spec/catalogRestrictions/tenants")], "tenants is empty"),
         (vec![blank("/spec/catalogRestrictions/servicePlan")], "servicePlan has no value"),
         (vec![blank("/spec/catalogRestrictions")], "spec.catalogRestrictions has no value"),

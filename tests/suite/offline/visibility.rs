@@ -1,9 +1,9 @@
 use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::sample::{Index, select, subsequence};
-use tenure::areas::catalog::declaration::{Declaration, Viewer};
+use tenure::areas::catalog::declaration::{Declaration, Restriction, Viewer};
 use tenure::areas::catalog::expression::{Clause, Expression, Group, Operator, PLAN_PROPERTIES};
-use tenure::areas::catalog::{crd, kubernetes_name};
+use tenure::areas::catalog::{crd, kubernetes_name, lookup};
 use tenure::text::Str;
 
 use crate::support::catalog::*;
@@ -53,8 +53,10 @@ fn declarations() -> impl Strategy<Value = Declaration> {
     let classes = subsequence(vec!["spec.externalName==db", "spec.externalName!=db for namespace==[d]"], 0..2);
     (subsequence(vec!["a", "c", "d"], 0..=3), subsequence(vec!["blue", "green"], 0..=2), classes, entries)
         .prop_filter_map("a `for` names what is not listed", |(namespaces, tenants, classes, plans)| {
-            let lists =
-                json!({"namespaces": namespaces, "tenants": tenants, "serviceClass": classes, "servicePlan": plans});
+            let mut lists = json!({"serviceClass": classes, "servicePlan": plans});
+            if !namespaces.is_empty() || !tenants.is_empty() {
+                (lists["namespaces"], lists["tenants"]) = (json!(namespaces), json!(tenants));
+            }
             Declaration::parse(&json!({"catalogRestrictions": lists})).ok()
         })
 }
@@ -78,6 +80,25 @@ proptest! {
     }
 
     #[test]
+    fn the_policys_table_says_what_the_declaration_does(
+        mut declaration in declarations(),
+        toggles in prop::collection::vec((any::<Index>(), 0..4usize, any::<bool>()), 0..8),
+    ) {
+        let (catalog, viewers) = (offers(&["db", "queue"], &["small", "large"]), [&NAMESPACES[..], &TENANTS].concat());
+        for (viewer, plan, visible) in toggles {
+            _ = declaration.toggle(*viewer.get(&viewers), &catalog[plan], visible, &catalog);
+        }
+        let table = lookup(Some(&declaration), &catalog);
+        for (viewer, (plan, offer)) in NAMESPACES.iter().cartesian_product(catalog.iter().enumerate()) {
+            let flags = [&table["namespaces"][viewer.namespace], &table["tenants"][viewer.tenant]]
+                .map(|at| table["audiences"][at.as_u64().unwrap_or(0) as usize].as_str().unwrap());
+            let pair = flags.map(|it| &it[plan + 1..plan + 2]).concat();
+            let is_admitted = flags.iter().any(|it| it.starts_with('1')) && ["11", "02", "12", "20", "21", "22"].contains(&&*pair);
+            prop_assert_eq!(is_admitted, declaration.shows(*viewer, offer), "{:?} {}", viewer, pair);
+        }
+    }
+
+    #[test]
     fn a_toggle_changes_exactly_its_own_cell(
         mut declaration in declarations(),
         viewers in select(vec![&NAMESPACES[..], &TENANTS]),
@@ -93,13 +114,11 @@ proptest! {
         for (viewer, plan) in toggles.into_iter().map(|(viewer, plan)| (viewer.index(viewers.len()), plan)) {
             let (mut expected, mut toggled) = (cells(&declaration), declaration.clone());
             expected[viewer][plan] ^= true;
-            match toggled.toggle(viewers[viewer], &catalog[plan], expected[viewer][plan], &catalog) {
-                Ok(()) => {
-                    declaration = Declaration::parse(&toggled.to_spec()).unwrap();
-                    prop_assert_eq!(cells(&declaration), expected);
-                }
-                Err(why) => prop_assert!(expected[viewer][plan] && why.contains("no entry can make an exception")),
-            }
+            toggled.toggle(viewers[viewer], &catalog[plan], expected[viewer][plan], &catalog).unwrap();
+            let is_a_rule = |it: &&Restriction| it.expression.clauses.iter().all(|it| it.property != "spec.externalID");
+            prop_assert!(declaration.rules.iter().filter(is_a_rule).all(|it| toggled.rules.contains(it)));
+            declaration = Declaration::parse(&toggled.to_spec()).unwrap();
+            prop_assert_eq!(cells(&declaration), expected);
         }
     }
 }

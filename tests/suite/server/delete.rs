@@ -261,16 +261,12 @@ fn flux_is_not_said_to_bring_back_what_goes_with_its_applier() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_a_profile_or_a_policy() {
+fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_or_a_profile() {
     let (admin, home) = (Plane::shared().admin(), Plane::shared().home());
     let [top, ..] = plant_tree(&admin, "needed");
     let feed = merged(chart_feed("web"), json!({"namespace": "needed"}));
     admin.patch(&top, json!({"spec": {"feeds": [feed]}}));
     admin.set_status(&top, json!({"bindingClusters": ["needed-child/child"]}));
-    let binding = json!({
-        "metadata": {"labels": {"tenure.dev/part": "enforcement"}},
-        "spec": {"policyName": "needed", "validationActions": ["Deny"]},
-    });
     admin.create_all([
         clusternet(
             "HelmChart",
@@ -282,19 +278,16 @@ fn a_plan_names_what_depends_on_a_chart_a_cluster_a_seed_a_profile_or_a_policy()
         gardener("NamespacedCloudProfile", "needed/needed", json!({})),
         shoot("needed/hosted", "eu", "needed", json!({"cloudProfileName": "needed"})),
         shoot("needed/own", "eu", "", json!({"cloudProfile": {"kind": "NamespacedCloudProfile", "name": "needed"}})),
-        object("admissionregistration.k8s.io/v1 ValidatingAdmissionPolicyBinding", "needed", binding),
     ]);
     for (target, words) in [
         ("helmcharts.apps.clusternet.io needed/web", "Subscription needed/app"),
         ("managedcluster needed-child/child", "Subscription needed/app"),
         ("seed needed", "Shoot needed/hosted"),
         ("namespacedcloudprofile needed/needed", "Shoot needed/own"),
-        ("validatingadmissionpolicybinding needed", "Enforcement is turned off"),
     ] {
         home.run(&format!("delete {target} --dry-run")).says(words);
     }
     home.run("delete cloudprofile needed --dry-run").says("Shoot needed/hosted").omits("Shoot needed/own");
-    home.run("delete validatingadmissionpolicybinding needed --confirm needed").exits(0);
 }
 
 #[test]

@@ -40,6 +40,8 @@ fn namespaces(admin: &User) -> Family {
     patches.extend([
         meta("labels", json!({"a": "b"})),
         meta("annotations", json!({"note": "x"})),
+        meta("annotations", json!({"openshift.io/node-selector": "", "kubernetes.io/description": "x"})),
+        meta("labels", json!({"app.kubernetes.io/name": "x", "anistio.io/rev": "x"})),
         meta("annotations", json!({"opflex.cisco.com/endpoint-group": "{}"})),
         meta("ownerReferences", json!([{"apiVersion": "v1", "kind": "Namespace", "name": "x", "uid": "1"}])),
     ]);
@@ -60,6 +62,46 @@ fn namespaces(admin: &User) -> Family {
     Family { existing: existing.map(|it| admin.create(it)).into(), placeholders, patches, users }
 }
 
+/// In the namespaces of the first family. Its members have rights there, and none across the cluster.
+fn managed_objects(admin: &User) -> Family {
+    let managed = meta("labels", json!({"app.kubernetes.io/managed-by": "tenure"}));
+    let binding = |key: &str, group: &str| {
+        let body = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "Group", "name": group}]});
+        object("rbac.authorization.k8s.io/v1 RoleBinding", key, body)
+    };
+    let existing = [
+        binding("d-blue/own", "locals"),
+        binding("d-none/own", "locals"),
+        binding("d-blue/tenure:own", "others"),
+        merged(config_map("d-blue/copy"), managed.clone()),
+    ];
+    Family {
+        existing: existing.map(|it| admin.create(it)).into(),
+        placeholders: vec![
+            binding("d-blue/new", "system:authenticated"),
+            binding("d-none/new", "system:authenticated"),
+        ],
+        patches: vec![
+            managed.clone(),
+            meta("finalizers", json!(["example.com/hold"])),
+            meta("annotations", json!({"a": "b"})),
+        ],
+        users: vec![Identity::user("local", &["locals", "system:authenticated"]), user("root", "operators")],
+    }
+}
+
+fn managed_brokers(admin: &User) -> Family {
+    let managed = meta("labels", json!({"app.kubernetes.io/managed-by": "tenure"}));
+    let broker = |key| merged(service("ServiceBroker", key, json!({"url": "http://127.0.0.1"})), managed.clone());
+    let specs = [json!({"relistRequests": 1}), json!({"url": "http://127.0.0.2"}), json!({"url": null})];
+    Family {
+        existing: vec![admin.create(broker("d-blue/copy"))],
+        placeholders: vec![broker("d-blue/new")],
+        patches: specs.map(|spec| json!({"spec": spec})).into(),
+        users: vec![Identity::user("local", &["locals", "system:authenticated"]), user("root", "operators")],
+    }
+}
+
 fn intermediates(admin: &User) -> Family {
     let (wanted, unwanted) = (plant_tree(admin, "d-wanted"), plant_tree(admin, "d-unwanted"));
     admin.patch(&unwanted[1], json!({"spec": {"feeds": []}}));
@@ -72,9 +114,13 @@ fn intermediates(admin: &User) -> Family {
     };
     let mut existing = [&wanted[1..], &unwanted[1..3]].concat();
     existing.extend([localization("made", "clusternet-hub"), localization("own", "kim")].map(|it| admin.create(it)));
-    existing.push(admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/bases.apps.clusternet.io").1);
+    existing.extend(["d-wanted", "d-wanted-child"].map(|name| namespace(name, "")));
+    for name in ["bases.apps.clusternet.io", "operations.tenure.dev", "projects.core.gardener.cloud"] {
+        existing.push(object("apiextensions.k8s.io/v1 CustomResourceDefinition", name, json!({})));
+    }
     let patches = vec![
         json!({"spec": {"preserveUnknownFields": false}}),
+        json!({"spec": {"charts": null}}),
         meta("labels", json!({"a": "b"})),
         meta("labels", json!({"apps.clusternet.io/subs.uid": null})),
         meta("labels", json!({"apps.clusternet.io/config.name": "x"})),
@@ -126,7 +172,7 @@ fn instances(admin: &User) -> Family {
         [stocked(broker("shared", json!({})), &declared), stocked(broker("free", json!({})), &free)].concat(),
     );
     let entries = ["spec.externalName==plan-A for namespace==[d-none]", "spec.externalName!=plan-B for tenant==[blue]"];
-    admin.create(visibility("shared", json!({"namespaces": ["d-none"], "tenants": ["blue"], "servicePlan": entries})));
+    admin.create(visibility("shared", json!({"namespaces": ["d-none"], "tenants": ["blue"], "servicePlan": entries, "grantedPlans": ["spec.externalName==plan-C for namespace==[d-none]"]})));
     let mut specs: Vec<_> =
         [declared, free, offers(&["db"], &["unheard-of"])].iter().flatten().flat_map(styles).collect();
     specs.extend([json!({"serviceClassExternalName": "db"}), json!({"parameters": {"a": "b"}})]);
@@ -152,6 +198,10 @@ fn generate(dice: &mut Dice, family: &Family, live: &LiveReader) -> Write {
             live.creation(merged(blank, dice.pick(&[patch, json!({})]))).unwrap()
         }
         "delete" | "create" => Write::new(existing, Action::Delete),
+        // The server refuses fields that a built-in kind lacks before any policy sees them.
+        _ if existing.resource.kind == "Namespace" && family.placeholders.is_empty() => {
+            Write::new(existing, Action::Delete)
+        }
         _ => Write::patch(existing, dice.pick(&family.patches)),
     }
 }
@@ -169,7 +219,14 @@ fn the_engines_verdict_equals_the_servers() {
     let (admin, home) = (plane.admin(), plane.home());
     plant_probe_material(&admin);
     // Made before enforcement, so that violations exist to be edited.
-    let families = [namespaces(&admin), intermediates(&admin), shoots(&admin), instances(&admin)];
+    let families = [
+        namespaces(&admin),
+        intermediates(&admin),
+        shoots(&admin),
+        instances(&admin),
+        managed_objects(&admin),
+        managed_brokers(&admin),
+    ];
     home.run("controller --once").exits(0);
     let groups = ["", "apps.clusternet.io", "apiextensions.k8s.io", "core.gardener.cloud", "servicecatalog.k8s.io"];
     admin.grant("writers", "writers", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]));
@@ -214,7 +271,7 @@ fn the_engines_verdict_equals_the_servers() {
             ),
         }
     };
-    families.iter().cycle().take(2400).for_each(|family| compare(&live, family));
+    families.iter().cycle().take(3000).for_each(|family| compare(&live, family));
     // A declaration that was never synced refuses every plan, and so gets a round of its own.
     let status = format!("{}/status", admin.path(&visibility("shared", json!({}))));
     admin.send("PATCH", &status, &json!({"status": null}));

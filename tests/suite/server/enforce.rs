@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use tenure::sandbox::System;
 
 use crate::support::objects::*;
@@ -80,7 +82,7 @@ fn check_finds_a_policy_that_was_removed_or_altered_since_it_was_installed() {
     home.run("get overview").says("4 enforcement-intact");
 
     [bindings, POLICIES].map(String::from).into_iter().for_each(delete);
-    eventually("all six are missed", || home.run("check").out.matches("is missing").count() == 6);
+    eventually("all ten are missed", || home.run("check").out.matches("is missing").count() == 10);
     home.run("enforce uninstall --confirm admin").exits(0);
     eventually("none is expected", || home.run("check").code == 0);
 }
@@ -122,4 +124,44 @@ fn before_kubernetes_1_30_it_says_so() {
         },
     );
     proxy.home().run("enforce install --yes").exits(3).says("Kubernetes 1.29").says("own guards still apply");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn all_that_enforcement_rests_on_is_guarded_and_watched() {
+    let plane = Plane::start(&[System::Gardener, System::Catalog]);
+    let (admin, home) = (plane.admin(), plane.home());
+    home.run("enforce install --yes").exits(0);
+    let crd = |name: &str| object("apiextensions.k8s.io/v1 CustomResourceDefinition", name, json!({}));
+    for name in ["namespacedcloudprofiles.core.gardener.cloud", "planvisibilities.tenure.dev"] {
+        home.run(&format!("delete crd {name} --confirm {name}")).exits(3).says("enforcement rests on this");
+        super::intermediates::denied(admin.delete(&crd(name)), "enforcement-intact");
+    }
+    for target in [
+        "clusterrole tenure:steward",
+        "clusterrolebinding tenure:steward",
+        "validatingadmissionpolicy tenure-plan-visibility",
+    ] {
+        home.run(&format!("delete {target} --dry-run")).exits(3).says("enforcement-intact");
+    }
+
+    let rbac = |kind: &str, name: &str| object(&format!("rbac.authorization.k8s.io/v1 {kind}"), name, json!({}));
+    admin.delete(&rbac("ClusterRole", "tenure:namespace-owner"));
+    admin.patch(&rbac("ClusterRoleBinding", "tenure:steward"), json!({"subjects": null}));
+    admin.send("DELETE", &format!("{POLICIES}/tenure-enforcement-intact"), &json!({}));
+    eventually("its guard is gone", || admin.delete(&crd("namespacedcloudprofiles.core.gardener.cloud")).0 == 200);
+    let broken = [
+        "/tenure:namespace-owner",
+        "/tenure:steward",
+        "/tenure-shoot-region-restriction-namespaced",
+        "/tenure-enforcement-intact",
+    ];
+    let found = || home.run("check -o json").findings("enforcement-intact").into_iter().collect::<BTreeSet<_>>();
+    eventually("each is found", || found() == broken.map(String::from).into());
+
+    plane.kill_api();
+    plane.start_api();
+    assert_eq!(admin.post(&shoot("default/new", "eu", "", json!({}))).0, 201);
+    home.run("enforce install --confirm admin").exits(0);
+    assert_eq!(found(), BTreeSet::new());
 }

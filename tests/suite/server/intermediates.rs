@@ -33,13 +33,13 @@ fn system_masters_cannot_delete_or_gut_generated_objects() {
     }
     let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
     denied(
-        admin.send("DELETE", &format!("{crds}/bases.apps.clusternet.io?dryRun=All"), &Value::Null),
+        admin.send("DELETE", &format!("{crds}/helmreleases.apps.clusternet.io?dryRun=All"), &Value::Null),
         "intermediate-protected",
     );
     denied(
         admin.send(
             "DELETE",
-            &format!("{crds}?dryRun=All&fieldSelector=metadata.name%3Dbases.apps.clusternet.io"),
+            &format!("{crds}?dryRun=All&fieldSelector=metadata.name%3Dhelmreleases.apps.clusternet.io"),
             &Value::Null,
         ),
         "intermediate-protected",
@@ -63,4 +63,27 @@ fn a_recreation_seen_to_happen_is_proven() {
         "proven: it was deleted and made again; its UID was {}",
         release["metadata"]["uid"].as_str().unwrap()
     ));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn check_goes_by_what_the_controller_saw() {
+    let plane = Plane::start(&[tenure::sandbox::System::Clusternet]);
+    let (admin, home) = (plane.admin(), plane.home());
+    let [top, base, ..] = plant_tree(&admin, "seen");
+    let mut controller =
+        home.command("controller --lease-namespace seen").stderr(std::process::Stdio::null()).spawn().unwrap();
+    let (held, mut replaced) = (json!({"metadata": {"finalizers": ["example.com/hold"]}}), base);
+    // Until the controller has listed them, it sees nothing of this.
+    eventually("it is proven", || {
+        admin.patch(&replaced, held.clone());
+        admin.delete(&replaced);
+        admin.patch(&replaced, json!({"metadata": {"finalizers": null}}));
+        let renamed = json!({"metadata": {"name": format!("app-{}", uuid::Uuid::new_v4()), "finalizers": null}});
+        replaced = admin.create(merged(clusternet::children(&top).remove(0), renamed));
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        home.run("check").out.contains("proven: it was deleted and made again")
+    });
+    controller.kill().and(controller.wait()).unwrap();
+    home.run("check").exits(1).says("Subscription seen/app");
 }

@@ -160,3 +160,19 @@ fn a_reorganisations_file_is_checked_before_anything_is_read() {
         home.run("--demo --context demo-eu namespace move -f reorg.yaml --dry-run").exits(2).says(words);
     }
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_generated_artifact_is_edited_in_its_repository() {
+    let fleet = shop("", &[]);
+    let copy = |folder: &str| json!({"from": format!("@git/{folder}/**"), "to": format!("@artifact/made/{folder}/")});
+    let spec = json!({
+        "sources": [{"alias": "git", "kind": "GitRepository", "name": "fleet"}],
+        "artifacts": [{"name": "tenants", "copy": [copy("base"), copy("staging")]}],
+    });
+    let generator = "source.extensions.fluxcd.io/v1beta1 ArtifactGenerator";
+    fleet.admin.create(object(generator, &fleet.fill("@flux/all"), json!({"spec": spec})));
+    let generated = json!({"path": "./made/staging", "sourceRef": {"kind": "ExternalArtifact", "name": "tenants"}});
+    fleet.admin.patch(&fleet.kustomization("tenants").unwrap(), json!({"spec": generated}));
+    fleet.run(&format!("{TO_GREEN} --dry-run")).exits(0).says("base/shop.yaml").omits("edits in Git");
+}

@@ -22,6 +22,7 @@ mod reach;
 mod released;
 mod renames;
 mod repositories;
+mod revocation;
 mod roles;
 mod shoots;
 mod sources;

@@ -69,6 +69,9 @@ fn no_verb_or_subresource_gets_a_member_past_the_rule() {
         (&own, labels(json!({"pod-security.kubernetes.io/enforce": "privileged"})), "pod security"),
         (&own, labels(json!({"pod-security.kubernetes.io/enforce": null})), "pod security"),
         (&own, labels(json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"})), "steers"),
+        (&own, labels(json!({"kustomize.toolkit.fluxcd.io/name": "any"})), "steers"),
+        (&own, labels(json!({"istio-injection": "disabled"})), "steers"),
+        (&own, json!({"metadata": {"annotations": {"field.cattle.io/projectId": "c:p"}}}), "steers"),
         (&own, dangling.clone(), "owner reference"),
     ] {
         refused(green.patch(target, patch.clone()), words);
@@ -83,6 +86,8 @@ fn no_verb_or_subresource_gets_a_member_past_the_rule() {
             );
         }
     }
+    let harmless = labels(json!({"app.kubernetes.io/part-of": "shop", "notistio.io/a": "b", "team": "x"}));
+    assert_eq!(green.patch(&own, harmless).0, 200);
     refused(green.delete(&theirs), "namespace-ownership");
     refused(green.delete(&nobodys), "namespace-ownership");
     refused(green.post(&namespace("g-new", "blue")), "not a member of tenant blue");
@@ -126,10 +131,24 @@ fn tenants_need_the_policy_and_stay_apart_without_it() {
     home.run("tenant members blue --user viewer --remove --yes").exits(0);
     eventually("the member is unbound", || !plane.user("viewer").can("create", "", "secrets", "shop"));
 
-    home.run("enforce uninstall --confirm admin").exits(0);
-    eventually("the policy is gone", || {
-        blue.send("POST", "/api/v1/namespaces?dryRun=All", &namespace("any", "")).0 == 201
-    });
+    // The account of a tenant's own Flux labels what it applies, and nothing for another Flux.
+    let account = super::revocation::posing(&plane, "system:serviceaccount:shop:ci");
+    let applied = |by: &str| merged(namespace("applied", "blue"), applied_by(by));
+    refused(account.post(&applied("flux-system/apps")), "steers");
+    assert_eq!(account.post(&applied("shop/apps")).0, 201);
+
+    let bindings = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+    plane.admin().send("DELETE", &format!("{bindings}/tenure-namespace-ownership"), &json!({}));
+    home.run("check").exits(1).says("lets members create any namespace");
+    home.run("controller --once").exits(4).says("nobody gains access").omits("create RoleBinding");
+    home.run("enforce install --yes").exits(0).says("applied, with labels");
+    home.run("controller --once").exits(0).says("create RoleBinding applied/");
+
+    home.run("enforce uninstall --confirm admin").exits(0).says("can then create no namespace");
+    eventually("the door is shut", || !blue.can("create", "", "namespaces", ""));
+    home.run("tenant members blue --service-account shop:ci --remove --yes").exits(0);
+    assert!(!blue.can("create", "", "namespaces", ""));
+    home.run("check").exits(0);
     refused(blue.delete(&theirs), "cannot delete");
     refused(blue.patch(&theirs, labels(json!({TENANT: "blue"}))), "cannot patch");
 

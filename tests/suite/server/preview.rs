@@ -91,12 +91,11 @@ fn what_steers_files_elsewhere_is_unknown_until_they_are_given() {
 fn a_checkout_is_followed_into_an_external_artifact() {
     // Other tests' previews would take this artifact for theirs to explain.
     let plane = Plane::start(&[tenure::sandbox::System::Flux]);
-    plane.install(vec![crd_of("source.extensions.fluxcd.io", "ArtifactGenerator")]);
     let app = sync("app", "", "").replace("kind: GitRepository, name: fleet", "kind: ExternalArtifact, name: apps");
     let generator = |exclude: &str| {
         let copy = json!({"from": "%repo/apps/**", "to": "%artifact/", "exclude": [exclude]});
         let spec = json!({"sources": [{"alias": "repo", "kind": "GitRepository", "name": "fleet"}], "artifacts": [{"name": "apps", "copy": [copy]}]});
-        object("source.extensions.fluxcd.io/v1 ArtifactGenerator", "@flux/all", json!({"spec": spec}))
+        object("source.extensions.fluxcd.io/v1beta1 ArtifactGenerator", "@flux/all", json!({"spec": spec}))
             .to_string()
             .replace('%', "\\u0040")
     };

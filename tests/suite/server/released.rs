@@ -142,7 +142,7 @@ fn the_settings_file_keeps_every_value() {
     let (home, file) = (Home::new(), fixture("config.toml"));
     home.settings(&file);
     let loaded = json!(tenure::areas::SettingsFile::load(&home.folders()).unwrap());
-    assert_eq!(loaded, toml::from_str::<Value>(&file).unwrap());
+    assert!(tenure::sources::contains(&loaded, &toml::from_str::<Value>(&file).unwrap()), "{loaded}");
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
 
     viewer("get search roles").exits(0).says("roles-child");
     viewer("doctor").exits(0).says("ask for tenure:operator").omits("tenure enforce install");
-    viewer("tenant create shop --group shoppers --yes").exits(3).says("forbidden");
+    viewer("tenant create shop --group shoppers --yes").exits(3).says("viewer may not create");
     viewer("delete subscription app -n roles --confirm app").exits(3).says("viewer may not delete");
 
     operator("doctor").exits(0).omits("ask for tenure:operator").says("--break-glass-for");
@@ -74,10 +74,13 @@ fn a_viewer_reads_an_operator_changes_and_only_an_admin_on_call_breaks_glass() {
     let grant =
         json!({"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "User", "name": "kim"}]});
     admin.create(object("rbac.authorization.k8s.io/v1 RoleBinding", "till/by-hand", grant));
-    eventually("the binding is named", || {
-        operator("tenant members mall --user kim --remove --dry-run").out.contains("kim: RoleBinding till/by-hand")
-    });
-    home.run("enforce uninstall --dry-run").exits(0).says("edit or delete none\n  mall");
+    // The operator may not grant this role, so its binding is deleted and not edited.
+    let odd = json!({"roleRef": {"kind": "ClusterRole", "name": "system:aggregate-to-edit"}, "subjects": [{"kind": "User", "name": "kim"}]});
+    let held = json!({"metadata": {"finalizers": ["example.com/keep"]}});
+    let odd = admin.create(merged(object("rbac.authorization.k8s.io/v1 RoleBinding", "till/odd", odd), held));
+    operator("tenant members mall --user kim --remove --yes").exits(0).says("patch RoleBinding till/by-hand");
+    assert_eq!(admin.find(&odd), None);
+    home.run("enforce uninstall --dry-run").exits(0).says("until it denies again\n  mall");
 
     let glass = "delete description app-helm -n roles-child --break-glass intermediate-protected --confirm app-helm \
                  --reason paged";

@@ -35,6 +35,7 @@ fn one_declaration_serves_a_thousand_namespaces_and_the_next_one() {
     assert_eq!(copies["items"].as_array().unwrap().len(), 1000);
     let is_admitted = |name: &str| admin.admits(&instance(&format!("{name}/new"), &queue[0]));
     assert_eq!(["n0", "n999", "default"].map(is_admitted), [true, true, false]);
+    sync(&home);
     let proxy = Proxy::new(&plane);
     sync(&proxy.home());
     assert_eq!(proxy.requests(|seen| seen.is_write), [""; 0]);

@@ -38,6 +38,13 @@ pub fn lacking(live: &LiveReader, account: &Subject, objects: &[ObjectRef]) -> R
     Ok(lacking)
 }
 
+fn granted(grant: &ObjectEdit) -> Vec<Subject> {
+    match grant {
+        ObjectEdit::Presence { manifest, .. } => subjects_in(manifest),
+        ObjectEdit::Change { .. } => Vec::new(),
+    }
+}
+
 /// A binding that is added or removed, as a line of the impact page.
 pub fn grant_line(object_edit: &ObjectEdit) -> String {
     match object_edit {
@@ -77,10 +84,10 @@ pub struct AccessTransfer<'a> {
 pub struct AccessChange {
     pub grants: Vec<ObjectEdit>,
     pub revocations: Vec<ObjectEdit>,
+    /// The old tenant's people and accounts that were bound in the namespace.
+    pub leaving: Vec<Subject>,
     /// Who keeps access because nothing ties them to the old tenant.
     pub staying: Vec<String>,
-    /// What the old tenant keeps through cluster-wide bindings.
-    pub residual: Vec<String>,
 }
 
 /// A binding's subjects, by what the move means for them.
@@ -123,18 +130,21 @@ impl AccessTransfer<'_> {
         for (binding, bound) in local.chain(global).filter(|(binding, _)| !is_generated_by_capsule(binding.meta())) {
             let (meta, sorted) = (binding.meta(), self.sort_subjects(binding.meta(), bound));
             let through = |subject: &Subject| format!("{subject}, through {}", binding.reference());
-            if meta.namespace.is_empty() && !is_managed(meta) {
-                change.residual.extend(bound.iter().filter(|it| self.is_leaving(it)).map(through));
-            }
             if meta.namespace == self.namespace.meta.name {
                 change.staying.extend(sorted.others.iter().filter(|it| !self.is_local(it)).map(through));
             }
             if !sorted.leaving.is_empty() || !sorted.retiring.is_empty() {
+                change.leaving.extend(sorted.leaving.iter().filter(|it| !self.is_local(it)).cloned());
                 people_lose |= sorted.leaving.iter().any(|it| !it.is_account());
                 self.replace(&self.live.require(&binding.reference())?, sorted, &mut change)?;
             }
         }
         self.add_people(&mut change, people_lose)?;
+        // Someone can belong to both tenants.
+        let gaining = change.grants.iter().flat_map(granted).collect_vec();
+        change
+            .leaving
+            .retain(|it| !gaining.iter().any(|other| other.is_same_as(it)) && !self.people.belongs(it, self.to));
         Ok(change)
     }
 
@@ -197,10 +207,6 @@ impl AccessTransfer<'_> {
         for manifest in membership.iter().flat_map(|membership| tenant_bindings(membership, name)) {
             change.grants.push(ObjectEdit::Presence { manifest, present: true, beside: None, parent: None });
         }
-        let granted = |grant: &ObjectEdit| match grant {
-            ObjectEdit::Presence { manifest, .. } => subjects_in(manifest),
-            ObjectEdit::Change { .. } => Vec::new(),
-        };
         let has_people = |grant: &ObjectEdit| granted(grant).iter().any(|it| !it.is_account() && !self.is_local(it));
         let lets_all_join = |grant: &ObjectEdit| self.joining.iter().all(|it| granted(grant).contains(it));
         if !self.joining.is_empty() && !change.grants.iter().any(lets_all_join) {

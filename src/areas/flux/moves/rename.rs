@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::checkouts::{Checkouts, declarations, differences, find, render, without};
+use super::checkouts::{Checkouts, declarations, differences, find, manifest_in_repository, render, without};
 use super::object_edit::{ObjectEdit, managing, strings};
 use super::stage::StagePlanner;
 use crate::areas::flux::merged::differing_fields;
@@ -111,8 +111,12 @@ impl InPlaceRename {
     ) -> Result<Option<Self>> {
         let Some(parent) = managing(live, old_owner)? else { return Ok(None) };
         let Ok(index) = checkouts.of(live, &parent.read()?) else { return Ok(None) };
-        let draft =
-            ParentDraft { live, tree: checkouts.trees[index].clone(), parent: parent.json.clone(), edits: Vec::new() };
+        let draft = ParentDraft {
+            live,
+            tree: checkouts.trees[index].clone(),
+            parent: manifest_in_repository(live, &parent.json)?,
+            edits: Vec::new(),
+        };
         let names = [old_owner.reference(), Kustomization::KIND.named(to.clone())];
         let Ok(declaration) = draft.declaration(&names[..1]) else { return Ok(None) };
         let declared: Value =
@@ -260,7 +264,13 @@ impl InPlaceRename {
         let parent = live.require(&Kustomization::KIND.named(self.parent.clone()))?;
         let edited = planner.checkouts.for_editing(live, &parent).and_then(|index| {
             let tree = planner.checkouts.trees[index].clone();
-            Ok((index, change(self, ParentDraft { live, tree, parent: parent.json.clone(), edits: Vec::new() })?))
+            Ok((
+                index,
+                change(
+                    self,
+                    ParentDraft { live, tree, parent: manifest_in_repository(live, &parent.json)?, edits: Vec::new() },
+                )?,
+            ))
         });
         let (index, ParentDraft { tree, edits, .. }) = match edited {
             Ok(edited) => edited,

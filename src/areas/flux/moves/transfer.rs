@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::checkouts::{Checkouts, Location};
+use super::checkouts::{Checkouts, Location, is_generated};
 use super::forecast::{assume_applied, assume_dropped};
 use super::gate::{OwnerChange, REQUESTED_AT};
 use super::object_edit::{ObjectEdit, managing, reverted};
@@ -345,6 +345,11 @@ impl Transfer {
         new_owner: &Value,
     ) -> Result<RepoResult<()>> {
         let (from, to): (Kustomization, Kustomization) = (from_value(old_owner)?, from_value(new_owner)?);
+        // Only the generator's author knows which folders reach which artifact.
+        if is_generated(&from) || is_generated(&to) {
+            let stay = from.source() == to.source() && self.from.folder == self.to.folder;
+            return Ok(if stay { Ok(()) } else { Err(RepoError::Unsafe("an ArtifactGenerator copies them".into())) });
+        }
         // A source that does not exist yet is the twin that the handover makes.
         if !have_one_source(live, &from, &to)? && live.find(&to.source())?.is_some() {
             return self.move_files_between_repositories(live, checkouts, [old_owner, new_owner]);

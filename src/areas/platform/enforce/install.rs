@@ -1,18 +1,19 @@
 //! `enforce install` and `enforce uninstall`.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::objects;
 use super::proof::{add_proof, note_ineffective};
-use crate::areas::tenancy::{ClusterRoleBinding, Membership};
+use super::{installed, objects};
+use crate::areas::tenancy::{ClusterRoleBinding, Membership, Namespace, RoleBinding, TenancySettings, is_fenced};
 use crate::engine::{
-    DesiredChange, ENFORCEMENT, FILLED_IN, Job, JobOutline, LiveReader, Operation, OperationObject, Plan, Recovery,
-    Result, Tone, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, managed_scope, operation_crd,
-    reference_of,
+    DesiredChange, FILLED_IN, Job, JobOutline, LiveReader, MANAGED_BY, Operation, OperationObject, Plan, Recovery,
+    Result, Tone, ValidatingAdmissionPolicy, operation_crd, reference_of,
 };
-use crate::sources::{Access, Key, ObjectRef, Projection, Scope};
+use crate::sources::{Access, Key, Meta, Projection, Scope};
 use crate::text::Str;
 
 /// Install or update the admission policies, so that kubectl is held to the rules too
@@ -113,22 +114,28 @@ impl Job for EnforcementChange {
         };
         let existing = live.find_all(&desired.iter().filter(|it| is_filled_in(it)).map(reference_of).collect_vec())?;
         desired.retain(|it| !existing.iter().any(|found| found.reference() == reference_of(it)));
+        // Members' right to create namespaces goes before the policy that limits it, and comes back after it.
+        let tenants = live.list::<ClusterRoleBinding>(&Scope::default())?;
+        let tenants = tenants.iter().filter_map(|it| Membership::of(it)).map(|it| it.tenant).collect_vec();
+        let roles = |is_fenced| tenants.iter().map(move |it| DesiredChange::Ensure(Membership::role(it, is_fenced)));
+        if self.mode != EnforcementMode::Deny {
+            plan.reconcile(live, roles(false))?;
+            let closed = tenants.iter().filter(|_| plan.changes_anything()).collect_vec();
+            plan.note(Tone::Warn, "These tenants' members can then create no namespace, until it denies again", closed);
+        }
         plan.reconcile(live, desired.into_iter().map(DesiredChange::Ensure).chain(surplus.map(DesiredChange::Remove)))?;
         match self.mode {
-            EnforcementMode::Deny => add_proof(live, &mut plan)?,
+            EnforcementMode::Deny => {
+                add_proof(live, &mut plan)?;
+                plan.reconcile(live, roles(true))?;
+                let heading = "Members may have made these while nothing held them back. The controller will make them admins there";
+                plan.note(Tone::Warn, heading, unserved_namespaces(live, &tenants)?);
+            }
             EnforcementMode::Warn => plan.note(Tone::Warn, "Warn only", ["Nothing is refused, so nothing is probed."]),
             EnforcementMode::Off if plan.changes_anything() => {
-                plan.note(
-                    Tone::Warn,
-                    "Afterwards",
-                    ["kubectl is no longer held to any rule. Tenants and their bindings stay."],
-                );
-                let bindings = live.list::<ClusterRoleBinding>(&Scope::default())?;
-                plan.note(
-                    Tone::Bad,
-                    "These tenants can then create a namespace of any name and labels, and edit or delete none",
-                    bindings.iter().filter_map(|it| Membership::of(it)).map(|it| it.tenant),
-                );
+                let afterwards =
+                    "kubectl is no longer held to any rule. Members keep their rights inside their namespaces.";
+                plan.note(Tone::Warn, "Afterwards", [afterwards]);
             }
             EnforcementMode::Off => {}
         }
@@ -136,16 +143,20 @@ impl Job for EnforcementChange {
     }
 }
 
-/// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
-fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
-    let ours = managed_scope(ENFORCEMENT);
-    let admission =
-        [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
-    let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));
-    let mut found = Vec::new();
-    for (group, kind) in admission.into_iter().chain(rbac) {
-        found
-            .extend(live.list_metadata(group, kind, &ours)?.iter().map(|meta| ObjectRef::new(group, kind, meta.key())));
+/// The tenants' namespaces in which nobody is bound yet, if the fence is down.
+fn unserved_namespaces(live: &LiveReader, tenants: &[Str]) -> Result<Vec<String>> {
+    if tenants.is_empty() || is_fenced(live.registry(), &live.stored_policies()?) {
+        return Ok(Vec::new());
     }
-    Ok(found)
+    let bindings = live.list::<RoleBinding>(&Scope::default().labelled(MANAGED_BY, "tenure"))?;
+    let served: HashSet<_> = bindings.iter().map(|it| &it.metadata.namespace).collect();
+    let (namespaces, label) =
+        (live.list::<Namespace>(&Scope::default())?, &live.settings().section::<TenancySettings>().label);
+    let is_unserved = |it: &&Meta| {
+        !served.contains(&it.name) && it.labels.get(label).is_some_and(|name| tenants.contains(&name.into()))
+    };
+    let described = |it: &Meta| {
+        format!("{}, with labels {}", it.name, it.labels.iter().map(|(key, value)| format!("{key}={value}")).join(", "))
+    };
+    Ok(namespaces.iter().map(|it| &it.metadata).filter(is_unserved).map(described).collect())
 }

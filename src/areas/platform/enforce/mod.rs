@@ -15,9 +15,12 @@ pub use install::{Install, Uninstall};
 pub use intact::rule;
 pub use status::{EnforceStatus, rule_state};
 
-use crate::engine::{ENFORCEMENT, LiveReader, PART, Policy, Registry, Result};
+use crate::engine::{
+    ENFORCEMENT, LiveReader, PART, Policy, Registry, Result, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding, managed_scope,
+};
 use crate::refuse;
-use crate::sources::Kind;
+use crate::sources::{Kind, ObjectRef, Projection};
 
 /// ValidatingAdmissionPolicy is stable from here on.
 const OLDEST_MINOR: u32 = 30;
@@ -73,4 +76,18 @@ fn objects_where(registry: &Registry, serves: Serves, warn_only: bool) -> Result
 fn objects(live: &LiveReader, warn_only: bool) -> Result<Vec<Value>> {
     require_policy_support(live)?;
     objects_where(live.registry(), &|kind| live.serves(kind), warn_only)
+}
+
+/// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
+fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
+    let ours = managed_scope(ENFORCEMENT);
+    let admission =
+        [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
+    let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));
+    let mut found = Vec::new();
+    for (group, kind) in admission.into_iter().chain(rbac) {
+        found
+            .extend(live.list_metadata(group, kind, &ours)?.iter().map(|meta| ObjectRef::new(group, kind, meta.key())));
+    }
+    Ok(found)
 }

@@ -18,11 +18,16 @@ use crate::text::truncated_list;
 const LOAD_TIME: Duration = Duration::from_secs(60);
 
 pub fn add_proof(live: &LiveReader, plan: &mut Plan) -> Result<()> {
-    let mut unprobed = Vec::new();
+    let (mut unprobed, installed) = (Vec::new(), live.after(plan)?);
     for policy in applicable(live)? {
-        unprobed.extend((policy.probe)(live)?.is_none_or(|probe| !probe.conclusive).then(|| policy.name()));
+        // What the plan itself adds is there to try it on.
+        unprobed.extend((policy.probe)(&installed)?.is_none_or(|probe| !probe.conclusive).then(|| policy.name()));
     }
-    plan.note(Tone::Unknown, "Installed unproved: the cluster holds nothing to try them on yet", unprobed);
+    plan.note(
+        Tone::Unknown,
+        "Installed, and not shown to work: the cluster holds nothing to try them on yet",
+        unprobed,
+    );
     plan.wait(live, PoliciesDeny::default());
     plan.wait(live, NotLockedOut {});
     Ok(())

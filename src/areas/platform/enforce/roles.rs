@@ -10,7 +10,7 @@ use crate::sources::{BackendKind, Key, Kind};
 pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<PolicyRule> {
     let by_group = kinds
         .into_iter()
-        .filter(|kind| kind.optional.is_none() && kind.backend == BackendKind::CLUSTER)
+        .filter(|kind| (kind.optional.is_none() || kind.advisory) && kind.backend == BackendKind::CLUSTER)
         .unique()
         .sorted_by_key(|kind| (kind.group, kind.plural))
         .chunk_by(|kind| kind.group);

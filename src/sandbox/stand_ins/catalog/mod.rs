@@ -77,7 +77,9 @@ async fn pass(kube: Kube, catalog: &Value) -> Result<bool> {
         kube.hold(&broker, FINALIZER, !is_terminating(&broker)).await?;
         if !is_terminating(&broker) {
             relist(&kube, &broker, catalog).await?;
-            kube.set_status(&broker, ready()).await?;
+            let mut status = ready();
+            status["reconciledGeneration"] = broker["metadata"]["generation"].clone();
+            kube.set_status(&broker, status).await?;
         }
     }
     for binding in &bindings {

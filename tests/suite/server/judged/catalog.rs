@@ -1,3 +1,4 @@
+use tenure::areas::catalog::Offer;
 use tenure::sandbox::stand_ins::text;
 
 use crate::support::catalog::*;
@@ -96,4 +97,62 @@ fn admission_delivery_lets_no_hidden_plan_through_and_a_relist_count_only_rises(
 
     let (code, reply) = admin.patch(&source, json!({"spec": {"relistRequests": 4}}));
     assert!(code >= 400 && reply.to_string().contains("strictly increasing"), "{reply}");
+}
+
+/// A declaration under which green gets only plan A, which is free, and a running controller.
+fn toggled_under(delivery: &str, is_usable: impl Fn(&User, &Offer) -> bool) {
+    let Running { plane, .. } = &start();
+    let (admin, home, offers) = (plane.admin(), plane.home(), two_plans());
+    admin.create_all([namespace("shop", "blue"), namespace("crm", "green")]);
+    once_ready(&admin, &admin.create(broker("shared", json!({}))));
+    let entries = ["spec.externalName==plan-A for tenant==[green]"];
+    let declared = visibility("shared", json!({"tenants": ["blue", "green"], "servicePlan": entries}));
+    home.write("shared.json", declared.to_string());
+    home.run(&format!("visibility apply -f shared.json --delivery {delivery} --yes")).exits(0);
+    let mut controller =
+        home.command("controller --lease-namespace default").stderr(std::process::Stdio::null()).spawn().unwrap();
+    // Neither an instance of a cluster-wide plan nor a relisted copy may hold a revocation up.
+    if delivery == "Brokers" {
+        admin.create(instance("shop/stray", &offers[0]));
+        assert_eq!(
+            admin.patch(&service("ServiceBroker", "crm/shared", json!({})), json!({"spec": {"relistRequests": 3}})).0,
+            200
+        );
+    }
+    let outcomes = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        for (verb, is_granted) in [("grant", true), ("revoke", false)].repeat(4) {
+            home.run(&format!("visibility {verb} shared --plan db/plan-B --tenant green --yes"))
+                .exits(0)
+                .omits("consent again");
+            eventually("it holds", || is_usable(&admin, &offers[1]) == is_granted);
+            assert!(is_usable(&admin, &offers[0]));
+            assert_eq!(admin.find(&declared).unwrap()["spec"]["catalogRestrictions"]["servicePlan"], json!(entries));
+        }
+        assert_eq!(
+            admin.find(&declared).unwrap()["spec"]["catalogRestrictions"],
+            declared["spec"]["catalogRestrictions"]
+        );
+        once_ready(&admin, &declared);
+
+        let nobody = json!({"spec": {"catalogRestrictions": {"tenants": [], "servicePlan": null}}});
+        admin.patch(&declared, nobody);
+        eventually("an empty list opens nothing", || !is_usable(&admin, &offers[0]));
+    }));
+    controller.kill().and_then(|()| controller.wait()).unwrap();
+    outcomes.unwrap();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn grants_and_revocations_keep_the_rules_beside_a_running_controller() {
+    toggled_under("Admission", |admin, offer| admin.admits(&instance("crm/db", offer)));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn grants_and_revocations_reach_the_copies_beside_a_running_controller() {
+    toggled_under("Brokers", |admin, offer| {
+        let plan = admin.find(&service("ServicePlan", &format!("crm/{}", offer.plan_object), json!({})));
+        plan.is_some_and(|it| it["status"]["removedFromBrokerCatalog"] != true)
+    });
 }

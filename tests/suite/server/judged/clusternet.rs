@@ -41,7 +41,7 @@ fn subscribe(admin: &User, name: &str, cluster: &str, chart: &str, others: &[Val
             all.len() >= least && all.iter().all(|it| it["status"]["phase"] == phase)
         };
         are_all("HelmRelease", "deployed", 1)
-            && are_all("Description", "Success", feeds.len().min(2))
+            && are_all("Description", "Success", 1 + usize::from(others.iter().any(|it| it["kind"] != "HelmChart")))
             && admin.find(&release(chart)).is_some()
     });
     made
@@ -114,10 +114,20 @@ fn under_enforcement_the_four_cascades_complete_and_the_controllers_mistake_is_r
     let unfed = start("unfed");
     admin.patch(&unfed, json!({"spec": {"feeds": []}}));
     admin.set_status(&unfed, json!({"specHash": 2}));
-    eventually("a removed feed loses its Description", || are_gone(&all[1..], &unfed));
+    eventually("a removed feed loses its Description", || {
+        // Of two Bases for one cluster, only one follows the edit.
+        let still_fed =
+            generated(&admin, "Base", &unfed).iter().filter(|it| it["spec"]["feeds"][0].is_object()).count();
+        let counts = all.map(|kind| generated(&admin, kind, &unfed).len());
+        counts[0] > still_fed && counts[1..] == [still_fed; 2]
+    });
     let evicted = start("evicted");
-    admin.delete(&namespace("evicted", ""));
-    eventually("a cluster's namespace is emptied", || are_gone(&all, &evicted));
+    denied(admin.delete(&namespace("evicted", "")), "intermediate-protected");
+    // The scheduler unbinds a cluster that is deregistered.
+    admin.delete(&managed_cluster("evicted"));
+    admin.set_status(&evicted, json!({"bindingClusters": []}));
+    eventually("its namespace may go", || are_gone(&all, &evicted) && admin.delete(&namespace("evicted", "")).0 == 200);
+    eventually("its namespace is gone", || admin.find(&namespace("evicted", "")).is_none());
     assert!([rescheduled, unfed, evicted].iter().all(|it| admin.is_intact(it)));
 }
 
@@ -137,4 +147,52 @@ fn a_deleted_release_comes_back_and_a_deleted_description_does_not() {
     admin.delete(&generated(&admin, "HelmRelease", &db)[0]);
     eventually("it is installed anew", || admin.find(&installed).is_some() && !admin.is_intact(&installed));
     assert_eq!(generated(&admin, "Description", &web), [Value::Null; 0]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn one_of_two_charts_goes_only_once_the_subscription_has_dropped_it() {
+    let Running { plane, .. } = &start();
+    let admin = plane.admin();
+    register(plane, "edge");
+    let both = subscribe(&admin, "both", "edge", "web", &[chart_feed("db")]);
+    plane.home().run("enforce install --yes").exits(0);
+    let description = generated(&admin, "Description", &both).remove(0);
+    let shrunk = json!({"spec": {"charts": [description["spec"]["charts"][0]]}});
+    denied(plane.user("clusternet").patch(&description, shrunk), "intermediate-still-wanted");
+
+    admin.patch(&both, json!({"spec": {"feeds": [chart_feed("web")]}}));
+    admin.set_status(&both, json!({"specHash": 2}));
+    eventually("it is uninstalled", || admin.find(&release("db")).is_none());
+    assert!(admin.find(&release("web")).is_some());
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn breaking_glass_on_any_level_reinstalls_and_leaves_no_finding() {
+    let Running { plane, .. } = &start();
+    let (admin, home) = (plane.admin(), plane.home());
+    register(plane, "edge");
+    let web = subscribe(&admin, "web", "edge", "web", &[]);
+    home.run("enforce install --yes").exits(0);
+    let mut console = Console::open(&home, "findings");
+    console.shows("admin ✓ live").hides("so far");
+    for kind in ["HelmRelease", "Description", "Base"] {
+        let installed = admin.find(&release("web")).unwrap();
+        let names = generated(&admin, kind, &web).iter().map(|it| key_of(it).name.to_string()).collect::<Vec<_>>();
+        let name = if let [only] = &names[..] { only.clone() } else { format!("{}-objects", names.len()) };
+        let waiver = format!("--break-glass intermediate-protected --reason corrupt --confirm {name}");
+        home.run(&format!("delete {kind}.apps.clusternet.io {} -n edge {waiver}", names.join(" "))).exits(0);
+        eventually("it is installed anew", || {
+            let releases = generated(&admin, "HelmRelease", &web);
+            releases
+                .iter()
+                .all(|it| it["status"]["phase"] == "deployed" && it["metadata"]["deletionTimestamp"].is_null())
+                && !releases.is_empty()
+                && admin.find(&installed).is_some()
+                && !admin.is_intact(&installed)
+        });
+    }
+    console.hides("intermediate-recreated");
+    home.run("check").exits(0);
 }

@@ -88,6 +88,7 @@ cases! {
     shoot_restrict: "shoot restrict free -n p --migrate --yes", RESUMED, Sandbox::garden();
     shoot_unrestrict: UNRESTRICT, EITHER, Sandbox::garden();
     shoot_convert: "shoot convert --all --yes", EITHER, Sandbox::garden();
+    seed_drain: "seed drain plain --batch 1 --yes", RESUMED, Sandbox::garden();
     shoot_remediate: "shoot remediate --batch 1 --yes", RESUMED, Sandbox::garden();
     visibility_by_admission: ADMISSION, RESUMED, Sandbox::catalog(&[]);
     visibility_by_brokers: BROKERS, RESUMED, Sandbox::catalog(&[]);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::{Checkouts, differences, render, without};
+use super::{Checkouts, differences, in_repository, render, without};
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::moves::side::have_one_source;
 use crate::areas::flux::repo::{Rendered, RepoError, RepoResult, WorkTree};
@@ -30,7 +30,7 @@ impl Checkouts<'_> {
                 let outcome = render(live, old, &other.json)
                     .map(|was| compare(was, render(live, new, &other.json)))
                     .or_else(|_| {
-                        let kustomization = from_value(&other.json)?;
+                        let kustomization = in_repository(live, &from_value(&other.json)?)?;
                         old.as_written(&kustomization).map(|was| compare(was, new.as_written(&kustomization)))
                     });
                 outcome.flatten().map_err(|why| {
@@ -52,7 +52,8 @@ fn readers(
 ) -> Result<Vec<RawObject>> {
     let mut readers = Vec::new();
     for it in live.list::<Kustomization>(&Scope::default())?.iter().filter(|it| !but.contains(&it.metadata.key())) {
-        if !files.is_empty() && have_one_source(live, it, applier)? && tree.reaches(it, files) {
+        let read = &in_repository(live, it)?;
+        if !files.is_empty() && have_one_source(live, read, applier)? && tree.reaches(read, files) {
             readers.push(it.reference());
         }
     }

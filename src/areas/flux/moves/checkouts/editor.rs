@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Checkouts, declarations, differences, find, render, source_spec, without};
+use super::{Checkouts, declarations, differences, find, manifest_in_repository, render, source_spec, without};
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::merged::differing_fields;
 use crate::areas::flux::moves::object_edit::{ObjectEdit, manifest_of};
@@ -26,7 +26,7 @@ impl Checkouts<'_> {
         scope: &[Str],
     ) -> RepoResult<()> {
         let index = self.for_editing(live, owner)?;
-        let (tree, manifest) = (&self.trees[index], &owner.json);
+        let (tree, manifest) = (&self.trees[index], &manifest_in_repository(live, &owner.json)?);
         let before = render(live, tree, manifest)?;
         if edit.holds_in(find(&before, &edit.object())) {
             return Ok(());

@@ -4,6 +4,7 @@ mod bystanders;
 mod commit;
 mod delivery;
 mod editor;
+mod generated;
 mod other_clusters;
 mod relocate;
 mod undo;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub use commit::GitCommit;
 pub use delivery::{CommitDelivery, Workspace, failure_of};
 pub use editor::only_changes;
+pub use generated::{in_repository, is_generated, manifest_in_repository};
 pub use relocate::Location;
 
 use crate::areas::flux::Kustomization;
@@ -52,12 +54,13 @@ fn variables(live: &LiveReader, manifest: &Value) -> RepoResult<Variables> {
 }
 
 pub fn render(live: &LiveReader, tree: &WorkTree, manifest: &Value) -> RepoResult<Rendered> {
-    tree.render(manifest, &variables(live, manifest)?)
+    tree.render(&manifest_in_repository(live, manifest)?, &variables(live, manifest)?)
 }
 
 /// The objects written out under a Kustomization's path, named with its variables filled in.
 pub fn declarations(live: &LiveReader, tree: &WorkTree, manifest: &Value) -> RepoResult<Vec<FileObject>> {
-    let (mut all, variables) = (tree.declarations(&from_value(manifest)?)?, variables(live, manifest)?);
+    let (mut all, variables) =
+        (tree.declarations(&in_repository(live, &from_value(manifest)?)?)?, variables(live, manifest)?);
     for part in all.iter_mut().flat_map(|it| [&mut it.object.key.namespace, &mut it.object.key.name]) {
         *part = variables.fill_text(part).into();
     }
@@ -102,6 +105,7 @@ fn source_spec(live: &LiveReader, kustomization: &Kustomization) -> RepoResult<V
 impl Checkouts<'_> {
     /// The checkout of a Kustomization's source: by its remote, or else by what it declares.
     pub fn of(&self, live: &LiveReader, kustomization: &Kustomization) -> RepoResult<usize> {
+        let kustomization = &in_repository(live, kustomization)?;
         let (now, next) =
             (source_spec(live, kustomization).unwrap_or_default(), self.repointed.get(&kustomization.source()));
         let url = next.map(String::as_str).or(now["url"].as_str()).map(repository_id);
@@ -141,7 +145,7 @@ impl Checkouts<'_> {
 
     fn add_applier(&mut self, live: &LiveReader, owner: &RawObject, tree: usize) -> RepoResult<()> {
         if self.applier(live, owner).is_none() {
-            let (manifest, kustomization) = (owner.json.clone(), from_value(&owner.json)?);
+            let (manifest, kustomization) = (owner.json.clone(), in_repository(live, &from_value(&owner.json)?)?);
             self.appliers.push(Applier { live: live.clone(), manifest, kustomization, tree });
         }
         Ok(())
@@ -150,7 +154,8 @@ impl Checkouts<'_> {
     /// These objects, as a Kustomization renders them from its checkout with the variables of its own spec only.
     pub fn rendered(&self, live: &LiveReader, manifest: &Value, objects: &[ObjectRef]) -> RepoResult<Rendered> {
         let tree = &self.trees[self.of(live, &from_value(manifest)?)?];
-        let mut rendered = tree.render(manifest, &Variables::inline(&manifest["spec"]["postBuild"]))?;
+        let mut rendered =
+            tree.render(&manifest_in_repository(live, manifest)?, &Variables::inline(&manifest["spec"]["postBuild"]))?;
         rendered.retain(|it, _| objects.iter().any(|object| is_same(it, object)));
         Ok(rendered)
     }

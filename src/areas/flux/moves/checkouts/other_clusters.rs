@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Checkouts, find, is_same};
+use super::{Checkouts, find, in_repository, is_same};
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::moves::accounts::accounts_named_by;
 use crate::areas::flux::moves::side::have_one_source;
@@ -31,12 +31,14 @@ impl Checkouts<'_> {
     fn others(&self, index: usize, tree: &WorkTree) -> RepoResult<Vec<OtherKustomization>> {
         let mut own = Vec::new();
         for live in &self.workspace.clusters {
-            let all = live.list::<Kustomization>(&Scope::default())?;
+            let all: Vec<_> = live
+                .list::<Kustomization>(&Scope::default())?
+                .iter()
+                .map(|it| in_repository(live, it))
+                .try_collect()?;
             let is_edited = |it: &&super::Applier| it.tree == index && it.live.name() == live.name();
             let known = self.appliers.iter().find(is_edited).map(|it| &it.kustomization);
-            let found = || {
-                all.iter().map(|it| &**it).unique_by(|it| it.source()).find(|it| self.of(live, it).ok() == Some(index))
-            };
+            let found = || all.iter().unique_by(|it| it.source()).find(|it| self.of(live, it).ok() == Some(index));
             let Some(applier) = known.or_else(found) else { continue };
             for kustomization in &all {
                 own.extend(have_one_source(live, kustomization, applier)?.then(|| Kustomization::clone(kustomization)));

@@ -17,6 +17,7 @@ use super::declarers::Declarers;
 use super::object_edit::{ObjectEdit, in_force, reverted};
 use super::stage::{PROOF, SWEEP, StagePlanner, undone};
 use super::waits::MoveWait;
+use crate::areas::tenancy::Revocation;
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{LiveReader, Plan, Result, Tone};
 use crate::sources::ObjectRef;
@@ -47,6 +48,9 @@ pub struct ClusterCustody {
     /// Ask the Kustomizations that were switched to run. One that ran before its grant would wait for its interval.
     pub requests: Vec<ObjectEdit>,
     pub revocations: Vec<ObjectEdit>,
+    /// Who loses access, also through the bindings that they add during the move.
+    #[serde(default)]
+    pub departures: Vec<Revocation>,
     pub files: Vec<FileMove>,
     pub baseline: Baseline,
     pub declarers: Declarers,
@@ -165,6 +169,7 @@ impl ClusterCustody {
             consequences: inverse(&self.consequences),
             requests: inverse(&self.requests),
             revocations: inverse(&self.grants),
+            departures: Vec::new(),
             files: self.files.into_iter().rev().map(FileMove::reversed).collect(),
             ..self
         }
@@ -173,6 +178,15 @@ impl ClusterCustody {
     fn edits_in_force(&self, with_revocations: bool) -> Vec<&ObjectEdit> {
         let revocations = self.revocations.iter().filter(|_| with_revocations);
         in_force(&self.grants.iter().chain(&self.switches).chain(revocations).collect_vec())
+    }
+
+    fn access_proof(&self, live: &LiveReader) -> Result<Plan> {
+        let mut plan = Plan::default();
+        for departure in &self.departures {
+            plan.append(departure.unbind(live)?);
+            plan.append(departure.proof(live)?);
+        }
+        Ok(plan)
     }
 
     fn plan(&self, stage: CustodyStage, planner: &mut StagePlanner) -> Result<Surroundings> {
@@ -214,7 +228,7 @@ impl ClusterCustody {
                 planner.apply_edits(&due)?;
                 around.in_use = in_use;
             }
-            CustodyStage::Proof if live.is_forecast() => {}
+            CustodyStage::Proof if live.is_forecast() => around.after = self.access_proof(live)?,
             CustodyStage::Proof => {
                 // By now no member can tell Flux to skip an object again.
                 planner.settle_in_git(&self.edits_in_force(true))?;
@@ -223,6 +237,7 @@ impl ClusterCustody {
                         around.after.wait(live, MoveWait::Adopted(change));
                     }
                 }
+                around.after.append(self.access_proof(live)?);
                 around.after.append(self.baseline.proof(live)?);
             }
         }

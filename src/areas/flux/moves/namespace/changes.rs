@@ -163,12 +163,12 @@ impl MoveRequest {
             .chain(plumbing.iter().chain(&reconciled).filter(follows));
         changes.labels.extend(relabelled.map(|it| ObjectEdit::set(it, &["metadata", "labels", label], &self.to)));
 
-        changes.notes.push(impact::secrets(live, name, from));
+        changes.notes.extend((from != super::NOBODY).then(|| impact::secrets(live, name, from)));
         changes.untouched.extend(inside);
         changes.access.grants.extend(access.grants);
         changes.access.revocations.extend(access.revocations);
         changes.access.staying.extend(access.staying);
-        changes.access.residual.extend(access.residual);
+        changes.access.leaving.extend(access.leaving);
         Ok(())
     }
 }

@@ -14,7 +14,9 @@ use crate::areas::flux::moves::gate::REQUESTED_AT;
 use crate::areas::flux::moves::object_edit::ObjectEdit;
 use crate::areas::flux::moves::origin::{at_their_origins, check_makers};
 use crate::areas::flux::moves::{capsule, impact};
-use crate::areas::tenancy::{CAPSULE_LABEL, MOVING, Membership, Namespace, People, TenancySettings, system_namespaces};
+use crate::areas::tenancy::{
+    CAPSULE_LABEL, MOVING, Membership, Namespace, People, Revocation, TenancySettings, system_namespaces,
+};
 use crate::engine::{LiveReader, Result, Section, Tone};
 use crate::sources::{Key, Projection, RawObject, Scope};
 use crate::text::{Str, truncated_list};
@@ -98,6 +100,14 @@ impl Move {
             let is_served = Membership::find(live, from)?.or(Membership::find(live, to)?).is_some();
             let served = namespaces.iter().filter(|_| is_served);
             let moving = served.map(|it| ObjectEdit::set(it, &["metadata", "annotations", MOVING], to).in_cluster());
+            let leaving = changes.access.leaving.into_iter().unique().collect();
+            let namespaces =
+                request.namespaces.iter().filter(|name| namespaces.iter().any(|it| it.meta.name == **name));
+            custody.departures.push(Revocation {
+                leaving,
+                namespaces: namespaces.cloned().collect(),
+                leaves_no_owner: false,
+            });
             custody.grants.extend(moving.clone().chain(changes.access.grants));
             custody.revocations.extend(changes.access.revocations.into_iter().chain(moving.map(|it| it.inverse())));
             custody.rights.extend(changes.rights);
@@ -152,11 +162,6 @@ fn sections(live: &LiveReader, changes: &Changes, [from, to]: [&str; 2]) -> Resu
             Tone::Warn,
             format!("Keeps access, as nothing ties them to {from}; --revoke takes it"),
             &access.staying,
-        ),
-        Section::new(
-            Tone::Warn,
-            format!("Of {from}, and bound cluster-wide, which a move does not change"),
-            access.residual.iter().unique(),
         ),
         impact::selecting(live, &[&live.settings().section::<TenancySettings>().label, CAPSULE_LABEL], [from, to])?,
     ];

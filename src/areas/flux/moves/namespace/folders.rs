@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::request::MoveRequest;
 use crate::areas::flux::moves::access::AccessChange;
 use crate::areas::flux::moves::baseline::check_preconditions;
-use crate::areas::flux::moves::checkouts::Checkouts;
+use crate::areas::flux::moves::checkouts::{Checkouts, is_generated};
 use crate::areas::flux::moves::custody::FileMove;
 use crate::areas::flux::moves::handover::check_adoptable;
 use crate::areas::flux::moves::object_edit::{ObjectEdit, managing};
@@ -36,6 +36,10 @@ impl MoveRequest {
         for namespace in namespaces {
             let Some(parent) = managing(live, namespace)? else { continue };
             let old_owner: Kustomization = parent.read()?;
+            // Another folder might not be among those that its generator copies.
+            if is_generated(&old_owner) {
+                continue;
+            }
             let in_checkout = checkouts
                 .of(live, &old_owner)
                 .ok()
