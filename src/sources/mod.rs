@@ -26,8 +26,8 @@ pub use git::{Checkout, Commit, Upstream};
 pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
 pub use model::{
     Condition, Conditions, DecodeError, Decoded, Key, Kind, LAST_APPLIED, Labels, Malformed, Meta, MetaOnly, Named,
-    OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, RawObject, Requirement, Resource, Selector, from_value,
-    group_of, meta_of, path_segment, prefix, qualified, without_volatile_fields,
+    OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, REQUESTED_AT, RawObject, Requirement, Resource,
+    Selector, from_value, group_of, meta_of, path_segment, prefix, qualified, without_volatile_fields,
 };
 pub use store::{Collection, Snapshot, Source, State, Store};
 

@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Access, ActingAs, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
-use crate::sources::{Key, Kind, ObjectRef, RawObject, Resource, WriteKey, without_volatile_fields};
+use crate::sources::{Key, Kind, ObjectRef, REQUESTED_AT, RawObject, Resource, WriteKey, without_volatile_fields};
 
 /// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
 const MANAGER: &str = "tenure";
@@ -199,7 +199,9 @@ fn keeps_dropped(before: &Value, desired: &Value, now: &Value) -> bool {
 
 fn agree_under(patch: &Value, one: &Value, other: &Value) -> bool {
     match patch {
-        Value::Object(fields) => fields.iter().all(|(name, patch)| agree_under(patch, &one[name], &other[name])),
+        Value::Object(fields) => {
+            fields.iter().all(|(name, patch)| name == REQUESTED_AT || agree_under(patch, &one[name], &other[name]))
+        }
         _ => one == other,
     }
 }

@@ -9,4 +9,4 @@ pub use meta::{
     Condition, Conditions, Key, LAST_APPLIED, Labels, Meta, MetaOnly, Named, ObjectRef, Owner, Requirement, Selector,
     group_of,
 };
-pub use raw::{OPERATION_ANNOTATION, RawObject, Resource, path_segment, without_volatile_fields};
+pub use raw::{OPERATION_ANNOTATION, REQUESTED_AT, RawObject, Resource, path_segment, without_volatile_fields};

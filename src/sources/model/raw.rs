@@ -91,7 +91,10 @@ impl RawObject {
 /// Release 0.1 kept an unfinished operation in this annotation on its target. Tenants can write it.
 pub const OPERATION_ANNOTATION: &str = "tenure.dev/operation";
 
-/// An object without what churns: its status, the server's bookkeeping and the product's own.
+/// Anyone may ask a controller to run now by setting this, and it changes nothing about the object.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+/// An object without what churns: its status, requests to reconcile it, and the server's and tenure's bookkeeping.
 pub fn without_volatile_fields(object: &Value) -> Value {
     let mut without_volatile_fields = object.clone();
     if let Some(fields) = without_volatile_fields.as_object_mut() {
@@ -102,7 +105,7 @@ pub fn without_volatile_fields(object: &Value) -> Value {
             meta.shift_remove(field);
         }
         if let Some(annotations) = meta.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.shift_remove(OPERATION_ANNOTATION);
+            annotations.retain(|key, _| ![OPERATION_ANNOTATION, REQUESTED_AT].contains(&key.as_str()));
             if annotations.is_empty() {
                 meta.shift_remove("annotations");
             }

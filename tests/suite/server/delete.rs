@@ -79,6 +79,7 @@ fn the_wizard_deletes_by_keystrokes_and_status_churn_is_no_change() {
 
     console.press("ctrl-d").shows("Type by-keys:");
     admin.set_status(&target, json!({"lastAppliedRevision": "churned"}));
+    admin.patch(&target, json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": "now"}}}));
     console.confirm("by-keys").shows("Done: Delete Kustomization keys/by-keys").press("enter").shows("[0/");
     assert_eq!(admin.find(&target), None);
     console.press("9").shows("✓ done");

@@ -12,8 +12,6 @@ use crate::refuse;
 use crate::sources::{Key, ObjectRef, Projection, RawObject};
 use crate::text::truncated_list;
 
-pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-
 /// Objects that pass from one Kustomization to another.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,6 @@ use super::access::lacking;
 use super::checkouts::{Checkouts, Workspace};
 use super::declarers::{Declarers, Route};
 use super::forecast::{assume_applied, assume_dropped};
-use super::gate::REQUESTED_AT;
 use super::object_edit::{ObjectEdit, reverted};
 use super::waits::MoveWait;
 use super::writes::writes;
@@ -16,7 +15,7 @@ use crate::areas::flux::{ALLOW_DELETE, KUSTOMIZE, Kustomization, OWNER_NAME, OWN
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{ClusterWrite, LiveReader, Plan, Result, Tone};
 use crate::refuse;
-use crate::sources::{Action, Key, ObjectRef, RawObject, Write};
+use crate::sources::{Action, Key, ObjectRef, REQUESTED_AT, RawObject, Write};
 
 pub const SWEEP: &str = "Remove what Flux left behind";
 pub const PROOF: &str = "Prove that nothing was recreated";

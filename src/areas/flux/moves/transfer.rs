@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::checkouts::{Checkouts, Location, is_generated};
 use super::forecast::{assume_applied, assume_dropped};
-use super::gate::{OwnerChange, REQUESTED_AT};
+use super::gate::OwnerChange;
 use super::object_edit::{ObjectEdit, managing, reverted};
 use super::rename::InPlaceRename;
 use super::side::{SUSPENDED_BY, Side, have_one_source};
@@ -19,7 +19,7 @@ use crate::areas::flux::Kustomization;
 use crate::areas::flux::repo::{RepoError, RepoResult};
 use crate::engine::{LiveReader, Plan, Result};
 use crate::refuse;
-use crate::sources::{Key, ObjectRef, Projection, RawObject, from_value};
+use crate::sources::{Key, ObjectRef, Projection, REQUESTED_AT, RawObject, from_value};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Transfer {

@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::access;
 use super::checkouts::failure_of;
-use super::gate::{OwnerChange, REQUESTED_AT, reinstatement_pending};
+use super::gate::{OwnerChange, reinstatement_pending};
 use super::object_edit::ObjectEdit;
 use crate::areas::flux::Kustomization;
 use crate::areas::tenancy::rbac::Subject;
 use crate::engine::{LiveReader, Result, WaitCondition};
-use crate::sources::{Key, ObjectRef};
+use crate::sources::{Key, ObjectRef, REQUESTED_AT};
 use crate::text::truncated_list;
 
 #[derive(Serialize)]

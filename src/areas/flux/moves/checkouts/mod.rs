@@ -23,7 +23,9 @@ pub use relocate::Location;
 
 use crate::areas::flux::Kustomization;
 use crate::areas::flux::merged::MergedState;
-use crate::areas::flux::repo::{FileObject, Rendered, RepoError, RepoResult, Variables, WorkTree, repository_id};
+use crate::areas::flux::repo::{
+    FileObject, Rendered, RepoError, RepoResult, Variables, WorkTree, commit_of, repository_id,
+};
 use crate::engine::LiveReader;
 use crate::sources::{ObjectRef, RawObject, from_value};
 use crate::text::truncated_list;
@@ -119,9 +121,15 @@ impl Checkouts<'_> {
                     .map(|all| all.iter().any(|it| applied.iter().any(|object| it.is_of(object))))
             };
             // The repository that a source leaves declares the same objects.
-            scores.push(((is_remote || next.is_none()) && declares()?, is_remote));
+            let declares = (is_remote || next.is_none()) && declares()?;
+            // Between a commit and its being applied, a mirror's files may declare nothing that is in the inventory.
+            let has_applied_commit = || {
+                let commit = commit_of(&kustomization.status.last_applied_revision);
+                next.is_none() && commit.is_some_and(|it| tree.checkout().has_commit(it))
+            };
+            scores.push((declares, is_remote, !declares && !is_remote && has_applied_commit()));
         }
-        match scores.iter().position_max().filter(|best| scores[*best] != (false, false)) {
+        match scores.iter().position_max().filter(|best| scores[*best] != (false, false, false)) {
             Some(best) => Ok(best),
             None => Err(RepoError::NoCheckout { none_given: self.trees.is_empty() }),
         }

@@ -10,7 +10,6 @@ use crate::areas::flux::moves::access::grant_line;
 use crate::areas::flux::moves::baseline::Baseline;
 use crate::areas::flux::moves::checkouts::Checkouts;
 use crate::areas::flux::moves::custody::ClusterCustody;
-use crate::areas::flux::moves::gate::REQUESTED_AT;
 use crate::areas::flux::moves::object_edit::ObjectEdit;
 use crate::areas::flux::moves::origin::{at_their_origins, check_makers};
 use crate::areas::flux::moves::{capsule, impact};
@@ -18,7 +17,7 @@ use crate::areas::tenancy::{
     CAPSULE_LABEL, MOVING, Membership, Namespace, People, Revocation, TenancySettings, system_namespaces,
 };
 use crate::engine::{LiveReader, Result, Section, Tone};
-use crate::sources::{Key, Projection, RawObject, Scope};
+use crate::sources::{Key, Projection, REQUESTED_AT, RawObject, Scope};
 use crate::text::{Str, truncated_list};
 use crate::{misuse, refuse};
 
