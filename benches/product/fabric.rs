@@ -1,7 +1,7 @@
 //! A large fabric in the APIC simulator.
 
 use serde_json::{Value, json};
-use tenure::areas::aci::blueprint;
+use tenure::areas::aci::{FabricFacts, Flavor, blueprint};
 use tenure::sandbox::apic::{Simulator, merge};
 use tenure::sources::apic::{Dn, ManagedObject};
 use tenure::sources::from_value;
@@ -25,8 +25,9 @@ pub fn input(n: usize) -> Value {
 /// Twenty clusters in `common`, and hand-made EPGs for the rest.
 pub fn fill(apic: &Simulator, objects: usize) -> Result {
     let tree = &mut apic.state.lock().tree;
+    let facts = FabricFacts { version: (6, 0, 8), infra_vlan: 4093, vmware_pool: None };
     for n in 0..20 {
-        blueprint(&from_value(&input(n))?, (6, 0, 8), 4093, "").into_iter().for_each(|mo| merge(tree, mo));
+        blueprint(&from_value(&input(n))?, &Flavor::default(), &facts, "").into_iter().for_each(|mo| merge(tree, mo));
     }
     for n in 0..objects.saturating_sub(tree.iter().count()) / 2 {
         let tenant = ManagedObject::under(&Dn::new("uni"), "fvTenant", &[("name", &format!("t{}", n / 500))]);

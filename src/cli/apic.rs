@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 use super::ExitStatus;
 use super::flags::Global;
 use super::output::say;
-use crate::areas::aci::ProvisionInput;
+use crate::areas::aci::ApicAccess;
 use crate::engine::{Error, Result, Tone};
 use crate::misuse;
 use crate::sandbox::apic::Simulator;
@@ -17,11 +17,12 @@ use crate::sources::apic::{Apic, Credentials, Endpoint, Trust};
 
 /// Flags win over the input file, if the command has one.
 pub fn connect(global: &Global, input_file: Option<&PathBuf>, runtime: &Runtime) -> Result<Option<Apic>> {
-    let aci = input_file.map(|path| ProvisionInput::read(path)).transpose()?.map(|input| input.aci_config);
-    let hosts = Some(&global.apic).filter(|hosts| !hosts.is_empty()).or(aci.as_ref().map(|it| &it.apic_hosts));
-    let Some(hosts) = hosts.filter(|hosts| !hosts.is_empty()).cloned() else { return Ok(None) };
-    let ca_file = global.apic_ca.as_deref().or(aci.as_ref().and_then(|it| it.apic_tls_cert.as_deref()));
-    let login = aci.as_ref().map(|it| it.apic_login.clone()).unwrap_or_default();
+    let input = input_file.map(|path| ApicAccess::read(path)).transpose()?.unwrap_or_default();
+    let hosts = if global.apic.is_empty() { input.apic_hosts } else { global.apic.clone() };
+    if hosts.is_empty() {
+        return Ok(None);
+    }
+    let (ca_file, login) = (global.apic_ca.as_deref().or(input.apic_tls_cert.as_deref()), input.apic_login);
     let credentials = Credentials::from_environment(login.username.as_deref(), login.password().as_deref())?;
     let trust = Trust::new(ca_file, &global.apic_fingerprint)?;
     Ok(Some(Apic::new(Endpoint { hosts, trust, credentials }, runtime.handle())?))

@@ -1,26 +1,16 @@
 //! What stands in the way of provisioning a cluster into a fabric, or restoring one.
 
-use std::ops::RangeInclusive;
-
 use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::input::overlap;
-use super::names::{LONGEST_NAME, LONGEST_PORT_GROUP, is_marked, overlong_port_group};
-use super::removal::topmost;
+use super::names::{LONGEST_NAME, LONGEST_PORT_GROUP, is_marked, overlong_port_group, user, vlans};
+use super::ownership::topmost;
 use super::{FabricOwner, Ownership, ProvisionInput};
 use crate::sources::apic::{Dn, ManagedObject};
 
 /// What a cluster's objects lie in, and a person can remove.
 const HOMES: [&str; 3] = ["uni/tn-", "uni/infra/attentp-", "uni/vmmp-VMware/dom-"];
-
-pub fn vlan_of(encap: &str) -> Option<u16> {
-    encap.strip_prefix("vlan-")?.parse().ok()
-}
-
-fn vlans(block: &ManagedObject) -> Option<RangeInclusive<u16>> {
-    Some(vlan_of(block.get("from"))?..=vlan_of(block.get("to"))?)
-}
 
 pub fn port_groups(wanted: &[ManagedObject]) -> impl Iterator<Item = String> {
     let names = wanted.iter().filter(|mo| mo.class == "fvAEPg").filter_map(|epg| overlong_port_group(&epg.dn));
@@ -31,8 +21,7 @@ pub fn port_groups(wanted: &[ManagedObject]) -> impl Iterator<Item = String> {
 
 pub fn objections(input: &ProvisionInput, wanted: &[ManagedObject], fabric: &Ownership) -> Vec<String> {
     let (tree, id) = (&fabric.tree, input.id());
-    let is_own = |dn: &Dn| fabric.cluster_of(dn) == Some(id);
-    let nested = input.aci_config.vmm_domain.nested_inside.as_ref();
+    let host = input.vmware_domain();
 
     let overlong = wanted.iter().map(ManagedObject::name).filter(|name| name.len() > LONGEST_NAME);
     let mut all = overlong
@@ -40,10 +29,9 @@ pub fn objections(input: &ProvisionInput, wanted: &[ManagedObject], fabric: &Own
             format!("{name} has {} characters, and {LONGEST_NAME} are allowed: shorten the system_id", name.len())
         })
         .collect_vec();
-    all.extend(port_groups(wanted).filter(|_| nested.is_some()));
+    all.extend(port_groups(wanted).filter(|_| host.is_some()));
     all.extend(wanted.iter().map(|mo| &mo.dn).duplicates().take(1).map(|dn| format!("the input asks for {dn} twice")));
 
-    let host = nested.map(|it| Dn::new(format!("uni/vmmp-VMware/dom-{}", it.name)));
     let needed = [input.aep(), input.vrf()].into_iter().chain(input.external_networks()).chain(host);
     all.extend(needed.filter(|dn| !tree.has(dn)).map(|dn| format!("{dn} must exist first")));
 
@@ -51,16 +39,19 @@ pub fn objections(input: &ProvisionInput, wanted: &[ManagedObject], fabric: &Own
     all.extend(elsewhere.map(|tenant| format!("a cluster named {id} is already in tenant {tenant}")));
     // Judged by itself, the blueprint says which of its objects are to be this cluster's alone.
     let alone = Ownership::of(std::sync::Arc::new(wanted.iter().cloned().collect()));
+    let serves_another = |dn: &Dn| fabric.claimants(dn).any(|other| fabric.has_networks(other));
     let is_taken = |mo: &&ManagedObject| match (tree.get(&mo.dn), fabric.owner(&mo.dn)) {
         (None, _) | (_, FabricOwner::Implicit) => false,
-        // Legacy names have no tie to the cluster until its EPGs are made, and a run may have stopped before that.
-        (Some(there), FabricOwner::Unclaimed) if there.fulfils(mo) && fabric.domain(id).is_some() => false,
-        (Some(there), FabricOwner::Cluster(_)) if there.class == "aaaUser" => !is_marked(there) || there.name() != id,
-        _ => alone.cluster_of(&mo.dn) == Some(id) && !is_own(&mo.dn) || mo.class == "aaaUser",
+        _ if fabric.serves(&mo.dn, id) => false,
+        _ if mo.class == "aaaUser" => true,
+        // Custom and legacy names have no tie to the cluster until its EPGs are made, and a run may have stopped before.
+        (Some(there), _) if is_marked(there) && there.fulfils(mo) && !serves_another(&mo.dn) => false,
+        _ => alone.cluster_of(&mo.dn) == Some(id),
     };
     let has_same_certificate =
         wanted.iter().any(|mo| mo.class == "aaaUserCert" && tree.get(&mo.dn).is_some_and(|it| it.fulfils(mo)));
-    let taken = wanted.iter().filter(is_taken).filter(|mo| !(mo.class == "aaaUser" && has_same_certificate));
+    let is_own_login = |mo: &ManagedObject| has_same_certificate && mo.dn.is_within(&user(input.user()));
+    let taken = wanted.iter().filter(is_taken).filter(|mo| !is_own_login(mo));
     all.extend(
         topmost(taken).map(|mo| format!("{} exists and is not this cluster's: {}", mo.dn, fabric.describe(&mo.dn))),
     );
@@ -108,8 +99,7 @@ fn overlaps(id: &str, wanted: &[ManagedObject], more: Vec<(IpNet, Dn)>, fabric: 
     };
     // The controller's service bridge domain need not be tagged.
     let service = format!("BD-{id}_bd_kubernetes-service");
-    let is_own =
-        |subnet: &ManagedObject| fabric.cluster_of(&subnet.dn) == Some(id) || subnet.dn.parent().rn() == service;
+    let is_own = |subnet: &ManagedObject| fabric.serves(&subnet.dn, id) || subnet.dn.parent().rn() == service;
     let own = wanted.iter().filter(|mo| mo.class == "fvSubnet").filter_map(placed).chain(more).collect_vec();
     let mut all = Vec::new();
     for other in tree.of_class("fvSubnet").filter(|mo| !is_own(mo) && planned(&mo.dn).is_none()) {

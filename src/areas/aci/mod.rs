@@ -1,25 +1,22 @@
 //! Cisco ACI: which cluster owns what in a fabric, and adding or removing exactly one cluster.
 
-mod blueprint;
 mod clashes;
 mod clusters;
-mod identity;
 mod input;
-mod input_file;
+mod liveness;
 mod names;
 mod ownership;
 mod provision;
-mod removal;
 mod restore;
 mod rules;
 mod steps;
 mod table;
 mod unprovision;
 
-pub use blueprint::blueprint;
-pub use input::ProvisionInput;
+pub use input::{ApicAccess, ClusterReference, ProvisionInput};
 pub use ownership::{FabricOwner, Ownership};
-pub use removal::Removal;
+pub use provision::{FabricFacts, Flavor, blueprint};
+pub use unprovision::{Removal, RemovalOptions};
 
 use crate::engine::{Area, CommandDef, StoreQuery};
 use crate::settings::Settings;

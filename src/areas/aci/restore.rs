@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::clashes::objections_to_return;
-use super::identity::unused_password;
-use super::names::vmm_domain;
+use super::names::{OwnerTag, cluster_target};
+use super::provision::unused_password;
 use super::rules::ownership;
 use super::steps::FabricChange;
 use crate::engine::{Job, JobOutline, LiveReader, Operation, Plan, Result, Risk, Tone};
 use crate::misuse;
 use crate::sources::BackendKind;
-use crate::sources::apic::{APIC, ApicObject, FabricTree, ManagedObject};
-use crate::sources::{BadInput, Object, read_text};
+use crate::sources::apic::{APIC, Apic, Dn, FabricTree, ManagedObject};
+use crate::sources::{BadInput, read_text};
 
 const FORMAT: u32 = 1;
 
@@ -42,18 +42,16 @@ impl ApicSnapshot {
     }
 
     /// A run that goes on from an interrupted one adds to its snapshot.
-    pub fn of<'a>(
-        live: &LiveReader,
-        id: &str,
-        path: &Path,
-        doomed: impl Iterator<Item = &'a ManagedObject>,
-    ) -> Result<Self> {
+    pub fn of(live: &LiveReader, id: &str, path: &Path, roots: &[Dn]) -> Result<Self> {
         let Self { objects, mut secrets, .. } = if path.exists() { Self::read(path)? } else { Self::default() };
         let mut all: FabricTree = objects.into_iter().collect();
-        for mo in doomed.filter(|mo| !mo.is_implicit()) {
+        let (apic, fabric): (&Apic, _) = (live.client(), ownership(live)?);
+        let configured = apic.wait(apic.configuration(roots))?;
+        let doomed = roots.iter().flat_map(|root| fabric.tree.subtree(root));
+        for mo in doomed.filter(|mo| !mo.is_implicit() && !OwnerTag::is(mo)) {
             let password = (mo.class == "aaaUser").then_some("pwd");
             secrets.extend(mo.secrets().chain(password).map(|secret| format!("{}: {secret}", mo.dn)));
-            all.insert(mo.configuration());
+            all.insert(configured.get(&mo.dn).unwrap_or(mo).configuration());
         }
         let (apic, objects) = (live.address().to_string(), all.iter().cloned().collect());
         Ok(Self { format: FORMAT, apic, cluster: id.into(), objects, secrets })
@@ -110,7 +108,7 @@ impl Operation for Restore {
 impl Job for Restoration {
     fn outline(&self) -> JobOutline {
         let title = format!("Restore cluster {} from {}", self.cluster, self.snapshot.display());
-        let target = ApicObject::at(&vmm_domain(&self.cluster)).reference();
+        let target = cluster_target(&self.cluster);
         JobOutline { name: self.cluster.clone(), ..JobOutline::single(title, target) }
     }
 
@@ -123,7 +121,8 @@ impl Job for Restoration {
             plan.note(Tone::Bad, "The snapshot was taken at another address", [apic]);
         }
         let is_there = |mo: &ManagedObject| tree.get(&mo.dn).is_some_and(|it| !it.is_implicit());
-        let (present, missing): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_there);
+        // Snapshots of release 0.1 also hold ids that the APIC allocates.
+        let (present, missing): (Vec<_>, Vec<_>) = objects.iter().map(ManagedObject::configuration).partition(is_there);
         let changed = present.iter().filter(|mo| tree.get(&mo.dn).is_some_and(|it| !it.fulfils(mo)));
         plan.objections
             .extend(changed.map(|mo| format!("{} has been made anew, and differs from the snapshot", mo.dn)));

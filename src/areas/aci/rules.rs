@@ -1,26 +1,33 @@
 //! The rules of a shared fabric. The guards check a plan's deletions afresh, whatever planned them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::clusters::{Cni, ENDPOINT_GROUP, KINDS, endpoint_group};
-use super::names::{BUILT_IN, LONGEST_PORT_GROUP, overlong_port_group};
-use super::removal::topmost;
+use super::names::{BUILT_IN, LONGEST_PORT_GROUP, is_marked, overlong_port_group};
+use super::ownership::topmost;
 use super::steps::{deleted_by, unprovisioned_by};
-use super::{FabricOwner, Ownership};
+use super::{FabricOwner, Ownership, liveness};
 use crate::areas::tenancy::Namespace;
-use crate::engine::{Error, LiveReader, Objection, Plan, Result, Rule, RuleResult, Severity, StoreQuery, StoreView};
-use crate::sources::apic::{APIC, Apic, ApicObject, Dn, Fabric, ManagedObject};
-use crate::sources::{Projection, Scope, Source};
-use crate::text::{count, truncated_list};
+use crate::engine::{LiveReader, Objection, Plan, Result, Rule, RuleResult, Severity, StoreQuery, StoreView};
+use crate::sources::apic::{APIC, Apic, ApicObject, Fabric, ManagedObject};
+use crate::sources::{Projection, Source};
+use crate::text::count;
 
 pub const FOREIGN_OBJECT: &str = "apic-foreign-object";
 
+/// The fabric as it is now, with whatever the APIC says refers to a cluster's object, of any class.
 pub fn ownership(live: &LiveReader) -> Result<Arc<Ownership>> {
     let apic: &Apic = live.client();
-    live.cached("ownership".into(), || Ok(Ownership::of(apic.wait(apic.fabric())?.into())))
+    live.cached("ownership".into(), || {
+        let mut tree = apic.wait(apic.fabric())?;
+        let is_in_marked = |reverse: &&ManagedObject| tree.get(&reverse.dn.parent()).is_some_and(is_marked);
+        let reverse = tree.iter().filter(|mo| mo.referrer().is_some()).filter(is_in_marked);
+        let unread = reverse.filter_map(ManagedObject::referrer).filter(|dn| !tree.has(dn)).unique().collect_vec();
+        tree.extend(apic.wait(apic.with_children(&unread))?.iter().cloned());
+        Ok(Ownership::of(tree.into()))
+    })
 }
 
 pub fn all() -> Vec<Rule> {
@@ -49,11 +56,23 @@ pub fn all() -> Vec<Rule> {
             id: "apic-cluster-live",
             summary: "no cluster is unprovisioned while it runs or its EPGs are in use",
             explanation: "Its nodes and pods would lose their network at once. Signs of life are endpoints in its \
-                          EPGs, a connected cluster with its system id, and namespaces that name its EPGs.",
+                          EPGs, BGP sessions with its L3Out, a connected cluster with its system id, and namespaces \
+                          that name its EPGs.",
             remedy: "Shut the cluster down and let its endpoints age out. Leave a dead cluster's context out with \
                      --context, or all of them with KUBECONFIG=/nonexistent.",
             backend: APIC,
-            guard: Some(alive),
+            guard: Some(liveness::signs_of_life),
+            ..Rule::default()
+        },
+        Rule {
+            id: "apic-cluster-unseen",
+            summary: "no cluster is unprovisioned unless the fabric would show that it runs",
+            explanation: "In chained mode, the nodes' network may be one that acc-provision did not make. Then no EPG \
+                          of the cluster has its nodes, and a running cluster looks like a dead one.",
+            remedy: "Make sure that the cluster is down, and break glass.",
+            waivable: true,
+            backend: APIC,
+            guard: Some(liveness::blind_spots),
             ..Rule::default()
         },
         Rule {
@@ -87,9 +106,13 @@ pub fn all() -> Vec<Rule> {
 
 fn foreign(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let fabric = ownership(live)?;
+    let cluster = unprovisioned_by(plan);
+    // The input file is the proof for a user that the fabric ties to no cluster.
+    let user = fabric.untied_users().find(|user| cluster.is_some_and(|it| it.user.as_ref() == Some(&user.dn)));
     let is_foreign = |mo: &&ManagedObject| {
         !matches!(fabric.owner(&mo.dn), FabricOwner::Cluster(_) | FabricOwner::Implicit)
-            && (mo.class != "fvTenant" || Some(mo.name()) != unprovisioned_by(plan))
+            && !user.is_some_and(|user| mo.dn.is_within(&user.dn))
+            && (mo.class != "fvTenant" || cluster.is_none_or(|it| it.id != mo.name()))
     };
     let lost = deleted_by(plan).filter(is_foreign).collect_vec();
     let describe = |mo: &ManagedObject| match lost.iter().filter(|it| it.dn.is_within(&mo.dn)).count() - 1 {
@@ -101,45 +124,13 @@ fn foreign(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
 
 fn protected(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let fabric = ownership(live)?;
-    let is_protected = |mo: &&ManagedObject| match fabric.cluster_of(&mo.dn) {
-        Some(id) => Some(id) != unprovisioned_by(plan),
-        None => mo.class == "fvTenant" && BUILT_IN.contains(&mo.name()),
+    let is_protected = |mo: &&ManagedObject| {
+        fabric.claimants(&mo.dn).any(|id| unprovisioned_by(plan).is_none_or(|it| it.id != id))
+            || (mo.class == "fvTenant" && BUILT_IN.contains(&mo.name()))
     };
     Ok(topmost(deleted_by(plan).filter(is_protected))
         .map(|mo| format!("{} must stay: {}", mo.dn, fabric.describe(&mo.dn)).into())
         .collect())
-}
-
-fn alive(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
-    let Some(id) = unprovisioned_by(plan) else { return Ok(Vec::new()) };
-    let fabric = ownership(live)?;
-    // EPGs that stay count too: their cluster would lose its user and its link to the AEP.
-    let housed =
-        fabric.objects_of(id).filter(|mo| mo.class == "fvAp").flat_map(|profile| fabric.tree.below(&profile.dn));
-    let epgs = deleted_by(plan).chain(fabric.objects_of(id)).chain(housed).filter(|mo| mo.class == "fvAEPg");
-    let is_to_domain =
-        |it: &&ManagedObject| fabric.domain(id).is_some_and(|domain| domain.dn.as_str() == it.get("tDn"));
-    let attached = fabric.tree.of_class("fvRsDomAtt").filter(is_to_domain).map(|it| it.dn.parent());
-    let epgs: HashSet<Dn> = epgs.map(|mo| mo.dn.clone()).chain(attached).collect();
-    let endpoints = fabric.tree.of_class("fvCEp").map(|mo| mo.dn.parent()).filter(|epg| epgs.contains(epg));
-    let mut signs =
-        endpoints.dedup_with_count().map(|(n, epg)| format!("{epg} has {}", count(n, "endpoint"))).collect_vec();
-    for name in live.engine().sources.clusters().map(|cluster| &cluster.name) {
-        let look = || {
-            let cluster = LiveReader::new(live.engine(), name)?;
-            Result::<_>::Ok((Cni::in_cluster(&cluster)?, cluster.list::<Namespace>(&Scope::default())?))
-        };
-        let (cni, namespaces) = look().map_err(|error| Error::Incomplete(format!("context {name}: {error}")))?;
-        signs.extend(cni.filter(|cni| cni.is(id)).map(|_| format!("context {name} is this cluster, and it answers")));
-        let is_inside = |it: &&Arc<Namespace>| {
-            endpoint_group(&it.metadata).is_some_and(|epg| epg.is_ok_and(|epg| epgs.contains(&epg)))
-        };
-        let users = namespaces.iter().filter(is_inside).map(|it| &it.metadata.name).collect_vec();
-        signs.extend(
-            users.first().map(|_| format!("in context {name}, its EPGs are used by {}", truncated_list(&users))),
-        );
-    }
-    Ok(signs.into_iter().map(Objection::from).collect())
 }
 
 fn missing_epgs(store: &StoreView, source: &Source, result: &mut RuleResult) {
@@ -162,7 +153,7 @@ fn missing_epgs(store: &StoreView, source: &Source, result: &mut RuleResult) {
 fn leftovers(_: &StoreView, source: &Source, result: &mut RuleResult) {
     let Some(fabric) = Ownership::in_source(source) else { return };
     for mo in topmost(fabric.tree.iter().filter(|mo| fabric.is_leftover(&mo.dn))) {
-        let message = fabric.cluster_of(&mo.dn).map(|id| format!("left by cluster {id}, whose VMM domain is gone"));
+        let message = fabric.cluster_of(&mo.dn).map(|id| format!("left by cluster {id}, which has been removed"));
         result.report(&ApicObject::at(&mo.dn), message.unwrap_or("marked as a cluster's, but tied to none".into()));
     }
 }

@@ -6,15 +6,22 @@ use crate::engine::{
     BackendRef, Change, Content, Error, LiveReader, Loss, Plan, Preconditions, Registry, Result, StepDocument,
     WriteAccess, replace_file,
 };
-use crate::sources::apic::{Apic, ApicEdit, FabricTree, ManagedObject};
+use crate::sources::apic::{Apic, ApicEdit, Dn, FabricTree, ManagedObject};
 use crate::sources::{Key, ObjectRef};
 use crate::text::Str;
 
 pub struct FabricChange {
     source: Str,
     edit: ApicEdit,
-    /// The system id of the cluster that it helps to unprovision.
-    unprovisions: Option<Str>,
+    unprovisions: Option<Unprovisioned>,
+}
+
+/// The cluster that a change helps to take out of the fabric.
+#[derive(Clone)]
+pub struct Unprovisioned {
+    pub id: Str,
+    /// The user that its input file names.
+    pub user: Option<Dn>,
 }
 
 impl FabricChange {
@@ -24,8 +31,8 @@ impl FabricChange {
         }
     }
 
-    pub fn unprovisioning(live: &LiveReader, system_id: &str, edit: ApicEdit) -> Self {
-        Self { source: live.name().clone(), edit, unprovisions: Some(system_id.into()) }
+    pub fn unprovisioning(live: &LiveReader, cluster: Unprovisioned, edit: ApicEdit) -> Self {
+        Self { source: live.name().clone(), edit, unprovisions: Some(cluster) }
     }
 
     fn deleted(&self) -> impl Iterator<Item = &ManagedObject> {
@@ -39,9 +46,8 @@ pub fn deleted_by(plan: &Plan) -> impl Iterator<Item = &ManagedObject> {
     plan.changes().flat_map(FabricChange::deleted)
 }
 
-/// The system id of the cluster that a plan takes out of the fabric.
-pub fn unprovisioned_by(plan: &Plan) -> Option<&str> {
-    plan.changes().find_map(|it: &FabricChange| it.unprovisions.as_deref())
+pub fn unprovisioned_by(plan: &Plan) -> Option<&Unprovisioned> {
+    plan.changes().find_map(|it: &FabricChange| it.unprovisions.as_ref())
 }
 
 impl Change for FabricChange {

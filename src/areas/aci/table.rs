@@ -55,11 +55,11 @@ fn owner_cell(fabric: &Ownership, dn: &Dn) -> Cell {
     Cell::from(fabric.describe(dn)).toned(tone)
 }
 
-/// The VMM domain that stands for the cluster that owns the object.
+/// What stands for the cluster that owns the object.
 pub fn owner(source: &Source, object: &dyn Object) -> Option<ObjectRef> {
     let fabric = Ownership::in_source(source)?;
-    let domain = fabric.domain(fabric.cluster_of(&Dn::new(&*object.meta().name))?)?;
-    Some(ApicObject::at(&domain.dn).reference())
+    let root = fabric.root(fabric.cluster_of(&Dn::new(&*object.meta().name))?)?;
+    Some(ApicObject::at(&root.dn).reference())
 }
 
 fn detail(fabric: &Ownership, mo: &ManagedObject) -> String {
@@ -83,30 +83,23 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
             let owner = fabric.cluster_of(dn).map(Into::into);
             Row { depth, owner, ..Row::of(source, &ApicObject::at(dn)).judged(&results) }
         };
-        for domain in
-            fabric.clusters().into_iter().filter(|id| query.admits("cluster", id)).filter_map(|id| fabric.domain(id))
-        {
-            let homes = fabric.tenants_of(domain.name());
-            let contexts =
-                store.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(domain.name())));
+        let clusters = fabric.clusters().into_iter().filter(|id| query.admits("cluster", id));
+        for (id, root) in clusters.filter_map(|id| Some((id, fabric.root(id)?))) {
+            let homes = fabric.tenants_of(id);
+            let contexts = store.sources.iter().filter(|it| Cni::in_source(it).is_some_and(|cni| cni.is(id)));
             let connected = contexts.map(|it| format!(", context {}", it.name)).join("");
             if query.term("tenant").is_none_or(|tenant| homes.contains(tenant)) {
                 let detail = format!("in {}{connected}", homes.iter().join(", "));
-                rows.push(row(&domain.dn, 0).cells(cells![
-                    domain.name(),
-                    "cluster",
-                    owner_cell(&fabric, &domain.dn),
-                    detail
-                ]));
+                let cells = cells![id, "cluster", owner_cell(&fabric, &root.dn), detail];
+                rows.push(Row { owner: Some(id.into()), ..row(&root.dn, 0) }.cells(cells));
             }
         }
         for tenant in fabric.tree.of_class("fvTenant").filter(|it| query.admits("tenant", it.name())) {
             let inside = fabric.tree.below(&tenant.dn).filter_map(|mo| Some((mo, noun(&mo.class)?)));
             let inside = inside.collect_vec();
-            let clusters = inside.iter().filter_map(|(mo, _)| fabric.cluster_of(&mo.dn)).unique().sorted().join(", ");
-            let inside = inside
-                .into_iter()
-                .filter(|(mo, _)| query.admits("cluster", fabric.cluster_of(&mo.dn).unwrap_or_default()));
+            let clusters = inside.iter().flat_map(|(mo, _)| fabric.claimants(&mo.dn)).unique().sorted().join(", ");
+            let inside =
+                inside.into_iter().filter(|(mo, _)| query.term("cluster").is_none_or(|id| fabric.serves(&mo.dn, id)));
             // A name may be the start of its sibling's, and plain order would then put that one among its children.
             let inside = inside
                 .sorted_by_cached_key(|(mo, _)| (!mo.dn.as_str().contains("/ap-"), mo.dn.as_str().replace('/', " ")))

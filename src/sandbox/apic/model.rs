@@ -1,8 +1,11 @@
 //! The simulator's object tree: what it starts with, and the rules of changing it.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use itertools::Itertools;
 use serde_json::Value;
 
-use crate::sources::apic::{Dn, FabricTree, ManagedObject};
+use crate::sources::apic::{Dn, FabricTree, ManagedObject, is_configurable};
 
 /// An APIC error code and its text.
 pub struct ApicRefusal(pub u16, pub String);
@@ -14,8 +17,12 @@ pub fn small_fabric() -> FabricTree {
     let built_in = [
         ("polUni", "uni"),
         ("infraInfra", "uni/infra"),
+        ("fabricInst", "uni/fabric"),
+        ("bgpInstPol", "uni/fabric/bgpInstP-default"),
         ("aaaUserEp", "uni/userext"),
         ("vmmProvP", "uni/vmmp-Kubernetes"),
+        ("vmmProvP", "uni/vmmp-OpenShift"),
+        ("vmmProvP", "uni/vmmp-OpenStack"),
         ("vmmProvP", "uni/vmmp-VMware"),
         ("infraSetPol", "uni/infra/settings"),
         ("firmwareCtrlrRunning", "topology/pod-1/node-1/sys/ctrlrfwstatuscont/ctrlrrunning"),
@@ -26,12 +33,15 @@ pub fn small_fabric() -> FabricTree {
         |mo: ManagedObject| if mo.class == "firmwareCtrlrRunning" { mo.with("version", "6.0(8e)") } else { mo };
     let mut tree: FabricTree = built_in.into_iter().map(|mo| versioned(mo).with("uid", "0")).collect();
     let infra_epg = "uni/tn-infra/ap-access/epg-default";
-    let configured: [(_, _, &[_]); 15] = [
+    let configured: [(_, _, &[_]); 18] = [
         ("uni", "fvTenant", &[("name", "common")]),
         ("uni", "fvTenant", &[("name", "infra")]),
         ("uni", "fvTenant", &[("name", "mgmt")]),
+        ("uni/fabric/bgpInstP-default", "bgpAsP", &[("asn", "2")]),
         ("uni/userext", "aaaUser", &[("name", "admin")]),
         ("uni/vmmp-VMware", "vmmDomP", &[("name", "myvmware")]),
+        ("uni/infra", "fvnsVlanInstP", &[("name", "myvmware"), ("allocMode", "dynamic")]),
+        ("uni/vmmp-VMware/dom-myvmware", "infraRsVlanNs", &[("tDn", "uni/infra/vlanns-[myvmware]-dynamic")]),
         ("uni/tn-infra", "fvAp", &[("name", "access")]),
         ("uni/tn-infra/ap-access", "fvAEPg", &[("name", "default")]),
         ("uni/infra", "infraAttEntityP", &[("name", "kube-aep")]),
@@ -57,37 +67,91 @@ pub fn merge(tree: &mut FabricTree, mut mo: ManagedObject) {
             tree.insert(ManagedObject::under(&mo.dn, class, &[("annotation", ""), ("uid", "0")]));
         }
     }
-    let blank =
-        || ManagedObject { attributes: Default::default(), ..mo.clone() }.with("annotation", "").with("uid", ADMIN_UID);
-    let mut merged = known.unwrap_or_else(blank);
+    let mut merged = known.unwrap_or_else(|| newly_made(&mo));
     merged.attributes.extend(mo.attributes);
     tree.insert(merged);
 }
 
+/// What the APIC fills in before it takes the posted attributes.
+fn newly_made(mo: &ManagedObject) -> ManagedObject {
+    let allocated: &[&str] = match mo.class.as_str() {
+        "vzFilter" => &["fwdId", "revId"],
+        "fvAEPg" | "l3extInstP" => &["pcTag", "scope"],
+        "fvBD" | "fvCtx" => &["pcTag", "scope", "seg"],
+        _ => &[],
+    };
+    // An id follows from the DN, so that two fabrics with the same configuration compare equal.
+    let id = (BuildHasherDefault::<DefaultHasher>::default().hash_one(&mo.dn) as u16).to_string();
+    let blank = ManagedObject { attributes: Default::default(), ..mo.clone() }.with("annotation", "");
+    allocated.iter().fold(blank.with("uid", ADMIN_UID), |made, attribute| made.with(attribute, &id))
+}
+
+/// What the APIC adds at the target of each relation.
+pub fn reverse_relations(tree: &FabricTree) -> impl Iterator<Item = ManagedObject> {
+    tree.iter().filter_map(|relation| {
+        let (target, user) = (tree.target_of(relation)?, relation.dn.parent());
+        let (package, name) = relation.class.split_once("Rs")?;
+        let at = target.class.split(|c: char| c.is_ascii_uppercase()).next()?;
+        let dn = target.dn.child(&format!("rt{package}{name}-[{user}]"));
+        let reverse = ManagedObject { class: format!("{at}Rt{name}").into(), dn, ..ManagedObject::default() };
+        Some(reverse.with("tDn", user.as_str()).with("tCl", &tree.get(&user)?.class))
+    })
+}
+
+/// The APIC's default check of a local user's password.
+fn is_strong(password: &str, user: &str) -> bool {
+    let kind = |c: char| (c.is_ascii_lowercase(), c.is_ascii_uppercase(), c.is_ascii_digit());
+    (8..=64).contains(&password.len())
+        && password.chars().dedup_with_count().all(|(in_a_row, _)| in_a_row < 3)
+        && password.chars().map(kind).unique().count() >= 3
+        && password != user
+        && password.chars().rev().ne(user.chars())
+}
+
+fn check_attributes(mo: &ManagedObject) -> Result<(), ApicRefusal> {
+    let is_name = mo.name().len() <= 64 && mo.name().chars().all(|c| c.is_ascii_alphanumeric() || "_.:-".contains(c));
+    // With `uid` 0, a trial plants what the APIC would have learned, such as an endpoint.
+    let is_accepted = |key: &str| is_configurable(&mo.class, key) || key == "status" || key == "uid";
+    let read_only = mo.attributes.keys().find(|key| !is_accepted(key) && mo.get("uid") != "0");
+    match () {
+        () if !is_name => Err(ApicRefusal(801, format!("property name of {} failed validation", mo.dn))),
+        () if let Some(key) = read_only => Err(ApicRefusal(170, format!("{key} of {} is not configurable", mo.dn))),
+        () if mo.class == "aaaUser" && mo.attributes.get("pwd").is_some_and(|it| !is_strong(it, mo.dn.name())) => {
+            Err(ApicRefusal(1, format!("the password of {} fails the strength check", mo.dn)))
+        }
+        () => Ok(()),
+    }
+}
+
 /// One transaction. The URL names the posted object or its parent.
 pub fn post(tree: &mut FabricTree, url: &Dn, body: &Value) -> Result<(), ApicRefusal> {
-    let flatten = |parent: &Dn| FabricTree::flatten(body, parent).map_err(|cause| ApicRefusal(122, cause));
-    let as_itself = flatten(&url.parent())?;
-    let objects = if as_itself.first().is_some_and(|mo| mo.dn == *url) { as_itself } else { flatten(url)? };
+    let flatten = FabricTree::flatten;
+    let objects = match flatten(body, &url.parent()) {
+        Ok(as_itself) if as_itself.first().is_some_and(|mo| mo.dn == *url) => Ok(as_itself),
+        Ok(_) => flatten(body, url),
+        // An object that the URL names needs no naming attributes.
+        Err(_) => {
+            let mut named = body.clone();
+            let tops = named.as_object_mut().into_iter().flat_map(|it| it.values_mut());
+            tops.filter_map(|top| top.get_mut("attributes")?.as_object_mut()).for_each(|attributes| {
+                attributes.insert("dn".into(), url.as_str().into());
+            });
+            flatten(&named, &url.parent())
+        }
+    };
+    let objects = objects.map_err(|cause| ApicRefusal(122, cause))?;
     let Some(root) = objects.first() else { return Err(ApicRefusal(400, "the body holds no object".into())) };
     // The APIC makes a VMM controller's container for what is injected.
-    let is_injected = root.class == "vmmInjectedClusterInfo";
-    let domain = root.dn.as_str().split(['[', ']']).nth(1).map(|name| format!("uni/vmmp-Kubernetes/dom-{name}"));
-    let parent = domain.filter(|_| is_injected).map_or(root.dn.parent(), Dn::new);
+    let parent = root.dn.injected_by().filter(|_| root.class == "vmmInjectedClusterInfo").unwrap_or(root.dn.parent());
     if !tree.has(&parent) {
         return Err(ApicRefusal(102, format!("configured object ((Dn0)) not found Dn0={parent}, ")));
     }
     for mo in &objects {
-        let is_name =
-            |name: &str| name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.:-".contains(c));
         match (mo.get("status"), tree.has(&mo.dn)) {
             ("created", true) => return Err(ApicRefusal(103, format!("{} already exists", mo.dn))),
             ("modified", false) => return Err(ApicRefusal(102, format!("{} not found", mo.dn))),
             ("deleted", _) => check_deletable(tree, &mo.dn)?,
-            _ if !is_name(mo.name()) => {
-                return Err(ApicRefusal(801, format!("property name of {} failed validation", mo.dn)));
-            }
-            _ => {}
+            _ => check_attributes(mo)?,
         }
     }
     let deleted: Vec<_> = objects.iter().filter(|mo| mo.get("status") == "deleted").map(|mo| mo.dn.clone()).collect();

@@ -16,8 +16,8 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::SimulatorState;
-use super::model::{ApicRefusal, delete, post};
-use crate::sources::apic::{Dn, ManagedObject};
+use super::model::{ApicRefusal, delete, post, reverse_relations};
+use crate::sources::apic::{Dn, FabricTree, ManagedObject};
 
 const REMEMBERED_REQUESTS: usize = 10_000;
 
@@ -114,15 +114,30 @@ impl SimulatorState {
         key.verify(signed, &Signature::try_from(&signature[..]).ok()?).ok()
     }
 
+    /// The subtrees as a query sees them. A flat list of all that is in one leaves out the reverse relations.
+    fn view(&self, roots: &[&ManagedObject], options: &HashMap<String, String>) -> FabricTree {
+        let is = |option: &str, value: &str| options.get(option).is_some_and(|it| it == value);
+        let stored = roots.iter().flat_map(|root| self.tree.subtree(&root.dn));
+        if is("rsp-prop-include", "config-only") {
+            return stored.filter(|mo| mo.referrer().is_none()).map(ManagedObject::configuration).collect();
+        }
+        let mut view: FabricTree = stored.cloned().collect();
+        if !is("query-target", "subtree") || options.contains_key("target-subtree-class") {
+            view.extend(reverse_relations(&self.tree).filter(|it| view.has(&it.dn.parent())).collect_vec());
+        }
+        view
+    }
+
     fn select(&self, roots: Vec<&ManagedObject>, options: &HashMap<String, String>) -> Result<Results, ApicRefusal> {
         let option = |name: &str| options.get(name).map(String::as_str);
         if option("query-target-filter").is_some() {
             return Err(ApicRefusal(400, "the simulator does not evaluate query-target-filter".into()));
         }
+        let view = self.view(&roots, options);
         let mut found = match option("query-target") {
-            Some("children") => roots.iter().flat_map(|root| self.tree.children(&root.dn)).collect_vec(),
-            Some("subtree") => roots.iter().flat_map(|root| self.tree.subtree(&root.dn)).collect(),
-            _ => roots,
+            Some("children") => roots.iter().flat_map(|root| view.children(&root.dn)).collect_vec(),
+            Some("subtree") => roots.iter().flat_map(|root| view.subtree(&root.dn)).collect(),
+            _ => roots.iter().filter_map(|root| view.get(&root.dn)).collect(),
         };
         if let Some(classes) = option("target-subtree-class") {
             found.retain(|mo| classes.split(',').contains(&mo.class.as_str()));
@@ -137,10 +152,10 @@ impl SimulatorState {
             Some("full") => usize::MAX,
             depth => usize::from(depth == Some("children")),
         };
-        let weight = |mo: &&ManagedObject| if levels == usize::MAX { self.tree.subtree(&mo.dn).count() } else { 1 };
+        let weight = |mo: &&ManagedObject| if levels == usize::MAX { view.subtree(&mo.dn).count() } else { 1 };
         if self.faults.largest_reply.is_some_and(|limit| page.iter().map(weight).sum::<usize>() > limit) {
             return Err(ApicRefusal(400, "Unable to process the query, result dataset is too big".into()));
         }
-        Ok((total, page.into_iter().map(|mo| self.tree.nested(mo, levels)).collect()))
+        Ok((total, page.into_iter().map(|mo| view.nested(mo, levels)).collect()))
     }
 }

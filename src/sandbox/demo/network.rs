@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::object;
-use crate::areas::aci::{ProvisionInput, blueprint};
+use crate::areas::aci::{FabricFacts, Flavor, ProvisionInput, blueprint};
 use crate::engine::Result;
 use crate::sandbox::Api;
 use crate::sandbox::apic::{Simulator, merge};
@@ -14,6 +14,7 @@ const TENANT: &str = "platform";
 
 pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
     let tree = &mut apic.state.lock().tree;
+    let facts = FabricFacts { version: (6, 0, 8), infra_vlan: 4093, vmware_pool: None };
     for (n, id) in [(1, "eu"), (2, "us"), (3, "lab")] {
         let input: ProvisionInput = from_value(&json!({
             "aci_config": {
@@ -26,7 +27,7 @@ pub fn plant(apic: &Simulator, clusters: [(&Api, &str); 2]) -> Result<()> {
                 "kubeapi_vlan": 100 * n, "service_vlan": 100 * n + 1,
             },
         }))?;
-        blueprint(&input, (6, 0, 8), 4093, "").into_iter().for_each(|mo| merge(tree, mo));
+        blueprint(&input, &Flavor::default(), &facts, "").into_iter().for_each(|mo| merge(tree, mo));
     }
     let profile = ManagedObject::under(&Dn::tenant(TENANT), "fvAp", &[("name", "mainframe")]);
     let epg = ManagedObject::under(&profile.dn, "fvAEPg", &[("name", "gateway")]);

@@ -44,6 +44,12 @@ impl Dn {
         &self.0[self.separators().last().map_or(0, |at| at + 1)..]
     }
 
+    /// The name in its relative name, as `web` is in `epg-web` and in `vlanns-[web]-static`.
+    pub fn name(&self) -> &str {
+        let name = self.rn().split_once('-').map_or("", |(_, name)| name);
+        name.strip_prefix('[').and_then(|it| it.rsplit_once(']')).map_or(name, |(name, _)| name)
+    }
+
     pub fn depth(&self) -> usize {
         self.separators().count()
     }
@@ -51,6 +57,12 @@ impl Dn {
     /// Whether it is `root` or lies below it.
     pub fn is_within(&self, root: &Self) -> bool {
         self.0.strip_prefix(&root.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// For what lies under a VMM controller in `comp`, that controller's domain.
+    pub fn injected_by(&self) -> Option<Self> {
+        let (provider, rest) = self.0.strip_prefix("comp/prov-")?.split_once("/ctrlr-[")?;
+        Some(Self(format!("uni/vmmp-{provider}/dom-{}", rest.split_once(']')?.0)))
     }
 
     /// The name of the tenant that it is or lies in.
@@ -71,28 +83,44 @@ fn rn_pattern(class: &str) -> Option<&'static str> {
         "aaaUserCert" => "usercert-{name}",
         "aaaUserDomain" => "userdomain-{name}",
         "aaaUserRole" => "role-{name}",
+        "bgpAsP" => "as",
+        "bgpBestPathCtrlPol" => "bestpath-{name}",
+        "bgpCtxAfPol" => "bgpCtxAfP-{name}",
+        "bgpCtxPol" => "bgpCtxP-{name}",
+        "bgpExtP" => "bgpExtP",
+        "bgpPeerP" => "peerP-[{addr}]",
+        "bgpPeerPfxPol" => "bgpPfxP-{name}",
+        "bgpProtP" => "protp",
+        "bgpRsBestPathCtrlPol" => "rsBestPathCtrlPol",
+        "bgpRsBgpNodeCtxPol" => "rsbgpNodeCtxPol",
+        "bgpRsPeerPfxPol" => "rspeerPfxPol",
         "dhcpInfraProvP" => "infraprovp",
+        "dhcpLbl" => "dhcplbl-{name}",
         "fvAEPg" => "epg-{name}",
+        "fvAEPgLagPolAtt" => "epglagpolatt",
         "fvAp" => "ap-{name}",
         "fvBD" => "BD-{name}",
         "fvCEp" => "cep-{name}",
         "fvCtx" => "ctx-{name}",
         "fvEpTags" => "eptags",
+        "fvnsEncapBlk" => "from-[{from}]-to-[{to}]",
+        "fvnsMcastAddrBlk" => "fromaddr-[{from}]-toaddr-[{to}]",
+        "fvnsMcastAddrInstP" => "maddrns-{name}",
+        "fvnsVlanInstP" => "vlanns-[{name}]-{allocMode}",
         "fvRsBd" => "rsbd",
         "fvRsBDToOut" => "rsBDToOut-{tnL3extOutName}",
         "fvRsCons" => "rscons-{tnVzBrCPName}",
+        "fvRsConsIf" => "rsconsIf-{tnVzCPIfName}",
         "fvRsCtx" => "rsctx",
+        "fvRsCtxToBgpCtxAfPol" => "rsctxToBgpCtxAfPol-[{tnBgpCtxAfPolName}]-{af}",
         "fvRsDomAtt" => "rsdomAtt-[{tDn}]",
         "fvRsNdPfxPol" => "rsNdPfxPol",
         "fvRsPathAtt" => "rspathAtt-[{tDn}]",
         "fvRsProv" => "rsprov-{tnVzBrCPName}",
         "fvRsTenantMonPol" => "rsTenantMonPol",
+        "fvRsVmmVSwitchEnhancedLagPol" => "rsvmmVSwitchEnhancedLagPol",
         "fvSubnet" => "subnet-[{ip}]",
         "fvTenant" => "tn-{name}",
-        "fvnsEncapBlk" => "from-[{from}]-to-[{to}]",
-        "fvnsMcastAddrBlk" => "fromaddr-[{from}]-toaddr-[{to}]",
-        "fvnsMcastAddrInstP" => "maddrns-{name}",
-        "fvnsVlanInstP" => "vlanns-[{name}]-{allocMode}",
         "infraAttEntityP" => "attentp-{name}",
         "infraGeneric" => "gen-{name}",
         "infraProvAcc" => "provacc",
@@ -100,11 +128,25 @@ fn rn_pattern(class: &str) -> Option<&'static str> {
         "infraRsFuncToEpg" => "rsfuncToEpg-[{tDn}]",
         "infraRsVlanNs" => "rsvlanNs",
         "infraSetPol" => "settings",
+        "l3extDomP" => "l3dom-{name}",
         "l3extInstP" => "instP-{name}",
+        "l3extIp" => "addr-[{addr}]",
+        "l3extLIfP" => "lifp-{name}",
+        "l3extLNodeP" => "lnodep-{name}",
         "l3extOut" => "out-{name}",
+        "l3extRsDynPathAtt" => "rsdynPathAtt-[{tDn}]",
         "l3extRsEctx" => "rsectx",
+        "l3extRsL3DomAtt" => "rsl3DomAtt",
+        "l3extRsNodeL3OutAtt" => "rsnodeL3OutAtt-[{tDn}]",
+        "l3extSubnet" => "extsubnet-[{ip}]",
+        "l3extVirtualLIfP" => "vlifp-[{nodeDn}]-[{encap}]",
         "ndPfxPol" => "ndpfxpol-{name}",
         "physDomP" => "phys-{name}",
+        "rtctrlCtxP" => "ctx-{name}",
+        "rtctrlMatchRtDest" => "dest-[{ip}]",
+        "rtctrlProfile" => "prof-{name}",
+        "rtctrlRsCtxPToSubjP" => "rsctxPToSubjP-{tnRtctrlSubjPName}",
+        "rtctrlSubjP" => "subj-{name}",
         "tagAnnotation" => "annotationKey-{key}",
         "tagInst" => "tag-{name}",
         "tagTag" => "tagKey-{key}",
@@ -112,15 +154,19 @@ fn rn_pattern(class: &str) -> Option<&'static str> {
         "vmmDomP" => "dom-{name}",
         "vmmInjectedClusterDetails" => "details",
         "vmmInjectedClusterInfo" => "info",
+        "vmmProvP" => "vmmp-{vendor}",
         "vmmRsDomMcastAddrNs" => "rsdomMcastAddrNs",
+        "vmmRsUsrCustomAggrLagPolAtt" => "rsUsrCustomAggrLagPolAtt",
         "vmmUsrCustomAggr" => "usrcustomaggr-{name}",
         "vnsSvcCont" => "svcCont",
         "vzBrCP" => "brc-{name}",
+        "vzCPIf" => "cif-{name}",
         "vzEntry" => "e-{name}",
         "vzFilter" => "flt-{name}",
         "vzInTerm" => "intmnl",
         "vzOutTerm" => "outtmnl",
         "vzRsFiltAtt" => "rsfiltAtt-{tnVzFilterName}",
+        "vzRsIf" => "rsif",
         "vzRsSubjFiltAtt" => "rssubjFiltAtt-{tnVzFilterName}",
         "vzSubj" => "subj-{name}",
         _ => return None,

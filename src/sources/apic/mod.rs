@@ -1,5 +1,6 @@
 //! Cisco APIC: its tree of managed objects, and a client that reads all of it or nothing.
 
+mod attributes;
 mod client;
 mod dn;
 mod edit;
@@ -11,12 +12,13 @@ mod tree;
 
 use std::sync::Arc;
 
+pub use attributes::is_configurable;
 pub use client::{Apic, Endpoint};
 pub use dn::Dn;
 pub use edit::ApicEdit;
 pub use login::{AuthMethod, Credentials, private_key};
 pub use tls::{Trust, fingerprint};
-pub use tree::{FabricTree, ManagedObject};
+pub use tree::{FabricTree, ManagedObject, Use};
 
 use super::{BackendKind, Key, Meta, Source};
 use crate::{kind, shapes};

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{self, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use reqwest::Method;
 
@@ -12,12 +13,15 @@ use crate::sources::ApiError;
 const PAGE: usize = 1000;
 /// How often a list is started afresh because it changed between pages.
 const ATTEMPTS: usize = 3;
-/// These classes, with everything inside them, hold all that a cluster can own or touch.
-const ROOTS: [&str; 10] = [
+/// How many requests for single objects are under way at once. More would meet the APIC's throttle.
+const AT_ONCE: usize = 4;
+/// These classes, with everything inside them, hold all that a cluster can own.
+const ROOTS: [&str; 11] = [
     "firmwareCtrlrRunning",
     "fvTenant",
     "vmmDomP",
     "physDomP",
+    "l3extDomP",
     "fvnsVlanInstP",
     "fvnsMcastAddrInstP",
     "infraAttEntityP",
@@ -56,6 +60,27 @@ impl Apic {
     pub async fn object(&self, dn: &Dn, depth: &str) -> Result<FabricTree, ApiError> {
         let reply = self.request(Method::GET, &format!("mo/{dn}"), &format!("rsp-subtree={depth}"), "").await?;
         Ok(reply.objects.into_iter().collect())
+    }
+
+    /// Those of the objects that exist, each with its children.
+    pub async fn with_children(&self, dns: &[Dn]) -> Result<FabricTree, ApiError> {
+        self.each(dns, "rsp-subtree=children").await
+    }
+
+    /// The subtrees, with only what the APIC lets be configured.
+    pub async fn configuration(&self, roots: &[Dn]) -> Result<FabricTree, ApiError> {
+        self.each(roots, "rsp-subtree=full&rsp-prop-include=config-only").await
+    }
+
+    /// Every object of a class, without children.
+    pub async fn of_class(&self, class: &str) -> Result<Vec<ManagedObject>, ApiError> {
+        self.list(&format!("class/{class}"), "", class, PAGE).await
+    }
+
+    async fn each(&self, dns: &[Dn], query: &str) -> Result<FabricTree, ApiError> {
+        let read =
+            async |dn| Ok::<_, ApiError>(self.request(Method::GET, &format!("mo/{dn}"), query, "").await?.objects);
+        Ok(stream::iter(dns).map(read).buffered(AT_ONCE).try_concat().await?.into_iter().collect())
     }
 
     /// Objects of one class with their subtrees. What is too big for one reply is read a level at a time.

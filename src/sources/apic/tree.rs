@@ -6,16 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Dn;
+use super::attributes::{SECRET, as_stored, is_configurable};
 use super::dn::rn_of;
 use crate::text::Str;
-
-/// Never shown, compared or stored. acc-provision's copy of its input can hold the APIC's password.
-const SECRET: [&str; 6] = ["pwd", "password", "secret", "authKey", "userKey", "accProvisionInput"];
-/// What the APIC says about an object, and refuses to be told.
-const OPERATIONAL: &str = "\
-    childAction lcOwn modTs monPolDn uid extMngdBy status pcTag seg bcastP configIssues configSt triggerSt txId \
-    vrfId pcEnfDirUpdated pcTagAllocSrc isSharedSrvMsiteEPg state stateQual forceResolve rType tCl tType tRn \
-    tContextDn";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ManagedObject {
@@ -46,15 +39,32 @@ impl ManagedObject {
         self
     }
 
-    fn names_by_name(&self) -> impl Iterator<Item = (&Str, &Str)> {
-        self.attributes.iter().filter(|(key, _)| key.starts_with("tn") && key.ends_with("Name"))
+    /// For a relation by name: the attribute that holds the target's name, and that name.
+    fn named_target(&self) -> Option<(&Str, &Str)> {
+        self.attributes.iter().find(|(key, _)| key.starts_with("tn") && key.ends_with("Name"))
+    }
+
+    /// Whether its class has this right after its package, as `fvRsBd` has `Rs`.
+    fn is_of_family(&self, family: &str) -> bool {
+        let name = self.class.trim_start_matches(|c: char| !c.is_ascii_uppercase());
+        name.strip_prefix(family).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+    }
+
+    pub fn is_relation(&self) -> bool {
+        self.is_of_family("Rs")
+    }
+
+    /// The APIC records each relation at its target too, as a child that gives the DN of whoever refers.
+    pub fn referrer(&self) -> Option<Dn> {
+        (self.is_of_family("Rt") && !self.get("tDn").is_empty()).then(|| Dn::new(self.get("tDn")))
     }
 
     /// Made by the APIC itself, and so nobody's configuration.
     pub fn is_implicit(&self) -> bool {
         let is_unconfigurable = self.attributes.contains_key("modTs") && !self.attributes.contains_key("annotation");
-        let is_default_relation = self.names_by_name().next().is_some_and(|(_, target)| target.is_empty());
-        self.get("annotation").is_empty() && (self.get("uid") == "0" || is_unconfigurable || is_default_relation)
+        // The APIC makes an EPG's relation to its bridge domain, but a person fills in the name.
+        let is_untouched = self.named_target().map_or(self.get("uid") == "0", |(_, name)| name.is_empty());
+        self.get("annotation").is_empty() && (is_unconfigurable || is_untouched || self.referrer().is_some())
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
@@ -67,24 +77,18 @@ impl ManagedObject {
 
     /// What can be posted to make it again, but for its secrets.
     pub fn configuration(&self) -> Self {
-        let is_by_name = self.names_by_name().next().is_some();
-        let is_dropped = |key: &str| match key {
-            "scope" => ["fvAEPg", "fvBD", "fvCtx", "l3extInstP"].contains(&self.class.as_str()),
-            "mtu" => self.class == "fvBD",
-            "tDn" => is_by_name,
-            _ => SECRET.contains(&key) || OPERATIONAL.split_whitespace().any(|it| it == key),
-        };
+        let is_resolved = |key: &str| key == "tDn" && self.named_target().is_some();
         let mut kept = self.clone();
-        kept.attributes.retain(|key, _| !is_dropped(key));
+        kept.attributes
+            .retain(|key, _| is_configurable(&self.class, key) && !SECRET.contains(&key.as_str()) && !is_resolved(key));
         kept
     }
 
     /// Whether it has every attribute of `wanted`. Secrets are never read back, so they do not count.
     pub fn fulfils(&self, wanted: &Self) -> bool {
-        wanted
-            .attributes
-            .iter()
-            .all(|(key, value)| SECRET.contains(&key.as_str()) || self.get(key).trim() == value.trim())
+        wanted.attributes.iter().all(|(key, value)| {
+            SECRET.contains(&key.as_str()) || as_stored(key, self.get(key)) == as_stored(key, value)
+        })
     }
 }
 
@@ -122,6 +126,13 @@ impl Node {
         }
         Ok(())
     }
+}
+
+pub struct Use {
+    pub user: Dn,
+    /// The use ends when this is deleted: the relation or, if that cannot be seen, the user.
+    pub through: Dn,
+    pub target: Dn,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -177,14 +188,30 @@ impl FabricTree {
 
     /// What a relation points at. One by name looks in its own tenant, then in `common`.
     pub fn target_of(&self, relation: &ManagedObject) -> Option<&ManagedObject> {
-        let Some((key, name)) = relation.names_by_name().next() else {
-            return self.get(&Dn::new(relation.get("tDn"))).filter(|_| relation.class.contains("Rs"));
-        };
+        let resolved = Some(relation).filter(|it| it.is_relation()).map(|it| self.get(&Dn::new(it.get("tDn"))))?;
+        let Some((key, name)) = relation.named_target().filter(|_| resolved.is_none()) else { return resolved };
         // `tnFvBDName` names an `fvBD`.
         let class = &key["tn".len()..key.len().max(7) - "Name".len()];
         let class = format!("{}{}", class.get(..1)?.to_lowercase(), class.get(1..)?);
         let rn = rn_of(&class, &[("name".into(), name.clone())].into())?;
         [relation.dn.tenant_name()?, "common"].into_iter().find_map(|tenant| self.get(&Dn::tenant(tenant).child(&rn)))
+    }
+
+    /// Each use of an object that `is_of_interest`. The APIC's own record of referrers is taken too, so a user of any
+    /// class is found, and one that cannot be read counts.
+    pub fn uses(&self, is_of_interest: impl Fn(&Dn) -> bool) -> Vec<Use> {
+        let use_in = |mo: &ManagedObject| {
+            let Some(user) = mo.referrer() else {
+                let target = self.target_of(mo).filter(|it| !mo.is_implicit() && is_of_interest(&it.dn))?;
+                return Some(Use { user: mo.dn.parent(), through: mo.dn.clone(), target: target.dn.clone() });
+            };
+            let target = Some(mo.dn.parent()).filter(&is_of_interest)?;
+            let shows_its_relation =
+                self.children(&user).any(|it| self.target_of(it).is_some_and(|to| to.dn == target));
+            let is_the_apics = self.get(&user).is_some_and(ManagedObject::is_implicit);
+            (!shows_its_relation && !is_the_apics).then(|| Use { through: user.clone(), user, target })
+        };
+        self.iter().filter_map(use_in).collect()
     }
 
     /// An object with its descendants, down to `levels`. The APIC wants attributes before children.
@@ -205,5 +232,11 @@ impl FabricTree {
 impl FromIterator<ManagedObject> for FabricTree {
     fn from_iter<I: IntoIterator<Item = ManagedObject>>(objects: I) -> Self {
         Self(objects.into_iter().map(|mo| (mo.dn.clone(), mo)).collect())
+    }
+}
+
+impl Extend<ManagedObject> for FabricTree {
+    fn extend<I: IntoIterator<Item = ManagedObject>>(&mut self, objects: I) {
+        objects.into_iter().for_each(|mo| self.insert(mo));
     }
 }

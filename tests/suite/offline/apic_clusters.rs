@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tenure::areas::aci::{Ownership, Removal, blueprint};
+use tenure::areas::aci::{FabricFacts, Flavor, Ownership, Removal, RemovalOptions, blueprint};
 use tenure::sources::apic::{Dn, FabricTree, ManagedObject};
 use tenure::sources::from_value;
 
@@ -60,7 +60,7 @@ fn what_cannot_work_is_refused_before_anything_is_sent() {
     fabric.try_provision("other", 2, in_tenant("a/b")).exits(2).says("tenant.name");
     fabric.try_provision("other", 2, json!({"net_config": {"pod_subnet": "x"}})).exits(2).says("net_config.pod_subnet");
     fabric.try_provision("other", 2, json!({"calico_config": {}})).exits(2).says("calico_config");
-    fabric.run("apic provision -f kube.yaml --flavor openshift-4.18-esx").exits(2).says("openshift-4.18-esx");
+    fabric.run("apic provision -f kube.yaml --flavor openshift-4.18-openstack").exits(2).says("4.18-openstack is not");
     fabric.run("apic unprovision kube --yes").exits(3).says("--confirm kube");
     fabric.run("apic unprovision kube --confirm kube --readonly").exits(3);
     assert_eq!(fabric.tree(), before);
@@ -192,8 +192,13 @@ fn a_user_with_a_name_of_its_own_is_not_taken_for_a_cluster() {
     let leftovers = || fabric.run("check -o json").exits(0).findings("apic-leftover");
     assert_eq!(leftovers(), [""; 0]);
     fabric.provision("c2", 2, json!({}));
-    fabric.unprovision("c1", "").exits(0);
+    // Without tenure's tag, only the input file says whose the user is.
+    fabric.remove("uni/tn-c1/annotationKey-tenure-cluster-c1");
+    fabric.run("apic unprovision c1 --confirm c1").exits(0).says("user-robot: it may be the cluster's login");
     assert_eq!(leftovers(), ["/uni/userext/user-robot"]);
+    fabric.run("apic restore --yes").exits(0);
+    fabric.unprovision("c1", "").exits(0);
+    assert!(leftovers().is_empty() && !fabric.has("uni/userext/user-robot"));
 }
 
 #[test]
@@ -305,21 +310,30 @@ proptest! {
     #[test]
     fn removal_takes_exactly_what_one_cluster_added(
         ids in prop::collection::btree_set("(pod|node|api|dns|bd|filter|containers|aci|in|c1)(0|_pod|s)?", 2..5),
+        flavor in prop::sample::select(&["kubernetes-1.36", "RKE2-kubernetes-1.35", "openshift-4.21-agent-based-baremetal"][..]),
+        has_custom_names: bool,
         pick in any::<prop::sample::Index>(),
     ) {
         let removed = ids.iter().nth(pick.index(ids.len())).unwrap();
         let by_hand = ["fvBD", "vzBrCP", "fvAp"]
             .map(|class| ManagedObject::under(&Dn::tenant("t"), class, &[("name", &format!("aci-containers-{removed}-x"))]));
+        let flavor = Flavor::named(flavor).unwrap();
+        let facts = FabricFacts { version: (6, 0, 0), infra_vlan: 4093, vmware_pool: None };
+        let names = |id: &str| json!({"aci_config": {
+            "physical_domain": {"domain": format!("{id}-{id}"), "vlan_pool": format!("of-{id}-pool")},
+            "vmm_domain": {"domain": format!("{id}{id}"), "mcast_pool": format!("{id}_mc")},
+        }});
+        let patch = |id: &str| if has_custom_names { merged(in_tenant("t"), names(id)) } else { in_tenant("t") };
         let build = |skipped: &str| -> FabricTree {
             let inputs =
-                ids.iter().enumerate().filter(|(_, id)| *id != skipped).map(|(n, id)| input(id, n, in_tenant("t")));
+                ids.iter().enumerate().filter(|(_, id)| *id != skipped).map(|(n, id)| input(id, n, patch(id)));
             inputs
-                .flat_map(|it| blueprint(&from_value(&it).unwrap(), (6, 0, 0), 4093, ""))
+                .flat_map(|it| blueprint(&from_value(&it).unwrap(), &flavor, &facts, ""))
                 .chain(by_hand.clone())
                 .collect()
         };
         let mut tree = build("");
-        Removal::of(&Ownership::of(Arc::new(tree.clone())), removed, true, true)
+        Removal::of(&Ownership::of(Arc::new(tree.clone())), removed, &RemovalOptions { may_take_tenant: true, forced: true, user: None })
             .roots
             .iter()
             .for_each(|root| tree.remove(root));

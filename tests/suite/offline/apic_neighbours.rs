@@ -12,6 +12,8 @@ fn a_user_that_a_neighbour_may_log_in_as_stays() {
     let fabric = Fabric::new();
     fabric.provision("aa", 1, in_tenant("team"));
     fabric.provision("bb", 2, aci(json!({"sync_login": {"username": "aa"}})));
+    fabric.unprovision("aa", "--dry-run").exits(0).says("user-aa: it serves cluster bb too");
+    fabric.remove("uni/tn-team/annotationKey-tenure-cluster-bb");
     fabric.unprovision("aa", "").exits(0).says("user-aa: it may be the login of bb");
     assert!(fabric.has("uni/userext/user-aa") && !fabric.has("uni/vmmp-Kubernetes/dom-aa"));
 }
@@ -79,7 +81,7 @@ fn a_tenant_that_only_acc_provisions_input_shows_to_be_older_outlasts_a_second_r
     fabric.provision("aa", 1, in_tenant("aa"));
     let (tag, user) = ("uni/tn-aa/annotationKey-tenure-cluster-aa", "uni/tn-aa/ap-theirs");
     fabric.remove(tag);
-    let input = [("accProvisionInput", "aci_config: {tenant: {name: aa}}")];
+    let input = [("accProvisionInput", "aci_config: {system_id: aa, tenant: {name: aa}}")];
     fabric.make("comp/prov-Kubernetes/ctrlr-[aa]-aa/injcont/info", "vmmInjectedClusterDetails", &input);
     fabric.make("uni/tn-aa", "fvAp", &[("name", "theirs")]);
     fabric.make(user, "fvAEPg", &[("name", "e")]);

@@ -3,6 +3,7 @@
 mod apic_client;
 mod apic_clusters;
 mod apic_neighbours;
+mod apic_users;
 mod architecture;
 mod audit;
 mod checkouts;

@@ -48,7 +48,8 @@ fn an_entry_for_nobody_is_pointed_out() {
 
 fn read_input(patch: Value) -> Result<ProvisionInput, String> {
     let home = Home::new();
-    ProvisionInput::read(&home.write("c1.yaml", input("c1", 1, patch).to_string())).map_err(|error| error.to_string())
+    ProvisionInput::read(&home.write("c1.yaml", input("c1", 1, patch).to_string()), None)
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! tenure predicts, and then another system shows what really happens.
 
+mod acc_provision;
 mod catalog;
 mod clusternet;
 mod flux;

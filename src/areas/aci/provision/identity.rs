@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use rsa::RsaPrivateKey;
 use rsa::pkcs8::{EncodePrivateKey, LineEnding};
 use serde::{Deserialize, Serialize};
 
-use super::ProvisionInput;
-use super::steps::PrivateFile;
+use crate::areas::aci::ProvisionInput;
+use crate::areas::aci::steps::PrivateFile;
 use crate::engine::{Error, Result};
 use crate::misuse;
 use crate::sources::apic::private_key;
@@ -74,5 +75,6 @@ fn issue(user: &str, key_file: &Path) -> Result<(String, String)> {
 
 /// The APIC wants a password for every user. The cluster logs in by signature, so nobody is told it.
 pub fn unused_password() -> String {
-    format!("Aa1-{}", uuid::Uuid::new_v4().simple())
+    // The APIC's strength check refuses the same character three times in a row.
+    format!("Aa1-{}", uuid::Uuid::new_v4().simple()).chars().dedup().collect()
 }

@@ -5,32 +5,36 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::input::{Encap, ProvisionInput, overlap};
-use crate::sources::{BadInput, from_value, read_documents};
+use super::{Encap, ProvisionInput, Subnets, overlap, read_input};
+use crate::areas::aci::Flavor;
+use crate::sources::{BadInput, from_value};
 use crate::text::is_typo_of;
 
 /// Settings with which acc-provision makes other objects than those planned here.
-const UNSUPPORTED: [&str; 20] = [
-    "aci_config.app_profile",
+const UNSUPPORTED: [&str; 13] = [
     "aci_config.cluster_l3out",
     "aci_config.disable_node_subnet_creation",
+    "aci_config.dns_entries",
     "aci_config.isolation_segments",
     "aci_config.items",
-    "aci_config.no_physdom_for_node_epg",
-    "aci_config.physical_domain",
-    "aci_config.vmm_domain.controller",
-    "aci_config.vmm_domain.domain",
-    "aci_config.vmm_domain.mcast_pool",
-    "aci_config.vmm_domain.vlan_pool",
-    "aci_config.vmm_domain.nested_inside.elag_name",
-    "aci_config.vmm_domain.nested_inside.installer_provisioned_lb_ip",
+    "aci_config.kube_api_entries",
+    "aci_config.vmm_domain.injected_cluster_provider",
+    "aci_config.vmm_domain.injected_cluster_type",
     "calico_config",
     "chained_cni_config",
-    "kube_config.allow_kube_api_default_epg",
-    "kube_config.allow_pods_kube_api_access",
-    "net_config.kubeapi_vlan_mode",
-    "net_config.second_kubeapi_portgroup",
-    "rke2_config",
+    "rke_config.contracts",
+    "rke_config.filters",
+    "vmm_lite_config",
+];
+
+/// Settings that belong to another flavor than plain Kubernetes.
+const OF_OTHER_FLAVORS: [(&str, &str); 6] = [
+    ("aci_config.vmm_domain.nested_inside.installer_provisioned_lb_ip", "OpenShift"),
+    ("agent_based_installer.enable", "OpenShift"),
+    ("aci_config.preexisting_kube_bd", "OpenShift on OpenStack"),
+    ("cilium_chaining.enable", "Cilium"),
+    ("rke_config", "RKE"),
+    ("rke2_config", "RKE2"),
 ];
 
 const VLANS: [&str; 5] = [
@@ -42,13 +46,22 @@ const VLANS: [&str; 5] = [
 ];
 
 impl ProvisionInput {
-    pub fn read(path: &Path) -> Result<Self, BadInput> {
-        let documents = read_documents::<Value>(path)?.into_iter().exactly_one();
-        let document = documents.map_err(|all| format!("holds {} documents, and an input file has one", all.count()));
-        document.and_then(Self::of).map_err(|cause| BadInput::new(path.display(), cause))
+    /// Without a flavor, the input must be one for plain Kubernetes.
+    pub fn read(path: &Path, flavor: Option<&Flavor>) -> Result<Self, BadInput> {
+        read_input(path, |document| Self::of(document, flavor))
     }
 
-    fn of(mut document: Value) -> Result<Self, String> {
+    fn of(mut document: Value, flavor: Option<&Flavor>) -> Result<Self, String> {
+        let is_set = |key: &str| {
+            document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null() && *it != false)
+        };
+        let unsupported = UNSUPPORTED.into_iter().filter(|key| is_set(key)).join(", ");
+        if !unsupported.is_empty() {
+            return Err(format!("not supported, so use acc-provision: {unsupported}"));
+        }
+        if let Some((key, other)) = OF_OTHER_FLAVORS.iter().find(|(key, _)| flavor.is_none() && is_set(key)) {
+            return Err(format!("{key} is a setting of {other}, so say which flavor it is with --flavor"));
+        }
         // Templates often quote numbers, and acc-provision takes them so.
         for place in VLANS {
             let number =
@@ -58,16 +71,45 @@ impl ProvisionInput {
             }
         }
         let mut input: Self = from_value(&document).map_err(|error| error.to_string())?;
-        let is_set = |key: &&str| {
-            document.pointer(&format!("/{}", key.replace('.', "/"))).is_some_and(|it| !it.is_null() && *it != false)
-        };
-        input.unsupported = UNSUPPORTED.into_iter().filter(is_set).collect();
         let mut known = json!(input);
         known["aci_config"]["apic_login"] = json!({"username": null, "password": null});
+        known["aci_config"]["apic_hosts"] = Value::Null;
+        known["aci_config"]["apic_tls_cert"] = Value::Null;
         input.unread = unread(&document, &known, "")?;
         input.check_names()?;
         input.check_networks()?;
+        input.check_dual_stack()?;
+        input.check_flavor(flavor.unwrap_or(&Flavor::default()))?;
         Ok(input)
+    }
+
+    fn check_flavor(&self, flavor: &Flavor) -> Result<(), String> {
+        let (id, provider) = (self.id(), flavor.provider);
+        match self.aci_config.vmm_domain.r#type.as_deref() {
+            Some(other) if other != provider => {
+                Err(format!("aci_config.vmm_domain.type: {other} needs a --flavor of that type, not of {provider}"))
+            }
+            _ if flavor.is_openshift() && !id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) => {
+                Err(format!("aci_config.system_id: for OpenShift, {id:?} must be lower-case letters and digits"))
+            }
+            _ if flavor.gives_port_group(self) && self.vmware_domain().is_none() => {
+                Err("aci_config.vmm_domain.nested_inside: a port group for the nodes needs its type and name".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_dual_stack(&self) -> Result<(), String> {
+        let net = &self.net_config;
+        let is_dual = |all: &[&Subnets]| !all.iter().flat_map(|it| &it.0).map(|it| it.addr().is_ipv4()).all_equal();
+        let external = net.extern_dynamic.iter().chain(&net.extern_static).collect_vec();
+        let lacking = match () {
+            () if !is_dual(&[&[&net.node_subnet, &net.pod_subnet], &external[..]].concat()) => return Ok(()),
+            () if !is_dual(&[&net.node_subnet]) => "node_subnet",
+            () if !is_dual(&[&net.pod_subnet]) && external.iter().any(|it| is_dual(&[it])) => "pod_subnet",
+            () => return Ok(()),
+        };
+        Err(format!("net_config.{lacking}: the input is dual-stack, so it needs an IPv4 and an IPv6 subnet"))
     }
 
     fn check_names(&self) -> Result<(), String> {
@@ -82,8 +124,11 @@ impl ProvisionInput {
         if aci.tenant.is_some() && aci.use_legacy_kube_naming_convention.is_some() {
             return Err("aci_config: tenant and use_legacy_kube_naming_convention cannot be given together".into());
         }
-        if let Some(other) = nested.map(|it| &it.r#type).filter(|it| !it.eq_ignore_ascii_case("vmware")) {
+        if let Some(other) = nested.and_then(|it| it.r#type.as_ref()).filter(|it| !it.eq_ignore_ascii_case("vmware")) {
             return Err(format!("aci_config.vmm_domain.nested_inside.type: {other} is not supported; vmware is"));
+        }
+        if nested.is_some_and(|it| it.r#type.is_some() && it.name.is_none()) {
+            return Err("aci_config.vmm_domain.nested_inside.name is missing".into());
         }
         check_name("tenant.name", self.tenant())?;
         check_name("aep", &aci.aep)?;
@@ -93,8 +138,18 @@ impl ProvisionInput {
         check_name("sync_login.username", self.user())?;
         aci.l3out.external_networks.iter().try_for_each(|name| check_name("l3out.external_networks", name))?;
         aci.custom_epgs.iter().try_for_each(|name| check_name("custom_epgs", name))?;
-        let mut in_vmware = nested.into_iter().flat_map(|it| [&it.name].into_iter().chain(&it.portgroup));
-        in_vmware.try_for_each(|name| check_name("vmm_domain.nested_inside", name))
+        let (physical, vmm) = (&aci.physical_domain, &aci.vmm_domain);
+        let custom = [
+            ("physical_domain.domain", &physical.domain),
+            ("physical_domain.vlan_pool", &physical.vlan_pool),
+            ("vmm_domain.domain", &vmm.domain),
+            ("vmm_domain.mcast_pool", &vmm.mcast_pool),
+            ("vmm_domain.vlan_pool", &vmm.vlan_pool),
+            ("dhcp_relay_label", &aci.dhcp_relay_label),
+        ];
+        let in_vmware = nested.into_iter().flat_map(|it| [&it.name, &it.portgroup, &it.elag_name]);
+        let mut optional = custom.into_iter().chain(in_vmware.map(|name| ("vmm_domain.nested_inside", name)));
+        optional.try_for_each(|(field, name)| name.iter().try_for_each(|name| check_name(field, name)))
     }
 
     fn check_networks(&self) -> Result<(), String> {

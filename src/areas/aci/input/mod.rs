@@ -1,24 +1,37 @@
 //! acc-provision's input file, as far as it decides what is made in the APIC.
 
+mod checks;
+mod reference;
+
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use reference::{ApicAccess, ClusterReference};
+
 use super::names::{LEGACY_PROFILE, PREFIX, TenantMode, legacy_name};
 use crate::sources::apic::Dn;
+use crate::sources::{BadInput, read_documents};
 
+fn read_input<T>(path: &Path, parse: impl FnOnce(Value) -> Result<T, String>) -> Result<T, BadInput> {
+    let documents = read_documents::<Value>(path)?.into_iter().exactly_one();
+    let document = documents.map_err(|all| format!("holds {} documents, and an input file has one", all.count()));
+    document.and_then(parse).map_err(|cause| BadInput::new(path.display(), cause))
+}
+
+/// A setting that is `None` takes its value from the flavor, or its name from the system id.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ProvisionInput {
     pub aci_config: Aci,
     pub net_config: Net,
     #[serde(default)]
     pub kube_config: KubeConfig,
-    #[serde(skip)]
-    pub unsupported: Vec<&'static str>,
+    #[serde(default)]
+    pub cilium_chaining: CiliumChaining,
     /// The file's keys that have no field here.
     #[serde(skip)]
     pub unread: Vec<String>,
@@ -28,22 +41,25 @@ pub struct ProvisionInput {
 pub struct Aci {
     pub system_id: String,
     pub tenant: Option<NamedTenant>,
+    cluster_tenant: Option<String>,
+    use_pre_existing_tenant: Option<bool>,
     pub use_legacy_kube_naming_convention: Option<bool>,
-    #[serde(default)]
-    pub apic_hosts: Vec<String>,
-    /// Never journalled.
-    #[serde(default, skip_serializing)]
-    pub apic_login: ApicLogin,
-    pub apic_tls_cert: Option<PathBuf>,
     pub aep: String,
     pub vrf: Vrf,
     pub l3out: L3Out,
     #[serde(default)]
     pub sync_login: SyncLogin,
     #[serde(default)]
+    pub physical_domain: PhysicalDomain,
+    #[serde(default)]
     pub vmm_domain: VmmDomain,
     #[serde(default)]
     pub custom_epgs: Vec<String>,
+    pub dhcp_relay_label: Option<String>,
+    pub client_cert: Option<bool>,
+    pub client_ssl: Option<bool>,
+    pub kube_default_provide_kube_api: Option<bool>,
+    pub no_physdom_for_node_epg: Option<bool>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,17 +67,16 @@ pub struct NamedTenant {
     name: Option<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-pub struct ApicLogin {
-    pub username: Option<String>,
-    /// Any scalar, so that no error has cause to quote it.
-    password: Option<Value>,
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PhysicalDomain {
+    pub domain: Option<String>,
+    pub vlan_pool: Option<String>,
 }
 
-impl ApicLogin {
-    pub fn password(&self) -> Option<String> {
-        self.password.as_ref().map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into))
-    }
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CiliumChaining {
+    pub enable: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -86,7 +101,10 @@ pub struct SyncLogin {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct VmmDomain {
-    r#type: Option<String>,
+    pub r#type: Option<String>,
+    pub domain: Option<String>,
+    pub mcast_pool: Option<String>,
+    pub vlan_pool: Option<String>,
     pub encap_type: Encap,
     pub mcast_fabric: Option<Ipv4Addr>,
     pub mcast_range: Option<Range<Ipv4Addr>>,
@@ -108,11 +126,30 @@ pub struct Range<T> {
     pub end: T,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Nested {
-    pub r#type: String,
-    pub name: String,
+    pub r#type: Option<String>,
+    pub name: Option<String>,
     pub portgroup: Option<String>,
+    pub elag_name: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VlanMode {
+    Regular,
+    Native,
+    Untagged,
+}
+
+impl VlanMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Regular => "regular",
+            Self::Native => "native",
+            Self::Untagged => "untagged",
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -125,6 +162,8 @@ pub struct Net {
     pub kubeapi_vlan: u16,
     pub service_vlan: u16,
     pub infra_vlan: Option<u16>,
+    pub kubeapi_vlan_mode: Option<VlanMode>,
+    pub second_kubeapi_portgroup: Option<bool>,
 }
 
 /// One, or a list.
@@ -148,21 +187,23 @@ impl TryFrom<Value> for Subnets {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KubeConfig {
-    pub allow_pods_external_access: bool,
+    pub allow_pods_external_access: Option<bool>,
+    pub allow_kube_api_default_epg: Option<bool>,
+    pub allow_pods_kube_api_access: bool,
+    /// The address that the VMM controller is shown with. Nothing connects to it.
+    pub controller: Option<String>,
 }
 
 impl ProvisionInput {
-    /// The VMM domain's type, if it is not that of the base flavor.
-    pub fn other_flavor(&self) -> Option<&str> {
-        self.aci_config.vmm_domain.r#type.as_deref().filter(|it| *it != "Kubernetes")
-    }
-
     pub fn id(&self) -> &str {
         &self.aci_config.system_id
     }
 
     fn named_tenant(&self) -> Option<&str> {
-        Some(self.aci_config.tenant.as_ref()?.name.as_ref()?.trim()).filter(|name| !name.is_empty())
+        let aci = &self.aci_config;
+        let names = aci.cluster_tenant.iter().chain(aci.tenant.iter().flat_map(|it| &it.name));
+        let own = (aci.use_pre_existing_tenant == Some(true)).then_some(self.id());
+        names.map(|name| name.trim()).find(|name| !name.is_empty()).or(own)
     }
 
     pub fn tenant(&self) -> &str {
@@ -177,13 +218,17 @@ impl ProvisionInput {
         self.aci_config.sync_login.username.as_deref().unwrap_or(self.id())
     }
 
-    fn is_legacy(&self) -> bool {
+    pub fn is_legacy(&self) -> bool {
         self.aci_config.use_legacy_kube_naming_convention == Some(true)
     }
 
     /// The name of the cluster's bridge domain, contract or filter with this role.
     pub fn name(&self, role: &str) -> String {
-        if self.is_legacy() { legacy_name(role) } else { format!("{PREFIX}{}-{role}", self.id()) }
+        if self.is_legacy() { legacy_name(role) } else { self.cluster_prefix() + role }
+    }
+
+    pub fn cluster_prefix(&self) -> String {
+        format!("{PREFIX}{}-", self.id())
     }
 
     /// The name of something that lies within one of those, and so needs no system id.
@@ -193,6 +238,17 @@ impl ProvisionInput {
 
     pub fn profile_name(&self) -> String {
         if self.is_legacy() { LEGACY_PROFILE.into() } else { format!("{PREFIX}{}", self.id()) }
+    }
+
+    /// The VMware domain that the nodes run in, as virtual machines.
+    pub fn vmware_domain(&self) -> Option<Dn> {
+        let nested = self.aci_config.vmm_domain.nested_inside.as_ref().filter(|it| it.r#type.is_some())?;
+        Some(Dn::new(format!("uni/vmmp-VMware/dom-{}", nested.name.as_ref()?)))
+    }
+
+    pub fn enhanced_lag(&self) -> Option<Dn> {
+        let name = self.aci_config.vmm_domain.nested_inside.as_ref()?.elag_name.as_ref()?;
+        Some(self.vmware_domain()?.child(&format!("vswitchpolcont/enlacplagp-{name}")))
     }
 
     pub fn aep(&self) -> Dn {

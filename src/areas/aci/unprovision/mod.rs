@@ -1,22 +1,25 @@
 //! `apic unprovision`: planned from what the fabric holds, whatever the input file says.
 
+mod removal;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::names::{TenantMode, vmm_domain};
+pub use removal::{Removal, RemovalOptions};
+
+use super::names::{self, TenantMode, cluster_target};
 use super::restore::ApicSnapshot;
 use super::rules::{FOREIGN_OBJECT, ownership};
-use super::steps::{FabricChange, PrivateFile};
-use super::{Ownership, ProvisionInput, Removal};
+use super::steps::{FabricChange, PrivateFile, Unprovisioned};
+use super::{ClusterReference, Ownership};
 use crate::engine::{
     Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Risk, Row, StoreView, Tone, WaitCondition,
 };
-use crate::sources::BackendKind;
-use crate::sources::apic::{APIC, ApicEdit, ApicObject, Dn};
-use crate::sources::{Object, Projection, Source};
+use crate::sources::apic::{APIC, Apic, ApicEdit, ApicObject};
+use crate::sources::{BackendKind, Projection, Source};
 use crate::text::truncated_list;
 use crate::{misuse, refuse};
 
@@ -39,6 +42,8 @@ pub struct Unprovisioning {
     id: String,
     /// The tenant and mode that the input file gives.
     declared: Option<(String, TenantMode)>,
+    /// The user that the input file gives.
+    user: Option<String>,
     forced: bool,
     snapshot: PathBuf,
 }
@@ -62,14 +67,15 @@ impl Operation for Unprovision {
     }
 
     fn begin(self, live: &LiveReader) -> Result<Unprovisioning> {
-        let input = self.file.as_deref().map(ProvisionInput::read).transpose()?;
-        let id = input.as_ref().map(|it| it.id().to_owned()).or(self.cluster).unwrap_or_default();
+        let input = self.file.as_deref().map(ClusterReference::read).transpose()?;
+        let id = input.as_ref().map(|it| it.id.clone()).or(self.cluster).unwrap_or_default();
         let fabric = ownership(live)?;
         if input.is_none() && !fabric.clusters().contains(id.as_str()) {
             misuse!("the fabric has no cluster named {id}; it has: {}", truncated_list(fabric.clusters()));
         }
         Ok(Unprovisioning {
-            declared: input.map(|it| (it.tenant().into(), it.mode())),
+            user: input.as_ref().map(|it| it.user.clone()),
+            declared: input.map(|it| (it.tenant, it.mode)),
             forced: self.skip_app_profile_check,
             snapshot: interrupted(live, &id)?
                 .map_or_else(|| ApicSnapshot::new_path(live, &id), |earlier| earlier.snapshot),
@@ -81,7 +87,7 @@ impl Operation for Unprovision {
 /// The unprovisioning that was the last thing done to this cluster, if it did not finish. Only its snapshot has what
 /// is already gone.
 fn interrupted(live: &LiveReader, id: &str) -> Result<Option<Unprovisioning>> {
-    let target = ApicObject::at(&vmm_domain(id)).reference();
+    let target = cluster_target(id);
     let last =
         live.engine().journal.read().records.into_iter().find(|it| it.target == target && it.server == live.address());
     let unfinished = last.filter(|it| it.operation == Unprovision::NAME && it.phase.is_open());
@@ -90,7 +96,7 @@ fn interrupted(live: &LiveReader, id: &str) -> Result<Option<Unprovisioning>> {
 
 impl Job for Unprovisioning {
     fn outline(&self) -> JobOutline {
-        let target = ApicObject::at(&vmm_domain(&self.id)).reference();
+        let target = cluster_target(&self.id);
         JobOutline { name: self.id.clone(), ..JobOutline::single(format!("Unprovision cluster {}", self.id), target) }
     }
 
@@ -101,10 +107,9 @@ impl Job for Unprovisioning {
     fn plan(&self, _: usize, live: &LiveReader) -> Result<Plan> {
         let (id, fabric) = (&self.id, ownership(live)?);
         let may_take_tenant = self.declared.as_ref().is_none_or(|(_, mode)| *mode == TenantMode::Dedicated);
-        let Removal { roots, mut kept, reminder } = Removal::of(&fabric, id, may_take_tenant, self.forced);
+        let options = RemovalOptions { may_take_tenant, forced: self.forced, user: self.user.clone() };
+        let Removal { roots, kept, tags } = Removal::of(&fabric, id, &options);
         let homes = fabric.tenants_of(id);
-        let shared = homes.iter().filter(|home| *home != id);
-        kept.extend(shared.map(|home| (Dn::tenant(home), "a named tenant is never deleted".into())));
 
         let mut plan = Plan::default();
         if let Some((declared, _)) =
@@ -116,27 +121,25 @@ impl Job for Unprovisioning {
                 homes.iter().join(", ")
             ));
         }
-        let domain = fabric.domain(id).filter(|domain| domain.dn != vmm_domain(id));
-        plan.note(
-            Tone::Warn,
-            "Not a base Kubernetes cluster; only what is provably its own goes",
-            domain.map(|it| &it.dn),
-        );
+        let login = live.client::<Apic>().user();
+        if roots.contains(&names::user(&login)) {
+            plan.objections.push(format!("you are logged in as {login}, the cluster's own user: use another account"));
+        }
         plan.note(Tone::Warn, "Stays", kept.iter().map(|(dn, reason)| format!("{dn}: {reason}")));
         if roots.is_empty() {
             return Ok(plan);
         }
         plan.risk = Risk::High;
-        let snapshot =
-            ApicSnapshot::of(live, id, &self.snapshot, roots.iter().flat_map(|root| fabric.tree.subtree(root)))?;
+        let snapshot = ApicSnapshot::of(live, id, &self.snapshot, &roots)?;
         plan.note(Tone::Plain, "The way back", [format!("tenure apic restore {}", self.snapshot.display())]);
         plan.note(Tone::Warn, "Secrets that the snapshot leaves out", &snapshot.secrets);
         plan.change(PrivateFile { path: self.snapshot.clone(), content: snapshot.to_text() });
         let deletions = roots.iter().map(|root| ApicEdit::delete(&fabric.tree, root));
-        for edit in ApicEdit::posts(&fabric.tree, reminder.into_iter().collect()).into_iter().chain(deletions) {
-            plan.change(FabricChange::unprovisioning(live, id, edit));
+        let cluster = Unprovisioned { id: id.into(), user: self.user.as_deref().map(names::user) };
+        for edit in ApicEdit::posts(&fabric.tree, tags).into_iter().chain(deletions) {
+            plan.change(FabricChange::unprovisioning(live, cluster.clone(), edit));
         }
-        plan.wait(live, NothingLeft { system_id: id.clone(), may_take_tenant, forced: self.forced });
+        plan.wait(live, NothingLeft { system_id: id.clone(), options });
         Ok(plan)
     }
 
@@ -149,8 +152,8 @@ impl Job for Unprovisioning {
 #[serde(rename_all = "camelCase")]
 struct NothingLeft {
     system_id: String,
-    may_take_tenant: bool,
-    forced: bool,
+    #[serde(flatten)]
+    options: RemovalOptions,
 }
 
 impl WaitCondition for NothingLeft {
@@ -167,7 +170,7 @@ impl WaitCondition for NothingLeft {
     }
 
     fn pending(&self, live: &LiveReader) -> Result<Option<String>> {
-        let left = Removal::of(&*ownership(live)?, &self.system_id, self.may_take_tenant, self.forced).roots;
+        let left = Removal::of(&*ownership(live)?, &self.system_id, &self.options).roots;
         Ok(left.first().map(|_| format!("still there: {}", truncated_list(&left))))
     }
 }
