@@ -13,7 +13,7 @@ use crate::engine::{Error, Result, Tone};
 use crate::misuse;
 use crate::sandbox::apic::Simulator;
 use crate::sources::BadInput;
-use crate::sources::apic::{Apic, Credentials, Endpoint, Trust};
+use crate::sources::apic::{Apic, Credentials, Endpoint, controller_trust};
 
 /// Flags win over the input file, if the command has one.
 pub fn connect(global: &Global, input_file: Option<&PathBuf>, runtime: &Runtime) -> Result<Option<Apic>> {
@@ -24,7 +24,7 @@ pub fn connect(global: &Global, input_file: Option<&PathBuf>, runtime: &Runtime)
     }
     let (ca_file, login) = (global.apic_ca.as_deref().or(input.apic_tls_cert.as_deref()), input.apic_login);
     let credentials = Credentials::from_environment(login.username.as_deref(), login.password().as_deref())?;
-    let trust = Trust::new(ca_file, &global.apic_fingerprint)?;
+    let trust = controller_trust(ca_file, &global.apic_fingerprint)?;
     Ok(Some(Apic::new(Endpoint { hosts, trust, credentials }, runtime.handle())?))
 }
 

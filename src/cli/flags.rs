@@ -14,6 +14,9 @@ use crate::misuse;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Sources and output")]
 pub struct Global {
+    /// A subcommand was given, so the console does not take the terminal.
+    #[arg(skip)]
+    pub is_command: bool,
     /// Use this kubeconfig instead of $KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -89,6 +92,7 @@ impl Global {
         let all = levels.try_fold(Self::default(), |outer, matches| {
             let inner: Self = super::parsed(matches)?;
             Result::<Self>::Ok(Self {
+                is_command: root.subcommand().is_some(),
                 kubeconfig: once("--kubeconfig", outer.kubeconfig, inner.kubeconfig)?,
                 context: [outer.context, inner.context].concat(),
                 all_contexts: outer.all_contexts || inner.all_contexts,

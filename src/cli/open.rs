@@ -7,7 +7,7 @@ use clap::ArgMatches;
 use tokio::runtime::Runtime;
 
 use super::flags::Global;
-use super::output::{Format, Spinner, say};
+use super::output::{Format, Spinner, lend_terminal, say};
 use crate::areas::SettingsFile;
 use crate::engine::{Engine, Journal, Registry, Result, StoreView, Tone};
 use crate::sandbox::Demo;
@@ -59,6 +59,7 @@ impl<'a> CliContext<'a> {
                 all_contexts: global.all_contexts,
                 impersonate: global.as_user.as_ref().map(|user| Identity::user(user, &groups)),
                 readonly: registry.settings.readonly_contexts(),
+                lend_terminal: global.is_command.then_some(lend_terminal),
             };
             let mut clusters = Vec::new();
             if apic.is_none() || choice.has_any() {

@@ -1,10 +1,11 @@
 //! Writing to the two streams.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crossterm::style::{ContentStyle, Stylize};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::Value;
 
 use crate::engine::{
@@ -105,9 +106,9 @@ pub struct Spinner(ProgressBar);
 impl Spinner {
     pub fn start(message: &str) -> Self {
         let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}").expect("a valid template");
-        let spinner = Self(ProgressBar::new_spinner().with_style(style));
+        let spinner = Self(SPINNERS.add(ProgressBar::new_spinner().with_style(style)));
         spinner.set(message);
-        if !spinner.0.is_hidden() {
+        if std::io::stderr().is_terminal() {
             spinner.0.enable_steady_tick(Duration::from_millis(120));
         }
         spinner
@@ -125,5 +126,14 @@ impl Spinner {
 impl Drop for Spinner {
     fn drop(&mut self) {
         self.0.finish_and_clear();
+        SPINNERS.remove(&self.0);
     }
+}
+
+static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Keeps spinners off the terminal while a credential plugin has it.
+pub fn lend_terminal(is_lent: bool) {
+    SPINNERS.clear().ok();
+    SPINNERS.set_draw_target(if is_lent { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() });
 }

@@ -24,7 +24,7 @@ pub use area::{Area, Gauge, Registry, StoreQuery, TenantDeclaration, TenantResou
 use change::AnyJob;
 pub use change::{
     Check, Confirmed, Consent, FollowUp, Job, JobOutline, Judged, LaterStage, Operation, Progress, Run, RunObserver,
-    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json, with_waiver,
+    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json,
 };
 pub use command::{Answer, CommandDef, Form, ReadCommand, shell_words};
 pub use error::{Error, ErrorClass, Result, if_allowed};
@@ -44,7 +44,7 @@ use policy::evaluate_policies;
 pub use policy::{
     ADMISSION, Admission, Authorizer, CelInput, Decision, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, Params,
     Placeholders, Policy, PolicyState, Probe, ProbeResult, Prober, REASON_EXTRA, ValidatingAdmissionPolicy,
-    ValidatingAdmissionPolicyBinding, prove, waiver_group,
+    ValidatingAdmissionPolicyBinding, prove, prove_waiver, right_to_waive_directly, waiver_group, waiving, with_waiver,
 };
 pub use reader::{LiveReader, concurrently};
 pub use reconcile::{DesiredChange, FINDING, Reconciler, differences, run_controller_pass};

@@ -104,7 +104,7 @@ impl DesiredChange {
             Self::Announce(finding) => {
                 let event = event(
                     live,
-                    &finding.object,
+                    (&finding.object, None),
                     &finding.uid,
                     "TenureFinding",
                     true,

@@ -5,6 +5,7 @@ pub mod apic;
 mod crds;
 mod demo;
 pub mod stand_ins;
+pub mod tls;
 
 pub use api::Api;
 pub use crds::{System, crds};

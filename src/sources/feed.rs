@@ -154,7 +154,10 @@ impl ClusterFeed {
             swap_in(State::NotInstalled, Vec::new());
             return Ok(None);
         };
-        match self.cluster.list(&resource, kind, &Scope::default().cached()).await {
+        // Another API server's cache may be behind what has been shown already, so only the first list is from one.
+        let is_first = self.state(kind) == State::Loading;
+        let scoped = |scope: Scope| if is_first { scope.cached() } else { scope };
+        match self.cluster.list(&resource, kind, &scoped(Scope::default())).await {
             Ok((objects, version)) => {
                 swap_in(State::Live, objects);
                 Ok(Some((resource, version)))
@@ -164,7 +167,7 @@ impl ClusterFeed {
                 Ok(None)
             }
             Err(refusal) if refusal.is_forbidden() && kind.namespaced && !self.cluster.namespaces.is_empty() => {
-                let scopes: Vec<_> = self.cluster.namespaces.iter().map(|name| Scope::within(name).cached()).collect();
+                let scopes: Vec<_> = self.cluster.namespaces.iter().map(|name| scoped(Scope::within(name))).collect();
                 let lists = try_join_all(scopes.iter().map(|scope| self.cluster.list(&resource, kind, scope))).await?;
                 let objects = lists.into_iter().flat_map(|(objects, _)| objects).collect();
                 swap_in(State::Partial(self.cluster.namespaces.clone()), objects);

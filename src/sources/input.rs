@@ -7,6 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use serde_saphyr::DuplicateKeyPolicy;
 use serde_saphyr::budget::BudgetBreach;
 
 /// A size in bytes, and in words.
@@ -101,7 +102,15 @@ impl BadYaml {
 
 /// Parses every document of a YAML stream.
 pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, BadYaml> {
+    parse_yaml_with(text, DuplicateKeyPolicy::Error)
+}
+
+pub(super) fn parse_yaml_with<T: DeserializeOwned>(
+    text: &str,
+    repeated: DuplicateKeyPolicy,
+) -> Result<Vec<T>, BadYaml> {
     let options = serde_saphyr::options! {
+        duplicate_keys: repeated,
         // A snippet of the file could show a secret.
         with_snippet: false,
         // Only aliases can make a document outgrow its text, so they are what these bound.

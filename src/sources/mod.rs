@@ -8,6 +8,7 @@ mod cluster;
 mod feed;
 mod files;
 mod git;
+pub mod http;
 mod input;
 mod model;
 mod store;
@@ -19,8 +20,8 @@ use futures::future::join_all;
 
 pub use backend::{Actor, Backend, BackendKind};
 pub use cluster::{
-    Access, Action, ApiError, Attribution, Cluster, ContextSelection, Discovered, Identity, ListStream, Scope,
-    WatchEvent, Write, contains, error_cause, open_contexts,
+    Access, Action, ApiError, Attribution, Cluster, ContextSelection, DirectWaiver, Discovered, Identity, ListStream,
+    Scope, WatchEvent, Write, contains, error_cause, open_contexts,
 };
 pub use git::{Checkout, Commit, Upstream};
 pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
@@ -35,8 +36,6 @@ use apic::feed::Poll;
 use apic::{Apic, Dn, Fabric};
 use feed::ClusterFeed;
 use files::Files;
-
-const USER_AGENT: &str = concat!("tenure/", env!("CARGO_PKG_VERSION"));
 
 /// The right to write. [`Sources::of_clusters`] makes the only one, and the engine keeps it from the areas.
 pub struct WriteKey(());
@@ -129,23 +128,11 @@ impl Sources {
     }
 }
 
-/// The start of a client for what is not Kubernetes. It follows no redirect, which would take credentials elsewhere.
-pub fn http_client() -> reqwest::ClientBuilder {
-    // Fails only if it is installed already.
-    let _ = tls_provider().install_default();
-    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).user_agent(USER_AGENT)
-}
-
-#[allow(deprecated, reason = "it lacks post-quantum key exchange, but is kube's provider and builds without CMake")]
-pub fn tls_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 /// Logs one request. Headers and bodies are left out, because they hold credentials and Secrets.
-fn trace_request(source: &str, method: &http::Method, path: &str, started: Instant, status: Result<u16, &ApiError>) {
+fn trace_request(source: &str, method: &::http::Method, path: &str, started: Instant, status: Result<u16, &ApiError>) {
     let millis = started.elapsed().as_millis();
     match status {
-        Ok(status @ (..400 | 404)) if method == http::Method::GET => {
+        Ok(status @ (..400 | 404)) if method == ::http::Method::GET => {
             tracing::debug!(source, status, millis, "{method} {path}")
         }
         Ok(status) => tracing::info!(source, status, millis, "{method} {path}"),

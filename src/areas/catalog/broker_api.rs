@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Offer;
-use crate::sources::{error_cause, http_client};
+use crate::sources::http::{HttpClient, TlsSettings, Trust, basic_auth, certificates};
 use crate::text::Str;
 
+const DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_CATALOG: usize = 32 << 20;
 
 /// The name that Service Catalog gives the object of a class or plan with this ID.
@@ -65,33 +66,23 @@ pub fn parse_catalog(body: &[u8]) -> Result<Vec<Offer>, String> {
 /// `login` is the broker's scheme and its Secret.
 pub async fn fetch_catalog(spec: &Value, login: Option<(&str, &Value)>) -> Result<Vec<Offer>, String> {
     let decoded = |value: &Value| BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
-    let mut client = http_client()
-        .timeout(Duration::from_secs(10))
-        .tls_danger_accept_invalid_certs(spec["insecureSkipTLSVerify"] == true);
-    if spec["caBundle"].is_string() {
-        client = client.tls_certs_only(
-            reqwest::Certificate::from_pem_bundle(&decoded(&spec["caBundle"]))
-                .map_err(|_| "spec.caBundle is not PEM")?,
-        );
-    }
-    let url = format!("{}/v2/catalog", spec["url"].as_str().unwrap_or_default().trim_end_matches('/'));
-    let request = client.build().map_err(|error| error_cause(&error))?.get(url).header("X-Broker-API-Version", "2.14");
-    let field = |secret: &Value, key: &str| String::from_utf8_lossy(&decoded(&secret["data"][key])).into_owned();
-    let request = match login {
-        Some(("basic", secret)) => request.basic_auth(field(secret, "username"), Some(field(secret, "password"))),
-        Some((_, secret)) => request.bearer_auth(field(secret, "token")),
-        None => request,
+    let trust = match &spec["caBundle"] {
+        _ if spec["insecureSkipTLSVerify"] == true => Trust::Anything,
+        Value::Null => Trust::System,
+        bundle => Trust::Issuers(certificates(&decoded(bundle)).map_err(|_| "spec.caBundle is not PEM")?),
     };
-    let mut reply = request.send().await.map_err(|error| error_cause(&error))?;
+    let client = HttpClient::new(TlsSettings { trust, ..TlsSettings::default() }, None, DEADLINE)?;
+    let url = format!("{}/v2/catalog", spec["url"].as_str().unwrap_or_default().trim_end_matches('/'));
+    let request = http::Request::get(url).header("X-Broker-API-Version", "2.14");
+    let field = |secret: &Value, key: &str| String::from_utf8_lossy(&decoded(&secret["data"][key])).into_owned();
+    let login = login.map(|(scheme, secret)| match scheme {
+        "basic" => basic_auth(&field(secret, "username"), &field(secret, "password")),
+        _ => format!("Bearer {}", field(secret, "token")),
+    });
+    let request = login.into_iter().fold(request, |request, login| request.header("authorization", login));
+    let reply = client.exchange(request, "", DEADLINE, LARGEST_CATALOG).await.map_err(|error| error.to_string())?;
     if !reply.status().is_success() {
         return Err(format!("the broker answered {}", reply.status()));
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(|error| error_cause(&error))? {
-        body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_CATALOG {
-            return Err("the catalog is larger than the limit of 32 MiB".into());
-        }
-    }
-    parse_catalog(&body)
+    parse_catalog(reply.body())
 }

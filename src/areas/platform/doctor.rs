@@ -6,7 +6,8 @@ use super::enforce::rule_state;
 use crate::areas::tenancy::rbac::PolicyRule;
 use crate::cells;
 use crate::engine::{
-    Answer, Area, Cell, LiveReader, ReadCommand, Registry, Result, Row, StoreView, Tone, waiver_group,
+    Answer, Area, Cell, LiveReader, ReadCommand, Registry, Result, Row, StoreView, Tone, prove_waiver,
+    right_to_waive_directly, waiver_group, waiving,
 };
 use crate::sources::apic::APIC;
 use crate::sources::{Access, BackendKind, Kind, Source, State};
@@ -121,32 +122,66 @@ impl<'a> Diagnosis<'a> {
         }
         for area in areas {
             let next = "to operate, ask for tenure:operator, from `tenure enforce export --roles`";
-            self.review(live, &format!("operate {}", area.name), &accesses(&(area.operator_rights)()), next);
+            let (name, needed) = (format!("operate {}", area.name), accesses(&(area.operator_rights)()));
+            if !needed.is_empty() && self.has_rights(live, &name, &needed, next) {
+                self.note("permitted", &name, Cell::status(Tone::Good, "yes"), "", "");
+            }
         }
-        let waivable = live.registry().rules().filter(|rule| rule.waivable);
-        let waivers = waivable.map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule.id)));
-        let next = "if you are on call, ask for `tenure enforce export --break-glass-for`";
-        self.review(live, "break glass", &waivers.collect_vec(), next);
+        self.breaking_glass(live);
     }
 
-    /// Lacking these rights is no fault: a viewer is meant to.
-    fn review(&mut self, live: &LiveReader, name: &str, needed: &[Access], next: &str) {
+    /// Rights are not enough, as an authorizer or a proxy may treat the waived request in its own way.
+    fn breaking_glass(&mut self, live: &LiveReader) {
+        let waivable =
+            live.registry().rules().filter(|rule| rule.waivable && rule.backend == BackendKind::CLUSTER).collect_vec();
+        let waivers =
+            waivable.iter().map(|rule| Access::to("impersonate", "", "groups").on("", &waiver_group(rule.id)));
+        let next = "if you are on call, ask for `tenure enforce export --break-glass-for`";
+        if !self.has_rights(live, "break glass", &waivers.collect_vec(), next) {
+            return;
+        }
+        let proof = || {
+            let refusals: Vec<_> = waivable.iter().map(|rule| prove_waiver(live, rule)).collect::<Result<_>>()?;
+            let is_direct = waivable
+                .iter()
+                .take(1)
+                .any(|rule| waiving(live, rule.id, "dry run").is_ok_and(|it| it.direct_waiver.is_some()));
+            Result::<_>::Ok((refusals.into_iter().flatten().next(), is_direct))
+        };
+        let (yes, no) = (Cell::status(Tone::Good, "yes"), Cell::status(Tone::Bad, "no"));
+        let grant = format!(
+            "ask for `tenure enforce export --break-glass-for USER=GROUPS` and for your other rights through RBAC; behind \
+             a proxy that refuses impersonation, for the right to {}",
+            right_to_waive_directly()
+        );
+        let (state, detail, next) = match proof() {
+            Ok((None, false)) => (yes, "a dry run passes, by impersonation".into(), ""),
+            Ok((None, true)) => {
+                (yes, "a dry run passes, directly: impersonation would lose your rights here".into(), "")
+            }
+            Ok((Some(refusal), true)) => (no, refusal, "tenure enforce install"),
+            Ok((Some(refusal), false)) => (no, refusal, &*grant),
+            Err(error) => (Cell::unknown(), error.to_string(), ""),
+        };
+        self.note("permitted", "break glass", state, &detail, next);
+    }
+
+    /// Notes what is lacking. That is no fault: a viewer is meant to lack these.
+    fn has_rights(&mut self, live: &LiveReader, name: &str, needed: &[Access], next: &str) -> bool {
         let replies = live.in_parallel(needed.iter().map(|access| live.cluster().allows(None, access)));
         let allowed: Vec<bool> = match replies.into_iter().try_collect() {
             Ok(allowed) => allowed,
             Err(error) => {
-                return self.note("permitted", name, Cell::unknown(), &error.to_string(), "kubectl auth can-i --list");
+                self.note("permitted", name, Cell::unknown(), &error.to_string(), "kubectl auth can-i --list");
+                return false;
             }
         };
         let lacking = needed.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(it, _)| it).collect_vec();
-        match lacking[..] {
-            [] if needed.is_empty() => {}
-            [] => self.note("permitted", name, Cell::status(Tone::Good, "yes"), "", ""),
-            [first, ..] => {
-                let detail = format!("lacks {} of {} rights, such as {first}", lacking.len(), needed.len());
-                self.note("permitted", name, Cell::status(Tone::Muted, "no"), &detail, next);
-            }
+        if let Some(first) = lacking.first() {
+            let detail = format!("lacks {} of {} rights, such as {first}", lacking.len(), needed.len());
+            self.note("permitted", name, Cell::status(Tone::Muted, "no"), &detail, next);
         }
+        lacking.is_empty()
     }
 
     fn enforcement(&mut self) {

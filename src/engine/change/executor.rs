@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Confirmed, RunOptions, with_waiver};
+use super::{Confirmed, RunOptions};
 use crate::engine::audit::{Head, Outcome, Record};
-use crate::engine::{Change, ClusterWrite, Error, ErrorClass, LiveReader, Loss, Plan, Result, Step, Wait, WriteAccess};
+use crate::engine::{
+    Change, ClusterWrite, Error, ErrorClass, LiveReader, Loss, Plan, Result, Step, Wait, WriteAccess, waiving,
+};
 use crate::sources::{Attribution, Write};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -97,9 +99,8 @@ impl<'a> Executor<'a> {
 
     fn send(&self, change: &dyn Change, waiver: Option<&str>) -> Result<()> {
         let live = self.live.in_source(change.source().unwrap_or(self.live.name()))?;
-        let user = &live.actor()?.user;
-        let acting_as = waiver.map(|rule| with_waiver(user, rule, &self.intent.reason));
-        let attribution = Attribution { acting_as, audit_id: self.intent.id.to_string() };
+        let waiver = waiver.map(|rule| waiving(&live, rule, &self.intent.reason)).transpose()?;
+        let attribution = Attribution { audit_id: self.intent.id.to_string(), ..waiver.unwrap_or_default() };
         change.apply(&live, &WriteAccess { key: live.engine().write_key(live.name())?, attribution })
     }
 

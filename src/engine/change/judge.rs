@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::{Check, RunOptions, Verdict, VerdictKind};
 use crate::engine::{
-    Admission, Cascade, CelInput, ClusterWrite, Decision, Error, LiveReader, Loss, Objection, Plan, REASON_EXTRA,
-    Result, Rule, Section, Step, Tone, unknown_losses, waiver_group,
+    Admission, Cascade, CelInput, ClusterWrite, Decision, Error, LiveReader, Loss, Objection, Plan, Result, Rule,
+    Section, Step, Tone, unknown_losses, waiver_group, waiving,
 };
 use crate::sources::{Access, Attribution, Identity, Key, ObjectRef, Scope, Write};
-use crate::text::{count, sanitize};
+use crate::text::count;
 
 /// How far deletions are followed.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,15 +16,6 @@ pub enum Cascades {
     Followed,
     /// For the controller, which deletes managed objects only and may not list much else.
     NotFollowed,
-}
-
-/// Who a write is sent as under a waiver: the caller, with the rule's group and the reason added.
-pub fn with_waiver(user: &Identity, rule: &str, reason: &str) -> Identity {
-    // Impersonation drops the caller's groups, and the server adds `system:authenticated` by itself.
-    let own = user.groups.iter().filter(|group| *group != "system:authenticated").cloned();
-    let groups = own.chain([waiver_group(rule)]).collect();
-    let extra = [(REASON_EXTRA.to_owned(), vec![sanitize(reason.trim()).into_owned()])].into();
-    Identity { username: user.username.clone(), groups, extra }
 }
 
 /// Fills in the plan's losses, and gives the rules' verdicts and what the plan means for each area. Each source's part
@@ -97,9 +88,8 @@ pub fn judge_by_servers(
         let mut found = access_verdicts(&live, &part, waived)?;
         if !earlier.iter().chain(&found).any(Verdict::blocks) {
             let reason = if options.reason.trim().is_empty() { "dry run" } else { &options.reason };
-            let actor = live.actor()?;
-            let acting_as = waived.map(|rule| with_waiver(&actor.user, rule, reason));
-            found.extend(dry_run_verdicts(&live, &part, acting_as, options.dry_run)?);
+            let attribution = waived.map(|rule| waiving(&live, rule, reason)).transpose()?.unwrap_or_default();
+            found.extend(dry_run_verdicts(&live, &part, &attribution, options.dry_run)?);
         }
         verdicts.extend(found.into_iter().map(|it| if source == home.name() { it } else { it.about(&source) }));
     }
@@ -180,15 +170,9 @@ pub(super) fn access_verdicts(live: &LiveReader, plan: &Plan, waived: Option<&st
     Ok(verdicts)
 }
 
-fn dry_run_verdicts(
-    live: &LiveReader,
-    plan: &Plan,
-    acting_as: Option<Identity>,
-    dry_run: bool,
-) -> Result<Vec<Verdict>> {
-    let attribution = Attribution { acting_as, ..Attribution::default() };
+fn dry_run_verdicts(live: &LiveReader, plan: &Plan, attribution: &Attribution, dry_run: bool) -> Result<Vec<Verdict>> {
     let tried = independent_writes(plan).collect_vec();
-    let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, &attribution)));
+    let replies = live.in_parallel(tried.iter().map(|write| live.cluster().dry_run(write, attribution)));
     let mut verdicts = Vec::new();
     for (write, error) in tried.iter().zip(replies).filter_map(|(write, reply)| Some((write, reply.err()?))) {
         match error.code() {

@@ -223,7 +223,17 @@ impl StageRun<'_> {
         for (number, (source, target)) in targets.enumerate() {
             // Colleagues' logs repeat each other's sequence numbers, but not their hashes.
             let id = format!("{}.{}.{number}", record.id, &head.hash[..12]);
-            self.executor.keep_books(event(&self.live.in_source(source)?, &target, &id, reason, warning, &message)?)?;
+            let written =
+                self.executor.plan.writes().find(|it| it.object.resource.cluster == source && it.target() == target);
+            let uid = written.map(|it| it.object.meta.uid.clone()).filter(|uid| !uid.is_empty());
+            self.executor.keep_books(event(
+                &self.live.in_source(source)?,
+                (&target, uid),
+                &id,
+                reason,
+                warning,
+                &message,
+            )?)?;
         }
         Ok(())
     }

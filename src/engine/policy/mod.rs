@@ -7,6 +7,7 @@ mod findings;
 mod placeholders;
 mod probe;
 mod state;
+mod waiver;
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,22 +17,19 @@ pub use authorizer::Authorizer;
 pub use evaluate::{Admission, CelInput, Decision};
 pub(super) use findings::evaluate_policies;
 pub use placeholders::Placeholders;
-pub use probe::{ProbeResult, prove};
+pub use probe::{ProbeResult, prove, prove_waiver};
 pub use state::{
     ADMISSION, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, PolicyState, ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding,
 };
+pub use waiver::{REASON_EXTRA, right_to_waive_directly, waiver_group, waiving, with_waiver};
 
 use super::{LiveReader, MANAGED_BY, Result};
 use crate::shapes;
 use crate::sources::{Identity, Kind, Write, from_value};
 use crate::text::Str;
 
-pub const REASON_EXTRA: &str = "tenure.dev/reason";
-
-pub fn waiver_group(rule: &str) -> String {
-    format!("tenure:break-glass:{rule}")
-}
+const NO_BREAK_GLASS: &str = "no-break-glass";
 
 shapes! {
     struct PolicySpec {
@@ -147,18 +145,18 @@ impl Policy {
         Self { params: Some(params), ..self.edited(|spec| spec["paramKind"] = param_kind) }
     }
 
-    /// Lets through a request that carries the rule's break-glass group and a reason.
+    /// Lets through a request that breaks glass for the rule.
     pub fn waivable(self) -> Self {
-        let expression = format!(
-            "!('{}' in request.userInfo.?groups.orValue([]) && \
-             request.userInfo.?extra[?'{REASON_EXTRA}'].orValue([]).exists(reason, reason != ''))",
-            waiver_group(self.rule)
-        );
+        let expression = waiver::unwaived(self.rule);
         self.edited(|spec| {
             let mut conditions = spec["matchConditions"].as_array().cloned().unwrap_or_default();
-            conditions.push(json!({"name": "no-break-glass", "expression": expression}));
+            conditions.push(json!({"name": NO_BREAK_GLASS, "expression": expression}));
             spec["matchConditions"] = conditions.into();
         })
+    }
+
+    pub fn is_waivable(&self) -> bool {
+        self.object["spec"]["matchConditions"].as_array().into_iter().flatten().any(|it| it["name"] == NO_BREAK_GLASS)
     }
 
     pub fn name(&self) -> &str {

@@ -1,8 +1,10 @@
 //! Proof by dry run. A stored policy may still do nothing: it takes a moment to load, and an aggregated API server
 //! may not run admission policies at all.
 
-use crate::engine::{ErrorClass, LiveReader, Policy, Probe, Result};
-use crate::sources::Attribution;
+use serde_json::json;
+
+use crate::engine::{ErrorClass, LiveReader, Policy, Probe, Result, Rule, waiving};
+use crate::sources::{Access, Attribution};
 
 #[derive(PartialEq)]
 pub enum ProbeResult {
@@ -33,6 +35,35 @@ pub fn prove(live: &LiveReader, policy: &Policy) -> Result<ProbeResult> {
         Ok(()) => Ok(ProbeResult::Admitted),
         Err(error) if is_denial_by(policy, &error.to_string()) => Ok(ProbeResult::Denied),
         Err(error) => Ok(ProbeResult::Unproved(error.to_string())),
+    }
+}
+
+/// Breaks glass for a rule in a dry run, and gives what the server holds against that. Where a rule has no probe
+/// that the caller may send, an Event is tried: break-glass writes one.
+pub fn prove_waiver(live: &LiveReader, rule: &Rule) -> Result<Option<String>> {
+    let (cluster, attribution) = (live.cluster(), waiving(live, rule.id, "dry run")?);
+    let waivable = rule.policies.iter().filter(|policy| policy.is_waivable());
+    let probes = waivable.filter_map(|policy| (policy.probe)(live).ok().flatten());
+    let metadata = json!({"name": "tenure.probe", "namespace": "default"});
+    let event = json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": metadata});
+    let writes = probes.filter(|it| it.acting_as.is_none()).map(|it| it.write).chain(live.creation(event).ok());
+    let refusal = match writes.into_iter().find(|write| live.allows(None, &write.access()).unwrap_or(false)) {
+        Some(write) => cluster.wait(cluster.dry_run(&write, &attribution)).err(),
+        // That still shows whether the server takes the impersonation.
+        None => attribution
+            .acting_as
+            .and_then(|it| cluster.wait(cluster.allows_impersonated(&it, &Access::to("get", "", "namespaces"))).err()),
+    };
+    // A probe may break another rule too, or be an object that the server finds invalid.
+    let is_of_another_rule = |message: &str| {
+        message.contains("denied request: ") && !rule.policies.iter().any(|it| is_denial_by(it, message))
+    };
+    match refusal {
+        Some(error) if error.code().is_none() => Err(error.into()),
+        Some(error) if matches!(error.code(), Some(403 | 500)) && !is_of_another_rule(&error.to_string()) => {
+            Ok(Some(error.to_string()))
+        }
+        _ => Ok(None),
     }
 }
 

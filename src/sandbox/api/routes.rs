@@ -164,7 +164,8 @@ fn caller(own_user: &str, parts: &Parts) -> Identity {
     let reason = values(&format!("impersonate-extra-{}", crate::sources::path_segment(REASON_EXTRA)));
     match values("impersonate-user").pop() {
         Some(username) => {
-            Identity { username, groups: values("impersonate-group"), extra: [(REASON_EXTRA.into(), reason)].into() }
+            let (groups, extra) = (values("impersonate-group"), [(REASON_EXTRA.into(), reason)].into());
+            Identity { username, groups, extra, ..Identity::default() }
         }
         None => Identity::user(own_user, &["platform-admins"]),
     }

@@ -15,11 +15,12 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio_rustls::TlsAcceptor;
 
 pub use model::merge;
 
-use crate::sources::apic::{Apic, AuthMethod, Credentials, Endpoint, FabricTree, Trust, fingerprint};
+use super::tls::TlsServer;
+use crate::sources::apic::{Apic, AuthMethod, Credentials, Endpoint, FabricTree, controller_trust};
+use crate::sources::http::fingerprint;
 
 const LARGEST_BODY: usize = 1 << 20;
 
@@ -62,11 +63,7 @@ impl Simulator {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
-        let identity = rcgen::generate_simple_self_signed(["localhost".into(), address.ip().to_string()])?;
-        let tls = rustls::ServerConfig::builder_with_provider(crate::sources::tls_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.serialize_der().try_into()?)?;
+        let tls = TlsServer::self_signed(address.ip())?;
         let state = Arc::new(Mutex::new(SimulatorState {
             tree: model::small_fabric(),
             faults: Faults::default(),
@@ -75,24 +72,24 @@ impl Simulator {
             token_seconds: 600,
             password: password.into(),
         }));
-        runtime.spawn(serve(listener, Arc::new(tls).into(), state.clone()));
-        Ok(Self { state, address, certificate: identity.cert.pem(), fingerprint: fingerprint(identity.cert.der()) })
+        runtime.spawn(serve(listener, tls.clone(), state.clone()));
+        Ok(Self { state, address, certificate: tls.certificate_pem(), fingerprint: fingerprint(&tls.certificate) })
     }
 
     pub fn client(&self, runtime: &Handle) -> Result<Apic, crate::sources::BadInput> {
         let proof = AuthMethod::Password(self.state.lock().password.clone());
         let credentials = Credentials { user: "admin".into(), domain: None, proof };
-        let trust = Trust::new(None, std::slice::from_ref(&self.fingerprint))?;
+        let trust = controller_trust(None, std::slice::from_ref(&self.fingerprint))?;
         Apic::new(Endpoint { hosts: vec![self.address.to_string()], trust, credentials }, runtime)
     }
 }
 
-async fn serve(listener: TcpListener, tls: TlsAcceptor, state: Arc<Mutex<SimulatorState>>) {
+async fn serve(listener: TcpListener, tls: TlsServer, state: Arc<Mutex<SimulatorState>>) {
     while let Ok((stream, _)) = listener.accept().await {
         let (tls, state) = (tls.clone(), state.clone());
         tokio::spawn(async move {
             stream.set_nodelay(true).ok()?;
-            let stream = TokioIo::new(tls.accept(stream).await.ok()?);
+            let stream = TokioIo::new(tls.accept(stream).await?);
             let service = hyper::service::service_fn(|request: http::Request<hyper::body::Incoming>| async {
                 let (head, body) = request.into_parts();
                 let (status, text) = match Limited::new(body, LARGEST_BODY).collect().await {

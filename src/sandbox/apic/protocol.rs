@@ -7,12 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use itertools::Itertools;
+use openssl::hash::MessageDigest;
+use openssl::sign::Verifier;
+use openssl::x509::X509;
 use percent_encoding::percent_decode_str;
-use rsa::pkcs1v15::{Signature, VerifyingKey};
-use rsa::pkcs8::DecodePublicKey;
-use rsa::signature::Verifier;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::SimulatorState;
@@ -107,11 +105,10 @@ impl SimulatorState {
 
     fn verify(&self, cookies: &HashMap<String, &str>, signed: &[u8]) -> Option<()> {
         let stored = self.tree.get(&Dn::new(*cookies.get("apic-certificate-dn")?))?;
-        let certificate = CertificateDer::from_pem_slice(stored.get("data").as_bytes()).ok()?;
-        let key = rustls::server::ParsedCertificate::try_from(&certificate).ok()?.subject_public_key_info();
-        let key = VerifyingKey::<rsa::sha2::Sha256>::from_public_key_der(&key).ok()?;
+        let key = X509::from_pem(stored.get("data").as_bytes()).ok()?.public_key().ok()?;
         let signature = BASE64_STANDARD.decode(cookies.get("apic-request-signature")?).ok()?;
-        key.verify(signed, &Signature::try_from(&signature[..]).ok()?).ok()
+        let is_valid = Verifier::new(MessageDigest::sha256(), &key).ok()?.verify_oneshot(&signature, signed).ok()?;
+        is_valid.then_some(())
     }
 
     /// The subtrees as a query sees them. A flat list of all that is in one leaves out the reverse relations.

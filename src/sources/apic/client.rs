@@ -3,24 +3,25 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
+use http::{Method, Request};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
-use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
+use url::Url;
 
 use super::tree::Node;
-use super::{AuthMethod, Credentials, Dn, ManagedObject, Trust};
-use crate::sources::{
-    Actor, ApiError, Backend, BackendKind, BadInput, Identity, error_cause, http_client, trace_request,
-};
+use super::{AuthMethod, Credentials, Dn, ManagedObject};
+use crate::sources::http::{HttpClient, TlsSettings, Trust};
+use crate::sources::{Actor, ApiError, Backend, BackendKind, BadInput, Identity, trace_request};
 use crate::text::Str;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The APIC gives up on a request after 90 seconds.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(100);
+const LARGEST_REPLY: usize = 1 << 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PAUSES: u32 = 5;
 
@@ -38,7 +39,7 @@ pub struct Apic {
     controllers: Vec<Url>,
     current: AtomicUsize,
     credentials: Credentials,
-    http: reqwest::Client,
+    http: HttpClient,
     session: Mutex<ApicSession>,
     pub(in crate::sources) runtime: Handle,
 }
@@ -99,15 +100,14 @@ impl Apic {
     pub fn new(Endpoint { hosts, trust, credentials }: Endpoint, runtime: &Handle) -> Result<Self, BadInput> {
         let controllers: Vec<_> = hosts.iter().map(|host| controller_url(host)).try_collect()?;
         let address = controllers.iter().map(|url| url.origin().ascii_serialization()).sorted().join(" ");
-        let tls = trust.into_config().map_err(|error| BadInput::new("TLS", error))?;
-        let http = http_client().tls_backend_preconfigured(tls).connect_timeout(CONNECT_DEADLINE);
+        let tls = TlsSettings { trust, ..TlsSettings::default() };
         Ok(Self {
             name: "apic".into(),
             address: address.into(),
             controllers,
             current: AtomicUsize::new(0),
             credentials,
-            http: http.timeout(REQUEST_DEADLINE).build().map_err(|error| BadInput::new("TLS", error))?,
+            http: HttpClient::new(tls, None, CONNECT_DEADLINE).map_err(|error| BadInput::new("TLS", error))?,
             session: Mutex::new(ApicSession::None),
             runtime: runtime.clone(),
         })
@@ -206,17 +206,17 @@ impl Apic {
         let origin = url.origin().ascii_serialization();
         let signed = format!("{method}{}{body}", percent_decode_str(&url.as_str()[origin.len()..]).decode_utf8_lossy());
         let cookie = self.credentials.signature_cookies(&signed).or(token.map(|token| format!("APIC-cookie={token}")));
-        let request = self.http.request(method.clone(), url).body(body.to_owned());
+        let request = Request::builder().method(&method).uri(url.as_str());
         let request = cookie.into_iter().fold(request, |request, cookie| request.header("cookie", cookie));
-        let lost = |error: reqwest::Error| ApiError::Unreachable(format!("{origin}: {}", error_cause(&error)));
+        let lost = |error| ApiError::Unreachable(format!("{origin}: {error}"));
         let started = Instant::now();
-        let response = request.send().await.map_err(lost);
+        let response = self.http.exchange(request, body, REQUEST_DEADLINE, LARGEST_REPLY).await.map_err(lost);
         let status = response.as_ref().map(|response| response.status().as_u16());
         trace_request(&self.name, &method, path, started, status);
         let response = response?;
         let status = response.status().as_u16();
         // A login's reply lists the user's rights in classes that have no place in the tree.
-        decode(status, &response.bytes().await.map_err(lost)?, path.starts_with("aaa"))
+        decode(status, response.body(), path.starts_with("aaa"))
     }
 }
 

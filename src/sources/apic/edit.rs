@@ -1,7 +1,7 @@
 //! Changing the fabric. One edit is one transaction there, and is confirmed by reading back.
 
+use http::Method;
 use itertools::Itertools;
-use reqwest::Method;
 
 use super::{Apic, Dn, FabricTree, ManagedObject};
 use crate::sources::{ApiError, WriteKey};

@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rsa::RsaPrivateKey;
-use rsa::pkcs1::DecodeRsaPrivateKey;
-use rsa::pkcs1v15::SigningKey;
-use rsa::pkcs8::DecodePrivateKey;
-use rsa::signature::{RandomizedSigner, SignatureEncoding};
+use openssl::hash::MessageDigest;
+use openssl::pkey::{Id, PKey, Private};
+use openssl::sign::Signer;
 
+use crate::sources::http::private_key;
 use crate::sources::{BadInput, read_typed};
 
 pub struct Credentials {
@@ -21,14 +20,14 @@ pub enum AuthMethod {
     Password(String),
     /// Every request is signed, and there is no session.
     Signature {
-        key: Box<SigningKey<rsa::sha2::Sha256>>,
+        key: PKey<Private>,
         certificate: String,
     },
 }
 
-/// Reads PKCS#8 or PKCS#1 PEM.
-pub fn private_key(pem: &str) -> Option<RsaPrivateKey> {
-    RsaPrivateKey::from_pkcs8_pem(pem.trim()).ok().or_else(|| RsaPrivateKey::from_pkcs1_pem(pem.trim()).ok())
+/// The only kind that an APIC takes.
+pub fn rsa_key(pem: &str) -> Option<PKey<Private>> {
+    private_key(pem.trim().as_bytes()).ok().filter(|key| key.id() == Id::RSA)
 }
 
 impl Credentials {
@@ -41,9 +40,9 @@ impl Credentials {
         let proof = match (variable("ACI_PRIVATE_KEY"), variable("ACI_PASSWORD").or(password.map(Into::into))) {
             (Some(key), _) => {
                 let pem = if key.contains("-----BEGIN") { key } else { read_typed(Path::new(&key))? };
-                let key = private_key(&pem).ok_or_else(|| BadInput::new("ACI_PRIVATE_KEY", "not an RSA key in PEM"))?;
+                let key = rsa_key(&pem).ok_or_else(|| BadInput::new("ACI_PRIVATE_KEY", "not an RSA key in PEM"))?;
                 let certificate = variable("ACI_CERTIFICATE_NAME").unwrap_or_else(|| format!("{user}.crt"));
-                AuthMethod::Signature { key: SigningKey::new(key).into(), certificate }
+                AuthMethod::Signature { key, certificate }
             }
             (None, Some(password)) => AuthMethod::Password(password),
             (None, None) => return Err(BadInput::new("ACI_PASSWORD", "not set, and neither is ACI_PRIVATE_KEY")),
@@ -58,11 +57,11 @@ impl Credentials {
     /// The cookies that prove a request, whose method, decoded path with query, and body are given joined.
     pub(super) fn signature_cookies(&self, request: &str) -> Option<String> {
         let AuthMethod::Signature { key, certificate } = &self.proof else { return None };
-        let signature = key.sign_with_rng(&mut rsa::rand_core::OsRng, request.as_bytes());
+        let signature = Signer::new(MessageDigest::sha256(), key).ok()?.sign_oneshot_to_vec(request.as_bytes()).ok()?;
         Some(format!(
             "APIC-Request-Signature={}; APIC-Certificate-Algorithm=v1.0; APIC-Certificate-Fingerprint=fingerprint; \
              APIC-Certificate-DN=uni/userext/user-{}/usercert-{certificate}",
-            BASE64_STANDARD.encode(signature.to_bytes()),
+            BASE64_STANDARD.encode(signature),
             self.user
         ))
     }

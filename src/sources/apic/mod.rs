@@ -7,8 +7,8 @@ mod edit;
 pub(super) mod feed;
 mod login;
 mod read;
-mod tls;
 mod tree;
+mod trust;
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ pub use attributes::is_configurable;
 pub use client::{Apic, Endpoint};
 pub use dn::Dn;
 pub use edit::ApicEdit;
-pub use login::{AuthMethod, Credentials, private_key};
-pub use tls::{Trust, fingerprint};
+pub use login::{AuthMethod, Credentials, rsa_key};
 pub use tree::{FabricTree, ManagedObject, Use};
+pub use trust::controller_trust;
 
 use super::{BackendKind, Key, Meta, Source};
 use crate::{kind, shapes};

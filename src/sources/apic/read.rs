@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
+use http::Method;
 use itertools::Itertools;
-use reqwest::Method;
 
 use super::{Apic, Dn, FabricTree, ManagedObject};
 use crate::sources::ApiError;

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 
-use super::error::found;
+use super::error::{NOT_KUBERNETES, found};
 use super::{ApiError, Call, Cluster};
 use crate::sources::{Resource, path_segment};
 
@@ -45,7 +45,12 @@ impl Cluster {
             vec!["v1".into()]
         } else {
             let path = format!("/apis/{}", path_segment(group));
-            found(self.fetch::<APIGroup>(&Call::get(path)).await)?.map(|group| versions(&group)).unwrap_or_default()
+            match found(self.fetch::<APIGroup>(&Call::get(path)).await)? {
+                Some(served) if served.name != group => return Err(odd(group)),
+                Some(served) => versions(&served),
+                // A wrong path in the server's URL has no groups either.
+                None => self.minor_version.get_or_try_init(|| self.version()).await.map(|_| Vec::new())?,
+            }
         };
         for version in versions {
             if let Some(resource) = self.resources(group, &version).await?.into_iter().find(|it| it.kind == kind) {
@@ -75,7 +80,12 @@ impl Cluster {
 
     async fn resources(&self, group: &str, version: &str) -> Result<Vec<Arc<Resource>>, ApiError> {
         let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
-        let list: APIResourceList = found(self.fetch(&Call::get(path)).await)?.unwrap_or_default();
+        let list = match found(self.fetch::<APIResourceList>(&Call::get(&path)).await)? {
+            Some(list) if list.group_version.ends_with(version) => list,
+            // Every server has the core group.
+            None if !group.is_empty() => APIResourceList::default(),
+            _ => return Err(odd(&path)),
+        };
         let main_resources = list.resources.into_iter().filter(|resource| !resource.name.contains('/'));
         let describe = |it: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource| Resource {
             cluster: self.name.clone(),
@@ -89,6 +99,10 @@ impl Cluster {
         };
         Ok(main_resources.map(describe).map(Arc::new).collect())
     }
+}
+
+fn odd(asked: &str) -> ApiError {
+    ApiError::Unreachable(format!("{NOT_KUBERNETES}: it does not describe {asked}"))
 }
 
 /// The preferred version first.

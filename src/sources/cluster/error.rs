@@ -2,6 +2,7 @@
 
 use std::error::Error;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::sources::DecodeError;
@@ -26,9 +27,16 @@ impl ApiError {
         struct StatusBody {
             message: String,
         }
-        let plain = || format!("HTTP {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim());
+        let plain = || format!("HTTP {code}: {}", start_of(body));
         let message = serde_json::from_slice(body).map_or_else(|_| plain(), |status: StatusBody| status.message);
         Self::Status { code, message }
+    }
+
+    /// For a reply from a proxy, a login page or anything else that is not the API server.
+    pub(super) fn not_kubernetes(head: &http::response::Parts, body: &[u8]) -> Self {
+        let moved = head.headers.get("location").and_then(|to| to.to_str().ok()?.split('?').next());
+        let said = moved.map_or_else(|| start_of(body), |to| format!("it leads to {to}"));
+        Self::Unreachable(format!("{NOT_KUBERNETES} (HTTP {}): {said}", head.status.as_u16()))
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -52,6 +60,16 @@ impl ApiError {
     }
 }
 
+pub(super) const NOT_KUBERNETES: &str = "the reply is not a Kubernetes API server's";
+
+fn start_of(body: &[u8]) -> String {
+    String::from_utf8_lossy(&body[..body.len().min(200)]).split_whitespace().join(" ")
+}
+
+pub(super) fn is_status(body: &[u8]) -> bool {
+    serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|it| it["kind"] == "Status")
+}
+
 /// Turns "not found" into `None`.
 pub(super) fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
@@ -61,8 +79,11 @@ pub(super) fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiErro
 }
 
 /// The outer layers of an error only name libraries. The innermost says what happened.
-pub fn error_cause(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().map(ToString::to_string).unwrap_or_default()
+pub fn error_cause(error: &(dyn Error + 'static)) -> String {
+    let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    // OpenSSL's own text is mostly codes and file names.
+    let reason = cause.downcast_ref::<openssl::error::ErrorStack>().and_then(|stack| stack.errors().first()?.reason());
+    reason.map_or_else(|| cause.to_string(), Into::into)
 }
 
 impl From<kube::Error> for ApiError {
@@ -70,7 +91,6 @@ impl From<kube::Error> for ApiError {
         let cause = error_cause(&error);
         match error {
             kube::Error::Api(status) => Self::Status { code: status.code, message: status.message },
-            kube::Error::Auth(_) => Self::LoginNeeded(cause),
             _ => Self::Unreachable(cause),
         }
     }

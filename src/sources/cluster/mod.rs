@@ -12,11 +12,12 @@ mod write;
 use std::time::{Duration, Instant};
 
 use http::{Method, Request, Response};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 
 pub use discovery::Discovered;
@@ -25,17 +26,23 @@ pub use kubeconfig::{ContextSelection, open_contexts};
 pub use list_stream::ListStream;
 pub use read::{Scope, WatchEvent};
 pub use review::{Access, Identity};
-pub use write::{Action, Attribution, Write, contains};
+pub use write::{Action, Attribution, DirectWaiver, Write, contains};
 
 use super::{Actor, Backend, BackendKind, trace_request};
 use crate::text::Str;
+use error::is_status;
 use login::Login;
 
 /// For a small request to be answered.
 const DEADLINE: Duration = Duration::from_secs(15);
 /// For a list or a write: the API server gives up on those itself after a minute.
 const LONG_DEADLINE: Duration = Duration::from_secs(65);
-const READ_ATTEMPTS: u32 = 4;
+/// As in client-go, for a server that says when to come back.
+const RETRIES_WHEN_ASKED: u32 = 10;
+const RETRIES_UNASKED: u32 = 3;
+const LARGEST_REFUSAL: usize = 1 << 20;
+const VERSION_PATH: &str = "/version";
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     pub name: Str,
@@ -45,6 +52,8 @@ pub struct Cluster {
     pub namespaces: Vec<Str>,
     impersonated: Option<Identity>,
     login: Login,
+    /// Set once the server has shown that it is Kubernetes.
+    minor_version: OnceCell<u32>,
     runtime: Handle,
 }
 
@@ -115,12 +124,20 @@ impl Cluster {
     /// A cluster behind a client that needs no login.
     pub fn of_client(name: &str, server: &str, client: kube::Client, runtime: &Handle) -> Self {
         Self {
+            default_namespace: client.default_namespace().into(),
+            ..Self::of_login(name, server, Login::done(client), runtime)
+        }
+    }
+
+    fn of_login(name: &str, server: &str, login: Login, runtime: &Handle) -> Self {
+        Self {
             name: name.into(),
             server: server.into(),
-            default_namespace: client.default_namespace().into(),
+            default_namespace: "default".into(),
             namespaces: Vec::new(),
             impersonated: None,
-            login: Login::done(client),
+            login,
+            minor_version: OnceCell::new(),
             runtime: runtime.clone(),
         }
     }
@@ -159,16 +176,32 @@ impl Cluster {
                 session.mark_accepted();
                 return Ok(response);
             }
-            let asked_pause = response.headers().get("retry-after").and_then(|after| after.to_str().ok()?.parse().ok());
-            let body = timeout(DEADLINE, response.into_body().collect()).await??.to_bytes();
-            match code {
+            let (head, body) = response.into_parts();
+            let body = timeout(DEADLINE, Limited::new(body, LARGEST_REFUSAL).collect()).await?;
+            let body = body.map(|it| it.to_bytes()).unwrap_or_default();
+            let asked_pause = head.headers.get("retry-after").and_then(|after| after.to_str().ok()?.parse().ok());
+            match (code, asked_pause) {
                 // Nothing was done, so even a write may be sent again with fresh credentials.
-                401 => self.login.reject(&session).await?,
-                429 | 503 if call.method == Method::GET && attempt < READ_ATTEMPTS => {
-                    let backoff = Duration::from_millis(100 << attempt);
-                    sleep(asked_pause.map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(5)))).await;
+                (401, _) => self.login.reject(&session).await?,
+                // Every write has preconditions, so sending one again cannot make its change twice.
+                (429 | 503, Some(seconds)) if attempt <= RETRIES_WHEN_ASKED => {
+                    sleep(Duration::from_secs(seconds).min(LONGEST_PAUSE)).await;
                 }
-                _ => return Err(ApiError::from_reply(code, &body)),
+                (429 | 503, None) if attempt <= RETRIES_UNASKED && (code == 429 || call.method == Method::GET) => {
+                    sleep(Duration::from_millis(100 << attempt)).await;
+                }
+                // The API server says no more than this of a path that it does not serve, but so does a proxy in
+                // front of it. Only the API server adds an audit id.
+                (404, _) if !is_status(&body) && !head.headers.contains_key("audit-id") => {
+                    if call.url == VERSION_PATH {
+                        return Err(ApiError::not_kubernetes(&head, &body));
+                    }
+                    Box::pin(self.version()).await?;
+                    return Err(ApiError::from_reply(code, &body));
+                }
+                (404 | 429 | 500.., _) => return Err(ApiError::from_reply(code, &body)),
+                _ if serde_json::from_slice::<Value>(&body).is_ok() => return Err(ApiError::from_reply(code, &body)),
+                _ => return Err(ApiError::not_kubernetes(&head, &body)),
             }
         }
     }
@@ -176,7 +209,7 @@ impl Cluster {
     fn request(&self, call: &Call) -> Result<Request<Body>, ApiError> {
         let mut request = Request::builder().method(&call.method).uri(&call.url);
         for (name, value) in &call.headers {
-            request = request.header(*name, *value);
+            request = request.header(*name, value.as_bytes());
         }
         let impersonated = match call.acting_as {
             ActingAs::Configured => self.impersonated.as_ref(),

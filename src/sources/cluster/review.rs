@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::found;
-use super::{ActingAs, ApiError, Call, Cluster};
+use super::{ActingAs, ApiError, Call, Cluster, VERSION_PATH};
 use crate::sources::{from_value, path_segment, qualified};
 use crate::text::Str;
 
@@ -15,6 +15,8 @@ use crate::text::Str;
 #[serde(default)]
 pub struct Identity {
     pub username: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
     pub groups: Vec<String>,
     pub extra: BTreeMap<String, Vec<String>>,
 }
@@ -32,6 +34,7 @@ impl Identity {
     /// The headers that impersonate this identity.
     pub(super) fn headers(&self) -> Vec<(String, &str)> {
         let mut headers = vec![("impersonate-user".to_owned(), self.username.as_str())];
+        headers.extend((!self.uid.is_empty()).then(|| ("impersonate-uid".to_owned(), self.uid.as_str())));
         headers.extend(self.groups.iter().map(|group| ("impersonate-group".to_owned(), group.as_str())));
         for (key, values) in &self.extra {
             headers.extend(
@@ -78,7 +81,7 @@ impl fmt::Display for Access {
 impl Cluster {
     /// The minor version of Kubernetes 1.
     pub async fn version(&self) -> Result<u32, ApiError> {
-        let info: Value = self.fetch(&Call::get("/version")).await?;
+        let info: Value = self.fetch(&Call::get(VERSION_PATH)).await?;
         let minor = info["minor"].as_str().and_then(|minor| minor.trim_end_matches('+').parse().ok());
         minor.ok_or_else(|| ApiError::Garbled("the server does not say its Kubernetes version".into()))
     }
@@ -91,14 +94,30 @@ impl Cluster {
     pub(super) async fn review_self(&self, acting_as: ActingAs<'_>) -> Result<Identity, ApiError> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
         let call = Call { acting_as, ..Call::post("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review) };
-        let Some(reply) = found(self.fetch::<Value>(&call).await)? else { return Ok(Identity::default()) };
+        let Some(reply) = found(self.fetch::<Value>(&call).await)? else {
+            return self.version().await.map(|_| Identity::default());
+        };
         let identity = from_value(&reply["status"]["userInfo"])?;
         // Extras can hold credential ids, and nothing here needs them.
-        Ok(Identity { extra: BTreeMap::new(), ..identity })
+        Ok(Identity { uid: String::new(), extra: BTreeMap::new(), ..identity })
     }
 
     /// Whether `who`, or else the caller, is authorised.
     pub async fn allows(&self, who: Option<&Identity>, access: &Access) -> Result<bool, ApiError> {
+        self.review_access(who, ActingAs::Configured, access).await
+    }
+
+    /// Whether a request that impersonates `identity` is authorised. That can differ from what a review of it says.
+    pub async fn allows_impersonated(&self, identity: &Identity, access: &Access) -> Result<bool, ApiError> {
+        self.review_access(None, ActingAs::Other(identity), access).await
+    }
+
+    async fn review_access(
+        &self,
+        who: Option<&Identity>,
+        acting_as: ActingAs<'_>,
+        access: &Access,
+    ) -> Result<bool, ApiError> {
         let mut spec = json!({"resourceAttributes": access});
         let kind = match who {
             Some(who) => {
@@ -109,6 +128,6 @@ impl Cluster {
         };
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
         let url = format!("/apis/authorization.k8s.io/v1/{}s", kind.to_lowercase());
-        Ok(self.fetch::<Value>(&Call::post(url, &review)).await?["status"]["allowed"] == true)
+        Ok(self.fetch::<Value>(&Call { acting_as, ..Call::post(url, &review) }).await?["status"]["allowed"] == true)
     }
 }

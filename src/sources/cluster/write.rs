@@ -4,6 +4,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Access, ActingAs, ApiError, Call, Cluster, Identity, LONG_DEADLINE};
+use crate::sources::http::user_agent_with;
 use crate::sources::{Key, Kind, ObjectRef, REQUESTED_AT, RawObject, Resource, WriteKey, without_volatile_fields};
 
 /// Flux drops fields whose manager's name starts with `kubectl`; it leaves this one's alone.
@@ -37,7 +38,19 @@ pub struct Write {
 #[derive(Clone, Default)]
 pub struct Attribution {
     pub acting_as: Option<Identity>,
+    pub direct_waiver: Option<DirectWaiver>,
     pub audit_id: String,
+}
+
+/// Break-glass without impersonation. It is carried by the only options of a request that admission policies see.
+#[derive(Clone)]
+pub struct DirectWaiver {
+    /// For a create or an update.
+    pub field_manager: String,
+    /// For a delete.
+    pub grace_period: u32,
+    /// For the server's audit log, which records it as part of the user agent.
+    pub remark: String,
 }
 
 impl Write {
@@ -277,7 +290,7 @@ impl Cluster {
         if let Some(version) = version {
             guard["resourceVersion"] = version.into();
         }
-        let mut key = meta.key();
+        let (mut key, waiver) = (meta.key(), attribution.direct_waiver.as_ref());
         let (method, body) = match &write.action {
             Action::Create => {
                 key = Key::new(&meta.namespace, "");
@@ -297,15 +310,23 @@ impl Cluster {
                     () if meta.finalizers.iter().any(|it| it == "foregroundDeletion") => "Foreground",
                     () => "Background",
                 };
-                (Method::DELETE, json!({"preconditions": guard, "propagationPolicy": policy, "dryRun": dry_run}))
+                let mut options = json!({"preconditions": guard, "propagationPolicy": policy, "dryRun": dry_run});
+                // Only a pod has a grace period, and no policy guards one.
+                if let Some(waiver) = waiver.filter(|_| !(resource.group.is_empty() && resource.plural == "pods")) {
+                    options["gracePeriodSeconds"] = waiver.grace_period.into();
+                }
+                (Method::DELETE, options)
             }
         };
         let slash = if write.subresource.is_empty() { "" } else { "/" };
         let dry_run = if dry { "&dryRun=All" } else { "" };
         let path = resource.path(&key);
-        let url = format!("{path}{slash}{}?fieldManager={MANAGER}&fieldValidation=Strict{dry_run}", write.subresource);
+        let manager = waiver.map_or(MANAGER, |it| &it.field_manager);
+        let url = format!("{path}{slash}{}?fieldManager={manager}&fieldValidation=Strict{dry_run}", write.subresource);
         let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let mut headers = vec![("content-type", format)];
+        let user_agent = waiver.map(|it| user_agent_with(&it.remark));
+        headers.extend(user_agent.as_deref().map(|it| ("user-agent", it)));
         if !dry && !attribution.audit_id.is_empty() {
             headers.push(("audit-id", &attribution.audit_id));
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use tenure::sources::apic::Dn;
 
 use crate::support::fabric::{Fabric, PASSWORD};
-use crate::support::{Home, RUNTIME, eventually, seeded};
+use crate::support::{Home, RUNTIME, eventually, pki, seeded};
 
 #[test]
 fn an_untrusted_certificate_shows_its_fingerprint_which_can_be_pinned() {
@@ -16,6 +16,16 @@ fn an_untrusted_certificate_shows_its_fingerprint_which_can_be_pinned() {
     assert_eq!(fabric.requests(""), 0);
     Home::output(&mut fabric.command(&format!("get apic --apic-fingerprint {pin}"))).exits(0).says("common");
     fabric.run("get apic --apic http://127.0.0.1:1").exits(2).says("https only");
+}
+
+#[test]
+fn an_old_appliances_certificate_can_be_pinned_and_is_not_trusted_otherwise() {
+    let fabric = Fabric::new();
+    let old = pki::Request { is_v1: true, is_expired: true, key: pki::rsa(1024), ..pki::request("APIC", None) };
+    let proxy = fabric.proxy_showing(old.issue());
+    Home::output(&mut fabric.command_at(&proxy.url, "get apic --apic-ca apic.pem")).exits(4).says("not trusted");
+    assert_eq!(fabric.requests(""), 0);
+    Home::output(&mut fabric.command_at(&proxy.url, "get apic --apic-ca proxy.pem")).exits(0).says("common");
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod leaks;
 mod limits;
 mod manual;
 mod migration;
+mod odd_servers;
 mod orientation;
 mod parsers;
 mod plans;

@@ -176,7 +176,7 @@ fn a_failing_credential_plugin_is_tried_once_and_other_clusters_go_on() {
 #[test]
 #[ignore = "needs a control plane"]
 fn an_expired_token_is_renewed_through_the_plugin() {
-    let (proxy, scratch) = (Proxy::new(Plane::shared()), Home::new());
+    let (proxy, scratch) = (Proxy::with_tls(Plane::shared()), Home::new());
     let runs = scratch.path("runs").display().to_string();
     let script = format!(r#"echo >>{runs}; echo "{{\"status\": {{\"token\": \"t$(wc -l <{runs} | tr -d ' ')\"}}}}""#);
     let home = Home::with_kubeconfig(&proxy.kubeconfig(json!({"exec": {"command": "sh", "args": ["-c", script]}})));

@@ -1,20 +1,19 @@
 //! The APIC simulator, and the binary pointed at it.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tenure::sandbox::apic::{Simulator, merge};
+use tenure::sandbox::tls::TlsServer;
 use tenure::sources::apic::{Dn, FabricTree, ManagedObject};
 
-use super::{Home, Output, Proxy, RUNTIME, merged};
+use super::{Home, Output, Proxy, RUNTIME, merged, pki};
 
 pub const PASSWORD: &str = r#"s3"cr\et"#;
 pub const MARKER: &str = "orchestrator:aci-containers-controller";
 
 /// Making an RSA key is slow, so most tests bring a certificate.
-static CERTIFICATE: LazyLock<String> = LazyLock::new(|| rcgen::generate_simple_self_signed([]).unwrap().cert.pem());
+static CERTIFICATE: LazyLock<String> = LazyLock::new(|| pki::request("user", None).issue().pem());
 
 pub struct Fabric {
     pub home: Home,
@@ -54,17 +53,16 @@ impl Fabric {
 
     /// A proxy in front of the simulator. Its certificate is written to `proxy.pem`.
     pub fn proxy(&self) -> Proxy {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        self.home.write("proxy.pem", identity.cert.pem());
-        let key = identity.signing_key.serialize_der().try_into().unwrap();
-        let tls = rustls::ServerConfig::builder_with_provider(tenure::sources::tls_provider().into());
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = tls.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
+        self.proxy_showing(pki::for_host("127.0.0.1", None).issue())
+    }
+
+    pub fn proxy_showing(&self, issued: pki::Issued) -> Proxy {
+        self.home.write("proxy.pem", issued.pem());
         let mut upstream = kube::Config::new(format!("https://{}", self.simulator.address).parse().unwrap());
-        let root = CertificateDer::from_pem_slice(self.simulator.certificate.as_bytes()).unwrap();
-        upstream.root_cert = Some(vec![root.to_vec()]);
+        let root = openssl::x509::X509::from_pem(self.simulator.certificate.as_bytes()).unwrap();
+        upstream.root_cert = Some(vec![root.to_der().unwrap()]);
         let upstream = RUNTIME.block_on(async { upstream.try_into().unwrap() });
-        Proxy::before(upstream, Some(Arc::new(tls).into()))
+        Proxy::before(upstream, TlsServer::new(issued.certificate, issued.key).ok())
     }
 
     pub fn command(&self, line: &str) -> std::process::Command {

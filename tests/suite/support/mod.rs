@@ -8,6 +8,7 @@ mod home;
 pub mod kills;
 mod lab;
 pub mod objects;
+pub mod pki;
 mod plane;
 mod proxy;
 pub mod sweep;
@@ -27,7 +28,7 @@ pub use plane::{Plane, SYSTEMS, User};
 pub use proxy::{Fate, Proxy, Seen};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
-pub use web::serve_git;
+pub use web::{serve, serve_git, serve_json};
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 

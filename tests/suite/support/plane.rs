@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tenure::sandbox::stand_ins::{Kube, key_of};
 use tenure::sandbox::{System, crds};
 
-use super::{Home, RUNTIME, eventually, free_port};
+use super::{Home, RUNTIME, eventually, free_port, pki};
 
 /// Context, user name and group.
 const USERS: [(&str, &str, &str); 8] = [
@@ -94,12 +94,11 @@ impl Plane {
     pub fn with_crds(crds: Vec<Value>) -> Self {
         let files = Home::in_target();
         let ports = [(); 3].map(|()| free_port());
-        let (account_key, serving) =
-            (rcgen::KeyPair::generate().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
-        files.write("sa.key", account_key.serialize_pem());
-        files.write("sa.pub", account_key.public_key_pem());
-        files.write("tls.crt", serving.cert.pem());
-        files.write("tls.key", serving.signing_key.serialize_pem());
+        let serving = pki::for_host("127.0.0.1", None).issue();
+        files.write("sa.key", serving.key_pem());
+        files.write("sa.pub", serving.key.public_key_to_pem().unwrap());
+        files.write("tls.crt", serving.pem());
+        files.write("tls.key", serving.key_pem());
         files.write(
             "tokens.csv",
             USERS.map(|(token, user, group)| format!("{token}-token,{user},{user},{group}\n")).concat(),
@@ -151,11 +150,19 @@ impl Plane {
              --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv \
              --authorization-mode RBAC --service-account-issuer https://localhost --service-account-key-file sa.pub \
              --service-account-signing-key-file sa.key --service-cluster-ip-range 10.96.0.0/16 \
-             --audit-policy-file audit.json --audit-log-path audit.log --enable-priority-and-fairness=false"
+             --audit-policy-file audit.json --audit-log-path audit.log --enable-priority-and-fairness=false {}",
+            self.files.read("flags")
         );
         *self.api.lock().unwrap() = Some(Server::start(&self.files, "kube-apiserver", &arguments));
         let admin = self.admin();
         eventually("the API server is ready", || admin.get("/readyz").0 == 200);
+    }
+
+    /// Restarts the API server with more flags. Paths in them start from `files`.
+    pub fn add_flags(&self, flags: &str) {
+        self.files.write("flags", flags);
+        self.kill_api();
+        self.start_api();
     }
 
     pub fn kill_api(&self) {

@@ -10,14 +10,18 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
+use tenure::sandbox::tls::TlsServer;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsAcceptor;
 
 use super::{Home, Plane, RUNTIME};
 
 pub enum Fate {
     Pass,
     Reply(u16, Value),
+    /// 429, with a pause of so many seconds asked for.
+    Throttle(u32),
+    /// It is passed on after this edit.
+    Rewrite(Box<dyn FnOnce(&mut http::request::Parts) + Send>),
     Hang,
     /// The request takes effect, this runs, and the connection is then cut with no reply.
     PassThenCut(Box<dyn FnOnce() + Send>),
@@ -28,6 +32,7 @@ pub struct Seen {
     pub method: String,
     pub url: String,
     pub token: String,
+    pub headers: http::HeaderMap,
     /// It would change something.
     pub is_write: bool,
     pub body: Value,
@@ -53,8 +58,13 @@ impl Proxy {
         Self::before(plane.admin().0.0, None)
     }
 
-    /// With an acceptor it speaks HTTPS.
-    pub fn before(upstream: kube::Client, tls: Option<TlsAcceptor>) -> Self {
+    /// One that clients send their credentials to. They take any certificate of it.
+    pub fn with_tls(plane: &Plane) -> Self {
+        Self::before(plane.admin().0.0, TlsServer::self_signed([127, 0, 0, 1].into()).ok())
+    }
+
+    /// With `tls` it speaks HTTPS.
+    pub fn before(upstream: kube::Client, tls: Option<TlsServer>) -> Self {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let proxy = Self {
             url: format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap()),
@@ -72,7 +82,7 @@ impl Proxy {
                 let (proxy, tls) = (serving.clone(), tls.clone());
                 tokio::spawn(async move {
                     match tls {
-                        Some(tls) => proxy.serve(tls.accept(stream).await.ok()?).await,
+                        Some(tls) => proxy.serve(tls.accept(stream).await?).await,
                         None => proxy.serve(stream).await,
                     }
                 });
@@ -114,7 +124,7 @@ impl Proxy {
     pub fn kubeconfig(&self, user: Value) -> Value {
         json!({
             "current-context": "proxied",
-            "clusters": [{"name": "proxied", "cluster": {"server": self.url}}],
+            "clusters": [{"name": "proxied", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
             "users": [{"name": "proxied", "user": user}],
             "contexts": [{"name": "proxied", "context": {"cluster": "proxied", "user": "proxied"}}],
         })
@@ -135,8 +145,19 @@ impl Proxy {
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         let only_asks = url.contains("dryRun") || url.ends_with("reviews") || url.starts_with("/api/aaa");
         let is_write = method != "GET" && !only_asks;
-        let seen = Seen { method, url, token: token.unwrap_or_default(), is_write, body: json };
-        let fate = (self.hook.lock().unwrap())(&seen);
+        let seen = Seen {
+            method,
+            url,
+            token: token.unwrap_or_default(),
+            headers: parts.headers.clone(),
+            is_write,
+            body: json,
+        };
+        let mut fate = (self.hook.lock().unwrap())(&seen);
+        if let Fate::Rewrite(edit) = fate {
+            edit(&mut parts);
+            fate = Fate::Pass;
+        }
         self.seen.lock().unwrap().push(seen.clone());
         let opened = self.freezes.load(Ordering::SeqCst);
         let forward = async || {
@@ -152,12 +173,15 @@ impl Proxy {
                 let body = Full::new(format!("{body}\n").into()).map_err(|never| match never {}).boxed_unsync();
                 Ok(Response::builder().status(code).body(body).unwrap())
             }
+            Fate::Throttle(seconds) => {
+                Ok(Response::builder().status(429).header("retry-after", seconds).body(Body::default()).unwrap())
+            }
             Fate::PassThenCut(then) => {
                 forward().await.map_err(|error| error.to_string())?;
                 then();
                 Err("cut".into())
             }
-            Fate::Pass => Ok(forward().await.map_err(|error| error.to_string())?.map(|body| {
+            Fate::Pass | Fate::Rewrite(_) => Ok(forward().await.map_err(|error| error.to_string())?.map(|body| {
                 let freezes = self.freezes.clone();
                 let frames = BodyStream::new(body).then(move |frame| {
                     let frozen = freezes.load(Ordering::SeqCst) != opened;

@@ -62,3 +62,11 @@ pub fn serve_folder(folder: PathBuf) -> String {
         }
     })
 }
+
+/// `answer` gets a request's first line and headers, and its JSON, and gives a status and JSON.
+pub fn serve_json(answer: impl Fn(&str, super::Value) -> (u16, super::Value) + Send + 'static) -> String {
+    listen(move |head, sent| {
+        let (status, body) = answer(head, serde_json::from_slice(sent).unwrap_or_default());
+        (status, "content-type: application/json\r\n".into(), body.to_string().into())
+    })
+}

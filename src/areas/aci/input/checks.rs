@@ -62,6 +62,11 @@ impl ProvisionInput {
         if let Some((key, other)) = OF_OTHER_FLAVORS.iter().find(|(key, _)| flavor.is_none() && is_set(key)) {
             return Err(format!("{key} is a setting of {other}, so say which flavor it is with --flavor"));
         }
+        if flavor.is_none() && is_set("net_config.extern_dynamic") && !is_set("net_config.extern_static") {
+            return Err(
+                "only OpenShift may lack net_config.extern_static, so say which flavor it is with --flavor".into()
+            );
+        }
         // Templates often quote numbers, and acc-provision takes them so.
         for place in VLANS {
             let number =

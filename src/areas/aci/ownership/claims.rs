@@ -89,11 +89,16 @@ pub fn tagged_for<'a>(tree: &FabricTree, tag: &'a ManagedObject) -> Option<&'a s
     Some(id).filter(|_| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// An EPG that has a fixed VLAN in a VMware domain uses the block of that one VLAN in the domain's pool.
+/// The block of just this VLAN in a VMware domain's pool.
+pub fn vmware_block<'a>(tree: &'a FabricTree, domain: &Dn, vlan: &str) -> Option<&'a ManagedObject> {
+    let pool = tree.target_of(tree.get(&domain.child("rsvlanNs"))?)?;
+    tree.get(&pool.dn.child(&format!("from-[{vlan}]-to-[{vlan}]")))
+}
+
+/// An EPG that has a fixed VLAN in a VMware domain uses that VLAN's block.
 pub fn vmware_vlan_uses(tree: &FabricTree) -> impl Iterator<Item = Use> {
     tree.of_class("fvRsDomAtt").filter(|it| it.get("tDn").starts_with("uni/vmmp-VMware/")).filter_map(|attachment| {
-        let pool = tree.target_of(tree.get(&Dn::new(attachment.get("tDn")).child("rsvlanNs"))?)?;
-        let block = tree.get(&pool.dn.child(&format!("from-[{0}]-to-[{0}]", attachment.get("encap"))))?;
+        let block = vmware_block(tree, &Dn::new(attachment.get("tDn")), attachment.get("encap"))?;
         Some(Use { user: attachment.dn.parent(), through: attachment.dn.clone(), target: block.dn.clone() })
     })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-pub use claims::{tagged_for, vmware_vlan_uses};
+pub use claims::{tagged_for, vmware_block, vmware_vlan_uses};
 
 use self::claims::Claims;
 use super::ClusterReference;

@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rsa::RsaPrivateKey;
-use rsa::pkcs8::{EncodePrivateKey, LineEnding};
+use openssl::pkey::PKey;
+use openssl::rsa::Rsa;
 use serde::{Deserialize, Serialize};
 
 use crate::areas::aci::ProvisionInput;
 use crate::areas::aci::steps::PrivateFile;
 use crate::engine::{Error, Result};
 use crate::misuse;
-use crate::sources::apic::private_key;
+use crate::sources::apic::rsa_key;
+use crate::sources::http::self_signed;
 use crate::sources::read_typed;
 
 #[derive(Serialize, Deserialize)]
@@ -63,14 +64,12 @@ fn issue(user: &str, key_file: &Path) -> Result<(String, String)> {
         Error::Usage(format!("{}: no certificate can be made: {cause}", key_file.display()))
     };
     let key = match key_file.exists() {
-        true => private_key(&read_typed(key_file)?).ok_or_else(|| failed(&"it is not an RSA key in PEM"))?,
-        false => RsaPrivateKey::new(&mut rsa::rand_core::OsRng, 2048).map_err(|error| failed(&error))?,
+        true => rsa_key(&read_typed(key_file)?).ok_or_else(|| failed(&"it is not an RSA key in PEM"))?,
+        false => Rsa::generate(2048).and_then(PKey::from_rsa).map_err(|error| failed(&error))?,
     };
-    let key = key.to_pkcs8_pem(LineEnding::LF).map_err(|error| failed(&error))?.to_string();
-    let mut request = rcgen::CertificateParams::default();
-    request.distinguished_name.push(rcgen::DnType::CommonName, format!("User {user}"));
-    let certificate = rcgen::KeyPair::from_pem(&key).and_then(|pair| request.self_signed(&pair));
-    Ok((key, certificate.map_err(|error| failed(&error))?.pem()))
+    let in_pem = || Ok([key.private_key_to_pem_pkcs8()?, self_signed(&key, &format!("User {user}"), None)?.to_pem()?]);
+    let files = in_pem().map_err(|error: openssl::error::ErrorStack| failed(&error))?;
+    Ok(files.map(|pem| String::from_utf8_lossy(&pem).into_owned()).into())
 }
 
 /// The APIC wants a password for every user. The cluster logs in by signature, so nobody is told it.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::areas::aci::names::{
     BUILT_IN, CHAINED_COMMON_PROFILE, CHAINED_PREFIX, OwnerTag, TenantMode, TenantTag, is_marked, named_for,
 };
-use crate::areas::aci::ownership::{tagged_for, topmost, vmware_vlan_uses};
+use crate::areas::aci::ownership::{tagged_for, topmost, vmware_block, vmware_vlan_uses};
 use crate::areas::aci::{FabricOwner, Ownership};
 use crate::sources::apic::{Dn, ManagedObject, Use};
 use crate::text::truncated_list;
@@ -231,8 +231,12 @@ impl<'a> RemovalPlanner<'a> {
             let others = truncated_list(fabric.claimants(&shared.dn).filter(|other| *other != id));
             notes.push((shared.dn.clone(), format!("it serves cluster {others} too")));
         }
-        for block in vmware_vlan_uses(tree).filter(|it| self.is_own(&it.through) && !self.is_own(&it.target)) {
-            notes.push((block.target, "the nodes' VLAN, but without the marker, so a person may have added it".into()));
+        let of_class = |class| fabric.objects_of(id).filter(move |mo| mo.class == class);
+        for (trunk, nodes) in of_class("vmmUsrCustomAggr").cartesian_product(of_class("infraRsFuncToEpg").collect_vec())
+        {
+            let block = vmware_block(tree, &trunk.dn.parent(), nodes.get("encap")).filter(|it| !is_marked(it));
+            let reason = "the nodes' VLAN, but without the marker, so a person may have added it";
+            notes.extend(block.map(|it| (it.dn.clone(), reason.into())));
         }
         let is_near = |mo: &&ManagedObject| is_marked(mo) && mo.dn.tenant_name().is_none_or(|it| homes.contains(it));
         let unclaimed = tree.iter().filter(is_near).filter(|mo| fabric.owner(&mo.dn) == FabricOwner::Unclaimed);
@@ -244,7 +248,7 @@ impl<'a> RemovalPlanner<'a> {
             notes.extend(fabric.untied_users().map(|user| (user.dn.clone(), reason.into())));
         }
 
-        let aeps = fabric.objects_of(id).filter(|mo| mo.class == "infraRsDomP").map(|link| link.dn.parent());
+        let aeps = of_class("infraRsDomP").map(|link| link.dn.parent());
         let mut common = aeps.flat_map(|aep| [aep.child("provacc"), aep.child("gen-default")]).collect_vec();
         match fabric.root(id) {
             Some(root) if root.class == "vmmDomP" => common.push(Dn::new("uni/infra/settings")),
