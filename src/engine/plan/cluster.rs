@@ -9,7 +9,9 @@ use similar::TextDiff;
 use super::document::canonical_digest;
 use super::{BackendRef, Change, Content, Loss, Preconditions, StepDocument, WaitCondition, WriteAccess};
 use crate::engine::{LiveReader, Registry, Result};
-use crate::sources::{Action, Key, LAST_APPLIED, ObjectRef, RawObject, Write, qualified, without_volatile_fields};
+use crate::sources::{
+    Action, Key, LAST_APPLIED, ObjectRef, REQUESTED_AT, RawObject, Write, qualified, without_volatile_fields,
+};
 use crate::text::{Str, sanitize};
 
 #[derive(Clone)]
@@ -105,7 +107,12 @@ fn write_diff(registry: &Registry, write: &Write) -> String {
         return String::new();
     }
     let yaml = |object: Option<&Value>| {
-        let Some(mut object) = object.map(without_volatile_fields) else { return String::new() };
+        let Some(whole) = object else { return String::new() };
+        let mut object = without_volatile_fields(whole);
+        // Asking a controller to run can be all that a step does.
+        if let Some(request) = whole["metadata"]["annotations"].get(REQUESTED_AT) {
+            object["metadata"]["annotations"][REQUESTED_AT] = request.clone();
+        }
         object.sort_all_objects();
         registry.redacted_yaml(&object)
     };

@@ -258,7 +258,7 @@ fn discovery(objects: &Objects, path: &[&str]) -> Option<Value> {
         })
     };
     let resources = objects.resources.iter().filter(|it| it.group == group).map(describe).collect_vec();
-    Some(json!({"groupVersion": "", "resources": resources}))
+    Some(json!({"groupVersion": path[1..].join("/"), "resources": resources}))
 }
 
 /// No role is read: whoever a RoleBinding names may do all in its namespace.

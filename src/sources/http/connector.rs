@@ -11,34 +11,17 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tower::ServiceExt;
 
 use super::proxy::proxy_for;
 use super::tls::Tls;
+use super::{Stream, host_of, port_of};
 use crate::sources::error_cause;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Connection for Box<dyn Stream> {
     fn connected(&self) -> Connected {
         Connected::new()
     }
-}
-
-pub fn host_of(uri: &Uri) -> &str {
-    uri.host().unwrap_or_default().trim_matches(['[', ']'])
-}
-
-pub fn port_of(uri: &Uri) -> u16 {
-    let usual = match uri.scheme_str() {
-        Some("https") => 443,
-        Some("socks5" | "socks5h") => 1080,
-        _ => 80,
-    };
-    uri.port_u16().unwrap_or(usual)
 }
 
 /// The connectors below assume a port of their own where a URL has none.
@@ -50,7 +33,7 @@ fn with_port(uri: &Uri) -> io::Result<Uri> {
 type Link = TokioIo<Box<dyn Stream>>;
 
 #[derive(Clone)]
-enum Route {
+enum ProxyChoice {
     /// Through the configured proxy, or else the environment's, if one applies.
     Usual(Option<Arc<str>>),
     /// For the connection to a proxy.
@@ -61,7 +44,7 @@ enum Route {
 pub struct Connector {
     tcp: HttpConnector,
     tls: Arc<Tls>,
-    route: Route,
+    proxy: ProxyChoice,
 }
 
 impl Connector {
@@ -70,13 +53,13 @@ impl Connector {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(deadline));
-        Self { tcp, tls: tls.into(), route: Route::Usual(proxy.map(Into::into)) }
+        Self { tcp, tls: tls.into(), proxy: ProxyChoice::Usual(proxy.map(Into::into)) }
     }
 
     async fn connect(self, target: Uri) -> io::Result<Link> {
-        let proxy = match &self.route {
-            Route::Usual(configured) => proxy_for(&target, configured.as_deref()).map_err(io::Error::other)?,
-            Route::Direct => None,
+        let proxy = match &self.proxy {
+            ProxyChoice::Usual(configured) => proxy_for(&target, configured.as_deref()).map_err(io::Error::other)?,
+            ProxyChoice::Direct => None,
         };
         let stream: Box<dyn Stream> = match proxy {
             Some(proxy) => self.tunnel(&proxy, with_port(&target)?).await?.into_inner(),
@@ -89,7 +72,7 @@ impl Connector {
     }
 
     async fn tunnel(&self, proxy: &Intercept, target: Uri) -> io::Result<Link> {
-        let (address, direct) = (proxy.uri(), Self { route: Route::Direct, ..self.clone() });
+        let (address, direct) = (proxy.uri(), Self { proxy: ProxyChoice::Direct, ..self.clone() });
         let link = if address.scheme_str().is_some_and(|it| it.starts_with("socks")) {
             let mut socks = SocksV5::new(address.clone(), direct);
             if let Some((user, password)) = proxy.raw_auth() {

@@ -6,7 +6,7 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use itertools::Itertools;
 
-use super::connector::{host_of, port_of};
+use super::{host_of, port_of};
 
 /// A configured proxy is always used. One from the environment is not, for loopback and for what `NO_PROXY` lists.
 pub fn proxy_for(target: &Uri, configured: Option<&str>) -> Result<Option<Intercept>, String> {

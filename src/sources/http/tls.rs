@@ -14,7 +14,7 @@ use openssl::x509::{X509, X509Ref, X509VerifyResult};
 use sha2::{Digest, Sha256};
 use tokio_openssl::SslStream;
 
-use super::connector::Stream;
+use super::Stream;
 use crate::sources::error_cause;
 
 /// `SSL_OP_IGNORE_UNEXPECTED_EOF`. Many servers just close the socket, and HTTP notices a reply that is cut short.

@@ -35,17 +35,17 @@ fn yaml_past_the_limits_is_refused() {
     home.write("wide.yaml", format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(40_000)));
     home.write("deep.yaml", format!("a:\n {}x", "- ".repeat(50_000)));
     home.write("flow.yaml", format!("a: {}", "[".repeat(50_000)));
-    for (file, cause, kubes_cause) in [
-        ("huge.yaml", "limit of 64 MiB", "limit of 64 MiB"),
-        ("/dev/zero", "limit of 64 MiB", "limit of 64 MiB"),
-        ("bomb.yaml", "aliases pass the limit", "budget breached"),
-        ("wide.yaml", "aliases pass the limit", "budget breached"),
-        ("deep.yaml", "limit of 100 levels", "budget breached"),
-        ("flow.yaml", "recursion limit", "recursion limit"),
+    for (file, cause) in [
+        ("huge.yaml", "limit of 64 MiB"),
+        ("/dev/zero", "limit of 64 MiB"),
+        ("bomb.yaml", "aliases pass the limit"),
+        ("wide.yaml", "aliases pass the limit"),
+        ("deep.yaml", "limit of 100 levels"),
+        ("flow.yaml", "recursion limit"),
     ] {
         capped(&home, &format!("{APPLY} {file}")).exits(2).says(file).says(cause);
         capped(&home, &format!("apic provision -f {file}")).exits(2).says(file).says(cause);
-        capped(&home, &format!("check --kubeconfig {file}")).exits(2).says(file).says(kubes_cause);
+        capped(&home, &format!("check --kubeconfig {file}")).exits(2).says(file).says(cause);
     }
 }
 

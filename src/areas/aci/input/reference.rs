@@ -28,16 +28,16 @@ struct Names {
 struct AciNames {
     system_id: Option<String>,
     cluster_tenant: Option<String>,
-    tenant: Named,
+    tenant: NameAndTenant,
     use_pre_existing_tenant: bool,
-    vrf: Named,
-    sync_login: Login,
+    vrf: NameAndTenant,
+    sync_login: ApicLogin,
     cluster_l3out: Option<CalicoL3Out>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Named {
+struct NameAndTenant {
     name: Option<String>,
     tenant: Option<String>,
 }
@@ -52,7 +52,7 @@ struct VmmLite {
 #[serde(default)]
 struct CalicoL3Out {
     name: Option<String>,
-    vrf: Named,
+    vrf: NameAndTenant,
     svi: Svi,
 }
 
@@ -103,18 +103,18 @@ impl ClusterReference {
 #[serde(default)]
 pub struct ApicAccess {
     pub apic_hosts: Vec<String>,
-    pub apic_login: Login,
+    pub apic_login: ApicLogin,
     pub apic_tls_cert: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Login {
+pub struct ApicLogin {
     pub username: Option<String>,
     /// Any scalar, so that no error has cause to quote it.
     password: Option<Value>,
 }
 
-impl Login {
+impl ApicLogin {
     pub fn password(&self) -> Option<String> {
         self.password.as_ref().map(as_typed)
     }

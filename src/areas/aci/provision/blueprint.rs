@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use itertools::Itertools;
 
 use super::Flavor;
-use super::contracts::{Contract, EPGS, Epg, HEALTH_CHECK, Naming, OUTSIDE, Traffic};
+use super::contracts::{Contract, ContractNaming, EPGS, Epg, HEALTH_CHECK, OUTSIDE, Traffic};
 use crate::areas::aci::ProvisionInput;
 use crate::areas::aci::input::{Encap, Range};
 use crate::areas::aci::names::{MARKER, OUTSIDE_SUFFIX, vlan};
@@ -260,8 +260,8 @@ impl Draft<'_> {
     fn contract_name(&self, contract: &Contract) -> String {
         match contract.naming {
             _ if contract.role == OUTSIDE => format!("{}{OUTSIDE_SUFFIX}", self.input.id()),
-            Naming::ByScheme => self.input.name(contract.role),
-            Naming::OpenShift | Naming::Rancher(_) => self.input.cluster_prefix() + contract.role,
+            ContractNaming::ByScheme => self.input.name(contract.role),
+            ContractNaming::OpenShift | ContractNaming::Rancher(_) => self.input.cluster_prefix() + contract.role,
         }
     }
 
@@ -276,10 +276,10 @@ impl Draft<'_> {
         for (first, parts) in self.by_role().into_iter().filter(|(first, _)| !first.entries.is_empty()) {
             let (name, role) = (self.contract_name(&first), first.role);
             let (filter_name, subject) = match first.naming {
-                Naming::ByScheme if role == "api" => (input.name("api-filter"), input.inner_name("api-subj")),
-                Naming::ByScheme => (input.name(&format!("{role}-filter")), format!("{role}-subj")),
-                Naming::OpenShift => (format!("{name}-filter"), format!("{name}-subj")),
-                Naming::Rancher(filter) => (input.cluster_prefix() + filter, format!("{name}-subj")),
+                ContractNaming::ByScheme if role == "api" => (input.name("api-filter"), input.inner_name("api-subj")),
+                ContractNaming::ByScheme => (input.name(&format!("{role}-filter")), format!("{role}-subj")),
+                ContractNaming::OpenShift => (format!("{name}-filter"), format!("{name}-subj")),
+                ContractNaming::Rancher(filter) => (input.cluster_prefix() + filter, format!("{name}-subj")),
             };
             let filter = self.named(tenant, "vzFilter", &filter_name);
             for &(entry, traffic) in parts.iter().flat_map(|it| it.entries) {
@@ -328,7 +328,7 @@ impl Draft<'_> {
         let custom = input.aci_config.custom_epgs.iter().map(|name| (name.clone(), Epg::Default));
         // acc-provision gives Rancher's contract only to EPGs with the new names.
         let mut contracts = self.by_role();
-        contracts.retain(|(first, _)| !(input.is_legacy() && matches!(first.naming, Naming::Rancher(_))));
+        contracts.retain(|(first, _)| !(input.is_legacy() && matches!(first.naming, ContractNaming::Rancher(_))));
         for (name, role) in standard.into_iter().chain(custom) {
             let epg = self.named(&profile, "fvAEPg", &name);
             let bridge = input.name(if role == Epg::Nodes { "node-bd" } else { "pod-bd" });

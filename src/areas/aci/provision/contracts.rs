@@ -36,7 +36,7 @@ impl Traffic {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Naming {
+pub enum ContractNaming {
     /// Without the system id, if the input asks for legacy names.
     ByScheme,
     /// Always with the system id. Entries are named after the contract and their first port.
@@ -49,7 +49,7 @@ pub enum Naming {
 #[derive(Clone, Copy)]
 pub struct Contract {
     pub role: &'static str,
-    pub naming: Naming,
+    pub naming: ContractNaming,
     /// In a name, `{scheme}` is the naming scheme's prefix, and `{cluster}` the prefix with the system id.
     pub entries: &'static [(&'static str, Traffic)],
     pub providers: &'static [Epg],
@@ -57,7 +57,7 @@ pub struct Contract {
 }
 
 const fn contract(role: &'static str, providers: &'static [Epg], consumers: &'static [Epg]) -> Contract {
-    Contract { role, naming: Naming::ByScheme, entries: &[], providers, consumers }
+    Contract { role, naming: ContractNaming::ByScheme, entries: &[], providers, consumers }
 }
 
 impl Contract {
@@ -65,7 +65,7 @@ impl Contract {
         Self { entries, ..self }
     }
 
-    const fn named(self, naming: Naming) -> Self {
+    const fn named(self, naming: ContractNaming) -> Self {
         Self { naming, ..self }
     }
 }
@@ -108,7 +108,7 @@ pub const RKE2: &[Contract] = &[
         ("{cluster}rancher-ui", Tcp("443")),
     ]),
     contract("prometheus-monitoring", &[System], &[Istio])
-        .named(Naming::Rancher("access-prometheus"))
+        .named(ContractNaming::Rancher("access-prometheus"))
         .allowing(&[("http", Tcp("8080"))]),
 ];
 
@@ -125,8 +125,8 @@ pub const OPENSHIFT: &[Contract] = &[
         ("dns-coreDNS-tcp", Tcp("9153")),
         ("dns-coreDNS-udp", StatelessUdp("9153")),
     ]),
-    contract("openshift-svc-catalog", &[Nodes], &[System]).named(Naming::OpenShift).allowing(tcp!("2379")),
-    contract("openshift-monitoring", &[Default, System, Nodes], &[Default, System]).named(Naming::OpenShift).allowing(tcp!(
+    contract("openshift-svc-catalog", &[Nodes], &[System]).named(ContractNaming::OpenShift).allowing(tcp!("2379")),
+    contract("openshift-monitoring", &[Default, System, Nodes], &[Default, System]).named(ContractNaming::OpenShift).allowing(tcp!(
         "1936" "2112" "3000" "8080-8081" "8383" "8441-8442" "8686" "9001" "9091" "9094" "9095" "9099-9101" "9192" "9393"
         "9537" "10250" "10257" "10259" "17698" "60000"
     )),
@@ -141,6 +141,6 @@ pub const ETCD_ON_ESX: &[Contract] =
 pub const AGENT_BASED_INSTALLER: &[Contract] = &[
     contract("openshift-monitoring", &[], &[]).allowing(tcp!("9102" "9104")),
     contract("metal3-provisioning", &[Default, System, Nodes], &[Default, System, Nodes])
-        .named(Naming::OpenShift)
+        .named(ContractNaming::OpenShift)
         .allowing(tcp!("4343" "5050" "5051" "6180" "6183" "6385" "6388" "9443")),
 ];

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::client::Body;
 use url::Url;
 
+use super::credential::{Credential, bearer};
 use super::oidc::Oidc;
 use super::plugin::{LendTerminal, Plugin};
 use crate::sources::cluster::kubeconfig::file::{ClusterEntry, UserEntry, data_or_file};
@@ -33,17 +34,6 @@ enum CredentialSource {
     TokenFile(PathBuf, String),
     Oidc(Oidc),
     Plugin(Plugin),
-}
-
-#[derive(Default)]
-pub struct Credential {
-    pub authorization: Option<String>,
-    pub certificate: Option<ClientCertificate>,
-    pub expires_at: Option<Timestamp>,
-}
-
-pub fn bearer(token: &str) -> Option<String> {
-    Some(token.trim()).filter(|token| !token.is_empty()).map(|token| format!("Bearer {token}"))
 }
 
 fn server_url(typed: &str) -> Result<String, &'static str> {

@@ -1,6 +1,7 @@
 //! Credentials. A failed login is not repeated until the user asks, so prompts and browser tabs never pile up.
 
 mod connection;
+mod credential;
 mod oidc;
 mod plugin;
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::RENEW_EARLY;
-use super::connection::{Credential, bearer};
+use super::credential::{Credential, bearer};
 use crate::sources::cluster::kubeconfig::file::{AuthProvider, data_or_file};
 use crate::sources::http::{HttpClient, TlsSettings, Trust, basic_auth, certificates};
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::connection::{Credential, bearer};
+use super::credential::{Credential, bearer};
 use crate::sources::cluster::kubeconfig::file::{ClusterEntry, Exec};
 use crate::sources::http::ClientCertificate;
 
