@@ -1,5 +1,6 @@
 //! The simulator's object tree: what it starts with, and the rules of changing it.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use itertools::Itertools;
@@ -86,16 +87,21 @@ fn newly_made(mo: &ManagedObject) -> ManagedObject {
     allocated.iter().fold(blank.with("uid", ADMIN_UID), |made, attribute| made.with(attribute, &id))
 }
 
-/// What the APIC adds at the target of each relation.
-pub fn reverse_relations(tree: &FabricTree) -> impl Iterator<Item = ManagedObject> {
-    tree.iter().filter_map(|relation| {
-        let (target, user) = (tree.target_of(relation)?, relation.dn.parent());
+/// What the APIC adds to each of these objects, for each relation to it.
+pub fn reverse_relations(tree: &FabricTree, targets: &FabricTree) -> Vec<ManagedObject> {
+    // Resolving a name is slow, and most relations name none of the targets.
+    let names: HashSet<&str> =
+        targets.iter().flat_map(|it| [it.name(), it.dn.as_str()]).filter(|it| !it.is_empty()).collect();
+    let may_match = |mo: &&ManagedObject| mo.is_relation() && mo.attributes.values().any(|it| names.contains(&**it));
+    let reverse = |relation: &ManagedObject| {
+        let (target, user) = (tree.target_of(relation).filter(|it| targets.has(&it.dn))?, relation.dn.parent());
         let (package, name) = relation.class.split_once("Rs")?;
         let at = target.class.split(|c: char| c.is_ascii_uppercase()).next()?;
         let dn = target.dn.child(&format!("rt{package}{name}-[{user}]"));
         let reverse = ManagedObject { class: format!("{at}Rt{name}").into(), dn, ..ManagedObject::default() };
         Some(reverse.with("tDn", user.as_str()).with("tCl", &tree.get(&user)?.class))
-    })
+    };
+    tree.iter().filter(may_match).filter_map(reverse).collect()
 }
 
 /// The APIC's default check of a local user's password.

@@ -120,7 +120,7 @@ impl SimulatorState {
         }
         let mut view: FabricTree = stored.cloned().collect();
         if !is("query-target", "subtree") || options.contains_key("target-subtree-class") {
-            view.extend(reverse_relations(&self.tree).filter(|it| view.has(&it.dn.parent())).collect_vec());
+            view.extend(reverse_relations(&self.tree, &view));
         }
         view
     }
