@@ -54,13 +54,13 @@ pub fn prove_waiver(live: &LiveReader, rule: &Rule) -> Result<Option<String>> {
             .acting_as
             .and_then(|it| cluster.wait(cluster.allows_impersonated(&it, &Access::to("get", "", "namespaces"))).err()),
     };
-    // A probe may break another rule too, or be an object that the server finds invalid.
+    // A probe may break another rule too, or be gone, taken or invalid. Any other refusal counts.
     let is_of_another_rule = |message: &str| {
         message.contains("denied request: ") && !rule.policies.iter().any(|it| is_denial_by(it, message))
     };
     match refusal {
         Some(error) if error.code().is_none() => Err(error.into()),
-        Some(error) if matches!(error.code(), Some(403 | 500)) && !is_of_another_rule(&error.to_string()) => {
+        Some(error) if !matches!(error.code(), Some(404 | 409 | 422)) && !is_of_another_rule(&error.to_string()) => {
             Ok(Some(error.to_string()))
         }
         _ => Ok(None),

@@ -128,6 +128,12 @@ fn an_admin_breaks_glass_behind_aks_eks_and_teleport_and_the_server_records_who_
     });
     assert!(break_glass_row(&plane.home()).contains("a dry run passes, by impersonation"));
 
+    // A refusal that tenure has never heard of is no proof that break-glass works.
+    let gateway = Proxy::new(&plane);
+    gateway
+        .on(|seen| if seen.url.contains("dryRun") { Fate::Reply(418, json!({"message": "odd"})) } else { Fate::Pass });
+    assert!(break_glass_row(&gateway.home()).contains(",no,odd"));
+
     let groups = ["system:masters".to_owned(), format!("tenure:break-glass:{RULE}")];
     let recipe = json!({"token": "admin-token", "as": "admin", "as-groups": groups, "as-user-extra": {"tenure.dev/reason": ["why"]}});
     tool(&with_user(recipe), "kubectl delete description app-helm -n rota-child --wait=false");
