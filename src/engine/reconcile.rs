@@ -104,7 +104,8 @@ impl DesiredChange {
             Self::Announce(finding) => {
                 let event = event(
                     live,
-                    (&finding.object, None),
+                    &finding.object,
+                    &finding.uid,
                     &finding.uid,
                     "TenureFinding",
                     true,

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 use serde_saphyr::budget::BudgetBreach;
 
@@ -124,6 +125,15 @@ pub(super) fn parse_yaml_with<T: DeserializeOwned>(
         },
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| BadYaml::of(&error, text))
+}
+
+/// A scalar as it was typed, whether or not YAML took it for a number. An absent one is empty.
+pub fn as_typed(scalar: &Value) -> String {
+    match scalar {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 /// Reads every document of a YAML or JSON file.

@@ -24,7 +24,7 @@ pub use cluster::{
     Scope, WatchEvent, Write, contains, error_cause, open_contexts,
 };
 pub use git::{Checkout, Commit, Upstream};
-pub use input::{BadInput, BadYaml, parse_yaml, read_documents, read_text, read_toml, read_typed};
+pub use input::{BadInput, BadYaml, as_typed, parse_yaml, read_documents, read_text, read_toml, read_typed};
 pub use model::{
     Condition, Conditions, DecodeError, Decoded, Key, Kind, LAST_APPLIED, Labels, Malformed, Meta, MetaOnly, Named,
     OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, REQUESTED_AT, RawObject, Requirement, Resource,

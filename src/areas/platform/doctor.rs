@@ -142,10 +142,8 @@ impl<'a> Diagnosis<'a> {
         }
         let proof = || {
             let refusals: Vec<_> = waivable.iter().map(|rule| prove_waiver(live, rule)).collect::<Result<_>>()?;
-            let is_direct = waivable
-                .iter()
-                .take(1)
-                .any(|rule| waiving(live, rule.id, "dry run").is_ok_and(|it| it.direct_waiver.is_some()));
+            let way = waivable.first().map(|rule| waiving(live, rule.id, "dry run")).transpose()?;
+            let is_direct = way.is_some_and(|it| it.direct_waiver.is_some());
             Result::<_>::Ok((refusals.into_iter().flatten().next(), is_direct))
         };
         let (yes, no) = (Cell::status(Tone::Good, "yes"), Cell::status(Tone::Bad, "no"));

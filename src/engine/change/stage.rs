@@ -1,5 +1,6 @@
 //! Running one confirmed stage, and keeping the journal and the cluster's Operation in step with it.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -220,20 +221,17 @@ impl StageRun<'_> {
         let waived = self.executor.plan.writes().filter(|_| record.break_glass.is_some());
         let written = waived.map(|write| (&write.object.resource.cluster, write.target()));
         let targets = std::iter::once((self.live.name(), self.record.target.clone())).chain(written).unique();
+        let existing = self.executor.plan.writes().filter(|it| !it.object.meta.uid.is_empty());
+        let uids: HashMap<_, _> =
+            existing.map(|it| ((&it.object.resource.cluster, it.target()), &it.object.meta.uid)).collect();
         for (number, (source, target)) in targets.enumerate() {
             // Colleagues' logs repeat each other's sequence numbers, but not their hashes.
             let id = format!("{}.{}.{number}", record.id, &head.hash[..12]);
-            let written =
-                self.executor.plan.writes().find(|it| it.object.resource.cluster == source && it.target() == target);
-            let uid = written.map(|it| it.object.meta.uid.clone()).filter(|uid| !uid.is_empty());
-            self.executor.keep_books(event(
-                &self.live.in_source(source)?,
-                (&target, uid),
-                &id,
-                reason,
-                warning,
-                &message,
-            )?)?;
+            let live = self.live.in_source(source)?;
+            // What the stage deleted can no longer be looked up, and what it created had no UID in the plan.
+            let planned = uids.get(&(source, target.clone())).map(|uid| (*uid).clone());
+            let uid = planned.or_else(|| Some(live.uncached().find(&target).ok()??.meta.uid)).unwrap_or_default();
+            self.executor.keep_books(event(&live, &target, &uid, &id, reason, warning, &message)?)?;
         }
         Ok(())
     }

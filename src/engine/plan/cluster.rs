@@ -150,25 +150,26 @@ impl WaitCondition for KindServed {
     }
 }
 
-/// The write that creates an Event about an object. `id` makes its name. `kubectl describe` finds it by the UID, which is
-/// looked up unless it is given.
+/// The write that creates an Event about an object. `id` makes its name. `kubectl describe` finds it by the UID.
 pub fn event(
     live: &LiveReader,
-    (about, uid): (&ObjectRef, Option<Str>),
+    about: &ObjectRef,
+    uid: &str,
     id: &str,
     reason: &str,
     warning: bool,
     message: &str,
 ) -> Result<Write> {
     let api_version = live.resource(&about.group, &about.kind)?.map(|resource| resource.api_version());
-    let uid = uid.or_else(|| Some(live.uncached().find(about).ok()??.meta.uid));
     let Key { namespace, name } = &about.key;
     let home = if namespace.is_empty() { "default" } else { namespace };
     live.creation(json!({
         "apiVersion": "v1",
         "kind": "Event",
         "metadata": {"name": format!("tenure.{id}"), "namespace": home},
-        "involvedObject": {"apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name, "uid": uid.unwrap_or_default()},
+        "involvedObject": {
+            "apiVersion": api_version, "kind": about.kind, "namespace": namespace, "name": name, "uid": uid,
+        },
         "type": if warning { "Warning" } else { "Normal" },
         "reason": reason,
         "message": sanitize(message),

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use itertools::Itertools;
-
-use crate::sources::http::{Trust, certificates, fingerprint, system_authorities};
+use crate::sources::http::{Trust, certificates, fingerprint, spell_fingerprint, system_authorities};
 use crate::sources::{BadInput, read_typed};
 
 /// With neither a file nor a pin, the system's authorities are trusted.
@@ -13,7 +11,7 @@ pub fn controller_trust(ca_file: Option<&Path>, pins: &[String]) -> Result<Trust
         let digits = typed.to_lowercase().replace("sha256:", "").replace([':', ' '], "");
         let bytes = hex::decode(digits).ok().filter(|bytes| bytes.len() == 32);
         let bytes = bytes.ok_or_else(|| BadInput::new(typed, "a SHA-256 fingerprint is 64 hex digits"))?;
-        Ok(bytes.iter().map(|byte| format!("{byte:02X}")).join(":"))
+        Ok(spell_fingerprint(&bytes))
     };
     let mut fingerprints: Vec<String> = pins.iter().map(as_printed).collect::<Result<_, BadInput>>()?;
     let issuers = match ca_file {

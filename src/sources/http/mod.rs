@@ -19,7 +19,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 pub use self_signed::self_signed;
-pub use tls::{ClientCertificate, TlsSettings, Trust, certificates, fingerprint, private_key, system_authorities};
+pub use tls::{
+    ClientCertificate, TlsSettings, Trust, certificates, fingerprint, private_key, spell_fingerprint,
+    system_authorities,
+};
 
 use self::connector::Connector;
 use self::tls::Tls;

@@ -63,7 +63,11 @@ pub fn private_key(pem: &[u8]) -> Result<PKey<Private>, &'static str> {
 
 /// The SHA-256 of a certificate, as OpenSSL and browsers print it.
 pub fn fingerprint(certificate: &X509Ref) -> String {
-    Sha256::digest(certificate.to_der().unwrap_or_default()).iter().map(|byte| format!("{byte:02X}")).join(":")
+    spell_fingerprint(&Sha256::digest(certificate.to_der().unwrap_or_default()))
+}
+
+pub fn spell_fingerprint(digest: &[u8]) -> String {
+    digest.iter().map(|byte| format!("{byte:02X}")).join(":")
 }
 
 pub fn system_authorities() -> Vec<X509> {

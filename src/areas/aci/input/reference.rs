@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::read_input;
 use crate::areas::aci::names::TenantMode;
-use crate::sources::{BadInput, from_value};
+use crate::sources::{BadInput, as_typed, from_value};
 
 pub struct ClusterReference {
     pub id: String,
@@ -64,11 +64,6 @@ struct Svi {
 
 fn given(name: Option<String>) -> Option<String> {
     name.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
-}
-
-/// A scalar as it was typed, whether or not YAML took it for a number.
-fn as_typed(scalar: &Value) -> String {
-    scalar.as_str().map_or_else(|| scalar.to_string(), Into::into)
 }
 
 impl ClusterReference {

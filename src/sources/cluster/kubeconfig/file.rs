@@ -88,15 +88,6 @@ pub struct Variable {
     pub value: String,
 }
 
-/// A name as it was typed, whether or not YAML took it for a number.
-pub fn name_in(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(name) => name.clone(),
-        other => other.to_string(),
-    }
-}
-
 /// serde's own message would quote the value, which may be a token.
 pub fn decode<T: DeserializeOwned + Default>(value: &Value) -> Result<T, String> {
     let wrong = |field: Option<String>| format!("{} has the wrong type", field.as_deref().unwrap_or("it"));

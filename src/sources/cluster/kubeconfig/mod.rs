@@ -8,10 +8,10 @@ use itertools::Itertools;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
-use self::file::{ClusterEntry, Context, Kubeconfig, UserEntry, decode, name_in, resolve};
+use self::file::{ClusterEntry, Context, Kubeconfig, UserEntry, decode, resolve};
 use super::login::{Connection, LendTerminal, Login};
 use super::{Cluster, Identity};
-use crate::sources::{BadInput, read_typed};
+use crate::sources::{BadInput, as_typed, read_typed};
 use crate::text::{Str, is_typo_of, truncated_list};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -125,12 +125,12 @@ impl Merged {
         for path in paths {
             for Kubeconfig { current_context, clusters, users, contexts } in Kubeconfig::read(path)? {
                 if merged.current_context.is_empty() {
-                    merged.current_context = name_in(&current_context);
+                    merged.current_context = as_typed(&current_context);
                 }
                 for (noun, list) in [("cluster", clusters), ("user", users), ("context", contexts)] {
                     let entry = |it: &Value| Entry {
                         noun,
-                        name: name_in(&it["name"]),
+                        name: as_typed(&it["name"]),
                         content: it[noun].clone(),
                         file: path.clone(),
                     };
@@ -172,18 +172,18 @@ impl Merged {
     fn entries_of(&self, context: &str) -> Result<ContextEntries, String> {
         let (context, _) = self.content::<Context>("context", context)?.unwrap_or_default();
         let (mut cluster, folder) =
-            match (self.content::<ClusterEntry>("cluster", &name_in(&context.cluster))?, name_in(&context.cluster)) {
+            match (self.content::<ClusterEntry>("cluster", &as_typed(&context.cluster))?, as_typed(&context.cluster)) {
                 (Some(found), _) => found,
                 (None, name) if name.is_empty() => return Err("it names no cluster".into()),
                 (None, name) => return Err(format!("its cluster {name} is not defined")),
             };
         resolve(&folder, [&mut cluster.certificate_authority]);
         // Like kubectl, go on without credentials if the user is not defined.
-        let (mut user, folder) = self.content::<UserEntry>("user", &name_in(&context.user))?.unwrap_or_default();
+        let (mut user, folder) = self.content::<UserEntry>("user", &as_typed(&context.user))?.unwrap_or_default();
         resolve(&folder, [&mut user.client_certificate, &mut user.client_key, &mut user.token_file]);
         // A bare command is looked up in PATH.
         resolve(&folder, user.exec.iter_mut().map(|it| &mut it.command).filter(|it| it.components().count() > 1));
-        Ok(ContextEntries { cluster, user, namespace: name_in(&context.namespace) })
+        Ok(ContextEntries { cluster, user, namespace: as_typed(&context.namespace) })
     }
 }
 
