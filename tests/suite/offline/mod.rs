@@ -20,6 +20,7 @@ mod migration;
 mod odd_servers;
 mod orientation;
 mod parsers;
+mod placement;
 mod plans;
 mod screens;
 mod settings;

@@ -141,3 +141,19 @@ fn with_a_full_disk_under_the_audit_log_nothing_is_sent() {
     home.run("delete configmap settings -n full-disk --confirm settings").exits(3).says("so nothing was sent");
     assert!(admin.is_intact(&target));
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn throttling_is_waited_out_for_every_verb() {
+    let (proxy, admin) = (Proxy::new(Plane::shared()), Plane::shared().admin());
+    let target = admin.create(config_map("default/throttled"));
+    let mut turn = 0;
+    proxy.on(move |seen| {
+        turn += usize::from(seen.method != "GET");
+        if seen.method != "GET" && turn % 6 != 0 { Fate::Throttle(0) } else { Fate::Pass }
+    });
+    proxy.home().run("delete cm/throttled -n default --confirm throttled").exits(0);
+    assert_eq!(admin.find(&target), None);
+    let events = admin.get("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=throttled").1;
+    assert_eq!(events["items"][0]["involvedObject"]["uid"], target["metadata"]["uid"]);
+}

@@ -13,6 +13,7 @@ mod plane;
 mod proxy;
 pub mod sweep;
 mod terminal;
+mod tunnel;
 mod web;
 
 use std::net::TcpListener;
@@ -28,6 +29,7 @@ pub use plane::{Plane, SYSTEMS, User};
 pub use proxy::{Fate, Proxy, Seen};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
+pub use tunnel::tunnel_to;
 pub use web::{serve, serve_git, serve_json};
 
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());

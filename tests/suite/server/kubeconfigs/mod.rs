@@ -1,107 +1,17 @@
-//! kubectl and tenure are given the same kubeconfigs. The API server's audit log says who each connected as.
+//! Kubeconfigs as tools write them and as people edit them, given to both kubectl and tenure.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+mod bench;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::pkey::PKey;
 
+use self::bench::{Bench, Case, base64, jwt};
 use crate::support::pki::{self, Issued, Request, authority, for_host, request};
 use crate::support::*;
 
 const EXEC_V1: &str = "client.authentication.k8s.io/v1";
 const EXEC_BETA: &str = "client.authentication.k8s.io/v1beta1";
-
-fn base64(text: impl AsRef<[u8]>) -> String {
-    BASE64_STANDARD.encode(text)
-}
-
-fn jwt(expiry: i64) -> String {
-    format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string()))
-}
-
-/// An HTTP and SOCKS5 proxy that takes every host for the one at `server`. Over HTTP it wants the login `kim:p@ss`.
-fn tunnel_to(server: String) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let relay = move |mut client: TcpStream, server: String| {
-        let mut reader = BufReader::new(client.try_clone().ok()?);
-        if reader.fill_buf().ok()?.first() == Some(&5) {
-            for reply in [&[5, 0][..], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
-                let length = reader.fill_buf().ok()?.len();
-                reader.consume(length);
-                client.write_all(reply).ok()?;
-            }
-        } else {
-            let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-            head.iter().find(|it| it.ends_with(&base64("kim:p@ss")))?;
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok()?;
-        }
-        let mut server = TcpStream::connect(server).ok()?;
-        let mut replies = server.try_clone().ok()?;
-        std::thread::spawn(move || std::io::copy(&mut replies, &mut client));
-        std::io::copy(reader.by_ref(), &mut server).ok();
-        server.shutdown(std::net::Shutdown::Both).ok()
-    };
-    std::thread::spawn(move || {
-        for (client, server) in listener.incoming().flatten().zip(std::iter::repeat(server)) {
-            std::thread::spawn(move || relay(client, server));
-        }
-    });
-    address
-}
-
-struct Bench {
-    plane: Plane,
-    authority: Issued,
-    /// The cases so far in which tenure did not do as it should, and the number of all.
-    wrong: Vec<String>,
-    tried: usize,
-}
-
-struct Case {
-    home: Home,
-    variables: Vec<(&'static str, String)>,
-}
-
-impl Case {
-    fn of(text: impl AsRef<[u8]>) -> Self {
-        Self { home: Home::new(), variables: Vec::new() }.with_file("kubeconfig", text)
-    }
-
-    fn with_file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
-        let path = self.home.write(name, content);
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-        self
-    }
-
-    fn with_variable(mut self, name: &'static str, value: &str) -> Self {
-        self.variables.push((name, value.replace('~', self.home.path("").to_str().unwrap())));
-        self
-    }
-
-    fn run(&self, mut command: Command) -> Output {
-        for name in ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "ALL_PROXY"] {
-            command.env_remove(name).env_remove(name.to_lowercase());
-        }
-        command.env("KUBECONFIG", &self.home.kubeconfig).env("HOME", self.home.path("")).stdin(Stdio::null());
-        // Relative paths must be taken from the kubeconfig's folder, and not from here.
-        Home::output(command.current_dir("/").envs(self.variables.clone()))
-    }
-
-    fn tenure(&self) -> Output {
-        self.run(self.home.command("get namespaces"))
-    }
-
-    fn kubectl(&self) -> Output {
-        let mut kubectl = Command::new("kubectl");
-        kubectl.args(["auth", "whoami"]);
-        self.run(kubectl)
-    }
-}
 
 fn kubeconfig(cluster: Value, user: Value) -> Value {
     json!({
@@ -135,63 +45,6 @@ fn plugin(version: &str, condition: &str, status: Value) -> Value {
 }
 
 impl Bench {
-    /// The server shows each of these certificates to whoever asks for its name.
-    fn new(authority: Issued, shown: &[(&str, String, &Issued)]) -> Self {
-        let plane = Plane::start(&[]);
-        let mut flags = "--client-ca-file ca.crt".to_owned();
-        plane.files.write("ca.crt", authority.pem());
-        plane
-            .files
-            .write("tokens.csv", plane.files.read("tokens.csv") + &jwt(4_000_000_000) + ",oidc,oidc,operators\n");
-        for (name, chain, issued) in shown {
-            plane.files.write(&format!("{name}.pem"), issued.pem() + chain + &issued.key_pem());
-            flags += &format!(" --tls-sni-cert-key {name}.pem,{name}.pem:{name}");
-        }
-        plane.add_flags(&flags);
-        Self { plane, authority, wrong: Vec::new(), tried: 0 }
-    }
-
-    fn cluster(&self, patch: Value) -> Value {
-        merged(self.plane.kubeconfig()["clusters"][0]["cluster"].clone(), patch)
-    }
-
-    fn named(&self, name: &str, trusted: &Issued) -> Value {
-        self.cluster(json!({"tls-server-name": name, "certificate-authority-data": base64(trusted.pem())}))
-    }
-
-    /// Who the server takes a program for, when that asks who it is.
-    fn seen_as(&self, program: &str, run: impl FnOnce() -> Output) -> Result<Value, String> {
-        let (earlier, output) = (self.plane.audit_log().len(), run());
-        if output.code != 0 {
-            return Err(output.out + &output.err);
-        }
-        let is_it = |it: &Value| {
-            it["objectRef"]["resource"] == "selfsubjectreviews"
-                && it["userAgent"].as_str().unwrap().starts_with(program)
-        };
-        let find = || self.plane.audit_log().into_iter().skip(earlier).find(is_it);
-        eventually("the audit log has it", || find().is_some());
-        let record = find().unwrap();
-        Ok(json!([record["user"]["username"], record["user"]["groups"], record["impersonatedUser"]]))
-    }
-
-    #[track_caller]
-    fn connects(&mut self, name: &str, case: Case) {
-        // kubectl goes second, as it may write to the kubeconfig.
-        let (ours, theirs) = (self.seen_as("tenure", || case.tenure()), self.seen_as("kubectl", || case.kubectl()));
-        self.tried += 1;
-        if ours != theirs || theirs.is_err() {
-            self.wrong.push(format!("{name}: tenure {ours:?}, kubectl {theirs:?}"));
-        }
-    }
-
-    fn refuses(&mut self, cause: &str, case: Case) {
-        let (ours, theirs) = (case.tenure(), case.kubectl());
-        if ![2, 4].contains(&ours.code) || !format!("{}{}", ours.out, ours.err).contains(cause) || theirs.code == 0 {
-            self.wrong.push(format!("{cause}: tenure {} {}{}, kubectl {}", ours.code, ours.out, ours.err, theirs.err));
-        }
-    }
-
     fn as_tools_write_them(&mut self) {
         let (ca, plain) = (&self.authority.clone(), self.cluster(json!({})));
         let client = |name, key| Request { key, ..request(name, Some(ca)) }.issue();
@@ -457,20 +310,4 @@ fn plugins_ask_on_the_terminal_one_at_a_time() {
     let terminal = Terminal::open(&home, "--context admin --context operator get namespaces >listed");
     terminal.shows("Code 0:").hides("Code 1:").press("42 Enter").shows("Code 1:").press("42 Enter");
     eventually("both are listed", || home.read("listed").matches("kube-system").count() == 2);
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn throttling_is_waited_out_for_every_verb() {
-    let (proxy, admin) = (Proxy::new(Plane::shared()), Plane::shared().admin());
-    let target = admin.create(objects::config_map("default/throttled"));
-    let mut turn = 0;
-    proxy.on(move |seen| {
-        turn += usize::from(seen.method != "GET");
-        if seen.method != "GET" && turn % 6 != 0 { Fate::Throttle(0) } else { Fate::Pass }
-    });
-    proxy.home().run("delete cm/throttled -n default --confirm throttled").exits(0);
-    assert_eq!(admin.find(&target), None);
-    let events = admin.get("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=throttled").1;
-    assert_eq!(events["items"][0]["involvedObject"]["uid"], target["metadata"]["uid"]);
 }
