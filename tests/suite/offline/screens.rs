@@ -4,7 +4,8 @@ use crate::support::*;
 fn every_view_at_80_by_24() {
     let home = Home::new();
     let mut console = Console::demo(&home, "overview");
-    console.resize(80, 24).shows("3 errors").snapshot("overview");
+    // Kinds load one by one, and a gauge counts as unknown what it cannot judge yet.
+    console.resize(80, 24).shows("3 errors").hides("unknown").snapshot("overview");
     let views = [
         "tenants",
         "tenant blue",
