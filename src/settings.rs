@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,7 @@ pub struct Settings {
     pub theme: Option<String>,
     pub readonly: bool,
     pub contexts: BTreeMap<Str, ContextSettings>,
+    pub audit: AuditSettings,
     /// The sections that shape the rules, as a file for a controller that must agree with them.
     pub for_controller: String,
     /// The areas' sections, by their type.
@@ -46,6 +48,51 @@ pub struct ContextSettings {
     pub readonly: bool,
     /// Where to look when a cluster-wide list is forbidden.
     pub namespaces: Vec<Str>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuditSettings {
+    /// How long a cluster keeps audit records.
+    pub retention: Period,
+}
+
+impl Default for AuditSettings {
+    fn default() -> Self {
+        // A year's audit, and time to carry it out.
+        Self { retention: Period(SignedDuration::from_hours(400 * 24)) }
+    }
+}
+
+/// A length of time as people write it, such as `90m` or `400d`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Period(pub SignedDuration);
+
+impl std::str::FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let length = length.ok().filter(|it| it.is_positive() && it.as_hours() <= 100 * 365 * 24);
+        length
+            .map(Self)
+            .ok_or(format!("{text:?} is not a length of time up to 100 years; write it like 90m, 12h or 400d"))
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        format!("{:#}", period.0)
+    }
 }
 
 impl Settings {
@@ -87,5 +134,12 @@ impl NameFormat {
         let pattern = Regex::new(self.pattern).expect("valid pattern");
         let misfit = values.into_iter().find(|value| !pattern.is_match(value));
         misfit.map_or(Ok(()), |value| Err(InvalidSetting { key, value: value.clone(), noun: self.noun }))
+    }
+}
+
+/// Replaces a leading `~` with the home folder.
+pub fn expand_home(path: &mut PathBuf) {
+    if let Some((home, rest)) = std::env::home_dir().zip(path.strip_prefix("~").ok()) {
+        *path = home.join(rest);
     }
 }

@@ -13,13 +13,14 @@ use std::sync::Arc;
 
 pub use settings_file::SettingsFile;
 
-use crate::engine::{Area, Registry};
+use crate::engine::{Area, HouseRules, Registry};
 use crate::settings::Settings;
 
 pub fn all(settings: &Settings) -> Vec<Area> {
     let systems = [tenancy::area, flux::area, clusternet::area, catalog::area, gardener::area, aci::area];
-    let systems = systems.map(|area| area(settings));
-    std::iter::once(platform::area(&systems)).chain(systems).collect()
+    let house = settings.section::<HouseRules>().area();
+    let others: Vec<_> = systems.into_iter().map(|area| area(settings)).chain(house).collect();
+    std::iter::once(platform::area(&others)).chain(others).collect()
 }
 
 pub fn registry(file: SettingsFile) -> Arc<Registry> {

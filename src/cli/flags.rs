@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args};
 use itertools::Itertools;
 
-use super::output::Format;
+use super::output::{Format, lend_terminal};
 use crate::console::SourceFlags;
 use crate::engine::{Link, Registry, Result};
 use crate::misuse;
+use crate::sources::{ContextSelection, Identity};
 
 /// Flags that may stand before or after any subcommand.
 #[derive(Args, Default)]
@@ -35,6 +36,9 @@ pub struct Global {
     /// Read YAML or JSON files, folders or - instead of clusters; repeatable
     #[arg(long, value_name = "PATH")]
     pub from: Vec<PathBuf>,
+    /// Add your own rules, from a file or folder of ValidatingAdmissionPolicies and bindings; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub rules: Vec<PathBuf>,
     /// Use this APIC, with ACI_USERNAME and ACI_PASSWORD or ACI_PRIVATE_KEY; repeat it for each controller
     #[arg(long, value_name = "URL")]
     pub apic: Vec<String>,
@@ -72,12 +76,29 @@ impl Global {
             each("--as", &self.as_user),
             each("--as-group", &self.as_group),
             each("--from", self.from.iter().map(|path| path.display())),
+            each("--rules", self.rules.iter().map(|path| path.display())),
             each("--apic", &self.apic),
             each("--apic-ca", self.apic_ca.iter().map(|path| path.display())),
             each("--apic-fingerprint", &self.apic_fingerprint),
         ];
         let contexts = if self.all_contexts { vec!["--all-contexts".into()] } else { each("--context", &self.context) };
         SourceFlags { access: access.concat(), contexts }
+    }
+
+    pub fn contexts(&self) -> ContextSelection {
+        let groups: Vec<&str> = self.as_group.iter().map(String::as_str).collect();
+        ContextSelection {
+            kubeconfig: self.kubeconfig.clone(),
+            contexts: self.context.clone(),
+            all_contexts: self.all_contexts,
+            impersonate: self.as_user.as_ref().map(|user| Identity::user(user, &groups)),
+            readonly: Vec::new(),
+            lend_terminal: self.is_command.then_some(lend_terminal),
+        }
+    }
+
+    pub fn names_a_cluster(&self) -> bool {
+        self.demo || self.from.is_empty() && self.contexts().has_any()
     }
 
     /// clap's own global flags keep only the last level's values, which would silently drop a `--context`.
@@ -99,6 +120,7 @@ impl Global {
                 as_user: once("--as", outer.as_user, inner.as_user)?,
                 as_group: [outer.as_group, inner.as_group].concat(),
                 from: [outer.from, inner.from].concat(),
+                rules: [outer.rules, inner.rules].concat(),
                 apic: [outer.apic, inner.apic].concat(),
                 apic_ca: once("--apic-ca", outer.apic_ca, inner.apic_ca)?,
                 apic_fingerprint: [outer.apic_fingerprint, inner.apic_fingerprint].concat(),

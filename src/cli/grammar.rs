@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Arg, ArgAction, Args, Command, value_parser};
 use itertools::Itertools;
 
 use super::change::ChangeFlags;
 use super::flags::{ConsoleFlags, Global};
-use crate::engine::{FollowUp, Registry, Table};
+use crate::engine::{CommandDef, FollowUp, Registry, Table};
 use crate::{areas, controller};
 
 const EXIT_STATUS: &str = "\
@@ -67,8 +67,7 @@ fn reading(registry: &Registry) -> Vec<Command> {
     let tables = registry.tables().map(|table| table_command(table.name, table).aliases(table.aliases));
     let get = group("get", "Print one of the console's tables").subcommands(tables);
     let check = Command::new("check").about("Print every finding, and every gap in what could be seen");
-    let rules = PossibleValuesParser::new(registry.rules().map(|it| it.id));
-    let rule = Arg::new("rule").value_name("RULE").required(true).value_parser(rules);
+    let rule = Arg::new("rule").value_name("RULE").required(true).help("Its id, as `tenure get rules` lists it");
     let explain = Command::new("explain").about("Say what a rule holds, why, and its remedy").arg(rule);
     vec![
         with_example(get, "tenure get shoots -n garden-pay -o csv"),
@@ -77,21 +76,26 @@ fn reading(registry: &Registry) -> Vec<Command> {
     ]
 }
 
+fn first_word(name: &'static str) -> &'static str {
+    name.split(' ').next().unwrap_or(name)
+}
+
+/// The commands whose names start with this word.
+fn members(registry: &Registry, word: &str) -> Vec<Command> {
+    let member = |it: &CommandDef| {
+        let command = with_example(it.command(), it.example);
+        if it.is_operation() { changing(command) } else { command }
+    };
+    registry.commands().filter(|it| first_word(it.name) == word).map(member).collect()
+}
+
 /// Commands that share their first word form a group.
 fn of_areas(registry: &Registry) -> Vec<Command> {
-    let first_word = |name: &'static str| name.split(' ').next().unwrap_or(name);
-    let named = |word| {
-        let members = registry.commands().filter(|it| first_word(it.name) == word).map(|it| {
-            let command = with_example(it.command(), it.example);
-            if it.is_operation() { changing(command) } else { command }
-        });
-        let members = members.collect_vec();
-        match &members[..] {
-            [only] if only.get_name() == word => only.clone(),
-            _ => group(word, members.iter().map(Command::get_name).join(", ")).subcommands(members),
-        }
+    let named = |word| match &members(registry, word)[..] {
+        [only] if only.get_name() == word => only.clone(),
+        members => group(word, members.iter().map(Command::get_name).join(", ")).subcommands(members),
     };
-    registry.commands().map(|it| first_word(it.name)).unique().map(named).collect()
+    registry.commands().map(|it| first_word(it.name)).unique().filter(|word| *word != "ops").map(named).collect()
 }
 
 fn changing(command: Command) -> Command {
@@ -111,15 +115,18 @@ fn records(registry: &Registry) -> Vec<Command> {
         with_example(changing(command), &format!("tenure ops {} 3f2a --dry-run", follow_up.verb()))
     };
     let log = Arg::new("log").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let local = Arg::new("local").long("local").action(ArgAction::SetTrue).help("Ask no cluster");
     let verify = Command::new("verify")
-        .about("Check that no record was edited, removed or reordered")
+        .about("Check that no record was edited, removed or reordered, here or in the clusters' copy")
+        .arg(&local)
         .arg(log.help("A colleague's log, with its .head file beside it"));
     vec![
-        group("ops", "List, resume, undo and abandon operations")
+        group("ops", "List, resume, undo, abandon and approve operations")
             .subcommands(list("operations", "tenure ops list --all-contexts"))
-            .subcommands(FollowUp::ALL.map(follow_up)),
+            .subcommands(FollowUp::ALL.map(follow_up))
+            .subcommands(members(registry, "ops")),
         group("audit", "Read and verify the audit log")
-            .subcommands(list("audit", "tenure audit list --break-glass -o csv"))
+            .subcommands(list("audit", "tenure audit list --break-glass --since 31d -o csv").map(|it| it.arg(&local)))
             .subcommand(with_example(verify, "tenure audit verify")),
     ]
 }

@@ -87,7 +87,7 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
     let folders = Folders::of_user(global.demo)?;
     logging::start(&global, &folders, path.is_empty())?;
     tracing::info!("command: {}", path.join(" "));
-    let mut settings = SettingsFile::load(&folders)?;
+    let mut settings = SettingsFile::load(&folders)?.with_rules(&global.rules)?;
     let follow_up = FollowUp::ALL.into_iter().find(|it| path == ["ops", it.verb()]);
     if follow_up.is_some() {
         settings.flux.resumed_in =
@@ -107,16 +107,22 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
         ["explain"] => read::explain(&registry, matches, global.output),
         ["sandbox", _] => parsed::<apic::Serve>(matches)?.run(runtime),
         ["completions"] => read::completions(matches),
-        ["audit", "verify"] => read::verify_audit(&folders, matches, global.output),
-        ["audit", "list"] | ["get", "audit"] => {
-            read::get(&CliContext::offline(&global, &registry, &folders, runtime), "audit", matches)
+        ["audit", _] | ["get", "audit"] => {
+            // This user's own log can be read without any cluster.
+            let is_local = matches.try_get_one("local").ok().flatten() == Some(&true) || !global.names_a_cluster();
+            let context = if is_local { CliContext::offline(&global, &registry, &folders, runtime) } else { open()? };
+            if path[1] == "verify" {
+                read::verify_audit(&context, matches)
+            } else {
+                read::get(&context, "audit", matches)
+            }
         }
         ["ops", "list"] => read::get(&open()?, "operations", matches),
         ["get", table] => read::get(&open()?, table, matches),
         ["check"] => read::check(&open()?),
         _ if let Some(follow_up) = follow_up => change::follow_up(&open()?, follow_up, matches),
         ["controller"] => {
-            let converged = controller::run(&open()?.engine, runtime, &parsed(matches)?, &output::say)?;
+            let converged = controller::run(&open()?.engine, runtime, &parsed(matches)?, output::say)?;
             Ok(ExitStatus::of(false, !converged))
         }
         _ => match registry.command(&path.join(" ")) {

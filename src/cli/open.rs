@@ -7,12 +7,12 @@ use clap::ArgMatches;
 use tokio::runtime::Runtime;
 
 use super::flags::Global;
-use super::output::{Format, Spinner, lend_terminal, say};
+use super::output::{Format, Spinner, say};
 use crate::areas::SettingsFile;
 use crate::engine::{Engine, Journal, Registry, Result, StoreView, Tone};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
-use crate::sources::{ContextSelection, Identity, Kind, Sources, State, open_contexts};
+use crate::sources::{ContextSelection, Kind, Sources, State, open_contexts};
 use crate::text::Str;
 
 pub struct CliContext<'a> {
@@ -52,15 +52,7 @@ impl<'a> CliContext<'a> {
             (registry, apic) = (demo.registry.clone(), Some(demo.apic()?));
             demo.clusters(&global.context)?
         } else {
-            let groups: Vec<&str> = global.as_group.iter().map(String::as_str).collect();
-            let choice = ContextSelection {
-                kubeconfig: global.kubeconfig.clone(),
-                contexts: global.context.clone(),
-                all_contexts: global.all_contexts,
-                impersonate: global.as_user.as_ref().map(|user| Identity::user(user, &groups)),
-                readonly: registry.settings.readonly_contexts(),
-                lend_terminal: global.is_command.then_some(lend_terminal),
-            };
+            let choice = ContextSelection { readonly: registry.settings.readonly_contexts(), ..global.contexts() };
             let mut clusters = Vec::new();
             if apic.is_none() || choice.has_any() {
                 (clusters, context.warnings) = open_contexts(&choice, runtime.handle())?;

@@ -9,13 +9,12 @@ use serde_json::json;
 use super::ExitStatus;
 use super::open::CliContext;
 use super::output::{Format, Spinner, emit, print, remark, say, say_gaps};
-use crate::engine::audit::AuditLog;
+use crate::engine::audit::{AuditLog, Verification};
 use crate::engine::{
     Answer, CommandDef, Error, ErrorClass, Query, Registry, Result, Severity, StyledText, Table, Tone,
 };
 use crate::misuse;
-use crate::settings::Folders;
-use crate::sources::{BackendKind, Source};
+use crate::sources::{BackendKind, Kind, Source};
 use crate::text::count;
 
 fn table(registry: &Registry, name: &str) -> Result<&'static Table> {
@@ -27,7 +26,7 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
     let given = |id: &str| matches.get_one::<String>(id).map(Into::into);
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
     let store = context.load(&(table.reads)(&context.engine.registry));
-    let query = Query { namespace: given("namespace"), terms };
+    let query = Query { namespace: given("namespace"), terms, is_for_a_screen: false };
     let data = table.build(&store, &query)?;
     context.format.print_rows(
         table.columns,
@@ -52,6 +51,13 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
     Ok(ExitStatus::of(data.rows.iter().any(|row| row.fails), !data.gaps.is_empty()))
 }
 
+/// How many objects the source holds of each kind, which may be there both lean and whole.
+fn held_by_kind(source: &Source) -> impl Iterator<Item = (&'static Kind, usize)> {
+    let held = source.kinds().map(|(kind, held)| (kind, held.objects.len())).filter(|(_, objects)| *objects > 0);
+    held.sorted_by_key(|(kind, objects)| (kind.name, std::cmp::Reverse(*objects)))
+        .unique_by(|(kind, _)| (kind.group, kind.name))
+}
+
 pub fn check(context: &CliContext) -> Result<ExitStatus> {
     let registry = &context.engine.registry;
     let store = context.load(&registry.judged_kinds());
@@ -70,22 +76,22 @@ pub fn check(context: &CliContext) -> Result<ExitStatus> {
     say_gaps(&report.gaps);
     // Files do not say what was left out of them, so the reader has to.
     if let Some(files) = context.engine.sources.files().and_then(|name| store.source(name)) {
-        let held = files.kinds().filter(|(_, held)| !held.objects.is_empty()).sorted_by_key(|(kind, _)| kind.name);
-        let held = held.map(|(kind, held)| format!("{} {}", held.objects.len(), kind.plural)).join(", ");
+        let held = held_by_kind(files).map(|(kind, objects)| format!("{objects} {}", kind.plural)).join(", ");
         say(
             Tone::Plain,
             &format!("Judged only on what the files hold: {}", if held.is_empty() { "nothing" } else { &held }),
         );
     }
     let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    let judged: usize =
-        store.sources.iter().flat_map(|source| source.kinds()).map(|(_, held)| held.objects.len()).sum();
+    let judged: usize = store.sources.iter().flat_map(held_by_kind).map(|(_, objects)| objects).sum();
     let tally = format!(
         "{} and {} among {}",
         count(errors, "error"),
         count(report.findings.len() - errors, "warning"),
         count(judged, "object")
     );
+    let accepted = Some(report.accepted.len()).filter(|n| *n > 0).map(|n| format!(", beside {n} accepted"));
+    let tally = tally + &accepted.unwrap_or_default();
     match (report.gaps.len(), report.findings.len()) {
         (0, 0) => say(Tone::Good, &tally),
         (0, _) => say(Tone::Plain, &format!("{tally}; `tenure explain RULE` gives the remedy")),
@@ -165,34 +171,23 @@ pub fn explain(registry: &Registry, matches: &ArgMatches, format: Option<Format>
     Ok(ExitStatus::Fine)
 }
 
-pub fn verify_audit(folders: &Folders, matches: &ArgMatches, format: Option<Format>) -> Result<ExitStatus> {
+pub fn verify_audit(context: &CliContext, matches: &ArgMatches) -> Result<ExitStatus> {
     let log = match matches.get_one::<PathBuf>("log") {
         Some(path) if !path.is_file() => misuse!("{}: no such file", path.display()),
         Some(path) => AuditLog { path: path.clone() },
-        None => AuditLog::in_folder(&folders.state),
+        None => context.engine.audit.clone(),
     };
-    let place = log.path.display();
     let spinner = Spinner::start("verifying");
-    let verdict = log.verify().map_err(Error::io(&place))?;
+    let verification = Verification::of(&context.engine, &log)?;
     drop(spinner);
-    match (&verdict, format.filter(|format| format.is_structured())) {
-        (Ok(intact), Some(format)) => {
-            format.print_value(&json!({"intact": true, "records": intact.head.seq, "head": intact.head.hash}))?
-        }
-        (Err(fault), Some(format)) => {
-            format.print_value(&json!({"intact": false, "line": fault.line, "fault": fault.fault}))?
-        }
-        (Ok(intact), None) => print(StyledText::default().line(Tone::Good, format!("{place}: {intact}")))?,
-        (Err(_), None) => {}
+    let (findings, faults) = verification.describe();
+    if context.format.is_structured() {
+        context.format.print_value(&verification.to_json())?;
+    } else {
+        print(&findings)?;
     }
-    match &verdict {
-        Ok(intact) if intact.torn_end => {
-            say(Tone::Warn, "an unfinished last line was left by a crash; no change rests on it")
-        }
-        Ok(_) => {}
-        Err(fault) => say(Tone::Bad, &format!("{place}: the chain is broken: {fault}")),
-    }
-    Ok(ExitStatus::of(verdict.is_err(), false))
+    remark(&faults);
+    Ok(ExitStatus::of(verification.is_broken(), verification.is_incomplete()))
 }
 
 pub fn completions(matches: &ArgMatches) -> Result<ExitStatus> {

@@ -19,7 +19,7 @@ impl App {
     pub(super) fn act(&mut self, action: KeyAction) {
         let view = &mut self.view;
         match action {
-            KeyAction::Menu | KeyAction::Delete if std::mem::take(&mut view.has_lost_target) => {
+            KeyAction::Menu | KeyAction::Delete | KeyAction::Accept if std::mem::take(&mut view.has_lost_target) => {
                 self.tell(Tone::Warn, "A row that you had selected is gone; check the selection, and press again")
             }
             KeyAction::Move(motion) => view.go(motion),
@@ -53,6 +53,7 @@ impl App {
             }
             KeyAction::Export => self.export(),
             KeyAction::Delete => self.plan_deletion(),
+            KeyAction::Accept => self.triage_finding(),
             KeyAction::Mark => view.toggle_mark(),
             KeyAction::MarkRange => view.mark_range(),
             KeyAction::ClearMarks => view.marks.clear(),

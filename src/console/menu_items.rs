@@ -36,6 +36,15 @@ impl App {
         }
     }
 
+    pub(super) fn triage_finding(&mut self) {
+        let (registry, rows) = (self.store.registry(), self.view.targets());
+        let mut commands = ["finding accept", "finding reopen"].into_iter().filter_map(|name| registry.command(name));
+        match commands.find_map(|command| self.offer(command, &rows).filter(|(applies, _)| *applies)) {
+            Some((_, item)) => self.perform(item.action),
+            None => self.decline("Accept needs one row with one finding; 8 lists them one by one"),
+        }
+    }
+
     fn decline(&mut self, why: &str) {
         let is_readonly = self.view.current().is_some_and(|row| self.store.engine.is_readonly(&row.source));
         self.tell(Tone::Warn, if is_readonly { "This source is read-only" } else { why });
@@ -48,7 +57,10 @@ impl App {
         // A row of several sources, such as a tenant's, leaves the cluster to be chosen.
         let known = source.filter(|name| self.store.source(name).is_some());
         let able = known.filter(|name| engine.sources_of(command.backend).iter().any(|it| it == name));
-        let form = source.filter(|_| able == known).and_then(|_| (command.offer)(rows));
+        // Any cluster can keep what the team says of another backend's finding.
+        let form = source
+            .filter(|_| able == known || command.name.starts_with("finding "))
+            .and_then(|_| (command.offer)(rows));
         let applies = form.is_some();
         let writable = match known {
             Some(name) => !engine.is_readonly(name),
@@ -72,7 +84,7 @@ impl App {
             let start = Start::FollowUp(follow_up, record.clone().into());
             MenuItem::new(format!("ops {}", follow_up.verb()), follow_up.about(), MenuAction::Wizard(start))
         };
-        let is_taken_back = matches!(record.phase, Phase::Undone | Phase::Abandoned);
+        let is_taken_back = matches!(record.phase, Phase::Undone | Phase::Abandoned | Phase::Requested);
         let undo = (!is_taken_back).then(|| match Run::why_no_undo(self.store.registry(), record) {
             None => item(FollowUp::Undo),
             Some(why) => {
@@ -80,8 +92,8 @@ impl App {
                 MenuItem::new("no undo", why.to_string(), MenuAction::Read(record.title.clone(), page))
             }
         });
-        let if_open = |follow_up| record.phase.is_open().then(|| item(follow_up));
-        [if_open(FollowUp::Resume), undo, if_open(FollowUp::Abandon)].into_iter().flatten().collect()
+        let resume = record.phase.can_resume().then(|| item(FollowUp::Resume));
+        [resume, undo, record.phase.is_open().then(|| item(FollowUp::Abandon))].into_iter().flatten().collect()
     }
 
     fn jumps(&self, row: &Row) -> impl Iterator<Item = MenuItem> {

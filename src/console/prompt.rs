@@ -1,5 +1,7 @@
 //! The `:` prompt.
 
+use std::sync::Arc;
+
 use super::app::App;
 use super::input::{TextInput, completions};
 use super::keys::KeyAction;
@@ -8,8 +10,8 @@ use super::menu::MenuAction;
 use super::page::Page;
 use super::theme::Theme;
 use super::wizard::{SourceChoice, Start};
-use crate::engine::audit::AuditLog;
-use crate::engine::{CommandDef, Form, Link, Result, StyledText, Tone};
+use crate::engine::audit::Verification;
+use crate::engine::{CommandDef, Engine, Form, Link, Result, StyledText, Tone};
 use crate::misuse;
 
 impl App {
@@ -60,10 +62,10 @@ impl App {
             ["theme", name] => self.theme = Theme::named(name, &engine.folders)?,
             ["audit", "verify"] => {
                 self.layer =
-                    Some(Layer::Page(Page::fetching("audit verify".into(), &self.waker, move || verify(&engine.audit))))
+                    Some(Layer::Page(Page::fetching("audit verify".into(), &self.waker, move || verify(&engine))))
             }
             [word @ ("audit" | "ops"), "list"] => self.interpret(word)?,
-            ["ops", "resume" | "undo", ref id @ ..] => {
+            ["ops", "resume" | "undo" | "abandon", ref id @ ..] => {
                 self.open_view("ops", &[], &id.concat())?;
                 self.tell(Tone::Plain, "Press m on the operation to resume or undo it");
             }
@@ -117,14 +119,9 @@ fn start(command: &CommandDef, arguments: &str) -> Result<Start> {
     Ok(Start::Command { command: *command, form, place, ready: false })
 }
 
-fn verify(log: &AuditLog) -> StyledText {
-    let (tone, verdict) = match log.verify() {
-        Ok(Ok(intact)) => (Tone::Good, intact.to_string()),
-        Ok(Err(fault)) => (Tone::Bad, format!("broken: {fault}")),
-        Err(error) => (Tone::Bad, format!("cannot be read: {error}")),
-    };
-    StyledText::default()
-        .line(Tone::Plain, log.path.to_string_lossy())
-        .line(tone, format!("{}{verdict}", tone.sign()))
-        .clone()
+fn verify(engine: &Arc<Engine>) -> StyledText {
+    match Verification::of(engine, &engine.audit).map(|it| it.describe()) {
+        Ok((mut findings, faults)) => findings.append(&faults).clone(),
+        Err(error) => StyledText::default().line(Tone::Bad, format!("{}{error}", Tone::Bad.sign())).clone(),
+    }
 }

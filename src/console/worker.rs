@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::prepared::Prepared;
 use super::task::Waker;
-use crate::engine::{Engine, Link, OperationList, Result, StoreView, connection_cell, this_minute};
+use crate::engine::{Engine, Link, OperationList, Query, Result, StoreView, connection_cell, this_minute};
 use crate::sources::{Source, State};
 
 /// Under churn, a table is rebuilt no more often than this, and on no more than a quarter of a core.
@@ -87,7 +87,7 @@ fn work(
             // The view is likely to want the new rows in the order that it has now.
             let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
             let prepare = |data| Prepared::new(data, store.sources.len(), order).into();
-            update.table = Some(table.build(&store, &link.query).map(prepare));
+            update.table = Some(table.build(&store, &Query { is_for_a_screen: true, ..link.query }).map(prepare));
             (update.ticket, changed) = (ticket, true);
         }
         let operation_inputs = Some(inputs(&operation_kinds));

@@ -148,7 +148,7 @@ impl Registry {
 
     /// The kinds that `check` reads.
     pub fn judged_kinds(&self) -> Vec<&'static Kind> {
-        self.rules().flat_map(|rule| rule.reads(self)).unique().collect()
+        self.rules().flat_map(|rule| rule.reads(self)).chain(super::triage::TRIAGE_KINDS).unique().collect()
     }
 
     /// The kinds that say which tenants there are, and whose each namespace is.
@@ -168,7 +168,16 @@ impl Registry {
 
     /// The kinds that list operations.
     pub fn operation_kinds(&self) -> Vec<&'static Kind> {
-        [OperationObject::KIND].into_iter().chain(self.annotated_kinds()).collect()
+        [OperationObject::KIND]
+            .into_iter()
+            .chain(super::approval::APPROVAL_KINDS)
+            .chain(self.annotated_kinds())
+            .collect()
+    }
+
+    /// The kinds behind the Overview and the controller's metrics.
+    pub fn surveyed_kinds(&self) -> Vec<&'static Kind> {
+        self.judged_kinds().into_iter().chain(self.operation_kinds()).unique().collect()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &'static Table> {

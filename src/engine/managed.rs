@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::sources::{
-    Action, Key, Meta, ObjectRef, RawObject, Scope, Write, contains, group_of, without_volatile_fields,
+    Action, Key, Kind, Meta, ObjectRef, RawObject, Scope, Write, contains, group_of, qualified, without_volatile_fields,
 };
 
+pub const OWN_GROUP: &str = "tenure.dev";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Which part of the product an object belongs to, so that no part prunes another's.
 pub const PART: &str = "tenure.dev/part";
@@ -28,6 +29,42 @@ pub fn managed(api_version: &str, kind: &str, key: &Key, part: &str, body: Value
     }
     json_patch::merge(&mut object, &body);
     object
+}
+
+/// An object of one of the product's own cluster-scoped kinds.
+pub fn own_object(kind: &Kind, name: &str, part: &str, spec: impl serde::Serialize) -> Value {
+    let mut object = managed(&format!("{OWN_GROUP}/v1alpha1"), kind.name, &Key::global(name), part, json!({}));
+    object["spec"] = json!(spec);
+    object
+}
+
+/// The CRD of such a kind. No binding inside a namespace reaches a cluster-scoped object, so tenants cannot write it.
+///
+/// `columns` has the title and the path in `spec` of each that kubectl prints. `fields` has the schemas of those fields
+/// that the server is to check.
+pub fn own_crd(kind: &Kind, description: &str, columns: &[(&str, &str)], fields: Value) -> Value {
+    let columns =
+        columns.iter().map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": format!(".spec.{path}")}));
+    let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
+    let mut spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json_patch::merge(&mut spec, &json!({"properties": fields}));
+    let schema =
+        json!({"description": description, "type": "object", "properties": {"spec": spec}, "required": ["spec"]});
+    let version = json!({
+        "name": "v1alpha1",
+        "served": true,
+        "storage": true,
+        "additionalPrinterColumns": columns.chain([age]).collect::<Value>(),
+        "schema": {"openAPIV3Schema": schema},
+    });
+    let names = json!({"kind": kind.name, "plural": kind.plural});
+    let spec = json!({"group": OWN_GROUP, "scope": "Cluster", "names": names, "versions": [version]});
+    let key = Key::global(&qualified(kind.plural, OWN_GROUP));
+    managed("apiextensions.k8s.io/v1", "CustomResourceDefinition", &key, super::ENFORCEMENT, json!({"spec": spec}))
+}
+
+pub fn is_own_crd(object: &Value) -> bool {
+    object["kind"] == "CustomResourceDefinition" && object["spec"]["group"] == OWN_GROUP
 }
 
 pub fn reference_of(object: &Value) -> ObjectRef {

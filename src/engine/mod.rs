@@ -1,10 +1,12 @@
 //! Rules, operations and the audit log. The engine knows no area and no terminal.
 
+pub mod approval;
 mod area;
 pub mod audit;
 mod change;
 mod command;
 mod error;
+mod house;
 mod managed;
 mod matrix;
 mod operations;
@@ -17,6 +19,7 @@ mod rule;
 mod store_view;
 mod styled_text;
 mod table;
+pub mod triage;
 
 use std::sync::Arc;
 
@@ -24,27 +27,33 @@ pub use area::{Area, Gauge, Registry, StoreQuery, TenantDeclaration, TenantResou
 use change::AnyJob;
 pub use change::{
     Check, Confirmed, Consent, FollowUp, Job, JobOutline, Judged, LaterStage, Operation, Progress, Run, RunObserver,
-    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json,
+    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json, says_something,
 };
 pub use command::{Answer, CommandDef, Form, ReadCommand, shell_words};
 pub use error::{Error, ErrorClass, Result, if_allowed};
-pub use managed::{MANAGED_BY, PART, is_as_desired, is_managed, managed, managed_scope, reference_of, replacement};
+use house::evaluate_house_rule;
+pub use house::{HOUSE, HouseRule, HouseRules};
+pub use managed::{
+    MANAGED_BY, OWN_GROUP, PART, is_as_desired, is_managed, is_own_crd, managed, managed_scope, own_crd, own_object,
+    reference_of, replacement,
+};
 pub use matrix::{Invocation, Matrix, MatrixDef, MatrixLine};
 pub use operations::{
-    AnnotatedOperation, Approval, Journal, JournalContents, Locks, OperationList, OperationObject, OperationRecord,
+    AnnotatedOperation, GivenConsent, Journal, JournalContents, Locks, OperationList, OperationObject, OperationRecord,
     Phase, operation_crd, replace_file,
 };
 use operations::{SharedCopy, Sharing, lock_verdicts};
 pub use plan::{
     BackendRef, Cascade, Change, ClusterWrite, Content, Forecast, KindServed, Loss, LossDocument, Plan, PlanDocument,
     Preconditions, Recovery, Risk, Section, StageDocument, Step, StepDocument, Wait, WaitCondition, WriteAccess, event,
-    loss_tree, merge_patch_between, unknown_losses,
+    loss_tree, merge_patch_between, short_digest, unknown_losses,
 };
 use policy::evaluate_policies;
 pub use policy::{
     ADMISSION, Admission, Authorizer, CelInput, Decision, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, Params,
     Placeholders, Policy, PolicyState, Probe, ProbeResult, Prober, REASON_EXTRA, ValidatingAdmissionPolicy,
-    ValidatingAdmissionPolicyBinding, prove, prove_waiver, right_to_waive_directly, waiver_group, waiving, with_waiver,
+    ValidatingAdmissionPolicyBinding, prove, prove_waiver, right_to_waive_directly, unwaived, waiver_group, waiving,
+    with_waiver,
 };
 pub use reader::{LiveReader, concurrently};
 pub use reconcile::{DesiredChange, FINDING, Reconciler, differences, run_controller_pass};
@@ -98,12 +107,6 @@ impl Engine {
 
     fn write_key(&self, source: &str) -> Result<&WriteKey> {
         self.key.as_ref().filter(|_| !self.is_readonly(source)).ok_or_else(|| Error::ReadOnly(source.into()))
-    }
-
-    fn append_audit(&self, record: &audit::Record) -> Result<audit::Head> {
-        self.audit
-            .append(record)
-            .map_err(Error::io(format!("the audit log {} cannot be written", self.audit.path.display())))
     }
 
     pub fn is_readonly(&self, source: &str) -> bool {

@@ -83,6 +83,14 @@ impl LiveReader {
         unreachable.map_or(Ok(None), Err)
     }
 
+    /// The same, for a cluster, from a reader of any backend.
+    pub fn cluster_with_id(&self, id: &str) -> Result<Option<Self>> {
+        match self.engine.sources_of(BackendKind::CLUSTER).first() {
+            Some(first) if !self.is_cluster() => self.in_source(first)?.with_id(id),
+            _ => self.with_id(id),
+        }
+    }
+
     /// The cluster with this id, which a job needs.
     pub fn require_id(&self, id: &str, name: &str) -> Result<Self> {
         self.with_id(id)?.map_or_else(|| refuse!("it also changes the cluster {name}; give its --context too"), Ok)
@@ -99,6 +107,14 @@ impl LiveReader {
             }
         }
         Ok(clusters.into_iter().map(|(_, cluster)| cluster).collect())
+    }
+
+    /// The clusters that a change to these sources concerns, and whether each is one of them. A change to another
+    /// backend concerns all that are connected.
+    pub fn clusters_concerned(&self, changed: &[Str]) -> Result<Vec<(Self, bool)>> {
+        let clusters = self.engine.sources_of(BackendKind::CLUSTER).into_iter();
+        let concerned = clusters.filter(|name| !self.is_cluster() || changed.contains(name));
+        concerned.map(|name| Ok((self.in_source(&name)?, changed.contains(&name)))).collect()
     }
 
     /// The same source as it is now, with nothing remembered.
@@ -287,7 +303,7 @@ impl LiveReader {
         Ok(all)
     }
 
-    fn objects(&self, kind: &Kind, scope: &Scope) -> Result<Vec<Arc<dyn Object>>> {
+    fn objects(&self, kind: &'static Kind, scope: &Scope) -> Result<Vec<Arc<dyn Object>>> {
         let listed = self.remember(&self.replies, format!("{kind:?} {:?} {scope:?}", kind.only_labelled), || {
             let Some(resource) = self.served(kind.group, kind.name)? else { return Ok(Vec::new()) };
             let (objects, _) = self.cluster().wait(self.cluster().list(&resource, kind, scope))?;
@@ -341,6 +357,18 @@ impl LiveReader {
             source.edit(kind).replace(listed);
         }
         Ok(self.engine.store_view(vec![source]))
+    }
+
+    /// The store without the other clusters, once it has these kinds. That is what findings are made from, so it is
+    /// for acting on a finding as the user saw it.
+    pub fn loaded(&self, kinds: &[&'static Kind]) -> Result<StoreView> {
+        let sources = &self.engine.sources;
+        let held = sources.store().snapshot();
+        let is_unread =
+            |kind: &&Kind| held.iter().any(|it| it.name == self.name() && it.collection(kind).state == State::Loading);
+        let unread: Vec<_> = kinds.iter().copied().filter(is_unread).collect();
+        let snapshot = if unread.is_empty() { held } else { self.cluster().wait(sources.load(&unread)) };
+        self.engine.store_view(snapshot).narrowed_to(self.name())
     }
 
     /// Whether `who`, or else the caller, is authorised.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::audit::{Outcome, Record};
 use super::change::{Cascades, Executor, judge_by_rules, new_record};
 use super::{
-    Confirmed, Error, Finding, Judged, KindServed, LiveReader, PART, Plan, PlanDocument, Result, RunOptions,
+    Confirmed, Error, Finding, Judged, KindServed, LiveReader, OWN_GROUP, PART, Plan, PlanDocument, Result, RunOptions,
     StageDocument, Step, StoreView, Verdict, concurrently, event, is_as_desired, is_managed, reference_of, replacement,
 };
 use crate::refuse;
@@ -92,7 +92,7 @@ impl DesiredChange {
             Self::Withheld(why) => refuse!("{why}"),
             Self::Afterwards(change) => return change.writes(live),
             Self::Adjust { object, patch, mandate } => {
-                if mandate.group != "tenure.dev" || mandate.key != object.key || live.find(mandate)?.is_none() {
+                if mandate.group != OWN_GROUP || mandate.key != object.key || live.find(mandate)?.is_none() {
                     refuse!("{object} is not in tenure's care");
                 }
                 live.find(object)?
@@ -115,7 +115,7 @@ impl DesiredChange {
                 labelled["metadata"]["labels"] = json!({FINDING: finding.rule});
                 live.find(&event.target())?.is_none().then(|| live.creation(labelled)).into_iter().try_collect()?
             }
-            Self::Report(object, _) if object.group != "tenure.dev" => {
+            Self::Report(object, _) if object.group != OWN_GROUP => {
                 refuse!("{object} is not one of tenure's kinds")
             }
             Self::Report(object, status) => {
@@ -229,6 +229,7 @@ fn run_together(live: &LiveReader, area: &str, changes: &[DesiredChange]) -> Res
     let done = sent.iter().flatten().flatten().copied().collect_vec();
     results.extend(sent.into_iter().flatten().map_ok(|index| executor.plan.steps[index].summary(live.name())));
     let failures = truncated_list(results.iter().filter_map(|result| result.as_ref().err()));
-    executor.finish(if failures.is_empty() { Outcome::Done } else { Outcome::Failed }, &done, failures)?;
+    let outcome = if failures.is_empty() { Outcome::Done } else { Outcome::Failed };
+    executor.finish(outcome, &done, failures, &|error| tracing::warn!("{error}"))?;
     Ok(results)
 }

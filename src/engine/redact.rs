@@ -33,6 +33,10 @@ impl Registry {
         shown
     }
 
+    pub fn has_secret_fields(&self, group: &str, kind: &str) -> bool {
+        self.areas.iter().flat_map(|area| area.secrets).any(|it| it.group == group && it.kinds.contains(&kind))
+    }
+
     pub fn redacted_yaml(&self, object: &Value) -> String {
         to_yaml(&self.redact(object))
     }

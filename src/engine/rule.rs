@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{LiveReader, Plan, Policy, Registry, Result, StoreQuery, StoreView, StyledText, Tone};
+use super::{HouseRule, LiveReader, Plan, Policy, Registry, Result, StoreQuery, StoreView, StyledText, Tone};
 use crate::sources::{BackendKind, Kind, Object, ObjectRef, Source};
 use crate::text::{Str, sanitize, truncated_list};
 
@@ -70,6 +70,8 @@ pub struct Rule {
     pub waivable: bool,
     /// CEL, evaluated here and by the API server alike.
     pub policies: Vec<Policy>,
+    /// The policy of one of the team's own rules.
+    pub house: Option<Arc<HouseRule>>,
     /// The kind whose objects are findings if the policies would refuse to create them.
     pub subject: Option<&'static Kind>,
     /// Findings that need joins or history.
@@ -91,13 +93,17 @@ impl Rule {
         self.subject.into_iter().chain(params).chain(evaluated).chain(tenants).unique().collect()
     }
 
+    pub fn can_refuse(&self) -> bool {
+        self.guard.is_some() || !self.policies.is_empty() || self.house.as_ref().is_some_and(|house| house.denies())
+    }
+
     pub fn explain(&self) -> StyledText {
         let mut page = StyledText::default();
         page.line(Tone::Heading, format!("{} ({})", self.id, self.severity.word()));
         page.line(Tone::Plain, format!("Holds that {}.", self.summary));
         page.heading(Tone::Heading, "Why").block(Tone::Plain, "", self.explanation);
         page.heading(Tone::Heading, "Remedy").block(Tone::Plain, "", self.remedy);
-        if self.guard.is_some() || !self.policies.is_empty() {
+        if self.can_refuse() {
             let waiver = format!("Possible, with --break-glass {} --reason TEXT.", self.id);
             page.heading(Tone::Heading, "Break-glass")
                 .line(Tone::Plain, if self.waivable { &waiver } else { "Never." });

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Cell, Engine, Finding, Gap, Registry, Result, Rule, RuleResult, Tone, evaluate_policies};
+use super::triage::Accepted;
+use super::{
+    Cell, Engine, Finding, Gap, Registry, Result, Rule, RuleResult, Tone, evaluate_house_rule, evaluate_policies,
+};
 use crate::misuse;
 use crate::settings::Settings;
 use crate::sources::{BackendKind, Kind, Object, ObjectRef, Snapshot, Source, State};
@@ -20,6 +23,7 @@ pub struct StoreView {
 #[derive(serde::Serialize)]
 pub struct Report {
     pub findings: Vec<Arc<Finding>>,
+    pub accepted: Vec<Accepted>,
     pub gaps: Vec<Gap>,
 }
 
@@ -77,7 +81,8 @@ impl StoreView {
         let revisions = source.revisions(&reads).into_iter().chain(foreign).chain([this_minute()]).collect();
         source.derive(rule.id, revisions, |_| {
             let mut result = RuleResult::new(rule, source);
-            evaluate_policies(self, rule, source, &mut result);
+            let by_policies = if rule.house.is_some() { evaluate_house_rule } else { evaluate_policies };
+            by_policies(self, rule, source, &mut result);
             if let Some(own) = rule.findings {
                 (own.answer)(self, source, &mut result);
             }
@@ -101,7 +106,7 @@ impl StoreView {
     pub fn gaps(&self, kinds: &[&'static Kind]) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for source in &self.sources {
-            for kind in kinds.iter().filter(|kind| !kind.advisory) {
+            for kind in source.with_matched(kinds).into_iter().filter(|kind| !kind.advisory) {
                 let held = source.collection(kind);
                 let loading = held.state == State::Loading;
                 gaps.extend(held.state.gap_reason().map(|reason| Gap { loading, ..Gap::new(source, kind, &reason) }));
@@ -132,7 +137,9 @@ impl StoreView {
         let of_source = |source| self.results(source, &kinds).findings().cloned().collect_vec();
         let mut findings = self.sources.iter().flat_map(of_source).collect_vec();
         findings.sort_by_key(|finding| (finding.severity, finding.rule));
-        Report { findings, gaps: self.gaps(&kinds) }
+        let is_accepted = |it: Arc<Finding>| self.accepted(&it).ok_or(it);
+        let (accepted, findings) = findings.into_iter().map(is_accepted).partition_result();
+        Report { findings, accepted, gaps: self.gaps(&kinds) }
     }
 }
 

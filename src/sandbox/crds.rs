@@ -38,12 +38,8 @@ fn kinds(system: System) -> &'static [&'static str] {
 }
 
 pub(super) fn plural(kind: &str) -> String {
-    let kind = kind.to_lowercase();
-    match kind.strip_suffix('y') {
-        Some(stem) => format!("{stem}ies"),
-        None if kind.ends_with('s') => kind + "es",
-        None => kind + "s",
-    }
+    let [likeliest, ..] = crate::sources::likely_plurals(kind);
+    likeliest
 }
 
 /// The apiVersion, kind and whether it is namespaced, for each kind of such lines.

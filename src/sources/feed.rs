@@ -20,6 +20,7 @@ const PROBE_EVERY: Duration = Duration::from_secs(3);
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 /// How often a kind that is missing, forbidden or not watchable is tried again.
 const POLL_EVERY: Duration = Duration::from_secs(10);
+const DISCOVER_EVERY: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 
 pub struct ClusterFeed {
@@ -37,9 +38,13 @@ impl ClusterFeed {
 
     pub async fn load(&self, kinds: &[&'static Kind]) {
         let lists = kinds.iter().map(|kind| async move {
-            if let Err(error) = self.list(kind).await {
-                self.fail(kind, &error);
-            }
+            let matched = if kind.patterns.is_empty() { vec![*kind] } else { self.match_patterns(kind).await };
+            let list = async |kind| {
+                if let Err(error) = self.list(kind).await {
+                    self.fail(kind, &error);
+                }
+            };
+            join_all(matched.into_iter().map(list)).await
         });
         let (_, identity) = tokio::join!(join_all(lists), self.cluster.identity());
         self.slot.update(|source| {
@@ -54,8 +59,44 @@ impl ClusterFeed {
             self.cluster.spawn(self.clone().probe());
         }
         for kind in kinds.iter().filter(|kind| watched.insert(kind)) {
-            self.cluster.spawn(self.clone().follow(kind));
+            match kind.patterns.is_empty() {
+                true => self.cluster.spawn(self.clone().follow(kind)),
+                false => self.cluster.spawn(self.clone().follow_patterns(kind)),
+            }
         }
+    }
+
+    async fn follow_patterns(self: Arc<Self>, kind: &'static Kind) {
+        loop {
+            self.watch(&self.match_patterns(kind).await);
+            tokio::select! {
+                () = sleep(if self.state(kind) == State::Live { DISCOVER_EVERY } else { POLL_EVERY }) => {}
+                () = self.restart.notified() => {}
+            }
+        }
+    }
+
+    /// The served kinds that a kind's patterns match. They enter the store as loading, so that none passes for empty.
+    async fn match_patterns(&self, kind: &'static Kind) -> Vec<&'static Kind> {
+        let discovered = match self.cluster.discover().await {
+            Ok(discovered) => discovered,
+            Err(error) => {
+                self.fail(kind, &error);
+                return Vec::new();
+            }
+        };
+        let is_wanted = |it: &&Arc<Resource>| {
+            it.supports("list") && kind.patterns.iter().any(|pattern| pattern.matches(&it.group, &it.kind, &it.plural))
+        };
+        let whole = |it: &Arc<Resource>| Kind::whole(&it.group, &it.version, &it.kind, &it.plural, it.namespaced);
+        let matched: Vec<_> = discovered.resources.iter().filter(is_wanted).map(whole).collect();
+        let broken = discovered.broken.iter().find(|(group, _)| kind.patterns.iter().any(|it| it.covers_group(group)));
+        self.slot.update(|source| {
+            matched.iter().for_each(|kind| _ = source.edit(kind));
+            source.edit(kind).state =
+                broken.map_or(State::Live, |(group, error)| State::Unreachable(format!("{group}: {error}")));
+        });
+        matched
     }
 
     async fn probe(self: Arc<Self>) {
@@ -156,11 +197,15 @@ impl ClusterFeed {
         };
         // Another API server's cache may be behind what has been shown already, so only the first list is from one.
         let is_first = self.state(kind) == State::Loading;
-        let scoped = |scope: Scope| if is_first { scope.cached() } else { scope };
+        let scoped = |scope: Scope| match kind.only_first {
+            Some(count) => scope.page(count, ""),
+            None if is_first => scope.cached(),
+            None => scope,
+        };
         match self.cluster.list(&resource, kind, &scoped(Scope::default())).await {
-            Ok((objects, version)) => {
+            Ok((objects, list)) => {
                 swap_in(State::Live, objects);
-                Ok(Some((resource, version)))
+                Ok(resource.supports("watch").then_some((resource, list.resource_version)))
             }
             Err(refusal) if refusal.is_forbidden() && kind.optional.is_some() => {
                 swap_in(State::NotInstalled, Vec::new());

@@ -23,12 +23,14 @@ pub use cluster::{
     Access, Action, ApiError, Attribution, Cluster, ContextSelection, DirectWaiver, Discovered, Identity, ListStream,
     Scope, WatchEvent, Write, contains, error_cause, open_contexts,
 };
+pub use files::files_in;
 pub use git::{Checkout, Commit, Upstream};
 pub use input::{BadInput, BadYaml, as_typed, parse_yaml, read_documents, read_text, read_toml, read_typed};
 pub use model::{
-    Condition, Conditions, DecodeError, Decoded, Key, Kind, LAST_APPLIED, Labels, Malformed, Meta, MetaOnly, Named,
-    OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, REQUESTED_AT, RawObject, Requirement, Resource,
-    Selector, from_value, group_of, meta_of, path_segment, prefix, qualified, without_volatile_fields,
+    Condition, Conditions, DecodeError, Decoded, Key, Kind, KindPattern, LAST_APPLIED, Labels, Malformed, Meta,
+    MetaOnly, Named, OPERATION_ANNOTATION, Object, ObjectRef, Owner, Projection, REQUESTED_AT, RawObject, Requirement,
+    Resource, Selector, WholeObject, from_value, group_of, likely_plurals, meta_of, path_segment, prefix, qualified,
+    without_volatile_fields,
 };
 pub use store::{Collection, Snapshot, Source, State, Store};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use imbl::OrdMap;
+use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -169,6 +170,13 @@ impl Source {
         self.kinds.iter().map(|(kind, collection)| (*kind, collection))
     }
 
+    /// These kinds, and those that their patterns have matched here.
+    pub fn with_matched<'a>(&self, kinds: &[&'a Kind]) -> Vec<&'a Kind> {
+        let has_patterns = kinds.iter().any(|kind| !kind.patterns.is_empty());
+        let matched = self.kinds.keys().filter(|kind| has_patterns && kind.whole_in.is_some());
+        kinds.iter().copied().chain(matched.copied().sorted_by_key(|kind| (kind.group, kind.name))).collect()
+    }
+
     pub fn needs_login(&self) -> bool {
         let mut states = std::iter::once(&self.connection).chain(self.kinds.values().map(|held| &held.state));
         states.any(|state| matches!(state, State::LoginNeeded(_)))
@@ -195,7 +203,7 @@ impl Source {
 
     /// Changes whenever one of the kinds does.
     pub fn revisions(&self, kinds: &[&Kind]) -> Vec<u64> {
-        kinds.iter().map(|kind| self.collection(kind).revision).collect()
+        self.with_matched(kinds).iter().map(|kind| self.collection(kind).revision).collect()
     }
 
     /// Something derived from the store, built again only when its [`Self::revisions`] have changed.

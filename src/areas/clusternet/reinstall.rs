@@ -43,11 +43,9 @@ pub fn deletion(live: &LiveReader, object: &ObjectRef, uid: &str) -> Result<Opti
 
     match &home {
         Some(home) if noted.is_none() => {
-            // One time for the whole run, or the plan would differ from the one that was confirmed.
-            let now = live.long_lived().remembered("now".into(), || Ok(Timestamp::now()))?;
-            let value = format!("{parent} {now:.0}");
+            let value = format!("{parent} {}", Write::TIME);
             let patch = json!({"metadata": {"annotations": {format!("{ON_PURPOSE}{uid}"): value}}});
-            plan.write(Write::patch(home.clone(), patch));
+            plan.write(Write { is_stamped: true, ..Write::patch(home.clone(), patch) });
         }
         Some(_) => {}
         None => plan.note(

@@ -18,14 +18,6 @@ pub struct FluxSettings {
 }
 
 impl FluxSettings {
-    pub fn expand_home(&mut self) {
-        for checkout in &mut self.checkouts {
-            if let Some((home, rest)) = std::env::home_dir().zip(checkout.strip_prefix("~").ok()) {
-                *checkout = home.join(rest);
-            }
-        }
-    }
-
     /// A colleague who takes up a move may not have the checkouts that it began in, and then uses their own.
     pub fn checkouts_to_go_on_in(&self, began_in: &[PathBuf]) -> Result<Vec<PathBuf>, BadInput> {
         if !self.resumed_in.is_empty() {

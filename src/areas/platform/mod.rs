@@ -1,34 +1,48 @@
 //! What spans all areas: the overview, findings, rules and audit views, deleting, and enforcement.
 
-mod audit;
+mod approval;
 mod delete;
 mod doctor;
 pub mod enforce;
+mod findings;
+mod history;
 mod operations;
 mod overview;
 mod release;
 mod rules;
 mod search;
 mod tenant_delete;
+mod time;
 mod volumes;
 
 use crate::areas::tenancy::rbac;
+use crate::engine::approval::{ApprovalLedger, ApprovalRequest};
+use crate::engine::audit::history_crd;
+use crate::engine::triage::{AcceptedFinding, FindingLog};
 use crate::engine::{
-    Area, CommandDef, OperationObject, SecretFields, StoreQuery, ValidatingAdmissionPolicy,
+    Area, CommandDef, OWN_GROUP, OperationObject, SecretFields, StoreQuery, ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding, operation_crd,
 };
 use crate::sources::{Key, ObjectRef, Projection, group_of};
 
 pub fn area(others: &[Area]) -> Area {
     Area {
-        kinds: &[ValidatingAdmissionPolicy::KIND, ValidatingAdmissionPolicyBinding::KIND, OperationObject::KIND],
+        kinds: &[
+            ValidatingAdmissionPolicy::KIND,
+            ValidatingAdmissionPolicyBinding::KIND,
+            OperationObject::KIND,
+            ApprovalLedger::KIND,
+            ApprovalRequest::KIND,
+            AcceptedFinding::KIND,
+            FindingLog::KIND,
+        ],
         secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
-        rules: vec![release::rule(), enforce::rule(others)],
+        rules: vec![release::rule(), enforce::rule(others), history::rule(), approval::rule(others)],
         tables: vec![
             &overview::TABLE,
-            &rules::FINDINGS,
+            &findings::TABLE,
             &rules::RULES,
-            &audit::TABLE,
+            &history::TABLE,
             &operations::TABLE,
             &search::TABLE,
         ],
@@ -37,6 +51,10 @@ pub fn area(others: &[Area]) -> Area {
             CommandDef::of::<delete::Delete>(),
             CommandDef::of::<tenant_delete::DeleteTenant>(),
             CommandDef::of::<release::Release>(),
+            CommandDef::of::<approval::Approve>(),
+            CommandDef::of::<approval::Reject>(),
+            CommandDef::of::<findings::Accept>(),
+            CommandDef::of::<findings::Reopen>(),
             CommandDef::of::<enforce::Install>(),
             CommandDef::read_command::<enforce::EnforceStatus>(),
             CommandDef::read_command::<enforce::Export>(),
@@ -52,13 +70,19 @@ pub fn area(others: &[Area]) -> Area {
         cascade: volumes::losses,
         finalizers: volumes::FINALIZERS,
         impact: volumes::impact,
-        installs: Some(StoreQuery { kinds: &[], answer: |_| vec![operation_crd()] }),
+        installs: Some(StoreQuery {
+            kinds: &[],
+            answer: |_| {
+                vec![operation_crd(), history_crd(), ApprovalLedger::crd(), AcceptedFinding::crd(), FindingLog::crd()]
+            },
+        }),
         operator_rights: || {
-            let kind = OperationObject::KIND;
-            vec![
-                rbac::rule(kind.group, &[kind.plural], &["create", "update", "delete"]),
+            let kept = [OperationObject::KIND.plural, AcceptedFinding::KIND.plural];
+            let own = [
+                rbac::rule(OWN_GROUP, &kept, &["create", "update", "delete"]),
                 rbac::rule("", &["persistentvolumes"], &["get"]),
-            ]
+            ];
+            own.into_iter().chain(enforce::rights_to_record_and_ask()).collect()
         },
         ..Area::named("platform")
     }

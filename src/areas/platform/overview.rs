@@ -1,14 +1,18 @@
 //! The first screen: how the sources are, what the rules found, and how much complies.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::approval::{RequestState, requests};
 use crate::cells;
 use crate::engine::{
-    Area, Cell, Link, OperationList, Query, Report, Result, Row, Severity, StoreView, Table, Tone, connection_cell,
+    Area, Cell, Finding, Link, OperationList, Query, Registry, Report, Result, Row, Severity, StoreView, Table, Tone,
+    connection_cell,
 };
 use crate::sources::{Source, State};
-use crate::text::count;
+use crate::text::{count, truncated_list};
 
 pub static TABLE: Table = Table {
     name: "overview",
@@ -20,7 +24,7 @@ pub static TABLE: Table = Table {
     spare: &[],
     terms: &[],
     shows: &[],
-    reads: |registry| registry.judged_kinds().into_iter().chain(registry.operation_kinds()).unique().collect(),
+    reads: Registry::surveyed_kinds,
     rows,
     empty: "",
 };
@@ -30,7 +34,9 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     report.findings.retain(|finding| query.admits(Link::SOURCE.name, &finding.source));
     let areas = &store.registry().areas;
     let mut rows = store.sources.iter().map(|source| source_row(store, source)).collect_vec();
+    rows.extend(requests(store).filter_map(approval_row));
     rows.extend(unfinished_rows(store));
+    rows.extend(new_findings_row(store, &report));
     rows.extend(areas.iter().filter_map(|area| findings_row(store, area, &report)));
     for gauge in areas.iter().flat_map(|area| (area.gauges)(store)).filter(|gauge| gauge.share.total() > 0) {
         let share = gauge.share;
@@ -45,6 +51,13 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         rows.push(Row::named("", table.name).cells(cells).leading_to(Link::to(table.name)));
     }
     Ok(rows)
+}
+
+/// A colleague's request that has no answer, or one of the user's own.
+fn approval_row(it: RequestState) -> Option<Row> {
+    let (id, spec) = (it.request.short_id(), &it.request.spec);
+    let cells = cells!["Approvals", id, it.cell(), format!("{}, by {}", spec.title, spec.requester)];
+    (it.is_own() || it.ruling.is_none()).then(|| Row::named("", id).cells(cells).leading_to(Link::to("operations")))
 }
 
 fn unfinished_rows(store: &StoreView) -> Vec<Row> {
@@ -109,6 +122,17 @@ fn source_row(store: &StoreView, source: &Source) -> Row {
     row
 }
 
+fn new_findings_row(store: &StoreView, report: &Report) -> Option<Row> {
+    let is_new = |it: &&Arc<Finding>| {
+        store.first_seen(it).is_some_and(|seen| Timestamp::now().duration_since(seen).as_hours() < 24)
+    };
+    let new = report.findings.iter().filter(is_new).collect_vec();
+    let state = Cell::status(new.first()?.severity.tone(), count(new.len(), "finding"));
+    let detail = format!("since yesterday: {}", truncated_list(new.iter().map(|it| &it.object)));
+    let row = Row::named("", "new").cells(cells!["Findings", "new", state, detail]);
+    Some(row.leading_to(Link::to("findings").with("since", "24h")))
+}
+
 fn findings_row(store: &StoreView, area: &Area, report: &Report) -> Option<Row> {
     let kinds = area.rules.iter().flat_map(|rule| rule.reads(store.registry())).unique().collect_vec();
     let states = || {
@@ -123,6 +147,7 @@ fn findings_row(store: &StoreView, area: &Area, report: &Report) -> Option<Row> 
     let findings =
         report.findings.iter().filter(|finding| area.rules.iter().any(|rule| rule.id == finding.rule)).collect_vec();
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    let accepted = report.accepted.iter().filter(|it| area.rules.iter().any(|rule| rule.id == it.finding.rule)).count();
     let gaps = store.gaps(&kinds);
     let blind = gaps.iter().map(|gap| &gap.source).unique().count();
 
@@ -134,12 +159,14 @@ fn findings_row(store: &StoreView, area: &Area, report: &Report) -> Option<Row> 
         () if blind > 0 && gaps.iter().all(|gap| gap.loading) => Cell::status(Tone::Busy, "loading"),
         () if blind > 0 => Cell::unknown(),
         () if states().all(|state| *state == State::NotInstalled) => Cell::status(Tone::Muted, "not installed"),
+        () if accepted > 0 => Cell::status(Tone::Good, "none open"),
         () => Cell::status(Tone::Good, "none"),
     };
     let sources = store.sources.len();
     let coverage = (blind > 0).then(|| format!("covers {} of {}", sources - blind, count(sources, "source")));
     let by_rule = findings.iter().map(|finding| finding.rule).dedup_with_count().map(|(n, rule)| format!("{n} {rule}"));
-    let detail = coverage.into_iter().chain(by_rule).join(", ");
+    let detail =
+        coverage.into_iter().chain(by_rule).chain((accepted > 0).then(|| format!("{accepted} accepted"))).join(", ");
     let row = Row::named("", area.name).cells(cells!["Findings", area.name, state, detail]);
     Some(row.leading_to(Link::to("findings").with("area", area.name)))
 }

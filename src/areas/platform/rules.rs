@@ -1,26 +1,11 @@
-//! The Findings and Rules views.
+//! The Rules view.
 
 use itertools::Itertools;
 
 use super::enforce;
 use crate::cells;
-use crate::engine::{Cell, Link, POLICY_KINDS, Query, Registry, Result, Row, Rule, StoreView, Table, Term};
+use crate::engine::{Cell, Link, POLICY_KINDS, Query, Result, Row, Rule, StoreView, Table};
 use crate::sources::Source;
-
-pub static FINDINGS: Table = Table {
-    name: "findings",
-    aliases: &["finding"],
-    title: "Findings",
-    about: "All that breaks a rule, with its remedy",
-    key: Some('8'),
-    columns: &["SEVERITY", "RULE", "KIND", "NAMESPACE", "NAME", "MESSAGE"],
-    spare: &["MESSAGE", "KIND"],
-    terms: &[Term { name: "area", help: "Only this area's" }, Term { name: "rule", help: "Only this rule's" }],
-    shows: &[],
-    reads: Registry::judged_kinds,
-    rows: findings,
-    empty: "No rule has a finding.",
-};
 
 pub static RULES: Table = Table {
     name: "rules",
@@ -39,26 +24,6 @@ pub static RULES: Table = Table {
     rows: rules,
     empty: "",
 };
-
-fn findings(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
-    query.term("rule").map(|id| store.registry().rule(id)).transpose()?;
-    let areas = store.registry().areas.iter().filter(|area| query.admits("area", area.name));
-    let rules =
-        areas.flat_map(|area| &area.rules).map(|rule| rule.id).filter(|id| query.admits("rule", id)).collect_vec();
-    if rules.is_empty() {
-        crate::misuse!("no area has that name and such a rule; `get rules` lists both");
-    }
-    let findings = store.report().findings.into_iter().filter(|finding| rules.contains(&finding.rule));
-    let rows = findings.map(|finding| {
-        let (object, severity) = (&finding.object, Cell::status(finding.severity.tone(), finding.severity.word()));
-        let cells =
-            cells![severity, finding.rule, &object.kind, &object.key.namespace, &object.key.name, &*finding.message];
-        let row =
-            Row { source: finding.source.clone(), object: object.clone(), uid: finding.uid.clone(), ..Row::default() };
-        Row { terminating: finding.terminating, findings: vec![finding], ..row.cells(cells) }
-    });
-    Ok(rows.collect())
-}
 
 fn rules(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
@@ -82,8 +47,7 @@ fn rules(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
 
 /// A rule that refuses nothing has nothing to waive.
 fn break_glass(rule: &Rule) -> Option<&'static str> {
-    let refuses = rule.guard.is_some() || !rule.policies.is_empty();
-    refuses.then_some(if rule.waivable { "allowed" } else { "never" })
+    rule.can_refuse().then_some(if rule.waivable { "allowed" } else { "never" })
 }
 
 fn finding_count(store: &StoreView, source: &Source, rule: &Rule) -> Cell {

@@ -12,6 +12,7 @@ use crate::sources::{Key, Projection, Scope};
 use crate::text::{Str, truncated_list};
 
 pub const CONTROLLER_NAMESPACE: &str = "tenure-system";
+pub const CONTROLLER_NAME: &str = "tenure-controller";
 
 pub fn system_namespaces(settings: &Settings) -> Vec<&str> {
     let own = ["default", "kube-system", "kube-public", "kube-node-lease", CONTROLLER_NAMESPACE];
@@ -107,4 +108,9 @@ pub fn capsule_cascade(live: &LiveReader, loss: &Loss) -> Result<Vec<Loss>> {
         .iter()
         .map(|it| Loss::of(it.reference(), &it.meta, "listed in the Tenant's status"))
         .collect())
+}
+
+/// The user name of the controller's service account.
+pub fn controller_user() -> String {
+    crate::sources::Identity::service_account(CONTROLLER_NAMESPACE, CONTROLLER_NAME).username
 }

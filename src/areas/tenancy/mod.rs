@@ -23,7 +23,7 @@ mod tampering;
 mod tenant;
 
 pub use gone::{ObjectsGone, PinnedObject};
-pub use guards::{CONTROLLER_NAMESPACE, system_namespaces};
+pub use guards::{CONTROLLER_NAME, CONTROLLER_NAMESPACE, controller_user, system_namespaces};
 pub use index::{Owners, Tenant};
 pub use kinds::{CAPSULE, CAPSULE_LABEL, CapsuleTenant, ClusterRole, ClusterRoleBinding, Namespace, RoleBinding};
 pub use members::{Membership, tenant_bindings};

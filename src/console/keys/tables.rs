@@ -18,6 +18,7 @@ pub enum KeyAction {
     Copy,
     Export,
     Delete,
+    Accept,
     Mark,
     MarkRange,
     ClearMarks,
@@ -54,6 +55,7 @@ pub const TABLES: Keymap<KeyAction> = Keymap(&[
     // Terminals send ctrl-\ as ctrl-4.
     bind(&["ctrl-\\", "ctrl-4"], KeyAction::ClearMarks, "", "Clear the marks"),
     bind(&["ctrl-d"], KeyAction::Delete, "", "Plan a deletion; nothing happens until you confirm"),
+    bind(&["a"], KeyAction::Accept, "", "Accept the row's finding until a date, or reopen it"),
     bind(&["J"], KeyAction::Owner, "J owner", "Jump to the owner"),
     bind(&["T"], KeyAction::Tenant, "T tenant", "Jump to the tenant"),
     bind(&["c"], KeyAction::Copy, "", "Copy the name, or the page"),

@@ -102,7 +102,9 @@ impl FormPage {
         fields.extend(
             command.is_operation().then(|| Field::own(FieldRole::Reason, "reason", "Why, for the audit log", "")),
         );
-        let focus = fields.iter().position(|field| field.text().is_empty()).unwrap_or(0);
+        let first_empty =
+            |required: bool| fields.iter().position(|it| it.text().is_empty() && (it.required || !required));
+        let focus = first_empty(true).or(first_empty(false)).unwrap_or(0);
         let mut page = Self { command, fields, focus, error: None, choices: Vec::new(), settled, given };
         page.gather_choices(store);
         page

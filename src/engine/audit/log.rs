@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::Record;
 use crate::engine::replace_file;
 use crate::sources::BadInput;
-use crate::text::{sanitize_json, without_url_credentials};
+use crate::text::sanitize_json;
 
 const FORMAT: u32 = 1;
 const HASH_FIELD: &str = r#","hash":""#;
@@ -61,6 +61,11 @@ impl AuditLog {
         Self { path: folder.join("audit.jsonl") }
     }
 
+    /// What tells this log from the same person's on other machines, even if all of it is rewritten.
+    pub(super) fn location(&self) -> String {
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), self.path.display())
+    }
+
     pub(super) fn head_path(&self) -> PathBuf {
         self.path.with_extension("head")
     }
@@ -102,9 +107,7 @@ impl AuditLog {
         let previous = self.mend_end(&mut file)?;
 
         let seq = previous.seq + 1;
-        let [command, reason, detail] =
-            [&record.command, &record.reason, &record.detail].map(|text| without_url_credentials(text).into_owned());
-        let record = &Record { command, reason, detail, ..record.clone() };
+        let record = &record.without_credentials();
         let json = serde_json::to_string(&Chained { format: FORMAT, seq, record, head_lost, prev: &previous.hash })?;
         let sealed = sanitize_json(&json[..json.len() - 1]);
         let head = Head { seq, hash: digest(sealed.as_bytes()) };

@@ -1,16 +1,22 @@
 //! The audit log: hash-chained JSON Lines, safe for several processes. `docs/formats.md` has the format.
 
+mod compare;
+mod history;
+mod keepers;
 mod log;
 mod verify;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use compare::Verification;
+pub use history::{AuditRecord, NEWEST, RecordCopy, history_crd, overdue_records, read_history};
+pub(super) use keepers::{Keepers, history_verdict};
 pub use log::{AuditLog, Head, read_records};
 pub use verify::{Break, Intact};
 
 use super::Verdict;
-use crate::text::Str;
+use crate::text::{Str, without_url_credentials};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,6 +26,8 @@ pub enum Outcome {
     Intent,
     Done,
     Waiting,
+    /// A second person was asked for approval.
+    Requested,
     Failed,
     RolledBack,
     Refused,
@@ -32,6 +40,7 @@ impl Outcome {
             Self::Intent => "intent",
             Self::Done => "done",
             Self::Waiting => "waiting",
+            Self::Requested => "asked approval",
             Self::Failed => "failed",
             Self::RolledBack => "rolled back",
             Self::Refused => "refused",
@@ -71,4 +80,26 @@ pub struct Record {
     pub lost: Vec<String>,
     pub verdicts: Vec<Verdict>,
     pub detail: String,
+    /// The second person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<Str>,
+    /// The ids of the clusters that get a copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<Str>,
+    /// The log that those are copies from, as `HOST:PATH`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub log: String,
+}
+
+impl Record {
+    /// Whose credentials were used.
+    pub fn author(&self) -> &Str {
+        self.caller.as_ref().unwrap_or(&self.user)
+    }
+
+    fn without_credentials(&self) -> Self {
+        let [command, reason, detail] =
+            [&self.command, &self.reason, &self.detail].map(|text| without_url_credentials(text).into_owned());
+        Self { command, reason, detail, ..self.clone() }
+    }
 }

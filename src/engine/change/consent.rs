@@ -20,6 +20,13 @@ pub struct RunOptions {
     pub dry_run: bool,
 }
 
+impl RunOptions {
+    /// A dry run needs no reason of the user's.
+    pub fn stated_reason(&self) -> &str {
+        if self.dry_run && self.reason.trim().is_empty() { "dry run" } else { self.reason.trim() }
+    }
+}
+
 /// A stage after the next one, planned on the state that those before it will leave.
 pub struct LaterStage {
     pub title: String,
@@ -126,7 +133,7 @@ impl Judged {
 }
 
 /// Rules out "x", "xxxx" and "n/a". Bytes are counted because two Chinese characters make a word.
-fn says_something(reason: &str) -> bool {
+pub fn says_something(reason: &str) -> bool {
     let distinct = reason.to_lowercase().chars().filter(|c| c.is_alphanumeric()).unique().collect::<String>();
     distinct.len() > 3 || distinct.len() == 3 && reason.trim().len() > 3
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::{Confirmed, RunOptions};
-use crate::engine::audit::{Head, Outcome, Record};
+use crate::engine::audit::{Head, Keepers, Outcome, Record};
 use crate::engine::{
     Change, ClusterWrite, Error, ErrorClass, LiveReader, Loss, Plan, Result, Step, Wait, WriteAccess, waiving,
 };
@@ -37,6 +37,7 @@ pub struct Executor<'a> {
     live: LiveReader,
     pub plan: &'a Plan,
     intent: Record,
+    keepers: Keepers,
 }
 
 /// A record of who is acting and where, with a new id.
@@ -59,7 +60,7 @@ pub fn new_record(live: &LiveReader, options: &RunOptions) -> Record {
 }
 
 impl<'a> Executor<'a> {
-    /// Returns once the intent is on disk.
+    /// Returns once the intent is on disk, and in the history of each cluster that keeps one.
     pub fn start(live: &LiveReader, confirmed: &'a Confirmed, record: Record) -> Result<Self> {
         let judged = &confirmed.judged;
         judged.plan.sources(live.name()).iter().try_for_each(|source| live.engine().write_key(source).map(drop))?;
@@ -71,8 +72,19 @@ impl<'a> Executor<'a> {
             lost: judged.plan.losses.iter().map(|loss| loss.summary(live.name())).collect(),
             ..record
         };
-        live.engine().append_audit(&intent).map_err(|error| Error::NotRecorded(error.into()))?;
-        Ok(Self { live: live.clone(), plan: &judged.plan, intent })
+        let keepers = Keepers::of(live, &judged.plan.sources(live.name()));
+        let recorded = keepers.and_then(|keepers| keepers.append(&intent)?.1.map(|()| keepers));
+        let keepers = recorded.map_err(|error| Error::NotRecorded(error.into()))?;
+        Ok(Self { live: live.clone(), plan: &judged.plan, intent, keepers })
+    }
+
+    /// Asks for a second person. That is recorded first, as a change is.
+    pub fn file_request(live: &LiveReader, record: &Record, writes: Vec<Write>) -> Result<()> {
+        let clusters: Vec<_> = writes.iter().map(|write| write.object.resource.cluster.clone()).collect();
+        let keepers = Keepers::of(live, &clusters)?;
+        keepers.append(record).and_then(|(_, sent)| sent).map_err(|error| Error::NotRecorded(error.into()))?;
+        let executor = Executor { live: live.clone(), plan: &Plan::default(), intent: record.clone(), keepers };
+        writes.into_iter().try_for_each(|write| executor.keep_books(write))
     }
 
     /// Runs one step. Gives what is still awaited, if it is a wait that was left.
@@ -126,7 +138,13 @@ impl<'a> Executor<'a> {
     }
 
     /// Records the outcome, with the steps that were read back and what they took.
-    pub fn finish(&self, outcome: Outcome, done: &[usize], detail: String) -> Result<(Record, Head)> {
+    pub fn finish(
+        &self,
+        outcome: Outcome,
+        done: &[usize],
+        detail: String,
+        warn: &dyn Fn(Error),
+    ) -> Result<(Record, Head)> {
         let home = self.live.name();
         let steps = done.iter().map(|index| &self.plan.steps[*index]);
         let removed: Vec<Loss> = steps.clone().flat_map(Step::losses).collect();
@@ -145,7 +163,8 @@ impl<'a> Executor<'a> {
             ..self.intent.clone()
         };
         tracing::info!(operation = %record.id, "{}: {}", record.outcome.word(), record.detail);
-        let head = self.live.engine().append_audit(&record)?;
+        let (head, sent) = self.keepers.append(&record)?;
+        sent.unwrap_or_else(warn);
         self.plan.sources(home).iter().for_each(|source| self.live.engine().sources.refresh(source));
         Ok((record, head))
     }

@@ -3,6 +3,9 @@
 use itertools::Itertools;
 
 use super::{Check, RunOptions, Verdict, VerdictKind};
+use crate::engine::approval::SECOND_PERSON;
+use crate::engine::audit::history_verdict;
+use crate::engine::house::verdicts_on;
 use crate::engine::{
     Admission, Cascade, CelInput, ClusterWrite, Decision, Error, LiveReader, Loss, Objection, Plan, Result, Rule,
     Section, Step, Tone, unknown_losses, waiver_group, waiving,
@@ -86,6 +89,7 @@ pub fn judge_by_servers(
             continue;
         }
         let mut found = access_verdicts(&live, &part, waived)?;
+        found.extend(history_verdict(&live, waived.is_some())?);
         if !earlier.iter().chain(&found).any(Verdict::blocks) {
             let reason = if options.reason.trim().is_empty() { "dry run" } else { &options.reason };
             let attribution = waived.map(|rule| waiving(&live, rule, reason)).transpose()?.unwrap_or_default();
@@ -107,7 +111,7 @@ pub fn decisions(
     let request = Admission::of(write, user);
     // A request for a namespace counts as made inside it.
     let inside: &str = &write.access().namespace;
-    let covering = rule.policies.iter().filter(|policy| policy.covers(&request));
+    let covering = rule.policies.iter().filter(|policy| policy.on_waiver_of.is_none() && policy.covers(&request));
     let decide = |policy: &crate::engine::Policy| {
         // Unreadable, it is null, and a policy that needs it cannot be judged.
         let home = live.find(&ObjectRef::new("", "Namespace", Key::global(&request.key.namespace))).ok().flatten();
@@ -135,6 +139,8 @@ fn rule_verdicts(live: &LiveReader, rule: &Rule, plan: &Plan, user: &Identity) -
     verdicts.extend(objections.iter().map(|objection| verdict(VerdictKind::Refused, objection.to_string())));
     for write in plan.effects() {
         let target = write.target();
+        let by_house = rule.house.iter().flat_map(|house| verdicts_on(live, house, write, user));
+        verdicts.extend(by_house.map(|(kind, message)| verdict(kind, message)));
         // A guard that names the object has put the refusal better than a policy can.
         let is_said = objections.iter().any(|it: &Objection| it.object.as_ref() == Some(&target));
         verdicts.extend(decisions(live, rule, write, user, None).into_iter().filter_map(|decision| match decision {
@@ -181,6 +187,10 @@ fn dry_run_verdicts(live: &LiveReader, plan: &Plan, attribution: &Attribution, d
             Some(_) => {}
         }
         verdicts.push(match write.subresource {
+            // Whether it has its approval is a verdict of its own.
+            _ if error.to_string().contains(&format!("denied request: {SECOND_PERSON}: break-glass")) => {
+                Verdict::new(Check::DRY_RUN, VerdictKind::Untested, "the server takes this only once it is approved")
+            }
             "" => Verdict::new(
                 Check::DRY_RUN,
                 VerdictKind::Refused,

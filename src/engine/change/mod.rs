@@ -14,7 +14,7 @@ mod run;
 mod stage;
 mod verdict;
 
-pub use consent::{Confirmed, Consent, Judged, LaterStage, RunOptions};
+pub use consent::{Confirmed, Consent, Judged, LaterStage, RunOptions, says_something};
 pub(super) use executor::{Executor, new_record};
 pub use executor::{Progress, RunObserver};
 pub use follow_up::FollowUp;

@@ -40,6 +40,11 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Before the user consents, the later stages are planned too, each with a reader that assumes the ones before.
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
 
+    /// Is told the user's reason when it begins, in case that is a part of the change.
+    fn take_reason(&mut self, _reason: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// The rule that the request itself asks to waive.
     fn waiver(&self) -> Option<&'static str> {
         None
@@ -75,6 +80,7 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
     fn outline(&self) -> JobOutline;
     fn plan(&self, stage: usize, live: &LiveReader) -> Result<Plan>;
     fn undo(&self) -> Result<Box<dyn AnyJob>>;
+    fn take_reason(&mut self, reason: &str) -> Result<()>;
     fn waiver(&self) -> Option<&'static str>;
     fn locks(&self) -> Locks;
     fn to_json(&self) -> Value;
@@ -95,6 +101,10 @@ impl<J: Job> AnyJob for J {
 
     fn waiver(&self) -> Option<&'static str> {
         Job::waiver(self)
+    }
+
+    fn take_reason(&mut self, reason: &str) -> Result<()> {
+        Job::take_reason(self, reason)
     }
 
     fn locks(&self) -> Locks {

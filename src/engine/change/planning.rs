@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::judge::{access_verdicts, judge_by_servers};
 use super::{AnyJob, Cascades, Check, Judged, LaterStage, RunOptions, Verdict, VerdictKind, judge_by_rules};
+use crate::engine::approval::{Gate, has_standing_approval};
 use crate::engine::{
     LiveReader, OperationRecord, Plan, PlanDocument, Recovery, Result, SharedCopy, Sharing, StageDocument, Tone,
     if_allowed, lock_verdicts,
@@ -36,6 +37,9 @@ impl Planner<'_> {
         let mut judged = self.judge_next_stage()?;
         if !judged.covered || self.options.dry_run {
             self.add_later_stages(&mut judged, has_begun)?;
+        }
+        if !judged.is_refused() {
+            judged.verdicts.extend(Gate::of(&self.live, &judged)?.verdicts);
         }
         let is_by_rule = |verdict: &Verdict| self.live.registry().rule(&verdict.check).is_ok();
         if !judged.is_refused() && !judged.verdicts.iter().any(is_by_rule) && judged.plans().any(Plan::changes_anything)
@@ -68,6 +72,7 @@ impl Planner<'_> {
         let approval = record.approval.as_ref().filter(|approval| approval.user == actor.user.username);
         // An operation of one stage has no later stage for its consent to carry over to.
         let covered = record.stages > 1 && approval.is_some_and(|approval| approval.plan.covers(&stage));
+        let covered = covered && (stage.waives.is_none() || has_standing_approval(live, record, &stage)?);
         if approval.is_some() && record.stages > 1 && !covered {
             let news = "This stage does or loses something that the plan that you confirmed did not show.";
             plan.sections.insert(0, crate::engine::Section::new(Tone::Warn, "It needs your consent again", [news]));

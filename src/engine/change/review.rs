@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Judged, Run, VerdictKind};
-use crate::engine::{ClusterWrite, Loss, Plan, Registry, Section, Step, StyledText, Tone, loss_tree, operation_crd};
+use crate::engine::{ClusterWrite, Loss, Plan, Registry, Section, Step, StyledText, Tone, is_own_crd, loss_tree};
 use crate::text::{count, sanitize, truncated_list};
 
 pub fn review(run: &Run, judged: &Judged) -> StyledText {
@@ -126,13 +126,12 @@ fn add_losses(page: &mut StyledText, judged: &Judged, home: &str) {
 }
 
 fn add_steps(page: &mut StyledText, run: &Run, plan: &Plan) {
-    let crd = operation_crd();
     for (number, step) in (1..).zip(&plan.steps) {
         let untried = if step.change().is_some_and(|it: &ClusterWrite| it.deferred) { " (no dry run)" } else { "" };
         page.line(Tone::Plain, format!("  {number}. {}{untried}", step.summary(&run.record().source)));
         // Its schema would push the changes that matter off the screen.
-        let is_own_crd = step.change().is_some_and(|it: &ClusterWrite| it.write.object.json == crd);
-        for line in step.diff(run.registry()).lines().filter(|_| !is_own_crd) {
+        let is_schema = step.change().is_some_and(|it: &ClusterWrite| is_own_crd(&it.write.object.json));
+        for line in step.diff(run.registry()).lines().filter(|_| !is_schema) {
             let tone = match line.chars().next() {
                 Some('+') => Tone::Good,
                 Some('-') => Tone::Bad,
@@ -155,6 +154,7 @@ fn add_verdicts(page: &mut StyledText, judged: &Judged, registry: &Registry) {
             VerdictKind::Passed => (Tone::Good, ""),
             VerdictKind::Refused => (Tone::Bad, ""),
             VerdictKind::Unknown | VerdictKind::Untested => (Tone::Unknown, ""),
+            VerdictKind::Warned => (Tone::Warn, ""),
             VerdictKind::Waived => (Tone::Warn, " WAIVED"),
         };
         page.line(tone, format!("  {}{}{waived}: {}", tone.sign(), verdict.check, verdict.message));

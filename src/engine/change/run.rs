@@ -9,10 +9,11 @@ use super::abandon::Abandonment;
 use super::planning::Planner;
 use super::stage::StageRun;
 use super::{AnyJob, Confirmed, Consent, Executor, JobOutline, Judged, RunObserver, RunOptions, new_record};
-use crate::engine::audit::{Outcome, Record};
+use crate::engine::approval::Gate;
+use crate::engine::audit::{Keepers, Outcome, Record};
 use crate::engine::operations::JournalLock;
 use crate::engine::{
-    Approval, CommandDef, Engine, Error, ErrorClass, Form, LiveReader, OperationObject, OperationRecord, Phase,
+    CommandDef, Engine, Error, ErrorClass, Form, GivenConsent, LiveReader, OperationObject, OperationRecord, Phase,
     Registry, Result, SharedCopy, StageDocument, if_allowed,
 };
 use crate::sources::{Access, Projection};
@@ -58,12 +59,29 @@ impl Run {
             if !options.dry_run {
                 engine.write_key(source)?;
             }
-            Self::new(&live, operation.name, command.clone(), operation.begin(form, &live)?, options.clone())
+            let mut job = operation.begin(form, &live)?;
+            job.take_reason(&without_url_credentials(options.stated_reason()))?;
+            match Self::requested_before(&live, &command, &options) {
+                Some(earlier) => Ok(earlier),
+                None => Self::new(&live, operation.name, command.clone(), job, options.clone()),
+            }
         };
         start().map_err(|error| {
             let record = Record { command: command.clone(), ..new_record(&live, &options) };
-            record_refusal(engine, &options, record, error)
+            record_refusal(&live, &options, record, error)
         })
+    }
+
+    /// The same command goes on with the plan that it asked approval for, as long as that plan still stands. Begun
+    /// afresh it could differ, by the name of a branch or of a snapshot.
+    fn requested_before(live: &LiveReader, command: &str, options: &RunOptions) -> Option<Self> {
+        let is_it =
+            |it: &OperationRecord| it.phase == Phase::Requested && it.command == command && it.source == live.name();
+        let record = live.engine().journal.read().records.into_iter().find(is_it)?;
+        let trial = RunOptions { waiver: record.waiver.clone(), dry_run: true, ..options.clone() };
+        let run = Self::of(live.clone(), record.clone(), job_of(live.registry(), &record).ok()?, trial);
+        let gate = Gate::of(live, &run.judge().ok()?).ok()?;
+        (gate.request_id() == Some(&record.id)).then(|| Self { options: options.clone(), ..run })
     }
 
     fn new(
@@ -105,10 +123,13 @@ impl Run {
         if options.reason.trim().is_empty() {
             options.reason = record.reason.clone();
         }
+        options.waiver = options.waiver.or(record.waiver.clone());
         let job = job_of(&engine.registry, &record)?;
         let mut run = Self::restore(engine, record, job, options)?;
-        run.require_open()?;
-        (run.is_resumed, run.record.locks) = (true, run.job.locks());
+        if run.record.phase != Phase::Requested {
+            run.require_open()?;
+        }
+        (run.is_resumed, run.record.locks) = (run.record.phase.is_open(), run.job.locks());
         Ok(run)
     }
 
@@ -119,6 +140,7 @@ impl Run {
         match old.record.phase {
             Phase::Undone => misuse!("{} is already undone", old.record.title),
             Phase::Abandoned => misuse!("{} was abandoned", old.record.title),
+            Phase::Requested => old.require_open()?,
             _ => {}
         }
         let (job, operation) =
@@ -138,6 +160,9 @@ impl Run {
         let (title, id) = (&self.record.title, self.record.short_id());
         match self.record.phase {
             phase if phase.is_open() => Ok(()),
+            Phase::Requested => {
+                misuse!("{title} has changed nothing yet; `tenure ops reject {id}` withdraws the request")
+            }
             Phase::EndedElsewhere => misuse!(
                 "{title} was finished or undone elsewhere: the cluster no longer has its Operation. \
                  If nobody did, `tenure ops undo {id}` leads back to its start"
@@ -269,9 +294,16 @@ impl Run {
     pub fn execute(&mut self, confirmed: Confirmed, observer: &RunObserver) -> Result<StageOutcome> {
         let confirmed = self.revalidate(confirmed).map_err(|error| self.refused(None, error))?;
         let judged = &confirmed.judged;
+        let gate = self.gate(judged).map_err(|error| self.refused(Some(judged), error))?;
+        if !gate.is_open() {
+            return self.ask_for_approval(&gate, judged).map_err(|error| self.refused(Some(judged), error));
+        }
+        let approvals = gate.approvals()?;
+        let approved_by = approvals.first().map(|(.., ruling)| ruling.by.clone());
+        self.record.approved_in.extend(approvals.into_iter().map(|(cluster, id, _)| (cluster, id)));
         if confirmed.is_new {
             self.record.approval =
-                Some(Approval { user: judged.actor.user.username.clone(), plan: judged.document.clone() });
+                Some(GivenConsent { user: judged.actor.user.username.clone(), plan: judged.document.clone() });
         }
         // A resumed run records even an empty stage, because the killed one left only its intent.
         let is_resumed = self.is_resumed && !self.has_recorded;
@@ -280,9 +312,10 @@ impl Run {
         if is_empty && !is_resumed && self.replaces.is_none() && !(is_last && self.record.shared) {
             return self.skip_stage();
         }
-        let executor = Executor::start(&self.live, &confirmed, self.audit_record(Some(judged)))
-            .and_then(|executor| self.start_stage().map(|()| executor))
-            .map_err(|error| self.refused(Some(judged), error))?;
+        let executor =
+            Executor::start(&self.live, &confirmed, Record { approved_by, ..self.audit_record(Some(judged)) })
+                .and_then(|executor| self.start_stage().map(|()| executor))
+                .map_err(|error| self.refused(Some(judged), error))?;
         let (live, record, sharing, done) = (&self.live, &mut self.record, &judged.sharing, Vec::new());
         let mut stage = StageRun { live, record, executor, sharing, observer, is_resumed, done, has_sent: false };
         let result = stage.run();
@@ -294,6 +327,44 @@ impl Run {
             Err(error) if self.record.phase.is_open() => Err(self.unfinished(error)),
             Err(error) => Err(error),
         }
+    }
+
+    /// Asked afresh, as an approval may have expired while the plan was on screen.
+    fn gate(&mut self, judged: &Judged) -> Result<Gate> {
+        let gate = Gate::of(&self.live.uncached(), judged)?;
+        if let Some(objection) = gate.verdicts.iter().find(|it| it.blocks()) {
+            refuse!("refused by {}: {}", objection.check, objection.message);
+        }
+        // The same command, given again, goes on with its request. An id names a file, so it must be one of tenure's.
+        let is_new = !self.is_resumed && !self.has_recorded;
+        if let Some(id) =
+            gate.request_id().filter(|id| is_new && **id != self.record.id && uuid::Uuid::try_parse(id).is_ok())
+        {
+            (self.record.id, self.journal_lock) = (id.clone(), None);
+        }
+        Ok(gate)
+    }
+
+    fn ask_for_approval(&mut self, gate: &Gate, judged: &Judged) -> Result<StageOutcome> {
+        let writes = gate.filing(&self.record, judged, &self.options.reason)?;
+        let id = gate.request_id().unwrap_or(&self.record.id);
+        let waiting = format!("it waits for a colleague to run `tenure ops approve {}`", id.get(..8).unwrap_or(id));
+        if !writes.is_empty() {
+            let request = Record { outcome: Outcome::Requested, ..self.audit_record(Some(judged)) };
+            Executor::file_request(&self.live, &request, writes)?;
+        }
+        // An undo marks what it replaces only when it starts, so it is begun again rather than resumed.
+        if self.replaces.is_some() {
+            return Err(Error::Incomplete(format!("{waiting}. Then give this command again")));
+        }
+        if !self.is_resumed && !self.has_recorded {
+            self.record.phase = Phase::Requested;
+        }
+        self.lock_journal()?;
+        self.record.reason = without_url_credentials(&self.options.reason).into_owned();
+        (self.record.waiver, self.record.detail) = (judged.waived().map(Into::into), waiting.clone());
+        self.live.engine().journal.save(&self.record)?;
+        Ok(StageOutcome::Waiting(waiting))
     }
 
     /// Plans the stage again, and goes on only if it is still the one that was shown.
@@ -353,7 +424,7 @@ impl Run {
 
     /// Records a refusal, and passes it on.
     fn refused(&self, judged: Option<&Judged>, error: Error) -> Error {
-        self.after_changes(record_refusal(self.live.engine(), &self.options, self.audit_record(judged), error))
+        self.after_changes(record_refusal(&self.live, &self.options, self.audit_record(judged), error))
     }
 
     /// A refusal promises that nothing was changed, so after a change it counts as being unfinished.
@@ -403,13 +474,13 @@ fn job_of(registry: &Registry, record: &OperationRecord) -> Result<Box<dyn AnyJo
 }
 
 /// Passes the error on. Only refusals are recorded: bad input and dry runs attempt nothing.
-fn record_refusal(engine: &Engine, options: &RunOptions, record: Record, error: Error) -> Error {
+fn record_refusal(live: &LiveReader, options: &RunOptions, record: Record, error: Error) -> Error {
     if error.class() != ErrorClass::Refused || options.dry_run {
         return error;
     }
     let outcome = if matches!(error, Error::NotConfirmed(_)) { Outcome::NotConfirmed } else { Outcome::Refused };
     let break_glass = record.break_glass.clone().or(options.waiver.as_deref().map(Into::into));
-    match engine.append_audit(&Record { outcome, detail: error.to_string(), break_glass, ..record }) {
+    match Keepers::at_best(live).append(&Record { outcome, detail: error.to_string(), break_glass, ..record }) {
         Err(unrecorded) if !matches!(error, Error::NotRecorded(_)) => {
             Error::Refused(format!("{error} (and {unrecorded})"))
         }

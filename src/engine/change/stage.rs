@@ -7,10 +7,11 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Executor, Progress, RunObserver};
+use crate::engine::approval::withdrawal;
 use crate::engine::audit::{Head, Outcome, Record};
 use crate::engine::{
     ClusterWrite, Error, LiveReader, OperationRecord, Phase, Recovery, Result, SharedCopy, Sharing, Verdict, event,
-    if_allowed, lock_verdicts, operation_crd, reference_of,
+    if_allowed, is_own_crd, lock_verdicts,
 };
 use crate::refuse;
 use crate::sources::{Action, OPERATION_ANNOTATION, Write, without_volatile_fields};
@@ -136,6 +137,15 @@ impl StageRun<'_> {
         copy.and_then(SharedCopy::removal).map_or(Ok(()), |write| self.keep_books(write))
     }
 
+    /// An approval is good for one operation.
+    fn use_up_approval(&mut self) -> Result<()> {
+        for (cluster, id) in self.record.approved_in.clone() {
+            let Some(live) = self.live.cluster_with_id(&cluster)? else { continue };
+            withdrawal(&live.uncached(), &id)?.into_iter().try_for_each(|write| self.keep_books(write))?;
+        }
+        Ok(())
+    }
+
     /// Release 0.1 left these. They decide nothing now, so one that cannot be removed is only worth a warning.
     fn remove_annotations(&mut self) {
         for object in self.record.annotated.clone() {
@@ -164,8 +174,8 @@ impl StageRun<'_> {
         // The step that failed may have taken effect too.
         let attempted = self.executor.plan.steps.iter().take(self.done.len() + 1);
         let writes = attempted.filter_map(|step| step.change::<ClusterWrite>()).map(|it| &it.write);
-        // Colleagues may have stored their operations meanwhile, and those would go with the CRD.
-        for write in writes.rev().filter(|write| write.target() != reference_of(&operation_crd())) {
+        // Colleagues may have stored operations and records meanwhile, and those would go with their CRD.
+        for write in writes.rev().filter(|write| !is_own_crd(&write.object.json)) {
             let live = self.live.in_source(&write.object.resource.cluster)?.uncached();
             let inverse = match (write.before().map(without_volatile_fields), live.find(&write.target())?) {
                 (None, None) => continue,
@@ -199,7 +209,11 @@ impl StageRun<'_> {
             }
         };
         updated.unwrap_or_else(|error| self.warn("the Operation in the cluster is out of date", &error));
-        let recorded = self.executor.finish(outcome, &self.done, self.record.detail.clone());
+        if !self.record.phase.is_open() {
+            self.use_up_approval().unwrap_or_else(|error| self.warn("its approval stays until it expires", &error));
+        }
+        let warn = |error| self.warn("the outcome will be sent with your next change", &error);
+        let recorded = self.executor.finish(outcome, &self.done, self.record.detail.clone(), &warn);
         self.live.engine().journal.save(self.record)?;
         let (record, head) =
             recorded.map_err(|cause| Error::Incomplete(format!("the stage is {}, but {cause}", outcome.word())))?;

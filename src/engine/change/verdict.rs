@@ -12,6 +12,8 @@ pub enum VerdictKind {
     /// Data that the check reads could not be had. That refuses the plan, and no waiver helps.
     Unknown,
     Waived,
+    /// Worth knowing, and refuses nothing.
+    Warned,
     /// The check cannot be made beforehand. That is said, and refuses nothing.
     Untested,
 }
@@ -25,6 +27,8 @@ impl Check {
     /// The operation's own preconditions.
     pub const READINESS: &str = "readiness";
     pub const LOCKS: &str = "locks";
+    pub const HISTORY: &str = "history";
+    pub const APPROVAL: &str = "approval";
     pub const ACCESS: &str = "access";
     pub const DRY_RUN: &str = "dry-run";
 }

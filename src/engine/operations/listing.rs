@@ -30,7 +30,7 @@ impl OperationList {
         let kinds = store.registry().annotated_kinds();
         let annotated = store.sources.iter().flat_map(|source| AnnotatedOperation::all_in(source, &kinds));
         list.annotated = annotated.filter(|it| list.records.iter().all(|record| record.id != it.id)).collect();
-        list.records.sort_by_key(|record| !record.phase.is_open());
+        list.records.sort_by_key(|record| !record.phase.can_resume());
         list
     }
 
@@ -68,7 +68,7 @@ impl OperationList {
 
     /// The operation whose id starts so, or else the only unfinished one.
     pub fn find(self, id: Option<&str>) -> Result<OperationRecord> {
-        let is_meant = |record: &OperationRecord| id.map_or(record.phase.is_open(), |id| record.id.starts_with(id));
+        let is_meant = |record: &OperationRecord| id.map_or(record.phase.can_resume(), |id| record.id.starts_with(id));
         let annotated = self.annotated.iter().find(|it| id.is_none_or(|id| it.id.starts_with(id)));
         match (self.records.into_iter().filter(is_meant).at_most_one(), annotated, self.gaps.first()) {
             (Ok(Some(record)), ..) => Ok(record),

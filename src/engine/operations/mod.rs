@@ -14,6 +14,6 @@ pub use journal::{Journal, JournalContents, replace_file};
 pub use listing::OperationList;
 pub use locks::Locks;
 pub(super) use locks::lock_verdicts;
-pub use record::{Approval, OperationRecord, Phase};
+pub use record::{GivenConsent, OperationRecord, Phase};
 pub use shared::{OperationObject, operation_crd};
 pub(super) use shared::{SharedCopy, Sharing};

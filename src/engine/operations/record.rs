@@ -16,6 +16,8 @@ pub enum Phase {
     #[default]
     Unfinished,
     Waiting,
+    /// Nothing is changed yet: it waits for a second person.
+    Requested,
     Failed,
     Done,
     /// Rolled back, or handed to the operation that undoes it.
@@ -30,11 +32,15 @@ impl Phase {
     pub fn is_open(self) -> bool {
         matches!(self, Self::Unfinished | Self::Waiting | Self::Failed)
     }
+
+    pub fn can_resume(self) -> bool {
+        self.is_open() || self == Self::Requested
+    }
 }
 
 /// One person's consent to a plan. Only that person's own journal is trusted to hold it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Approval {
+pub struct GivenConsent {
     pub user: String,
     pub plan: PlanDocument,
 }
@@ -85,7 +91,13 @@ pub struct OperationRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub annotated: Vec<ObjectRef>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approval: Option<Approval>,
+    pub approval: Option<GivenConsent>,
+    /// The rule that it was to waive when a second person was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<String>,
+    /// The second person's approvals that it runs on: each cluster's id, and the request's there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_in: Vec<(Str, Str)>,
     pub job: Value,
 }
 
@@ -138,7 +150,7 @@ impl OperationRecord {
         };
         // Ids become file names.
         let has_id = !record.id.is_empty() && record.id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        let has_stage = record.stages > 0 && record.stage + usize::from(record.phase.is_open()) <= record.stages;
+        let has_stage = record.stages > 0 && record.stage + usize::from(record.phase.can_resume()) <= record.stages;
         if has_id && has_stage { Ok(record) } else { Err(UnreadableRecord::Inconsistent) }
     }
 

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::OperationRecord;
 use super::record::UnreadableRecord;
-use crate::engine::{KindServed, LiveReader, Plan, Result, Tone, if_allowed, managed, reference_of, replacement};
+use crate::engine::{
+    KindServed, LiveReader, OWN_GROUP, Plan, Result, Tone, if_allowed, own_crd, own_object, reference_of, replacement,
+};
 use crate::sources::{Access, Action, BadInput, Key, Meta, Object, ObjectRef, Projection, RawObject, Source, Write};
 use crate::{kind, shapes};
 
-const GROUP: &str = "tenure.dev";
 /// etcd stores 1.5 MiB at most, and the record's other fields need room too.
 const LARGEST_JOB: usize = 768 << 10;
 const LARGEST_PLAN: usize = 256 << 10;
@@ -17,10 +18,11 @@ shapes! {
     struct OperationObject { metadata: Meta, spec: Value }
 }
 
-kind!(OperationObject as "Operation", GROUP, "operations", global, advisory());
+kind!(OperationObject as "Operation", OWN_GROUP, "operations", global, advisory());
 
 pub fn operation_crd() -> Value {
-    serde_saphyr::from_str(include_str!("crd.yaml")).expect("the built-in CRD is valid YAML")
+    let about = "An unfinished operation of tenure's, for colleagues to see and resume.";
+    own_crd(OperationObject::KIND, about, &[("Title", "title"), ("User", "user"), ("Phase", "phase")], Value::Null)
 }
 
 impl OperationObject {
@@ -37,7 +39,8 @@ impl OperationObject {
                 return Err(UnreadableRecord::Inconsistent);
             }
             let job = serde_json::from_str(record.job.as_str().unwrap_or_default())?;
-            Ok(OperationRecord { job, shared: true, approval: None, annotated: Vec::new(), ..record })
+            let (approval, waiver, approved_in, annotated) = Default::default();
+            Ok(OperationRecord { job, shared: true, approval, waiver, approved_in, annotated, ..record })
         };
         decode().map_err(|cause| BadInput::new(self.reference(), cause))
     }
@@ -52,8 +55,7 @@ impl OperationObject {
             spec["planDigest"] = plan.digest().into();
             spec["plan"] = Some(json!(plan).to_string()).filter(|text| text.len() <= LARGEST_PLAN).into();
         }
-        let key = Key::global(&record.id);
-        managed(&format!("{GROUP}/v1alpha1"), Self::KIND.name, &key, "operations", json!({"spec": spec}))
+        own_object(Self::KIND, &record.id, "operations", spec)
     }
 }
 
@@ -74,7 +76,7 @@ impl Sharing {
         }
         let kind = OperationObject::KIND;
         let mut needed =
-            Vec::from(["list", "get", "create", "update", "delete"].map(|it| Access::to(it, GROUP, kind.plural)));
+            Vec::from(["list", "get", "create", "update", "delete"].map(|it| Access::to(it, OWN_GROUP, kind.plural)));
         if !live.serves(kind)? {
             let crd = operation_crd();
             if if_allowed(live.find(&reference_of(&crd)))?.flatten().is_none() {
@@ -85,7 +87,7 @@ impl Sharing {
                     "It keeps unfinished operations in the cluster, so that colleagues can see and resume them.";
                 sharing.setup.note(Tone::Plain, "The Operation CRD is added first", [purpose]);
             }
-            sharing.setup.wait(live, KindServed { group: GROUP.into(), kind: kind.name.into() });
+            sharing.setup.wait(live, KindServed { group: OWN_GROUP.into(), kind: kind.name.into() });
         }
         let mut obstacle = (json!([record.job, record.locks]).to_string().len() > LARGEST_JOB)
             .then(|| "It is too large for the cluster to store.".to_owned());

@@ -21,6 +21,16 @@ pub struct ClusterWrite {
     pub deferred: bool,
 }
 
+impl ClusterWrite {
+    /// What an update changes, so that an approval of it cannot be used twice.
+    pub(super) fn generation(&self) -> Option<Str> {
+        let meta = &self.write.object.meta;
+        let counted =
+            if meta.generation > 0 { meta.generation.to_string().into() } else { meta.resource_version.clone() };
+        matches!(self.write.action, Action::Replace(_) | Action::Patch(_)).then_some(counted)
+    }
+}
+
 impl Change for ClusterWrite {
     fn source(&self) -> Option<&Str> {
         Some(&self.write.object.resource.cluster)
@@ -87,6 +97,7 @@ fn preconditions(registry: &Registry, object: &RawObject) -> Preconditions {
     };
     Preconditions {
         absent: false,
+        generation: None,
         uid: Some(meta.uid.clone()).filter(|uid| !uid.is_empty()),
         revision: (redacted != fields).then_some(version),
         fields: Some(canonical_digest(redacted)),

@@ -74,6 +74,9 @@ pub struct Preconditions {
     /// The backend's own version of the target, such as a commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<Str>,
+    /// For an update under break-glass: the object's generation, or its resource version if it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +108,11 @@ pub(super) fn canonical_digest(mut value: Value) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(value.to_string())))
 }
 
+/// Enough of a text's SHA-256 to name something after it.
+pub fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}
+
 impl BackendRef {
     pub fn of(live: &LiveReader) -> Result<Self> {
         Ok(Self { kind: live.backend().kind().name.into(), id: live.id()? })
@@ -113,10 +121,15 @@ impl BackendRef {
 
 impl StageDocument {
     pub fn of(live: &LiveReader, number: usize, title: &str, plan: &Plan, waives: Option<Str>) -> Result<Self> {
-        let step = |step: &Step| {
+        let step = |step: &Step| -> Result<_> {
             let live = step.reader(live)?;
             match step {
-                Step::Change(change) => change.document(&live),
+                Step::Change(change) => {
+                    let (mut document, write) = (change.document(&live)?, step.change::<ClusterWrite>());
+                    document.preconditions.generation =
+                        write.filter(|_| waives.is_some()).and_then(|it| it.generation());
+                    Ok(document)
+                }
                 Step::Wait(wait) => Ok(StepDocument {
                     backend: BackendRef::of(&live)?,
                     verb: "wait".into(),

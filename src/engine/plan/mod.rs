@@ -13,7 +13,9 @@ use itertools::Itertools;
 
 pub use cascade::{Cascade, Loss, loss_tree, unknown_losses};
 pub use cluster::{ClusterWrite, KindServed, event, merge_patch_between};
-pub use document::{BackendRef, Content, LossDocument, PlanDocument, Preconditions, StageDocument, StepDocument};
+pub use document::{
+    BackendRef, Content, LossDocument, PlanDocument, Preconditions, StageDocument, StepDocument, short_digest,
+};
 pub use forecast::Forecast;
 pub use step::{Change, Step, Wait, WaitCondition, WriteAccess};
 
@@ -42,6 +44,8 @@ pub struct Plan {
     /// The resources that could not be looked at for more losses. Judging fills it in too.
     pub unseen: Vec<String>,
     pub risk: Risk,
+    /// It switches approval off, which must work when nobody can be reached.
+    pub needs_no_approval: bool,
     pub recovery: Recovery,
 }
 

@@ -35,6 +35,20 @@ impl FieldUsage {
     }
 }
 
+/// The identifiers, field names and string literals in an expression.
+pub fn names_in(program: &cel::Program) -> Vec<&str> {
+    let (mut names, mut pending) = (Vec::new(), vec![&program.expression().expr]);
+    while let Some(expr) = pending.pop() {
+        names.extend(match expr {
+            Expr::Ident(name) => Some(name.as_str()),
+            Expr::Select(select) => Some(select.field.as_str()),
+            other => text_of(other),
+        });
+        pending.extend(parts_of(expr));
+    }
+    names
+}
+
 /// The field of `object` that the expression names, and whether it only asks if the field is there.
 fn path_of(expr: &Expr) -> Option<(Vec<&str>, bool)> {
     let (parent, name, only_presence) = match expr {
@@ -99,7 +113,7 @@ mod tests {
         ];
         for (expression, expected) in cases {
             let mut cut = object.clone();
-            FieldUsage::of([&super::super::evaluate::compile(expression)]).cut(&mut cut);
+            FieldUsage::of([&super::super::language::compile(expression).expect("valid CEL")]).cut(&mut cut);
             assert_eq!(cut, expected, "{expression}");
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::field_usage::FieldUsage;
 use super::{Admission, CelInput, Decision, Policy};
 use crate::engine::{Error, Rule, RuleResult, StoreView};
-use crate::sources::{Identity, Key, Kind, Object, Source};
+use crate::sources::{Key, Kind, Object, Source};
 
 type Held = Option<Arc<dyn Object>>;
 
@@ -45,11 +45,11 @@ struct PolicyEvaluator<'a> {
 
 impl<'a> PolicyEvaluator<'a> {
     fn new(rule: &'a Rule, kind: &'static Kind, source: &'a Source) -> Self {
-        let nobody = Identity::default();
-        let (group, resource, key) = (kind.group, kind.plural, Key::default());
-        let request = Admission { operation: "CREATE", group, resource, subresource: "", key, user: &nobody };
+        let request = Admission::creating(kind, Key::default());
         let policies: Vec<_> = rule.policies.iter().filter(|policy| policy.covers(&request)).collect();
-        let reach = FieldUsage::of(policies.iter().flat_map(|policy| policy.programs().all()));
+        let reach = FieldUsage::of(
+            policies.iter().map(|it| it.programs()).flat_map(|(programs, names)| programs.all().chain(names)),
+        );
         Self { kind, source, policies, request: CelInput::new(&request, None), reach, known_cases: Mutex::default() }
     }
 

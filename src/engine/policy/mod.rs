@@ -1,11 +1,12 @@
 //! ValidatingAdmissionPolicies. The text that the API server is given is the text evaluated here.
 
-mod authorizer;
 mod evaluate;
 mod field_usage;
 mod findings;
+mod language;
 mod placeholders;
 mod probe;
+mod programs;
 mod state;
 mod waiver;
 
@@ -13,34 +14,33 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
-pub use authorizer::Authorizer;
-pub use evaluate::{Admission, CelInput, Decision};
+pub use evaluate::{Admission, CelInput};
 pub(super) use findings::evaluate_policies;
+pub use language::Authorizer;
 pub use placeholders::Placeholders;
 pub use probe::{ProbeResult, prove, prove_waiver};
+pub use programs::Decision;
+pub(super) use programs::{Expressions, Programs};
 pub use state::{
     ADMISSION, ENFORCEMENT, FILLED_IN, INEFFECTIVE, POLICY_KINDS, PolicyState, ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding,
 };
-pub use waiver::{REASON_EXTRA, right_to_waive_directly, waiver_group, waiving, with_waiver};
+pub(super) use waiver::add_waiver;
+pub use waiver::{REASON_EXTRA, right_to_waive_directly, unwaived, waiver_group, waiving, with_waiver};
 
-use super::{LiveReader, MANAGED_BY, Result};
+use super::{LiveReader, MANAGED_BY, OWN_GROUP, Result};
 use crate::shapes;
 use crate::sources::{Identity, Kind, Write, from_value};
 use crate::text::Str;
 
-const NO_BREAK_GLASS: &str = "no-break-glass";
-
 shapes! {
     struct PolicySpec {
         match_constraints: Constraints,
-        match_conditions: Vec<CelExpression>,
-        variables: Vec<CelExpression>,
-        validations: Vec<CelExpression>,
+        #[serde(flatten)]
+        expressions: Expressions,
     }
     struct Constraints { resource_rules: Vec<ResourceRule> }
     struct ResourceRule { api_groups: Vec<Str>, operations: Vec<Str>, resources: Vec<Str>, resource_names: Vec<Str> }
-    struct CelExpression { name: String, expression: String, message: String, message_expression: String }
 }
 
 /// The live objects that a policy is judged against.
@@ -83,8 +83,10 @@ pub struct Policy {
     pub lockout: Option<fn(&LiveReader) -> Result<Write>>,
     /// Its kind comes from an aggregated API server, which may not run admission policies.
     pub aggregated: bool,
+    /// It looks only at requests that break glass for this rule.
+    pub on_waiver_of: Option<&'static str>,
     spec: PolicySpec,
-    programs: Arc<OnceLock<evaluate::Programs>>,
+    programs: Arc<OnceLock<(Programs, Option<cel::Program>)>>,
 }
 
 impl Policy {
@@ -127,6 +129,7 @@ impl Policy {
             probe,
             lockout: None,
             aggregated: false,
+            on_waiver_of: None,
             spec: PolicySpec::default(),
             programs: Arc::default(),
         }
@@ -147,16 +150,17 @@ impl Policy {
 
     /// Lets through a request that breaks glass for the rule.
     pub fn waivable(self) -> Self {
-        let expression = waiver::unwaived(self.rule);
-        self.edited(|spec| {
-            let mut conditions = spec["matchConditions"].as_array().cloned().unwrap_or_default();
-            conditions.push(json!({"name": NO_BREAK_GLASS, "expression": expression}));
-            spec["matchConditions"] = conditions.into();
-        })
+        let rule = self.rule;
+        self.edited(|spec| add_waiver(spec, rule))
     }
 
     pub fn is_waivable(&self) -> bool {
-        self.object["spec"]["matchConditions"].as_array().into_iter().flatten().any(|it| it["name"] == NO_BREAK_GLASS)
+        self.spec.expressions.match_conditions.iter().any(|it| it.name == waiver::CONDITION)
+    }
+
+    /// The policy's `spec`, as the server is given it.
+    pub fn spec(&self) -> &Value {
+        &self.object["spec"]
     }
 
     pub fn name(&self) -> &str {
@@ -169,7 +173,7 @@ impl Policy {
 
     /// The param kind, unless it is the product's own and so is installed with the policy.
     pub fn foreign_params(&self) -> Option<&'static Kind> {
-        self.param_kind().filter(|kind| kind.group != "tenure.dev")
+        self.param_kind().filter(|kind| kind.group != OWN_GROUP)
     }
 
     pub fn covers(&self, request: &Admission) -> bool {

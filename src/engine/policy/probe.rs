@@ -28,7 +28,11 @@ pub fn prove(live: &LiveReader, policy: &Policy) -> Result<ProbeResult> {
     };
     let Probe { write, acting_as, conclusive } = probe;
     let cluster = live.cluster();
-    match cluster.wait(cluster.dry_run(&write, &Attribution { acting_as, ..Attribution::default() })) {
+    let attribution = match policy.on_waiver_of {
+        Some(rule) => waiving(live, rule, "dry run")?,
+        None => Attribution { acting_as, ..Attribution::default() },
+    };
+    match cluster.wait(cluster.dry_run(&write, &attribution)) {
         Err(error) if error.code().is_none() => Err(error.into()),
         Err(error) if error.to_string().contains("failed to configure") => Ok(ProbeResult::Blocking(error.to_string())),
         _ if !conclusive => Ok(ProbeResult::Untried),

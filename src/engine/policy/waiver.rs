@@ -3,13 +3,17 @@
 //! It impersonates its own caller, with the rule's group and the reason added. On AKS and EKS that loses an admin's
 //! rights, and Teleport refuses it. There the request goes as it is, with a mark in its options.
 
+use itertools::Itertools;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::engine::{LiveReader, Result};
-use crate::sources::{Access, Attribution, DirectWaiver, Identity};
+use crate::engine::{LiveReader, Policy, Result, Rule};
+use crate::sources::{Access, Attribution, DirectWaiver, Identity, as_typed, qualified};
 use crate::text::sanitize;
 
 pub const REASON_EXTRA: &str = "tenure.dev/reason";
+
+pub(super) const CONDITION: &str = "no-break-glass";
 
 pub fn waiver_group(rule: &str) -> String {
     format!("tenure:break-glass:{rule}")
@@ -28,7 +32,7 @@ pub fn right_to_waive_directly() -> Access {
 }
 
 /// The CEL that is true of a request that does not waive the rule.
-pub(super) fn unwaived(rule: &str) -> String {
+pub fn unwaived(rule: &str) -> String {
     let (group, seconds) = (waiver_group(rule), grace_period(rule));
     let Access { verb, group: api, resource, .. } = right_to_waive_directly();
     format!(
@@ -38,6 +42,23 @@ pub(super) fn unwaived(rule: &str) -> String {
          request.?options.?gracePeriodSeconds.orValue(0) == {seconds}) && \
          authorizer.group('{api}').resource('{resource}').check('{verb}').allowed())"
     )
+}
+
+/// Makes a policy's `spec` let through a request that breaks glass for the rule.
+pub fn add_waiver(spec: &mut Value, rule: &str) {
+    let mut conditions = spec["matchConditions"].as_array().cloned().unwrap_or_default();
+    conditions.push(json!({"name": CONDITION, "expression": unwaived(rule)}));
+    spec["matchConditions"] = conditions.into();
+}
+
+/// The resources that a rule's policies name, where a waiver lets their deletion through. A pod would wait out the mark.
+fn guarded_resources(rule: &Rule) -> Vec<String> {
+    let built_in = rule.policies.iter().filter(|policy| policy.is_waivable()).map(Policy::spec);
+    let specs = built_in.chain(rule.house.iter().map(|house| house.spec()));
+    let texts = |list: &Value| list.as_array().into_iter().flatten().map(as_typed).collect_vec();
+    let rules = specs.flat_map(|spec| spec["matchConstraints"]["resourceRules"].as_array()).flatten();
+    let named = rules.flat_map(|it| texts(&it["resources"]).into_iter().cartesian_product(texts(&it["apiGroups"])));
+    named.map(|(plural, group)| qualified(&plural, &group)).filter(|resource| resource != "pods").collect()
 }
 
 /// Who a write is sent as under a waiver: the caller, with the rule's group and the reason added.
@@ -67,6 +88,8 @@ pub fn waiving(live: &LiveReader, rule: &str, reason: &str) -> Result<Attributio
     }
     let field_manager = waiver_group(rule);
     let remark = format!("{field_manager}: {}", sanitize(reason.trim()));
-    let direct_waiver = Some(DirectWaiver { field_manager, grace_period: grace_period(rule), remark });
+    let marked_resources = guarded_resources(live.registry().rule(rule)?);
+    let direct_waiver =
+        Some(DirectWaiver { field_manager, grace_period: grace_period(rule), marked_resources, remark });
     Ok(Attribution { direct_waiver, ..Attribution::default() })
 }

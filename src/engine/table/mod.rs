@@ -48,6 +48,8 @@ pub struct Term {
 pub struct Query {
     pub namespace: Option<Str>,
     pub terms: BTreeMap<Str, Str>,
+    /// The console asks, so a table without end may stop early if it says so.
+    pub is_for_a_screen: bool,
 }
 
 impl Query {

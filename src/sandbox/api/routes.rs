@@ -132,6 +132,7 @@ impl Api {
                 if call.resource.namespaced {
                     body["metadata"]["namespace"] = json!(call.key.namespace);
                 }
+                body["metadata"]["creationTimestamp"] = super::objects::now();
                 ("CREATE", Some(body))
             }
             (_, None) => return Err(not_found(reference)),
@@ -140,9 +141,8 @@ impl Api {
             (&Method::DELETE, Some(_)) => ("DELETE", None),
             (method, Some(old)) => ("UPDATE", Some(updated(old, body, method == Method::PATCH, call.subresource))),
         };
-        let (group, resource) = (&*call.resource.group, &*call.resource.plural);
-        let request =
-            Admission { operation, group, resource, subresource: call.subresource, key: call.key, user: &call.user };
+        let request = Admission::new(operation, &call.resource, call.key, &call.user);
+        let request = Admission { subresource: call.subresource, ..request };
         self.admit(objects, &request, call.own, new.as_ref(), old.as_ref())?;
         Ok(match new {
             Some(new) if dry || Some(&new) == old.as_ref() => new,

@@ -1,5 +1,6 @@
 //! A believable platform with something to find in each area: two workload clusters, a garden and an APIC.
 
+mod colleagues;
 mod fleet;
 mod garden;
 mod network;
@@ -21,6 +22,9 @@ use super::{Api, System, crds};
 use crate::areas::SettingsFile;
 use crate::areas::clusternet::CONTROLLER;
 use crate::areas::tenancy::TenancySettings;
+use crate::engine::approval::ApprovalLedger;
+use crate::engine::audit::history_crd;
+use crate::engine::triage::{AcceptedFinding, FindingLog};
 use crate::engine::{Error, Journal, Registry, Result, operation_crd};
 use crate::misuse;
 use crate::sources::apic::Apic;
@@ -54,7 +58,13 @@ impl Demo {
             systems
                 .iter()
                 .flat_map(|system| crds(*system))
-                .chain([operation_crd()])
+                .chain([
+                    operation_crd(),
+                    history_crd(),
+                    ApprovalLedger::crd(),
+                    AcceptedFinding::crd(),
+                    FindingLog::crd(),
+                ])
                 .chain(built_in)
                 .for_each(|object| drop(api.plant(object)));
             api
@@ -73,6 +83,12 @@ impl Demo {
         fleet::plant(&eu);
         services::plant(&eu, registry)?;
         garden::plant(&garden);
+        colleagues::plant_history(&eu);
+        colleagues::plant_new_finding(&garden);
+        colleagues::plant_request(
+            &us,
+            &us.plant(object("v1 Namespace", "kube-system", 400, json!({})))["metadata"]["uid"],
+        );
         let simulator = Simulator::start(([127, 0, 0, 1], 0).into(), &uuid::Uuid::new_v4().to_string(), runtime)
             .map_err(|error| Error::Incomplete(format!("the demo's APIC cannot start: {error}")))?;
         network::plant(&simulator, [(&eu, "eu"), (&us, "us")])?;

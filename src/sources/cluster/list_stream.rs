@@ -13,8 +13,10 @@ const BATCH: usize = 256 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ListMeta {
-    resource_version: String,
+pub struct ListMeta {
+    pub resource_version: String,
+    /// Empty on the last page.
+    pub r#continue: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,11 +54,11 @@ impl<T, D: Fn(&[u8]) -> serde_json::Result<(T, usize)>> ListStream<T, D> {
         if self.buffer.len() >= self.wanted { self.drain() } else { Ok(()) }
     }
 
-    /// The items and the list's resource version. A reply that was cut short is an error, never a shorter list.
-    pub fn finish(mut self) -> serde_json::Result<(Vec<T>, String)> {
+    /// A reply that was cut short is an error, never a shorter list.
+    pub fn finish(mut self) -> serde_json::Result<(Vec<T>, ListMeta)> {
         self.drain()?;
         match (self.place, self.items) {
-            (ListPosition::End, Some(items)) => Ok((items, self.meta.resource_version)),
+            (ListPosition::End, Some(items)) => Ok((items, self.meta)),
             _ => Err(Error::custom("the list is incomplete")),
         }
     }

@@ -23,7 +23,7 @@ use tokio::time::{sleep, timeout};
 pub use discovery::Discovered;
 pub use error::{ApiError, error_cause};
 pub use kubeconfig::{ContextSelection, open_contexts};
-pub use list_stream::ListStream;
+pub use list_stream::{ListMeta, ListStream};
 pub use read::{Scope, WatchEvent};
 pub use review::{Access, Identity};
 pub use write::{Action, Attribution, DirectWaiver, Write, contains};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use itertools::Itertools;
 use kube::client::Body;
 use kube::core::{Expression, Selector, SelectorExt};
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::error::found;
-use super::{ApiError, Call, Cluster, LONG_DEADLINE, ListStream};
+use super::{ApiError, Call, Cluster, LONG_DEADLINE, ListMeta, ListStream};
 use crate::sources::{Decoded, Key, Kind, Meta, MetaOnly, RawObject, Resource, prefix};
 use crate::text::Str;
 
@@ -27,7 +28,11 @@ const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.
 pub struct Scope {
     namespace: Str,
     labels: Selector,
+    /// A label that holds a number, and what that must be less than.
+    ceiling: Option<(&'static str, i64)>,
     cached: bool,
+    /// The size of a page, and the token that the one before it ended with.
+    page: Option<(usize, String)>,
 }
 
 impl Scope {
@@ -38,6 +43,15 @@ impl Scope {
     pub fn labelled(mut self, key: &str, value: &str) -> Self {
         self.labels.extend([Expression::Equal(key.into(), value.into())]);
         self
+    }
+
+    pub fn labelled_below(self, key: &'static str, ceiling: i64) -> Self {
+        Self { ceiling: Some((key, ceiling)), ..self }
+    }
+
+    /// One page, in the order of the objects' names. The first has an empty token.
+    pub fn page(self, size: usize, token: &str) -> Self {
+        Self { page: Some((size, token.into())), ..self }
     }
 
     /// Narrows it to the objects that the store loads of a kind.
@@ -58,11 +72,17 @@ impl Scope {
 
     fn url(&self, resource: &Resource) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
-        if self.cached {
-            query.append_pair("resourceVersion", "0");
+        match &self.page {
+            // A list from the cache would ignore the limit.
+            Some((size, token)) => _ = query.append_pair("limit", &size.to_string()).append_pair("continue", token),
+            None if self.cached => _ = query.append_pair("resourceVersion", "0"),
+            None => {}
         }
-        if !self.labels.selects_all() {
-            query.append_pair("labelSelector", &self.labels.to_string());
+        let labels = (!self.labels.selects_all()).then(|| self.labels.to_string());
+        let selector =
+            labels.into_iter().chain(self.ceiling.map(|(key, ceiling)| format!("{key}<{ceiling}"))).join(",");
+        if !selector.is_empty() {
+            query.append_pair("labelSelector", &selector);
         }
         format!("{}?{}", resource.path(&Key::new(&self.namespace, "")), query.finish())
     }
@@ -82,13 +102,13 @@ impl Cluster {
         found(self.fetch(&Call::get(resource.path(key))).await)?.map(|json| RawObject::new(resource, json)).transpose()
     }
 
-    /// Lean objects, and the resource version to watch from.
+    /// Lean objects, with the resource version to watch from and the token for the next page.
     pub async fn list(
         &self,
         resource: &Resource,
-        kind: &Kind,
+        kind: &'static Kind,
         scope: &Scope,
-    ) -> Result<(Vec<Decoded>, String), ApiError> {
+    ) -> Result<(Vec<Decoded>, ListMeta), ApiError> {
         let scope = scope.clone().of_kind(kind);
         let accept = if kind.only_metadata { METADATA_ONLY } else { "application/json" };
         self.stream_list(scope.url(resource), accept, |bytes| kind.decode(bytes)).await
@@ -104,13 +124,13 @@ impl Cluster {
         items.into_iter().map(|json| RawObject::new(resource, json)).collect()
     }
 
-    /// No `limit` is sent, so the reply is never paged.
+    /// The reply is paged only if the URL has a `limit`.
     async fn stream_list<T>(
         &self,
         url: String,
         accept: &str,
         decode: impl Fn(&[u8]) -> serde_json::Result<(T, usize)>,
-    ) -> Result<(Vec<T>, String), ApiError> {
+    ) -> Result<(Vec<T>, ListMeta), ApiError> {
         let call = Call { headers: vec![("accept", accept)], deadline: LONG_DEADLINE, ..Call::get(url) };
         let mut body = self.open(&call).await?.into_body();
         let mut list = ListStream::new(decode);
@@ -124,7 +144,7 @@ impl Cluster {
     pub async fn watch(
         &self,
         resource: &Resource,
-        kind: &Kind,
+        kind: &'static Kind,
         version: &mut String,
         mut report: impl FnMut(WatchEvent),
     ) -> Result<(), ApiError> {
@@ -154,7 +174,7 @@ async fn next_chunk(body: &mut Body, deadline: Duration) -> Result<Option<Bytes>
     Ok(timeout(deadline, body.frame()).await?.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn read_event(line: &[u8], kind: &Kind, version: &mut String) -> Result<Option<WatchEvent>, ApiError> {
+fn read_event(line: &[u8], kind: &'static Kind, version: &mut String) -> Result<Option<WatchEvent>, ApiError> {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,

@@ -107,6 +107,11 @@ impl Cluster {
         self.review_access(who, ActingAs::Configured, access).await
     }
 
+    /// Whether the caller is authorised, whoever `--as` names.
+    pub async fn allows_caller(&self, access: &Access) -> Result<bool, ApiError> {
+        self.review_access(None, ActingAs::Caller, access).await
+    }
+
     /// Whether a request that impersonates `identity` is authorised. That can differ from what a review of it says.
     pub async fn allows_impersonated(&self, identity: &Identity, access: &Access) -> Result<bool, ApiError> {
         self.review_access(None, ActingAs::Other(identity), access).await

@@ -32,6 +32,8 @@ pub struct Write {
     pub is_pinned_by_uid: bool,
     /// tenure's controller works towards the same end, so losing a race is no failure. A wait reads the result back.
     pub may_be_overtaken: bool,
+    /// Its patch holds [`Self::TIME`].
+    pub is_stamped: bool,
 }
 
 /// Who a write is sent as, and under which id the API server's audit log records it.
@@ -49,13 +51,18 @@ pub struct DirectWaiver {
     pub field_manager: String,
     /// For a delete.
     pub grace_period: u32,
+    /// The resources on whose deletion a policy looks for that mark. Any other might take it literally.
+    pub marked_resources: Vec<String>,
     /// For the server's audit log, which records it as part of the user agent.
     pub remark: String,
 }
 
 impl Write {
+    /// Stands for the time at which it is sent. A plan with the time itself would never be the one that was approved.
+    pub const TIME: &str = "<time of the change>";
+
     pub fn new(object: RawObject, action: Action) -> Self {
-        Self { object, action, subresource: "", is_pinned_by_uid: false, may_be_overtaken: false }
+        Self { object, action, subresource: "", is_pinned_by_uid: false, may_be_overtaken: false, is_stamped: false }
     }
 
     /// For a write that follows another to the same object, which the server may have added to.
@@ -139,6 +146,12 @@ impl Write {
             subresource: self.subresource.into(),
             ..access.on(if is_namespace { name } else { &meta.namespace }, name)
         }
+    }
+
+    fn stamped(&self) -> serde_json::Result<Option<Self>> {
+        let (Action::Patch(patch), true) = (&self.action, self.is_stamped) else { return Ok(None) };
+        let patch = patch.to_string().replace(Self::TIME, &format!("{:.0}", jiff::Timestamp::now()));
+        Ok(Some(Self { action: Action::Patch(serde_json::from_str(&patch)?), ..self.clone() }))
     }
 
     /// Whether the object, as it now is, shows this change.
@@ -242,6 +255,8 @@ impl Cluster {
 
     /// Makes the change at most once, and succeeds only when the object is read back with it.
     pub async fn write(&self, _: &WriteKey, write: &Write, attribution: &Attribution) -> Result<(), ApiError> {
+        let stamped = write.stamped()?;
+        let write = stamped.as_ref().unwrap_or(write);
         let (resource, key) = (&write.object.resource, write.object.meta.key());
         let conflict = |what: &str| ApiError::Status { code: 409, message: format!("{} {what}", write.target()) };
         let mut version = write.object.meta.resource_version.clone();
@@ -275,6 +290,18 @@ impl Cluster {
             }
         }
         Err(conflict("keeps changing"))
+    }
+
+    /// Creates an object under the caller's own name, whoever `--as` names. One that is there already counts.
+    pub async fn create_as_caller(&self, _: &WriteKey, resource: &Resource, object: &Value) -> Result<(), ApiError> {
+        let url = format!("{}?fieldManager={MANAGER}", resource.path(&Key::default()));
+        match self
+            .fetch::<serde::de::IgnoredAny>(&Call { acting_as: ActingAs::Caller, ..Call::post(url, object) })
+            .await
+        {
+            Err(error) if error.code() == Some(409) => Ok(()),
+            sent => sent.map(drop),
+        }
     }
 
     /// Without a `version` only the UID is required to match.
@@ -311,8 +338,7 @@ impl Cluster {
                     () => "Background",
                 };
                 let mut options = json!({"preconditions": guard, "propagationPolicy": policy, "dryRun": dry_run});
-                // Only a pod has a grace period, and no policy guards one.
-                if let Some(waiver) = waiver.filter(|_| !(resource.group.is_empty() && resource.plural == "pods")) {
+                if let Some(waiver) = waiver.filter(|it| it.marked_resources.contains(&resource.qualified())) {
                     options["gracePeriodSeconds"] = waiver.grace_period.into();
                 }
                 (Method::DELETE, options)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::sources::input::{display_name, parse_yaml};
-use crate::sources::{BadInput, Kind, Object, group_of, read_text};
+use crate::sources::{BadInput, Kind, Object, group_of, likely_plurals, read_text};
 use crate::text::{Str, is_typo_of};
 
 const MAX_NESTED_LISTS: usize = 10;
@@ -112,7 +112,8 @@ fn unpack(
         if kind == "Status" && api_version == "v1" {
             return Err("is the API server's answer to a request that failed".into());
         }
-        return Ok(vec![decode(group_of(api_version), kind, json, kinds)?]);
+        let whole = decode_whole(api_version, kind, &json, kinds)?;
+        return Ok(vec![decode(group_of(api_version), kind, json, kinds)?, whole]);
     };
     let metadata: Value = envelope.metadata.and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default();
     // What the other pages hold must not read as all clear.
@@ -151,6 +152,27 @@ fn decode(group: &str, kind: &str, json: Bytes, kinds: &[&'static Kind]) -> Resu
     let is_labelled = |label: &str| String::from_utf8_lossy(&json).contains(&format!("\"{label}\""));
     let is_read = |known: &Kind| !known.only_metadata && known.only_labelled.is_some_and(is_labelled);
     let Some(known) = named.rfind(|known| known.optional.is_none() || is_read(known)) else { return Ok(None) };
+    entry(known, json)
+}
+
+/// The object with all its fields, if a pattern asks for its kind.
+fn decode_whole(api_version: &str, kind: &str, json: &Bytes, kinds: &[&Kind]) -> Result<Option<FileEntry>, String> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let patterns = kinds.iter().flat_map(|known| known.patterns).filter(|it| it.covers_group(group)).collect_vec();
+    // A kustomization.yaml is for kustomize, and never reaches a server.
+    if patterns.is_empty() || group == "kustomize.config.k8s.io" {
+        return Ok(None);
+    }
+    let plurals = likely_plurals(kind);
+    let plural = plurals.iter().find(|plural| patterns.iter().any(|it| it.name == **plural)).unwrap_or(&plurals[0]);
+    match patterns.iter().any(|pattern| pattern.matches(group, kind, plural)) {
+        true => entry(Kind::whole(group, version, kind, plural, true), json.clone()),
+        false => Ok(None),
+    }
+}
+
+fn entry(known: &'static Kind, json: Bytes) -> Result<Option<FileEntry>, String> {
+    let kind = known.name;
     match known.decode(&json).map_err(|error| error.to_string())?.0 {
         Ok(object) if object.meta().name.is_empty() => Err(format!("{kind} has no metadata.name")),
         Ok(object) => Ok(Some(FileEntry { object, json })),

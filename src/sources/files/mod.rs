@@ -20,7 +20,7 @@ pub struct Files(Vec<(&'static Kind, Vec<FileEntry>)>);
 
 impl Files {
     pub fn read(paths: &[PathBuf], kinds: &[&'static Kind]) -> Result<(Self, Source), BadInput> {
-        let files = expand(paths)?;
+        let files = files_in(paths)?;
         let contents: Vec<_> = files.par_iter().map(|(path, named)| read_file(path, *named, kinds)).collect();
         let address = paths.iter().map(|path| display_name(path)).join(", ");
         if contents.iter().all(|found| found.as_ref().is_ok_and(Vec::is_empty)) {
@@ -30,6 +30,7 @@ impl Files {
         for ((path, _), found) in files.iter().zip(contents) {
             found?.into_iter().flatten().for_each(|it| by_kind.entry(it.object.kind()).or_default().push((it, path)));
         }
+        let kinds = kinds.iter().chain(by_kind.keys()).copied().unique().collect_vec();
         let by_kind = kinds.iter().map(|kind| (*kind, by_kind.remove(kind).unwrap_or_default())).collect_vec();
         let collected: Vec<_> = by_kind.into_par_iter().map(|(kind, found)| (kind, collect(found))).collect();
 
@@ -82,7 +83,7 @@ fn same_object(one: &[u8], other: &[u8]) -> bool {
 }
 
 /// Each file to read, and whether the user named it rather than its folder.
-fn expand(paths: &[PathBuf]) -> Result<Vec<(PathBuf, bool)>, BadInput> {
+pub fn files_in(paths: &[PathBuf]) -> Result<Vec<(PathBuf, bool)>, BadInput> {
     let mut files = Vec::new();
     for path in paths {
         if !path.is_dir() {

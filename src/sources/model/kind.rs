@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Key, Meta, MetaOnly, ObjectRef};
+use super::{Key, KindPattern, Meta, MetaOnly, ObjectRef};
 use crate::sources::{BackendKind, Source};
 
 pub trait Object: Any + Send + Sync + erased_serde::Serialize {
@@ -34,7 +34,8 @@ pub trait Projection: Object + DeserializeOwned {
 }
 
 /// Decodes the object at the start of the bytes, and says how long it was.
-type Decoder = fn(&[u8]) -> serde_json::Result<(Arc<dyn Object>, usize)>;
+type Decoder = fn(&'static Kind, &[u8]) -> serde_json::Result<(Arc<dyn Object>, usize)>;
+type Projector = fn(&'static Kind, &Value) -> Result<Arc<dyn Object>, DecodeError>;
 
 pub struct Kind {
     pub group: &'static str,
@@ -48,8 +49,14 @@ pub struct Kind {
     /// It only adds hints to findings, so no finding is missed where it cannot be read.
     pub advisory: bool,
     pub backend: BackendKind,
-    decode_prefix: Decoder,
-    decode_value: fn(&Value) -> Result<Arc<dyn Object>, DecodeError>,
+    /// If set, the store lists only so many, in the order of their names, and watches from there.
+    pub only_first: Option<usize>,
+    /// If there are any, it has no objects of its own, and stands for each served kind that one of these matches.
+    pub patterns: &'static [KindPattern],
+    /// Set on a kind that a pattern has matched. Its objects are kept with all their fields, in this version.
+    pub whole_in: Option<&'static str>,
+    pub(super) decode_prefix: Decoder,
+    pub(super) decode_value: Projector,
 }
 
 /// A kind that is loaded only where other kinds call for it, and that counts as absent where it is forbidden.
@@ -85,8 +92,11 @@ impl Kind {
             optional: None,
             advisory: false,
             backend: BackendKind::CLUSTER,
-            decode_prefix: |bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
-            decode_value: |value| Ok(Arc::new(from_value::<T>(value)?)),
+            only_first: None,
+            patterns: &[],
+            whole_in: None,
+            decode_prefix: |_, bytes| prefix::<T>(bytes).map(|(object, length)| (Arc::new(object) as _, length)),
+            decode_value: |_, value| Ok(Arc::new(from_value::<T>(value)?)),
         }
     }
 
@@ -107,6 +117,10 @@ impl Kind {
         Self { advisory: true, ..self }
     }
 
+    pub const fn first(self, count: usize) -> Self {
+        Self { only_first: Some(count), ..self }
+    }
+
     pub const fn in_backend(self, backend: BackendKind) -> Self {
         Self { backend, ..self }
     }
@@ -120,8 +134,8 @@ impl Kind {
     }
 
     /// Decodes the object at the start of the bytes. Fails only if they do not start with a JSON value.
-    pub fn decode(&self, bytes: &[u8]) -> serde_json::Result<(Decoded, usize)> {
-        match (self.decode_prefix)(bytes) {
+    pub fn decode(&'static self, bytes: &[u8]) -> serde_json::Result<(Decoded, usize)> {
+        match (self.decode_prefix)(self, bytes) {
             Ok((object, length)) => Ok((Ok(object), length)),
             Err(error) if error.is_eof() => Err(error),
             Err(_) => {
@@ -133,8 +147,8 @@ impl Kind {
         }
     }
 
-    pub fn project(&self, object: &Value) -> Result<Arc<dyn Object>, DecodeError> {
-        (self.decode_value)(object)
+    pub fn project(&'static self, object: &Value) -> Result<Arc<dyn Object>, DecodeError> {
+        (self.decode_value)(self, object)
     }
 }
 
@@ -178,7 +192,8 @@ pub fn meta_of(value: &Value) -> Result<Meta, DecodeError> {
 
 impl PartialEq for Kind {
     fn eq(&self, other: &Self) -> bool {
-        (self.name, self.group, self.only_labelled) == (other.name, other.group, other.only_labelled)
+        (self.name, self.group, self.only_labelled, self.whole_in)
+            == (other.name, other.group, other.only_labelled, other.whole_in)
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Resource {
 
 impl Resource {
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+        api_version(&self.group, &self.version)
     }
 
     pub fn qualified(&self) -> String {
@@ -54,6 +54,10 @@ impl Resource {
         }
         path
     }
+}
+
+pub fn api_version(group: &str, version: &str) -> String {
+    if group.is_empty() { version.into() } else { format!("{group}/{version}") }
 }
 
 /// Escapes a name for a URL path or a header name.

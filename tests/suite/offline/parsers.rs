@@ -9,7 +9,7 @@ use crate::support::*;
 fn stream(body: &[u8], chunk: usize) -> serde_json::Result<(Vec<Value>, String)> {
     let mut list = ListStream::new(prefix::<Value>);
     body.chunks(chunk).try_for_each(|chunk| list.push(chunk))?;
-    list.finish()
+    list.finish().map(|(items, meta)| (items, meta.resource_version))
 }
 
 #[test]

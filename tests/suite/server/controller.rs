@@ -33,11 +33,15 @@ impl Controller {
         eventually(text, || self.home.read("log").contains(text));
     }
 
-    fn is_ready(&self) -> bool {
+    pub fn get(&self, path: &str) -> String {
         let (mut stream, mut reply) = (std::net::TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
-        stream.write_all(b"GET /readyz HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: x\r\n\r\n").as_bytes()).unwrap();
         stream.read_to_string(&mut reply).unwrap();
-        reply.starts_with("HTTP/1.1 200")
+        reply
+    }
+
+    fn is_ready(&self) -> bool {
+        self.get("/readyz").starts_with("HTTP/1.1 200")
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tests against a real API server. `tests/run` finds or installs one, and includes them.
 
+mod accepted;
+mod approval;
 mod break_glass;
 mod bystanders;
 mod controller;
@@ -9,6 +11,8 @@ mod enforce;
 mod faults;
 mod fleet;
 mod forced;
+mod history;
+mod house_rules;
 mod intermediates;
 mod judged;
 mod killed;

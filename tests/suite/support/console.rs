@@ -22,7 +22,7 @@ pub struct Console {
 }
 
 fn registry(home: &Home) -> Arc<Registry> {
-    tenure::areas::registry(SettingsFile::load(&home.folders()).unwrap())
+    tenure::areas::registry(SettingsFile::load(&home.folders()).unwrap().with_rules(&[]).unwrap())
 }
 
 impl Console {

@@ -59,9 +59,9 @@ impl Seen {
         self.body["kind"] == "Event"
     }
 
-    /// Whether it writes an operation's own object.
+    /// Whether it writes an operation's own object, or a copy of its audit record.
     pub fn is_bookkeeping(&self) -> bool {
-        self.url.contains("/tenure.dev/v1alpha1/operations")
+        ["operations", "auditrecords"].iter().any(|kind| self.url.contains(&format!("/tenure.dev/v1alpha1/{kind}")))
     }
 
     fn is_change(&self) -> bool {
@@ -76,7 +76,9 @@ impl Seen {
     /// The same for the same change in any run.
     fn signature(&self) -> String {
         let unguarded = merged(self.body.clone(), json!({"metadata": {"uid": null, "resourceVersion": null}}));
-        format!("{} {} {}", self.method, self.object(), if self.method == "PATCH" { unguarded } else { Value::Null })
+        let patch = if self.method == "PATCH" { unguarded } else { Value::Null }.to_string();
+        let timeless = regex::Regex::new(r"\d{4}-\d\d-\d\dT[\d:]{8}Z").unwrap().replace_all(&patch, "TIME");
+        format!("{} {} {timeless}", self.method, self.object())
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, Mutex};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
+use tenure::engine::approval::ApprovalLedger;
 use tenure::sandbox::stand_ins::{Kube, key_of};
 use tenure::sandbox::{System, crds};
 
@@ -76,6 +77,20 @@ impl Plane {
             plane
         });
         &ENFORCED
+    }
+
+    /// One of its own with Clusternet, on which `enforce install` was run with these flags. The approvals' CRD is there
+    /// from the start, so that no test waits for the server to notice it.
+    pub fn for_a_team(flags: &str) -> Self {
+        let plane = Self::with_crds([crds(System::Clusternet), vec![ApprovalLedger::crd()]].concat());
+        super::objects::plant_tree(&plane.admin(), "probe");
+        plane.home().run(&format!("enforce install {flags} --yes")).exits(0);
+        plane
+    }
+
+    /// A state folder of its own, with this context as the current one.
+    pub fn home_of(&self, context: &str) -> Home {
+        Home::with_kubeconfig(&super::merged(self.kubeconfig(), json!({"current-context": context})))
     }
 
     pub fn start(systems: &[System]) -> Self {

@@ -3,18 +3,27 @@
 use serde_json::{Value, json};
 
 use super::roles::reading;
-use crate::areas::tenancy::CONTROLLER_NAMESPACE;
 use crate::areas::tenancy::rbac::{self, Subject};
-use crate::engine::{Registry, managed};
-use crate::sources::Key;
+use crate::areas::tenancy::{CONTROLLER_NAME as NAME, CONTROLLER_NAMESPACE};
+use crate::engine::approval::{ApprovalLedger, ApprovalRequest};
+use crate::engine::audit::AuditRecord;
+use crate::engine::triage::FindingLog;
+use crate::engine::{HouseRules, OWN_GROUP, Registry, managed, to_yaml};
+use crate::sources::{Key, Projection};
 
-const NAME: &str = "tenure-controller";
 const PART: &str = "controller";
 
 pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) -> Vec<Value> {
     let namespace = CONTROLLER_NAMESPACE;
     let reconcilers = || registry.areas.iter().filter_map(|area| area.reconciler);
-    let mut rules = reading(reconcilers().flat_map(|reconciler| reconciler.kinds.iter().copied()));
+    let reconciled = reconcilers().flat_map(|reconciler| reconciler.kinds.iter().copied());
+    let mut rules = reading(reconciled.chain(registry.surveyed_kinds()));
+    rules.extend([
+        rbac::rule(OWN_GROUP, &[AuditRecord::KIND.plural], &["get", "list", "create", "delete"]),
+        rbac::rule(OWN_GROUP, &[FindingLog::KIND.plural], &["create", "update"]),
+        rbac::rule(OWN_GROUP, &[ApprovalLedger::KIND.plural], &["patch"]),
+        rbac::rule(OWN_GROUP, &[ApprovalRequest::KIND.plural], &["delete"]),
+    ]);
     rules.extend(reconcilers().flat_map(|reconciler| (reconciler.rights)()));
     rules.extend(
         with_secrets.then(|| rbac::rule("", &["secrets"], &["get", "list", "watch", "create", "update", "delete"])),
@@ -33,7 +42,7 @@ pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) 
         "ports": [{"name": "health", "containerPort": 8081}],
         "livenessProbe": probe("/healthz"),
         "readinessProbe": probe("/readyz"),
-        "resources": {"requests": {"cpu": "20m", "memory": "128Mi"}},
+        "resources": {"requests": {"cpu": "20m", "memory": "256Mi"}},
         "volumeMounts": [{"name": "state", "mountPath": "/state"}, {"name": "settings", "mountPath": "/config/tenure"}],
         "securityContext": {
             "allowPrivilegeEscalation": false,
@@ -41,6 +50,9 @@ pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) 
             "capabilities": {"drop": ["ALL"]},
         },
     });
+    let house_rules = &registry.settings.section::<HouseRules>().documents;
+    let house_rules = house_rules.iter().map(|it| format!("---\n{}", to_yaml(it))).reduce(|all, next| all + &next);
+    let settings = json!({"config.toml": registry.settings.for_controller, HouseRules::FILE: house_rules});
     let labels = json!({"app.kubernetes.io/name": NAME});
     let pod = json!({
         "serviceAccountName": NAME,
@@ -61,7 +73,7 @@ pub fn controller_objects(registry: &Registry, image: &str, with_secrets: bool) 
     vec![
         managed("v1", "Namespace", &Key::global(namespace), PART, json!({})),
         managed("v1", "ServiceAccount", &key, PART, json!({})),
-        managed("v1", "ConfigMap", &key, PART, json!({"data": {"config.toml": registry.settings.for_controller}})),
+        managed("v1", "ConfigMap", &key, PART, json!({"data": settings})),
         rbac::role(&Key::global(NAME), PART, &rules),
         rbac::binding(&Key::global(NAME), PART, "ClusterRole", NAME, &account),
         rbac::role(&key, PART, &leases),

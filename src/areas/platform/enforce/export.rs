@@ -2,9 +2,10 @@
 
 use super::controller::controller_objects;
 use super::roles::{break_glass_roles, people_roles};
-use super::{objects, objects_where};
+use super::{Setup, house_objects, objects, objects_where};
+use crate::engine::approval::{ApprovalLedger, ApprovalMode};
 use crate::engine::{Answer, LiveReader, ReadCommand, Result, StoreView, to_yaml};
-use crate::sources::{Source, State};
+use crate::sources::{Kind, Source, State};
 
 /// Print the policies and their RBAC as YAML, for GitOps
 #[derive(clap::Args)]
@@ -12,6 +13,9 @@ pub struct Export {
     /// Only warn, for a gradual roll-out
     #[arg(long)]
     warn: bool,
+    /// Which plans wait for a second person; without this, as in the cluster now
+    #[arg(long, value_name = "PLANS", conflicts_with = "warn")]
+    approval: Option<ApprovalMode>,
     /// Add the controller's Deployment, running this image
     #[arg(long, value_name = "IMAGE")]
     controller: Option<String>,
@@ -33,15 +37,22 @@ impl ReadCommand for Export {
 
     fn answer(self, store: &StoreView, source: &Source) -> Result<Answer> {
         let registry = store.registry();
-        let mut objects = match LiveReader::new(&store.engine, &source.name) {
-            Ok(live) => objects(&live, self.warn)?,
+        let live = match LiveReader::new(&store.engine, &source.name) {
             Err(error) if error.is_usage() => return Err(error),
-            Err(_) => objects_where(
-                registry,
-                &|kind| Ok(kind.group.is_empty() || source.collection(kind).state == State::Live),
-                self.warn,
-            )?,
+            live => live.ok(),
         };
+        let present = live.as_ref().filter(|_| !self.warn).map(Setup::of).transpose()?.unwrap_or_default();
+        let setup = Setup { warn_only: self.warn, approval: self.approval.unwrap_or(present.approval) };
+        let mut objects = match &live {
+            Some(live) => objects(live, setup)?,
+            None => {
+                let serves = |kind: &Kind| Ok(kind.group.is_empty() || source.collection(kind).state == State::Live);
+                objects_where(registry, &serves, setup)?.into_iter().chain(house_objects(registry, setup)).collect()
+            }
+        };
+        objects.extend(
+            (setup.has_approval() || self.approval.is_some()).then(|| ApprovalLedger::manifest(setup.approval)),
+        );
         objects.extend(self.controller.iter().flat_map(|image| controller_objects(registry, image, self.with_secrets)));
         objects.extend(self.roles.then(|| people_roles(registry)).into_iter().flatten());
         objects.extend(break_glass_roles(registry, &self.break_glass_for));

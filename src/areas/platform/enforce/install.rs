@@ -4,16 +4,18 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::proof::{add_proof, note_ineffective};
-use super::{installed, objects};
+use super::{Setup, installed, objects};
 use crate::areas::tenancy::{ClusterRoleBinding, Membership, Namespace, RoleBinding, TenancySettings, is_fenced};
+use crate::engine::approval::{ApprovalLedger, ApprovalMode};
 use crate::engine::{
-    DesiredChange, FILLED_IN, Job, JobOutline, LiveReader, MANAGED_BY, Operation, OperationObject, Plan, Recovery,
-    Result, Tone, ValidatingAdmissionPolicy, operation_crd, reference_of,
+    DesiredChange, ENFORCEMENT, FILLED_IN, HOUSE, Job, JobOutline, LiveReader, MANAGED_BY, OWN_GROUP, Operation, Plan,
+    Recovery, Result, Tone, ValidatingAdmissionPolicy, is_own_crd, reference_of,
 };
-use crate::sources::{Access, Key, Meta, Projection, Scope};
+use crate::misuse;
+use crate::sources::{Access, Key, Meta, ObjectRef, Projection, Scope, Write};
 use crate::text::Str;
 
 /// Install or update the admission policies, so that kubectl is held to the rules too
@@ -22,6 +24,9 @@ pub struct Install {
     /// Only warn, for a gradual roll-out
     #[arg(long)]
     warn: bool,
+    /// Which plans wait for a second person; without this, as before
+    #[arg(long, value_name = "PLANS")]
+    approval: Option<ApprovalMode>,
 }
 
 /// Remove the policies and RBAC that `enforce install` added
@@ -32,6 +37,9 @@ pub struct Uninstall {}
 pub struct EnforcementChange {
     context: Str,
     mode: EnforcementMode,
+    /// If none, it stays as it is.
+    #[serde(default)]
+    approval: Option<ApprovalMode>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -52,6 +60,7 @@ impl Operation for Install {
         Ok(EnforcementChange {
             context: live.name().clone(),
             mode: if self.warn { EnforcementMode::Warn } else { EnforcementMode::Deny },
+            approval: self.approval,
         })
     }
 }
@@ -63,7 +72,11 @@ impl Operation for Uninstall {
     type Job = EnforcementChange;
 
     fn begin(self, live: &LiveReader) -> Result<EnforcementChange> {
-        Ok(EnforcementChange { context: live.name().clone(), mode: EnforcementMode::Off })
+        Ok(EnforcementChange {
+            context: live.name().clone(),
+            mode: EnforcementMode::Off,
+            approval: Some(ApprovalMode::None),
+        })
     }
 }
 
@@ -86,27 +99,30 @@ impl Job for EnforcementChange {
         if stage > 0 {
             return note_ineffective(live);
         }
-        let mut desired = if self.mode == EnforcementMode::Off {
-            Vec::new()
-        } else {
-            objects(live, self.mode == EnforcementMode::Warn)?
-        };
+        let before = ApprovalLedger::read(live)?.mode;
+        let setup = Setup { warn_only: self.mode == EnforcementMode::Warn, approval: self.approval.unwrap_or(before) };
+        if setup.warn_only && setup.has_approval() {
+            misuse!("--warn refuses nothing, so it cannot hold anyone to an approval; give --approval none");
+        }
+        let is_off = self.mode == EnforcementMode::Off;
+        let mut desired = if is_off { Vec::new() } else { objects(live, setup)? };
         let wanted = desired.iter().map(reference_of).collect_vec();
-        let surplus = installed(live)?.into_iter().filter(|object| !wanted.contains(object));
+        let mut plan = Plan { recovery: if is_off { Recovery::Resume } else { Recovery::RollBack }, ..Plan::default() };
+        let present = [installed(live, ENFORCEMENT)?, self.house_rules_in_question(live, before, &mut plan)?].concat();
+        let surplus = present.into_iter().filter(|object| !wanted.contains(object));
 
-        let recovery = if self.mode == EnforcementMode::Off { Recovery::Resume } else { Recovery::RollBack };
-        let mut plan = Plan { recovery, ..Plan::default() };
-        // The policies work without it, so lacking the right to add it is no reason to do without them.
-        let crd = reference_of(&operation_crd());
-        if !live.allows(None, &Access::to("create", &crd.group, "customresourcedefinitions"))? && wanted.contains(&crd)
+        // The policies work without them, so lacking the right to add them is no reason to do without the policies.
+        if !live.allows(None, &Access::to("create", "apiextensions.k8s.io", "customresourcedefinitions"))?
+            && !setup.has_approval()
         {
-            desired.retain(|object| reference_of(object) != crd);
-            let left_out = (!live.serves(OperationObject::KIND)?).then_some(&crd);
-            plan.note(
-                Tone::Warn,
-                "You may not create this, so unfinished operations stay in each person's journal",
-                left_out,
-            );
+            let mut left_out = Vec::new();
+            for crd in desired.extract_if(.., |object| is_own_crd(object)) {
+                let kind = crd["spec"]["names"]["kind"].as_str().unwrap_or_default();
+                left_out.extend(live.resource(OWN_GROUP, kind)?.is_none().then(|| reference_of(&crd)));
+            }
+            let heading =
+                "You may not create these, so unfinished operations and audit records stay on each person's machine";
+            plan.note(Tone::Warn, heading, left_out);
         }
         // What the controller fills in is only ever created here, and else left as it is.
         let is_filled_in = |object: &Value| {
@@ -124,6 +140,10 @@ impl Job for EnforcementChange {
             plan.note(Tone::Warn, "These tenants' members can then create no namespace, until it denies again", closed);
         }
         plan.reconcile(live, desired.into_iter().map(DesiredChange::Ensure).chain(surplus.map(DesiredChange::Remove)))?;
+        if setup.approval != before {
+            switch_approval(live, &mut plan, setup.approval)?;
+            plan.needs_no_approval = !is_off && setup.approval < before;
+        }
         match self.mode {
             EnforcementMode::Deny => {
                 add_proof(live, &mut plan)?;
@@ -141,6 +161,63 @@ impl Job for EnforcementChange {
         }
         Ok(plan)
     }
+}
+
+impl EnforcementChange {
+    /// The installed house rules, unless they are to be left alone: a colleague without their files must not remove them.
+    fn house_rules_in_question(
+        &self,
+        live: &LiveReader,
+        before: ApprovalMode,
+        plan: &mut Plan,
+    ) -> Result<Vec<ObjectRef>> {
+        let (present, rules) =
+            (installed(live, HOUSE)?, live.registry().rules().flat_map(|it| &it.house).collect_vec());
+        if self.mode == EnforcementMode::Off {
+            return Ok(present);
+        }
+        for rule in &rules {
+            plan.objections.extend(rule.obstacles_to_enforcing(live)?);
+        }
+        if !rules.is_empty() {
+            return Ok(present);
+        }
+        if before == ApprovalMode::None && self.approval > Some(before) && !present.is_empty() {
+            plan.objections
+                .push("house rules are installed; give their --rules too, so that waiving them needs approval".into());
+        }
+        let policies = present.iter().filter(|it| ValidatingAdmissionPolicy::KIND.describes(it)).map(|it| &it.key);
+        plan.note(Tone::Plain, "These house rules stay as they are, as no --rules is given", policies);
+        Ok(Vec::new())
+    }
+}
+
+fn switch_approval(live: &LiveReader, plan: &mut Plan, mode: ApprovalMode) -> Result<()> {
+    match live.find(&ApprovalLedger::reference())? {
+        // What was approved before must not come back with it.
+        Some(stored) => {
+            let mut patch = json!({"spec": {"mode": mode}});
+            if mode == ApprovalMode::None {
+                patch["spec"]["rulings"] = Value::Null;
+            }
+            plan.write(Write::patch(stored, patch))
+        }
+        None => {
+            plan.deferred_write(Write::creation_of(live.name(), ApprovalLedger::KIND, ApprovalLedger::manifest(mode))?)
+        }
+    }
+    let afterwards = match mode {
+        ApprovalMode::None => "Nobody needs a second person.",
+        ApprovalMode::BreakGlass => "Break-glass waits for a second person.",
+        ApprovalMode::Destructive => {
+            "Break-glass, and every plan that needs its target's name typed, waits for a second person."
+        }
+    };
+    let first_time = (!live.serves(ApprovalLedger::KIND)?).then_some(
+        "Until the API server notices the new kind, for up to 30 seconds, it refuses writes that could be waived.",
+    );
+    plan.note(Tone::Warn, "Approval", [afterwards].into_iter().chain(first_time));
+    Ok(())
 }
 
 /// The tenants' namespaces in which nobody is bound yet, if the fence is down.

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{installed, objects_where, policies};
+use super::{Setup, installed, objects_where, policies};
 use crate::areas::tenancy::{ClusterRole, ClusterRoleBinding, Membership, Namespace, is_fenced};
+use crate::engine::approval::{ApprovalLedger, ApprovalMode};
 use crate::engine::{
     Area, DesiredChange, ENFORCEMENT, FILLED_IN, LiveReader, Objection, OperationObject, PART, POLICY_KINDS, Params,
-    Placeholders, Plan, Policy, Probe, Registry, Result, Rule, RuleResult, StoreQuery, StoreView,
-    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, differences, reference_of,
+    Placeholders, Plan, Policy, PolicyState, Probe, Registry, Result, Rule, RuleResult, StoreQuery, StoreView,
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, differences, is_managed, reference_of,
 };
 use crate::sources::{Access, Action, Key, Kind, Meta, ObjectRef, Projection, Source, State, Write, qualified};
 
@@ -23,7 +24,14 @@ const MISSING: &str = "is missing, though enforcement is installed";
 pub fn rule(others: &[Area]) -> Rule {
     let policies = others.iter().flat_map(|area| &area.rules).flat_map(|rule| &rule.policies);
     let needed = policies.flat_map(|policy| [Some(policy.needs), policy.param_kind()]).flatten();
-    let kinds = POLICY_KINDS.iter().copied().chain(RBAC_KINDS).chain(needed).unique().collect_vec();
+    let kinds = POLICY_KINDS
+        .iter()
+        .copied()
+        .chain(RBAC_KINDS)
+        .chain(needed)
+        .chain([ApprovalLedger::KIND])
+        .unique()
+        .collect_vec();
     let yaml = include_str!("param_crds.yaml");
     let param_crds = Policy::new(ID, "", yaml, &Placeholders::default(), Namespace::KIND, probe).with_params(
         "admissionregistration.k8s.io/v1",
@@ -44,7 +52,7 @@ pub fn rule(others: &[Area]) -> Rule {
     }
 }
 
-fn crd_of(kind: &Kind) -> ObjectRef {
+pub fn crd_of(kind: &Kind) -> ObjectRef {
     ObjectRef::new("apiextensions.k8s.io", "CustomResourceDefinition", Key::global(&qualified(kind.plural, kind.group)))
 }
 
@@ -63,8 +71,8 @@ fn partly_removed(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     if !lost.iter().any(is_concerned) {
         return Ok(Vec::new());
     }
-    let staying = installed(live)?.into_iter().filter(|it| !lost.contains(it)).collect_vec();
-    let wanted = objects_where(live.registry(), &|kind| live.serves(kind), false)?;
+    let staying = installed(live, ENFORCEMENT)?.into_iter().filter(|it| !lost.contains(it)).collect_vec();
+    let wanted = objects_where(live.registry(), &|kind| live.serves(kind), Setup::of(&live.after(plan)?)?)?;
     let wanted = wanted.iter().map(reference_of).filter(|_| !staying.is_empty());
     let is_installed = |it: &&Policy| staying.contains(&ValidatingAdmissionPolicy::KIND.named(Key::global(it.name())));
     let params = policies(live.registry()).filter(is_installed).filter_map(Policy::param_kind).map(crd_of);
@@ -76,8 +84,8 @@ fn partly_removed(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
 }
 
 /// Each policy and its binding, for a cluster that serves these kinds.
-fn pairs(registry: &Registry, serves: impl Fn(&Kind) -> bool, warn_only: bool) -> Vec<(Value, Value)> {
-    let objects = objects_where(registry, &|kind| Ok(serves(kind)), warn_only).unwrap_or_default();
+fn pairs(registry: &Registry, serves: impl Fn(&Kind) -> bool, setup: Setup) -> Vec<(Value, Value)> {
+    let objects = objects_where(registry, &|kind| Ok(serves(kind)), setup).unwrap_or_default();
     objects.into_iter().filter(|it| POLICY_KINDS.iter().any(|kind| it["kind"] == kind.name)).tuples().collect()
 }
 
@@ -90,7 +98,8 @@ fn was_installed(source: &Source) -> bool {
 
 /// The roles and bindings that the policies rest on, and each tenant's role.
 fn check_rbac(registry: &Registry, source: &Source, result: &mut RuleResult) {
-    let own = if was_installed(source) { objects_where(registry, &|_| Ok(true), false) } else { Ok(Vec::new()) };
+    let own =
+        if was_installed(source) { objects_where(registry, &|_| Ok(true), Setup::default()) } else { Ok(Vec::new()) };
     let (own, is_fenced) = (own.unwrap_or_default(), is_fenced(registry, source));
     let tenants =
         source.all().filter_map(Membership::of).map(|it| Membership::role(&it.tenant, is_fenced)).collect_vec();
@@ -137,8 +146,19 @@ fn evaluate(store: &StoreView, source: &Source, result: &mut RuleResult) {
     let registry = store.registry();
     check_rbac(registry, source, result);
     let serves = |kind: &Kind| !matches!(source.collection(kind).state, State::NotInstalled | State::Loading);
-    let expected = if was_installed(source) { pairs(registry, serves, false) } else { Vec::new() };
-    let [denying, warning] = [false, true].map(|warn_only| pairs(registry, |_| true, warn_only));
+    for (rule, house) in registry.rules().filter_map(|rule| Some((rule, rule.house.as_ref()?))) {
+        let installed = source.get::<ValidatingAdmissionPolicy>(&Key::global(rule.id));
+        match (installed.filter(|it| is_managed(&it.metadata)), house.state(source)) {
+            (Some(policy), PolicyState::Edited) => result.report(policy, "differs from the house rule in your files"),
+            (Some(policy), PolicyState::Missing) if house.denies() => {
+                result.report(policy, "lacks a binding of its house rule")
+            }
+            _ => {}
+        }
+    }
+    let expected = if was_installed(source) { pairs(registry, serves, Setup::in_source(source)) } else { Vec::new() };
+    let [denying, warning] = [false, true]
+        .map(|warn_only| pairs(registry, |_| true, Setup { warn_only, approval: ApprovalMode::BreakGlass }));
     for (denying, warning) in denying.iter().zip(&warning) {
         let key = reference_of(&denying.0).key;
         match (source.get::<ValidatingAdmissionPolicy>(&key), source.get::<ValidatingAdmissionPolicyBinding>(&key)) {
@@ -154,6 +174,14 @@ fn evaluate(store: &StoreView, source: &Source, result: &mut RuleResult) {
                 if store.engine.sources.cluster(&source.name).is_some() && lacks_its_params(source, policy) =>
             {
                 result.report(policy, "reads a kind that is no longer served, and can block writes after a restart")
+            }
+            (Some(policy), Some(_))
+                if policy.spec["paramKind"]["kind"] == ApprovalLedger::KIND.name
+                    && policy.metadata.labels.get(PART) == Some(ENFORCEMENT)
+                    && source.knows_all(ApprovalLedger::KIND)
+                    && !Setup::in_source(source).has_approval() =>
+            {
+                result.report(policy, "asks for no approval: that was switched off by hand")
             }
             (Some(policy), Some(binding)) => {
                 match [denying, warning].into_iter().find(|(_, wanted)| wanted["spec"] == binding.spec) {

@@ -12,15 +12,17 @@ use serde_json::Value;
 
 pub use export::Export;
 pub use install::{Install, Uninstall};
-pub use intact::rule;
+pub use intact::{crd_of, rule};
+pub use roles::rights_to_record_and_ask;
 pub use status::{EnforceStatus, rule_state};
 
+use crate::engine::approval::{ApprovalLedger, ApprovalMode, ApprovalRequest};
 use crate::engine::{
-    ENFORCEMENT, LiveReader, PART, Policy, Registry, Result, ValidatingAdmissionPolicy,
-    ValidatingAdmissionPolicyBinding, managed_scope,
+    ENFORCEMENT, HOUSE, LiveReader, PART, Policy, Registry, Result, ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding, if_allowed, managed_scope,
 };
 use crate::refuse;
-use crate::sources::{Kind, ObjectRef, Projection};
+use crate::sources::{Kind, ObjectRef, Projection, Source};
 
 /// ValidatingAdmissionPolicy is stable from here on.
 const OLDEST_MINOR: u32 = 30;
@@ -46,41 +48,81 @@ fn all_served(kinds: impl IntoIterator<Item = &'static Kind>, serves: Serves) ->
     kinds.into_iter().try_fold(true, |all, kind| Ok(all && serves(kind)?))
 }
 
+/// How enforcement is set up, beside which systems a cluster has.
+#[derive(Clone, Copy, Default)]
+struct Setup {
+    warn_only: bool,
+    approval: ApprovalMode,
+}
+
+impl Setup {
+    /// With the approval that the cluster has now. Whoever may not read that sees the policies that need none.
+    fn of(live: &LiveReader) -> Result<Self> {
+        Ok(Self { warn_only: false, approval: if_allowed(ApprovalLedger::read(live))?.unwrap_or_default().mode })
+    }
+
+    fn in_source(source: &Source) -> Self {
+        Self { warn_only: false, approval: ApprovalLedger::in_source(source).map(|it| it.mode).unwrap_or_default() }
+    }
+
+    fn has_approval(self) -> bool {
+        self.approval != ApprovalMode::None
+    }
+}
+
 /// The policies for the systems that a cluster has. One whose param kind is not served would block every write.
-fn applicable_where<'a>(registry: &'a Registry, serves: Serves) -> Result<Vec<&'a Policy>> {
+fn applicable_where<'a>(registry: &'a Registry, serves: Serves, setup: Setup) -> Result<Vec<&'a Policy>> {
     let served = |policy: &'a Policy| {
         Ok(all_served([policy.needs].into_iter().chain(policy.foreign_params()), serves)?.then_some(policy))
     };
-    policies(registry).map(served).filter_map(Result::transpose).collect()
+    let wanted = policies(registry).filter(|policy| policy.on_waiver_of.is_none() || setup.has_approval());
+    wanted.map(served).filter_map(Result::transpose).collect()
 }
 
 fn applicable(live: &LiveReader) -> Result<Vec<&Policy>> {
-    applicable_where(live.registry(), &|kind| live.serves(kind))
+    applicable_where(live.registry(), &|kind| live.serves(kind), Setup::of(live)?)
 }
 
 /// All that enforcement installs, in the order to install it: rights first, so that nobody is locked out on the way.
-fn objects_where(registry: &Registry, serves: Serves, warn_only: bool) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
+fn objects_where(registry: &Registry, serves: Serves, setup: Setup) -> Result<Vec<Value>> {
+    let mut objects = Vec::from_iter(setup.has_approval().then(ApprovalRequest::crd));
     for installs in registry.areas.iter().filter_map(|area| area.installs) {
         if all_served(installs.kinds.iter().copied(), serves)? {
-            objects.extend((installs.answer)(warn_only));
+            objects.extend((installs.answer)(setup.warn_only));
         }
     }
-    objects.extend(applicable_where(registry, serves)?.into_iter().flat_map(|policy| policy.objects(warn_only)));
-    for object in &mut objects {
-        object["metadata"]["labels"][PART] = ENFORCEMENT.into();
+    let labelled = |part: &'static str| {
+        move |mut object: Value| {
+            object["metadata"]["labels"][PART] = part.into();
+            object
+        }
+    };
+    let mut objects: Vec<_> = objects.into_iter().map(labelled(ENFORCEMENT)).collect();
+    for policy in applicable_where(registry, serves, setup)? {
+        let is_for_house_rule =
+            policy.on_waiver_of.is_some_and(|id| registry.rule(id).is_ok_and(|it| it.house.is_some()));
+        objects.extend(policy.objects(setup.warn_only).map(labelled(if is_for_house_rule {
+            HOUSE
+        } else {
+            ENFORCEMENT
+        })));
     }
     Ok(objects)
 }
 
-fn objects(live: &LiveReader, warn_only: bool) -> Result<Vec<Value>> {
+fn house_objects(registry: &Registry, setup: Setup) -> impl Iterator<Item = Value> {
+    registry.rules().flat_map(|rule| &rule.house).flat_map(move |house| house.objects(setup.warn_only))
+}
+
+fn objects(live: &LiveReader, setup: Setup) -> Result<Vec<Value>> {
     require_policy_support(live)?;
-    objects_where(live.registry(), &|kind| live.serves(kind), warn_only)
+    let built_in = objects_where(live.registry(), &|kind| live.serves(kind), setup)?;
+    Ok(built_in.into_iter().chain(house_objects(live.registry(), setup)).collect())
 }
 
 /// In the order to remove them: bindings before their policies, and rights last. CRDs stay, with the users' objects.
-fn installed(live: &LiveReader) -> Result<Vec<ObjectRef>> {
-    let ours = managed_scope(ENFORCEMENT);
+fn installed(live: &LiveReader, part: &str) -> Result<Vec<ObjectRef>> {
+    let ours = managed_scope(part);
     let admission =
         [ValidatingAdmissionPolicyBinding::KIND, ValidatingAdmissionPolicy::KIND].map(|it| (it.group, it.name));
     let rbac = ["ClusterRoleBinding", "ClusterRole"].map(|kind| ("rbac.authorization.k8s.io", kind));

@@ -16,5 +16,5 @@ validations:
     messageExpression: >-
       'policy ' + params.metadata.name + ' reads this kind, and would block writes without it; '
       + 'remove that policy first, or run tenure enforce uninstall'
-  - expression: "params.metadata.name != 'tenure-enforcement-intact' || oldObject.metadata.name != 'operations.tenure.dev'"
-    message: every unfinished operation would go with this CRD; run tenure enforce uninstall first
+  - expression: "params.metadata.name != 'tenure-enforcement-intact' || oldObject.spec.group != 'tenure.dev'"
+    message: the team's records, operations or declarations would go with this CRD; run tenure enforce uninstall first

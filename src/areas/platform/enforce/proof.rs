@@ -19,7 +19,7 @@ const LOAD_TIME: Duration = Duration::from_secs(60);
 
 pub fn add_proof(live: &LiveReader, plan: &mut Plan) -> Result<()> {
     let (mut unprobed, installed) = (Vec::new(), live.after(plan)?);
-    for policy in applicable(live)? {
+    for policy in applicable(&installed)? {
         // What the plan itself adds is there to try it on.
         unprobed.extend((policy.probe)(&installed)?.is_none_or(|probe| !probe.conclusive).then(|| policy.name()));
     }

@@ -4,18 +4,35 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::areas::tenancy::rbac::{self, PolicyRule, Subject};
-use crate::engine::{REASON_EXTRA, Registry, waiver_group};
-use crate::sources::{BackendKind, Key, Kind};
+use crate::engine::approval::{ApprovalLedger, ApprovalRequest};
+use crate::engine::audit::AuditRecord;
+use crate::engine::{OWN_GROUP, REASON_EXTRA, Registry, waiver_group};
+use crate::sources::{BackendKind, Key, Kind, Projection};
 
+/// A house rule on Secrets, or on every resource, gives nobody the right to read them.
 pub fn reading(kinds: impl IntoIterator<Item = &'static Kind>) -> Vec<PolicyRule> {
-    let by_group = kinds
-        .into_iter()
-        .filter(|kind| (kind.optional.is_none() || kind.advisory) && kind.backend == BackendKind::CLUSTER)
-        .unique()
-        .sorted_by_key(|kind| (kind.group, kind.plural))
-        .chunk_by(|kind| kind.group);
-    let rule = |(group, kinds): (&str, Vec<&str>)| rbac::rule(group, &kinds, &["get", "list", "watch"]);
-    by_group.into_iter().map(|(group, kinds)| (group, kinds.map(|kind| kind.plural).collect())).map(rule).collect()
+    let resources = |kind: &'static Kind| match kind.patterns {
+        [] => vec![(kind.group, kind.plural.to_owned())],
+        patterns => {
+            patterns.iter().filter_map(|it| Some((&*it.group, it.resource().filter(|it| it != "secrets")?))).collect()
+        }
+    };
+    let kinds =
+        kinds.into_iter().filter(|it| (it.optional.is_none() || it.advisory) && it.backend == BackendKind::CLUSTER);
+    let by_group = kinds.flat_map(resources).sorted().dedup().chunk_by(|(group, _)| *group);
+    let rule = |group, plurals: Vec<String>| {
+        rbac::rule(group, &plurals.iter().map(String::as_str).collect_vec(), &["get", "list", "watch"])
+    };
+    by_group.into_iter().map(|(group, resources)| rule(group, resources.map(|(_, plural)| plural).collect())).collect()
+}
+
+/// To add to the history, and to ask for, give and use approvals.
+pub fn rights_to_record_and_ask() -> [PolicyRule; 3] {
+    [
+        rbac::rule(OWN_GROUP, &[AuditRecord::KIND.plural], &["create"]),
+        rbac::rule(OWN_GROUP, &[ApprovalRequest::KIND.plural], &["get", "list", "create", "delete"]),
+        rbac::rule(OWN_GROUP, &[ApprovalLedger::KIND.plural], &["get", "patch"]),
+    ]
 }
 
 fn role(name: &str, rules: Vec<PolicyRule>) -> Value {
@@ -23,10 +40,11 @@ fn role(name: &str, rules: Vec<PolicyRule>) -> Value {
 }
 
 pub fn people_roles(registry: &Registry) -> [Value; 2] {
-    let mut operator = reading(registry.kinds());
+    let viewer = reading(registry.kinds().into_iter().chain([AuditRecord::KIND]));
+    let mut operator = viewer.clone();
     operator.push(rbac::rule("", &["events"], &["create", "get"]));
     operator.extend(registry.areas.iter().flat_map(|area| (area.operator_rights)()));
-    [role("tenure:viewer", reading(registry.kinds())), role("tenure:operator", operator)]
+    [role("tenure:viewer", viewer), role("tenure:operator", operator)]
 }
 
 pub fn break_glass_roles(registry: &Registry, people: &[String]) -> Vec<Value> {
@@ -47,7 +65,11 @@ pub fn break_glass_roles(registry: &Registry, people: &[String]) -> Vec<Value> {
             rbac::named(impersonate("", "groups"), &waivers),
             impersonate("authentication.k8s.io", &format!("userextras/{REASON_EXTRA}")),
         ];
-        grant(format!("tenure:break-glass:user:{user}"), Subject::user(user), rules);
+        grant(
+            format!("tenure:break-glass:user:{user}"),
+            Subject::user(user),
+            [rules, rights_to_record_and_ask().into()].concat(),
+        );
     }
     // The right to pose as a group is bound to that group, so that it ends with membership.
     for group in glass.iter().flat_map(|(_, groups)| groups.split_terminator(',')).unique() {

@@ -1,7 +1,8 @@
 //! Whether each policy is in force in a cluster.
 
-use super::{applicable, objects, policies, require_policy_support};
+use super::{Setup, applicable, objects, policies, require_policy_support};
 use crate::cells;
+use crate::engine::approval::{ApprovalLedger, SECOND_PERSON};
 use crate::engine::{
     Answer, Cell, FILLED_IN, Gap, LiveReader, POLICY_KINDS, PolicyState, ProbeResult, ReadCommand, Result, Row, Rule,
     StoreView, Tone, ValidatingAdmissionPolicy, is_as_desired, prove, reference_of,
@@ -22,9 +23,19 @@ fn cell(state: PolicyState) -> Cell {
 pub fn rule_state(source: &Source, rule: &Rule) -> Cell {
     let console_only = |tone| Cell::status(tone, "console only");
     let served = |kind: &Kind| source.collection(kind).state != State::NotInstalled;
-    let applicable =
-        rule.policies.iter().filter(|policy| served(policy.needs) && policy.foreign_params().is_none_or(served));
-    match applicable.map(|policy| policy.state(source)).min() {
+    let has_approval = Setup::in_source(source).has_approval();
+    let applicable = rule.policies.iter().filter(|policy| {
+        served(policy.needs)
+            && policy.foreign_params().is_none_or(served)
+            && (policy.on_waiver_of.is_none() || has_approval)
+    });
+    match applicable.map(|policy| policy.state(source)).chain(rule.house.iter().map(|it| it.state(source))).min() {
+        _ if rule.id == SECOND_PERSON
+            && !has_approval
+            && source.collection(ApprovalLedger::KIND).state.gap_reason().is_none() =>
+        {
+            Cell::status(Tone::Muted, "off")
+        }
         None if rule.policies.is_empty() => console_only(Tone::Muted),
         None => Cell::status(Tone::Muted, "not installed"),
         Some(_) if POLICY_KINDS.iter().any(|kind| source.collection(kind).state.gap_reason().is_some()) => {
@@ -90,7 +101,7 @@ fn status(live: &LiveReader) -> Result<(Vec<Row>, Vec<Gap>)> {
         };
         rows.push(row(policy.name(), "Policy", state, detail));
     }
-    for desired in objects(live, false)?
+    for desired in objects(live, Setup::of(live)?)?
         .iter()
         .filter(|object| !applicable.iter().any(|policy| object["metadata"]["name"] == policy.name()))
     {

@@ -3,6 +3,8 @@
 
 use std::process::Command;
 
+use tenure::engine::approval::{ApprovalLedger, ApprovalMode, ApprovalRequest, RequestSpec};
+use tenure::engine::triage::AcceptedFinding;
 use tenure::sandbox::stand_ins::gardener as gardenlet;
 
 use super::{EITHER, RESUMED};
@@ -34,6 +36,21 @@ impl Sandbox {
         let scene = Self::new(objects, &[gardenlet::SHOOT]);
         RUNTIME.spawn(scene.lab.user.0.clone().keep_running(vec![gardenlet::SHOOT], gardenlet::pass));
         scene
+    }
+
+    /// With a request of a colleague's, and an accepted finding.
+    fn team() -> Self {
+        let plan = json!({"format": 1, "operation": "delete", "target": {"group": "", "kind": "Namespace", "namespace": "", "name": "p"}, "stages": []});
+        let request = RequestSpec { requester: "colleague".into(), plan: plan.to_string(), ..RequestSpec::default() };
+        let scene = Self { kinds: &[], ..Self::garden() };
+        let crds = [ApprovalLedger::crd(), ApprovalRequest::crd(), AcceptedFinding::crd()];
+        let objects = [ApprovalLedger::manifest(ApprovalMode::BreakGlass), ApprovalRequest::manifest("7c1e", &request)];
+        crds.into_iter().chain(objects).for_each(|object| drop(scene.lab.user.create(object)));
+        run_through(&scene, &ACCEPT.replace("misplaced", "astray")).exits(0);
+        Self {
+            kinds: &[("tenure.dev/v1alpha1", "AcceptedFinding"), ("tenure.dev/v1alpha1", "ApprovalRequest")],
+            ..scene
+        }
     }
 
     fn catalog(lines: &[&str]) -> Self {
@@ -72,7 +89,7 @@ impl Scene for Sandbox {
         let comparable = |it: Value| {
             let reached = ["seedName", "lookup"].map(|field| it["status"][field].clone());
             let metadata = json!({"ownerReferences": null, "annotations": {"tenure.dev/copy-of": null}});
-            merged(it, json!({"reached": reached, "metadata": metadata}))
+            merged(it, json!({"reached": reached, "metadata": metadata, "spec": {"uid": null}}))
         };
         all.map(comparable).collect()
     }
@@ -81,6 +98,7 @@ impl Scene for Sandbox {
 const ADMISSION: &str = "visibility apply -f shared.json --yes";
 const BROKERS: &str = "visibility apply -f shared.json --delivery Brokers --credentials Copy --yes";
 const GRANT: &str = "visibility grant shared --plan plan-A --tenant green --yes";
+const ACCEPT: &str = "finding accept shoot-seed-restriction shoot misplaced --until 2099-01-01 --reason OPS-1 --yes";
 const UNRESTRICT: &str = "shoot unrestrict held -n p --break-glass shoot-restriction-kept --reason test --confirm held";
 
 cases! {
@@ -88,6 +106,10 @@ cases! {
     shoot_restrict: "shoot restrict free -n p --migrate --yes", RESUMED, Sandbox::garden();
     shoot_unrestrict: UNRESTRICT, EITHER, Sandbox::garden();
     shoot_convert: "shoot convert --all --yes", EITHER, Sandbox::garden();
+    finding_accept: ACCEPT, EITHER, Sandbox::team();
+    finding_reopen: "finding reopen shoot-seed-restriction shoot astray --yes", RESUMED, Sandbox::team();
+    ops_approve: "ops approve 7c1e --yes", EITHER, Sandbox::team();
+    ops_reject: "ops reject 7c1e --yes", EITHER, Sandbox::team();
     seed_drain: "seed drain plain --batch 1 --yes", RESUMED, Sandbox::garden();
     shoot_remediate: "shoot remediate --batch 1 --yes", RESUMED, Sandbox::garden();
     visibility_by_admission: ADMISSION, RESUMED, Sandbox::catalog(&[]);

@@ -30,7 +30,8 @@ impl ResourceCheck {
 
     pub fn declare(root: &mut Context) -> Result<(), cel::DeclarationError> {
         type AccessField = fn(&mut Access) -> &mut crate::text::Str;
-        let parts: [(&str, AccessField); 5] = [
+        let parts: [(&str, AccessField); 6] = [
+            ("subresource", |access| &mut access.subresource),
             ("group", |access| &mut access.group),
             ("resource", |access| &mut access.resource),
             ("namespace", |access| &mut access.namespace),
