@@ -78,6 +78,23 @@ pub fn age(span: SignedDuration) -> String {
     }
 }
 
+/// " for 3h", or nothing if the start is not known.
+pub fn for_how_long(since: Option<jiff::Timestamp>) -> String {
+    since.map(|since| format!(" for {}", age(jiff::Timestamp::now().duration_since(since)))).unwrap_or_default()
+}
+
+/// "3h ago".
+pub fn ago(time: jiff::Timestamp) -> String {
+    format!("{} ago", age(jiff::Timestamp::now().duration_since(time)))
+}
+
+/// A controller's message on one line. They run to 32 KiB, and `y` shows all of one.
+pub fn excerpt(message: &str) -> String {
+    const LONGEST: usize = 600;
+    let line = without_url_credentials(message).split_whitespace().collect::<Vec<_>>().join(" ");
+    line.char_indices().nth(LONGEST).map_or(line.clone(), |(end, _)| format!("{}…", &line[..end]))
+}
+
 /// "kim", or "admin as kim" under impersonation.
 pub fn acting_as(caller: Option<&str>, user: &str) -> String {
     caller.map_or(user.into(), |caller| format!("{caller} as {user}"))
@@ -113,6 +130,12 @@ pub fn truncated_list_of(items: impl IntoIterator<Item = impl ToString>, total: 
 pub fn is_typo_of(typed: &str, meant: &str) -> bool {
     let [typed, meant] = [typed, meant].map(|name| name.to_lowercase().replace(['-', '_'], ""));
     strsim::osa_distance(&typed, &meant) <= 1
+}
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+pub fn repeatable() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
 }
 
 #[cfg(test)]

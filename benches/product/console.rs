@@ -35,7 +35,7 @@ impl Console {
         let cluster = Cluster::of_client("sandbox", "in memory", api.client("admin"), runtime.handle());
         let folders = Folders { config: home.path().into(), state: home.path().into() };
         let engine = Engine::new(registry, Sources::of_clusters(vec![cluster]).0, None, folders);
-        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags: Default::default() };
+        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags: Default::default(), contexts: None };
         let app = App::new(engine.clone(), runtime.handle(), Theme::for_engine(&engine)?, launch);
         let mut console = Self { app, terminal: Terminal::new(TestBackend::new(160, 45))?, _home: home };
         while !has_loaded(&engine) {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::change::ChangeFlags;
 use super::flags::{ConsoleFlags, Global};
-use crate::engine::{CommandDef, FollowUp, Registry, Table};
+use crate::engine::{CommandDef, FollowUp, Registry, Table, Term};
 use crate::{areas, controller};
 
 const EXIT_STATUS: &str = "\
@@ -25,11 +25,12 @@ Examples:
   tenure check --from dump.yaml      every finding in a kubectl dump";
 
 fn table_command(name: &'static str, table: &'static Table) -> Command {
-    let term = |term: &crate::engine::Term| {
+    let term = |term: &Term| {
         let arg = Arg::new(term.name).long(term.name).help(term.help).value_name("TEXT");
         match term.name {
             "name" => arg.long(None).value_name("NAME"),
-            "break-glass" => arg.num_args(0..=1).default_missing_value("any").value_name("RULE"),
+            "break-glass" => arg.num_args(0..=1).default_missing_value(Term::ANY).value_name("RULE"),
+            "misplaced" => arg.action(ArgAction::Set).num_args(0).default_missing_value(Term::ANY),
             _ => arg,
         }
     };

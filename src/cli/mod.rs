@@ -101,7 +101,8 @@ fn dispatch(root: &ArgMatches, runtime: &Runtime) -> Result<ExitStatus> {
         [] => {
             let context = open()?;
             let (start, warnings) = (start.link(&context.engine.registry)?, context.warnings.clone());
-            let launch = console::Launch { start, warnings, flags: global.source_flags() };
+            let launch =
+                console::Launch { start, warnings, flags: global.source_flags(), contexts: context.contexts(&global) };
             console::run(context.engine.clone(), runtime, launch).map(|()| ExitStatus::Fine)
         }
         ["explain"] => read::explain(&registry, matches, global.output),

@@ -1,5 +1,6 @@
 //! From flags to sources. This is the only code that knows whether they are the demo's.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,10 +10,11 @@ use tokio::runtime::Runtime;
 use super::flags::Global;
 use super::output::{Format, Spinner, say};
 use crate::areas::SettingsFile;
-use crate::engine::{Engine, Journal, Registry, Result, StoreView, Tone};
+use crate::console::Contexts;
+use crate::engine::{Engine, Journal, Query, Registry, Result, StoreView, Table, Tone};
 use crate::sandbox::Demo;
 use crate::settings::Folders;
-use crate::sources::{ContextSelection, Kind, Sources, State, open_contexts};
+use crate::sources::{Cluster, ContextSelection, Kind, Part, Sources, State, open_contexts};
 use crate::text::Str;
 
 pub struct CliContext<'a> {
@@ -21,13 +23,13 @@ pub struct CliContext<'a> {
     pub format: Format,
     pub warnings: Vec<String>,
     /// Its temporary folders last as long as the command.
-    _demo: Option<Demo>,
+    demo: Option<Arc<Demo>>,
 }
 
 impl<'a> CliContext<'a> {
     pub fn offline(global: &Global, registry: &Arc<Registry>, folders: &Folders, runtime: &'a Runtime) -> Self {
         let engine = Engine::new(registry.clone(), Sources::of_clusters(Vec::new()).0, None, folders.clone());
-        Self { engine, runtime, format: global.output.unwrap_or_default(), warnings: Vec::new(), _demo: None }
+        Self { engine, runtime, format: global.output.unwrap_or_default(), warnings: Vec::new(), demo: None }
     }
 
     pub fn open(
@@ -48,7 +50,7 @@ impl<'a> CliContext<'a> {
         }
         let mut registry = registry.clone();
         let mut clusters = if global.demo {
-            let demo = context._demo.insert(Demo::start(settings.clone(), runtime.handle())?);
+            let demo = context.demo.insert(Demo::start(settings.clone(), runtime.handle())?.into());
             (registry, apic) = (demo.registry.clone(), Some(demo.apic()?));
             demo.clusters(&global.context)?
         } else {
@@ -61,20 +63,40 @@ impl<'a> CliContext<'a> {
         };
         context.warnings.iter().for_each(|warning| say(Tone::Warn, &format!("warning: {warning}")));
 
-        let asked = matches.try_get_one::<String>("namespace").ok().flatten().map(|name| vec![Str::from(name)]);
-        for cluster in &mut clusters {
-            let configured = registry
-                .settings
-                .contexts
-                .get(&cluster.name)
-                .map(|it| it.namespaces.clone())
-                .filter(|it| !it.is_empty());
-            cluster.namespaces = asked.clone().or(configured).unwrap_or(std::mem::take(&mut cluster.namespaces));
-        }
+        let asked = matches.try_get_one::<String>("namespace").ok().flatten();
+        clusters.iter_mut().for_each(|cluster| choose_namespaces(cluster, asked, &registry));
         let (sources, key) = Sources::of_clusters(clusters);
-        let journal = context._demo.as_ref().map_or_else(|| Journal::in_folder(&folders.state), Demo::journal);
+        let journal = context.demo.as_deref().map_or_else(|| Journal::in_folder(&folders.state), Demo::journal);
         let (sources, key) = (sources.with_apic(apic), (!global.readonly).then_some(key));
         Ok(Self { engine: Engine::with_journal(registry, sources, key, folders.clone(), journal), ..context })
+    }
+
+    /// For the console's `:ctx`.
+    pub fn contexts(&self, global: &Global) -> Option<Box<dyn Contexts>> {
+        let (registry, runtime) = (self.engine.registry.clone(), self.runtime.handle().clone());
+        let contexts = KnownContexts { choice: global.contexts(), demo: self.demo.clone(), registry, runtime };
+        global.from.is_empty().then(|| Box::new(contexts) as _)
+    }
+
+    /// Loads no more than the table says that this query needs.
+    pub fn load_for(&self, table: &Table, query: &Query) -> StoreView {
+        let (sources, kinds) = (&self.engine.sources, (table.reads)(&self.engine.registry));
+        let mut loaded: HashSet<(Str, Part)> = HashSet::new();
+        loop {
+            let store = self.engine.store_view(sources.store().snapshot());
+            let mut missing = Vec::new();
+            for source in store.sources.iter().filter(|it| sources.cluster(&it.name).is_some()) {
+                let Some(parts) = (table.parts)(&store, source, query) else { return self.load(&kinds) };
+                missing.extend(
+                    parts.into_iter().map(|it| (source.name.clone(), it)).filter(|it| loaded.insert(it.clone())),
+                );
+            }
+            if missing.is_empty() {
+                return self.engine.store_view(self.runtime.block_on(sources.leave_out_unloaded(&kinds)));
+            }
+            let _spinner = Spinner::start("loading");
+            self.runtime.block_on(sources.load_parts(&missing));
+        }
     }
 
     pub fn load(&self, kinds: &[&'static Kind]) -> StoreView {
@@ -94,5 +116,36 @@ impl<'a> CliContext<'a> {
                 never = progress => never,
             }
         }))
+    }
+}
+
+/// Where to look if a list across the cluster is forbidden.
+fn choose_namespaces(cluster: &mut Cluster, asked: Option<&String>, registry: &Registry) {
+    let configured =
+        registry.settings.contexts.get(&cluster.name).map(|it| it.namespaces.clone()).filter(|it| !it.is_empty());
+    cluster.namespaces =
+        asked.map(|name| vec![name.into()]).or(configured).unwrap_or(std::mem::take(&mut cluster.namespaces));
+}
+
+struct KnownContexts {
+    choice: ContextSelection,
+    demo: Option<Arc<Demo>>,
+    registry: Arc<Registry>,
+    runtime: tokio::runtime::Handle,
+}
+
+impl Contexts for KnownContexts {
+    fn names(&self) -> Result<Vec<String>> {
+        self.demo.as_ref().map_or_else(|| Ok(self.choice.known_contexts()?), |demo| Ok(demo.contexts()))
+    }
+
+    fn open(&self, name: &str) -> Result<Cluster> {
+        let choice = ContextSelection { contexts: vec![name.into()], all_contexts: false, ..self.choice.clone() };
+        let mut cluster = match &self.demo {
+            Some(demo) => demo.clusters(&choice.contexts)?.remove(0),
+            None => open_contexts(&choice, &self.runtime)?.0.remove(0),
+        };
+        choose_namespaces(&mut cluster, None, &self.registry);
+        Ok(cluster)
     }
 }

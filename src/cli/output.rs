@@ -89,7 +89,7 @@ impl Format {
         emit(|out| out.write_all(text.as_bytes()))
     }
 
-    pub fn print_rows(self, columns: &[&'static str], rows: &[Row], sources: usize) -> Result<()> {
+    pub fn print_rows(self, columns: &[&str], rows: &[Row], sources: usize) -> Result<()> {
         match self {
             Self::Table | Self::Markdown if rows.is_empty() => Ok(()),
             Self::Table => print(&Columns::new(columns, rows, sources).align(rows)),

@@ -25,11 +25,11 @@ pub fn get(context: &CliContext, name: &str, matches: &ArgMatches) -> Result<Exi
     let table = table(&context.engine.registry, name)?;
     let given = |id: &str| matches.get_one::<String>(id).map(Into::into);
     let terms = table.terms.iter().filter_map(|term| Some((term.name.into(), given(term.name)?))).collect();
-    let store = context.load(&(table.reads)(&context.engine.registry));
     let query = Query { namespace: given("namespace"), terms, is_for_a_screen: false };
+    let store = context.load_for(table, &query);
     let data = table.build(&store, &query)?;
     context.format.print_rows(
-        table.columns,
+        &data.titles(),
         &data.rows,
         store.sources.len().max(data.rows.iter().map(|row| &row.source).unique().count()),
     )?;

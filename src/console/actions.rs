@@ -41,8 +41,7 @@ impl App {
             KeyAction::Views => self.list_views(),
             KeyAction::Describe => {
                 if let Some((prepared, row)) = view.prepared().zip(view.current()) {
-                    let action =
-                        MenuAction::Read(label(row), details(prepared.data.table, row, Some(self.store.registry())));
+                    let action = MenuAction::Read(label(row), details(&self.store, &prepared.data, row));
                     self.perform(action);
                 }
             }
@@ -68,12 +67,14 @@ impl App {
             }
             KeyAction::SortBy([]) => view.sort_by(None, &self.store),
             KeyAction::SortBy(titles) => {
-                if let Some(column) = view.table.columns.iter().position(|title| titles.contains(title)) {
+                if let Some(column) =
+                    view.prepared().and_then(|it| it.data.titles().iter().position(|title| titles.contains(title)))
+                {
                     view.sort_by(Some(column), &self.store);
                 }
             }
             KeyAction::SortNext(step) => {
-                let columns = view.prepared().map_or(1, |prepared| prepared.columns.titles.len()) as isize;
+                let columns = view.prepared().map_or(1, |prepared| prepared.columns.titles.len().max(1)) as isize;
                 let next = |at: usize| (at as isize + step).rem_euclid(columns) as usize;
                 view.sort_by(
                     view.order.map_or(Some(0), |order| order.column.map(next).or((step != 0).then_some(0))),
@@ -84,6 +85,7 @@ impl App {
             KeyAction::Owner => self.jump_by(Self::owner_of),
             KeyAction::Tenant => self.jump_by(Self::tenant_of),
             KeyAction::Previous => self.previous.clone().into_iter().for_each(|link| self.switch_to(link)),
+            KeyAction::HandOver => self.hand_over(),
             KeyAction::LogIn => match self.store.sources.iter().find(|source| source.needs_login()) {
                 Some(source) => self.request = Some(Request::LogIn(source.name.to_string())),
                 None => self.tell(Tone::Muted, "No source needs a login"),
@@ -110,7 +112,7 @@ impl App {
             };
             styled
         });
-        self.layer = Some(Layer::Page(page));
+        self.layer = Some(Layer::Page(page.into()));
     }
 
     fn export(&mut self) {
@@ -120,7 +122,7 @@ impl App {
         let name = format!("{}-{}{caveat}.csv", data.table.name, Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let (path, mut csv) = (self.store.engine.folders.state.join("exports").join(name), Vec::new());
         let rows = self.view.shown.iter().map(|at| &data.rows[*at]);
-        let written = write_csv(&mut csv, data.table.columns, rows);
+        let written = write_csv(&mut csv, &data.titles(), rows);
         self.export = Some(Task::spawn(&self.waker, move |send| {
             send(match written.and_then(|()| replace_file(&path, &csv)) {
                 Ok(()) => Line::new(Tone::Good, format!("Saved {}", path.display())),

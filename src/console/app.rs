@@ -1,25 +1,35 @@
 //! The console's state.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use crossterm::event::Event;
 use tokio::runtime::Handle;
 
 use super::layers::Layer;
 use super::matrix::MatrixPage;
 use super::page::Page;
+use super::pod_viewer::PodViewer;
 use super::task::{Task, Waker};
 use super::theme::Theme;
 use super::view::View;
 use super::wizard::SourceFlags;
 use super::worker::Worker;
-use crate::engine::{Engine, Line, Link, OperationList, StoreView, StyledText, Tone};
-use crate::sources::State;
+use crate::engine::{Engine, Line, Link, OperationList, Result, StoreView, StyledText, Tone};
+use crate::sources::{Cluster, State};
 
 /// What only the owner of the terminal can do.
 pub enum Request {
     Quit,
     Copy(String),
     LogIn(String),
+    HandOver(PodViewer),
+}
+
+/// Where contexts come from. They are opened as the first ones were, with the same kubeconfig and `--as`.
+pub trait Contexts {
+    fn names(&self) -> Result<Vec<String>>;
+    fn open(&self, name: &str) -> Result<Cluster>;
 }
 
 /// How the console was started.
@@ -27,6 +37,8 @@ pub struct Launch {
     pub start: Link,
     pub warnings: Vec<String>,
     pub flags: SourceFlags,
+    /// None for files.
+    pub contexts: Option<Box<dyn Contexts>>,
 }
 
 pub struct App {
@@ -46,13 +58,16 @@ pub struct App {
     pub(super) wide: bool,
     pub(super) request: Option<Request>,
     pub(super) flags: SourceFlags,
+    pub(super) contexts: Option<Box<dyn Contexts>>,
+    /// Keys for a view that is still loading, and when each was typed.
+    pub(super) typed_ahead: Vec<(Instant, Event)>,
     pub(super) waker: Waker,
     pub(super) worker: Worker,
 }
 
 impl App {
     pub fn new(engine: Arc<Engine>, runtime: &Handle, theme: Theme, launch: Launch) -> Self {
-        let (Launch { start, warnings, flags }, waker) = (launch, Waker::default());
+        let (Launch { start, warnings, flags, contexts }, waker) = (launch, Waker::default());
         let mut warned = StyledText::default();
         for warning in &warnings {
             warned.line(Tone::Warn, format!("{}{warning}", Tone::Warn.sign()));
@@ -63,7 +78,7 @@ impl App {
             view: View::new(engine.registry.table(start.table).expect("a link names a table"), start.clone()),
             trail: Vec::new(),
             previous: None,
-            layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned))),
+            layer: (!warnings.is_empty()).then(|| Layer::Page(Page::new("Before you start", warned).into())),
             beneath: None,
             notice: None,
             export: None,
@@ -71,6 +86,8 @@ impl App {
             wide: false,
             request: None,
             flags,
+            contexts,
+            typed_ahead: Vec::new(),
             worker: Worker::start(&engine, runtime, &waker, start),
             waker,
         }
@@ -87,6 +104,7 @@ impl App {
     /// Whether the screen changes by itself: a stale source shows its age in seconds.
     pub(super) fn shows_a_clock(&self) -> bool {
         self.store.sources.iter().any(|source| matches!(source.connection, State::Stale { .. }))
+            || !self.typed_ahead.is_empty()
     }
 
     /// Takes in what background work has produced.
@@ -104,6 +122,7 @@ impl App {
                 self.tell(Tone::Warn, format!("{object} has no row here"));
             }
         }
+        self.play_typed_ahead();
         if let Some(notice) = self.export.as_ref().and_then(Task::next) {
             (self.notice, self.export) = (Some(notice), None);
         }
@@ -146,7 +165,7 @@ impl App {
 
     /// Runs with the terminal handed over, so that a credential plugin can prompt.
     pub(super) fn log_in(&mut self, source: &str) {
-        let Some(cluster) = self.store.engine.sources.cluster(source).cloned() else { return };
+        let Some(cluster) = self.store.engine.sources.cluster(source) else { return };
         eprintln!("Logging in to {}", crate::text::sanitize(source));
         match cluster.wait(cluster.log_in()) {
             Ok(()) => self.tell(Tone::Good, format!("Logged in to {source}")),

@@ -1,5 +1,7 @@
 //! Where input goes: to the topmost layer, or else to the table.
 
+use std::time::{Duration, Instant};
+
 use crossterm::event::{Event, KeyEventKind, MouseEventKind};
 
 use super::app::{App, Request};
@@ -8,7 +10,9 @@ use super::keys::{self, KeyAction, Motion};
 use super::layers::Layer;
 use super::matrix::Next;
 use super::menu::MenuAction;
-use crate::engine::Link;
+use crate::engine::{Link, Tone};
+
+const TYPE_AHEAD: Duration = Duration::from_secs(10);
 
 impl App {
     /// Says whether the screen may have changed.
@@ -32,11 +36,38 @@ impl App {
             self.request = Some(Request::Quit);
             return true;
         }
+        if self.layer.is_none() && self.keeps_for_later(&event, &key, action) {
+            return true;
+        }
         match self.layer.take() {
             None => self.on_table(&key, action),
             Some(layer) => self.on_layer(layer, &event, &key, action),
         }
         true
+    }
+
+    /// A key for a row that has yet to come is kept until it has, and so is all that follows it.
+    fn keeps_for_later(&mut self, event: &Event, key: &str, action: Option<KeyAction>) -> bool {
+        let needs_a_row =
+            action.is_some_and(KeyAction::needs_a_row) && self.view.is_loading() && self.view.shown.is_empty();
+        if action == Some(KeyAction::Back) || self.typed_ahead.is_empty() && self.numbered_view(key).is_some() {
+            self.typed_ahead.clear();
+            return false;
+        }
+        let keeps = needs_a_row || !self.typed_ahead.is_empty();
+        self.typed_ahead.extend(keeps.then(|| (Instant::now(), event.clone())));
+        keeps
+    }
+
+    /// After a long wait they are dropped: the user no longer expects them to act.
+    pub(super) fn play_typed_ahead(&mut self) {
+        let waited = self.typed_ahead.first().map(|(typed, _)| typed.elapsed()).unwrap_or_default();
+        if waited > TYPE_AHEAD {
+            self.typed_ahead.clear();
+            self.tell(Tone::Warn, "This view is slow to load, so the keys that you typed ahead were dropped");
+        } else if !self.view.is_loading() || waited > TYPE_AHEAD / 5 && !self.view.shown.is_empty() {
+            std::mem::take(&mut self.typed_ahead).into_iter().for_each(|(_, event)| _ = self.handle(event));
+        }
     }
 
     fn numbered_view(&self, key: &str) -> Option<Link> {
@@ -54,6 +85,11 @@ impl App {
 
     /// The layer has been taken off. It is put back unless the input closes it.
     fn on_layer(&mut self, mut layer: Layer, event: &Event, key: &str, action: Option<KeyAction>) {
+        if let Layer::Page(page) = &mut layer
+            && page.search(event, key)
+        {
+            return self.layer = Some(layer);
+        }
         // The tabs stay on show, so their keys work wherever nothing typed or toggled would be lost.
         let is_idle = match &layer {
             Layer::Menu(_) | Layer::Page(_) => self.beneath.is_none(),
@@ -64,9 +100,15 @@ impl App {
             return self.on_table(key, action);
         }
         match (&mut layer, key, action) {
+            (Layer::Wizard(wizard), _, Some(KeyAction::Menu)) if !wizard.answered_rows().is_empty() => {
+                return self.list_answered(wizard.answered_rows());
+            }
             (Layer::Wizard(wizard), ..) => {
                 if !wizard.handle(event, key, action, &self.store) {
                     self.layer = self.beneath.take();
+                    if wizard.has_run() {
+                        self.view.marks.clear();
+                    }
                     if let Some(Layer::Matrix(page)) = self.layer.as_mut().filter(|_| wizard.has_run()) {
                         (page.toggles, page.editor) = Default::default();
                     }
@@ -109,6 +151,11 @@ impl App {
             }
             (Layer::Menu(menu), _, Some(KeyAction::Open)) if menu.cursor < menu.items.len() => {
                 return self.perform(menu.items.swap_remove(menu.cursor).action);
+            }
+            (Layer::Menu(menu), _, Some(KeyAction::Mark))
+                if let Some(MenuAction::Context(name)) = menu.items.get(menu.cursor).map(|item| &item.action) =>
+            {
+                return self.toggle_context(name, menu.cursor);
             }
             (Layer::Page(page), _, Some(KeyAction::Move(motion))) => page.scroll.go(motion),
             (Layer::Page(page), _, Some(KeyAction::Copy)) => self.copy(page.scroll.text(), "the page"),

@@ -1,5 +1,7 @@
 //! The `/` filter.
 
+use std::sync::LazyLock;
+
 use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Matcher, Utf32Str};
 use regex::Regex;
@@ -24,18 +26,18 @@ impl Filter {
                 rest.split([',', ' ']).filter(|term| !term.is_empty()).map(|term| term.replace("==", "=")).collect(),
             );
         }
-        let term = |word: &str| {
-            let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
+        static WORD: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(!?)(?:"([^"]*)"?|'([^']*)'?|(\S+))"#).expect("valid pattern"));
+        let term = |parts: regex::Captures| {
+            let (quoted, negated) = (parts.get(2).or(parts.get(3)), !parts[1].is_empty());
+            let word = quoted.or(parts.get(4)).map(|it| it.as_str()).filter(|word| !["", "!"].contains(word))?;
             // Rows are held in lower case, so a plain word is a plain search. Half a pattern is taken literally.
             let literal = || Regex::new(&regex::escape(&word.to_lowercase()));
-            let pattern = if word.chars().all(|c| c.is_alphanumeric() || c == '-') {
-                literal()
-            } else {
-                Regex::new(&format!("(?im){word}")).or_else(|_| literal())
-            };
-            pattern.ok().filter(|_| !word.is_empty()).map(|pattern| (negated, pattern))
+            let is_plain = quoted.is_some() || word.chars().all(|c| c.is_alphanumeric() || c == '-');
+            let pattern = if is_plain { literal() } else { Regex::new(&format!("(?im){word}")).or_else(|_| literal()) };
+            Some((negated, pattern.ok()?))
         };
-        Self::Terms(text.split_whitespace().filter_map(term).collect())
+        Self::Terms(WORD.captures_iter(text).filter_map(term).collect())
     }
 
     /// `text` has one cell per line, so that `^` and `$` anchor to a cell.

@@ -3,8 +3,10 @@
 use super::keys;
 use crate::engine::{Registry, StyledText, Tone};
 
-const PROMPT: [(&str, &str); 8] = [
+const PROMPT: [(&str, &str); 10] = [
     (":VIEW [NAMESPACE] [/FILTER]", "Open a view; add @CONTEXT or term=value to narrow it"),
+    (":KIND [NAMESPACE]", "List any kind that a cluster serves, such as :pods"),
+    (":ctx [NAME] [+NAME] [-NAME]", "Switch to a context, add one or close one; alone, list them"),
     (":tenant NAME", "Open a tenant's page"),
     (":search TEXT", "Find anything by name, in every source"),
     (":COMMAND [ARGUMENTS]", "Open a wizard, such as :namespace move; add @CONTEXT to say where"),

@@ -10,7 +10,7 @@ pub enum Layer {
     Filter(TextInput),
     Command(TextInput),
     Menu(Menu),
-    Page(Page),
+    Page(Box<Page>),
     Matrix(Box<MatrixPage>),
     Wizard(Box<Wizard>),
 }

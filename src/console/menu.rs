@@ -19,6 +19,7 @@ pub struct MenuItem {
 /// What a menu item stands for. Its targets were copied when the menu opened, so later changes cannot shift them.
 pub enum MenuAction {
     Show(Link),
+    Context(String),
     Jump(Destination),
     Read(String, StyledText),
     Wizard(Start),

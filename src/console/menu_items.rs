@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::app::App;
 use super::layers::Layer;
-use super::menu::{Menu, MenuAction, MenuItem};
+use super::menu::{Destination, Menu, MenuAction, MenuItem};
 use super::page::Page;
 use super::view::label;
 use super::wizard::{SourceChoice, Start, Wizard};
@@ -17,8 +17,11 @@ impl App {
     pub(super) fn perform(&mut self, action: MenuAction) {
         match action {
             MenuAction::Show(link) => self.switch_to(link),
+            MenuAction::Context(name) => {
+                self.choose_contexts(&[name]).unwrap_or_else(|error| self.tell(Tone::Bad, error.to_string()))
+            }
             MenuAction::Jump(destination) => self.jump(destination),
-            MenuAction::Read(title, styled) => self.layer = Some(Layer::Page(Page::new(title, styled))),
+            MenuAction::Read(title, styled) => self.layer = Some(Layer::Page(Page::new(title, styled).into())),
             MenuAction::Wizard(start) => {
                 self.layer = Some(Layer::Wizard(Wizard::new(start, &self.store, &self.flags, &self.waker).into()))
             }
@@ -87,6 +90,15 @@ impl App {
         let is_taken_back = matches!(record.phase, Phase::Undone | Phase::Abandoned | Phase::Requested);
         let undo = (!is_taken_back).then(|| match Run::why_no_undo(self.store.registry(), record) {
             None => item(FollowUp::Undo),
+            Some(_) if let Some((command, form)) = Run::way_back(self.store.registry(), record) => {
+                let start = Start::Command {
+                    command,
+                    form,
+                    place: SourceChoice::Settled(record.source.to_string()),
+                    ready: true,
+                };
+                MenuItem::new(command.name, "Undo it, from its snapshot", MenuAction::Wizard(start))
+            }
             Some(why) => {
                 let page = StyledText::default().line(Tone::Plain, why.to_string()).clone();
                 MenuItem::new("no undo", why.to_string(), MenuAction::Read(record.title.clone(), page))
@@ -109,15 +121,20 @@ impl App {
         let (registry, rows) = (self.store.registry(), self.view.targets());
         let only = rows.iter().exactly_one().ok();
         let mut items = only.map(|row| self.operation_items(row)).unwrap_or_default();
+        let related = only.into_iter().flat_map(|row| (self.view.table.related)(row));
+        let destination = |(name, link): (&str, Link)| Destination { name: name.into(), link, row: None };
+        let related =
+            related.map(destination).map(|it| MenuItem::new(format!("show {}", it.name), "", MenuAction::Jump(it)));
+        let related = related.collect_vec();
         let offers = registry.commands().filter_map(|command| self.offer(command, &rows));
         items.extend(offers.sorted_by_key(|(applies, _)| !applies).map(|(_, item)| item));
         let broken = rows.iter().flat_map(|row| &row.findings).map(|finding| finding.rule).unique();
         for rule in broken.filter_map(|id| registry.rule(id).ok()) {
             items.push(MenuItem::new("explain", rule.id, MenuAction::Read(rule.id.into(), rule.explain())));
         }
-        items.extend(only.into_iter().flat_map(|row| self.jumps(row)));
+        items.extend(related.into_iter().chain(only.into_iter().flat_map(|row| self.jumps(row))));
         // Deleting comes last, so that a stray Enter opens anything else first.
-        items.sort_by_key(|item| item.label.ends_with(DELETE));
+        items.sort_by_key(|item| (item.label.ends_with(DELETE), item.label.starts_with("finding ")));
         let title = match rows[..] {
             [] => self.view.table.title.into(),
             [row] if self.store.source(&row.source).is_some() && row.is_object() => {
@@ -130,6 +147,13 @@ impl App {
             true => self.decline("Nothing can be done with this row"),
             false => self.layer = Some(Layer::Menu(Menu { title, items, cursor: 0 })),
         }
+    }
+
+    /// The objects in a command's answer, to go to.
+    pub(super) fn list_answered(&mut self, rows: &[Row]) {
+        let item = |place: Destination| MenuItem::new("go to", place.name.clone(), MenuAction::Jump(place));
+        let items = rows.iter().filter_map(|row| self.home_of(row).ok()).map(item).collect();
+        self.layer = Some(Layer::Menu(Menu { title: "In the answer".into(), items, cursor: 0 }));
     }
 
     pub(super) fn list_views(&mut self) {

@@ -2,10 +2,12 @@
 
 mod actions;
 mod app;
+mod contexts;
 mod draw;
 mod events;
 mod filter;
 mod gaps;
+mod hand_over;
 mod help;
 mod input;
 mod jump;
@@ -15,6 +17,7 @@ mod matrix;
 mod menu;
 mod menu_items;
 mod page;
+mod pod_viewer;
 mod prepared;
 mod prompt;
 mod sorting;
@@ -34,16 +37,28 @@ use crossterm::event::{
 use crossterm::execute;
 use futures::{FutureExt, StreamExt};
 use ratatui::DefaultTerminal;
+use rustix::process::Signal;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use app::Contexts;
 pub use app::{App, Launch, Request};
 pub use help::reference as key_reference;
 pub use theme::Theme;
 pub use wizard::SourceFlags;
 
-use crate::engine::{Engine, Error, Result};
+use crate::engine::{Engine, Error, Result, Tone};
 use crate::misuse;
+
+/// Why the console lets go of the terminal.
+enum Interruption {
+    Quit,
+    LogIn(String),
+    HandOver(pod_viewer::PodViewer),
+    Suspend,
+    /// It was stopped without warning, and the shell has reset the terminal since.
+    Continued,
+}
 
 pub fn run(engine: Arc<Engine>, runtime: &Runtime, launch: Launch) -> Result<()> {
     let theme = Theme::for_engine(&engine)?;
@@ -67,8 +82,14 @@ pub fn run(engine: Arc<Engine>, runtime: &Runtime, launch: Launch) -> Result<()>
         });
         release_terminal();
         match outcome.map_err(|error| Error::Incomplete(format!("terminal: {error}")))? {
-            Some(source) => app.log_in(&source),
-            None => return Ok(()),
+            Interruption::Quit => return Ok(()),
+            Interruption::LogIn(source) => app.log_in(&source),
+            Interruption::HandOver(program) => program
+                .run()
+                .unwrap_or_else(|error| app.tell(Tone::Bad, format!("Neither k9s nor kubectl ran: {error}"))),
+            // SIGTSTP is being caught, so it would not stop anything.
+            Interruption::Suspend => _ = rustix::process::kill_process(rustix::process::getpid(), Signal::STOP),
+            Interruption::Continued => {}
         }
     }
 }
@@ -85,10 +106,13 @@ fn release_terminal() {
     let _ = ratatui::try_restore();
 }
 
-/// Runs until the user quits, or asks to log in to the source that it returns.
-fn event_loop(app: &mut App, terminal: &mut DefaultTerminal, runtime: &Runtime) -> io::Result<Option<String>> {
+fn event_loop(app: &mut App, terminal: &mut DefaultTerminal, runtime: &Runtime) -> io::Result<Interruption> {
     let _context = runtime.enter();
     let (mut hangup, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+    // Catching SIGINT also keeps a ctrl-c for k9s or kubectl from ending the console.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (mut suspend, mut resume) = (signal(Signal::TSTP.as_raw().into())?, signal(Signal::CONT.as_raw().into())?);
+    let mut ending = Interruption::Quit;
     let mut events = EventStream::new();
     let mut dirty = true;
     loop {
@@ -103,6 +127,15 @@ fn event_loop(app: &mut App, terminal: &mut DefaultTerminal, runtime: &Runtime) 
                 () = tokio::time::sleep(Duration::from_secs(1)), if ticking => Some(None),
                 _ = hangup.recv() => None,
                 _ = terminate.recv() => None,
+                _ = interrupt.recv() => None,
+                _ = suspend.recv() => {
+                    ending = Interruption::Suspend;
+                    None
+                }
+                _ = resume.recv() => {
+                    ending = Interruption::Continued;
+                    None
+                }
             }
         });
         dirty = matches!(next, Some(None));
@@ -116,9 +149,10 @@ fn event_loop(app: &mut App, terminal: &mut DefaultTerminal, runtime: &Runtime) 
         }
         app.catch_up();
         match app.take_request() {
-            _ if next.is_none() => return Ok(None),
-            Some(Request::Quit) => return Ok(None),
-            Some(Request::LogIn(source)) => return Ok(Some(source)),
+            _ if next.is_none() => return Ok(ending),
+            Some(Request::Quit) => return Ok(Interruption::Quit),
+            Some(Request::LogIn(source)) => return Ok(Interruption::LogIn(source)),
+            Some(Request::HandOver(program)) => return Ok(Interruption::HandOver(program)),
             Some(Request::Copy(text)) => {
                 execute!(io::stdout(), crossterm::clipboard::CopyToClipboard::to_clipboard_from(text))?
             }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
 use super::sorting::{Order, Sorting};
-use crate::engine::{CellValue, Columns, TableData, Tone};
+use crate::engine::{CellValue, Columns, TableData, Tone, usual_width};
 use crate::text::Str;
 
 /// Names a row across rebuilds: its source, object and UID.
@@ -22,6 +22,8 @@ pub struct Extent {
     pub widest_status: usize,
     /// Some cell is faulty or unknown.
     pub alarming: bool,
+    /// Without it, some rows would look the same.
+    pub tells_apart: bool,
 }
 
 pub struct Prepared {
@@ -34,9 +36,6 @@ pub struct Prepared {
     pub extents: Vec<Extent>,
     /// The source of every row, where a column would repeat it.
     pub only_source: Option<Str>,
-    pub has_notes: bool,
-    /// Some row has a finding, or a note of a fault or an unknown.
-    pub has_alarms: bool,
     pub sorting: Sorting,
 }
 
@@ -44,8 +43,10 @@ impl Prepared {
     pub fn new(data: TableData, sources: usize, order: Option<Order>) -> Self {
         let only_source = data.rows.iter().map(|row| &row.source).all_equal_value().ok().cloned();
         let sources = if only_source.is_some() { sources } else { sources.max(2) };
-        let (columns, now) = (Columns::new(data.table.columns, &data.rows, sources), Timestamp::now());
+        let (columns, now) = (Columns::new(&data.titles(), &data.rows, sources), Timestamp::now());
         let mut extents = vec![Extent::default(); columns.titles.len()];
+        let (mut widths, mut digests) = (vec![Vec::new(); extents.len()], vec![Vec::new(); extents.len()]);
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
         let (mut ids, mut texts, mut taken) = (Vec::new(), Vec::new(), HashSet::with_capacity(data.rows.len()));
         for row in &data.rows {
             let mut text = String::new();
@@ -53,31 +54,58 @@ impl Prepared {
                 match row.cells.get(at).map(|cell| &cell.value) {
                     Some(CellValue::Bar(_)) => extent.has_bar = true,
                     Some(CellValue::Status(..)) => extent.widest_status = extent.widest_status.max(cell.width()),
-                    _ => extent.widest_text = extent.widest_text.max(cell.width()),
+                    _ => widths[at].push(cell.width()),
                 }
+                let is_age = matches!(row.cells.get(at).map(|cell| &cell.value), Some(CellValue::Since(_)));
+                digests[at].push(if is_age { 0 } else { hasher.hash_one((at, &cell)) });
                 extent.alarming |= tone <= Tone::Unknown;
                 text.extend([&*cell, "\n"]);
             }
             texts.push(text.to_lowercase());
             // One object can have several rows, such as one per finding.
-            let first = BuildHasherDefault::<DefaultHasher>::new().hash_one((&row.source, &row.object, &row.uid));
+            let first = hasher.hash_one((&row.source, &row.object, &row.uid));
             ids.extend((0..).map(|nth| first.wrapping_add(nth)).find(|id| taken.insert(*id)));
         }
+        for (at, (extent, widths)) in extents.iter_mut().zip(widths).enumerate() {
+            // The last column pads nothing, whatever its width.
+            let is_last = at + 1 == columns.titles.len();
+            extent.widest_text = if is_last { widths.into_iter().max().unwrap_or(0) } else { usual_width(widths) };
+        }
+        let spare = data.table.spare.iter().filter_map(|spare| columns.titles.iter().position(|title| title == spare));
+        telling_columns(&digests, &spare.collect_vec()).into_iter().for_each(|at| extents[at].tells_apart = true);
         let faulty = data.rows.iter().map(|row| row.tone() <= Tone::Unknown || !row.findings.is_empty()).collect();
-        let notes = || data.rows.iter().flat_map(|row| &row.notes.0);
-        let has_notes = notes().next().is_some();
-        let has_alarms =
-            data.rows.iter().any(|row| !row.findings.is_empty()) || notes().any(|note| note.tone <= Tone::Unknown);
-        let only_source = only_source.filter(|_| columns.titles.len() > data.table.columns.len());
+        let only_source = only_source.filter(|_| columns.titles.len() > data.columns.len());
         let sorting = Sorting::default();
         sorting.indexes(&data.rows, order);
-        Self { data, columns, ids, texts, faulty, extents, only_source, has_notes, has_alarms, sorting }
+        Self { data, columns, ids, texts, faulty, extents, only_source, sorting }
     }
 
     /// Whether its first column groups the rows.
     pub fn is_sectioned(&self) -> bool {
-        self.columns.titles[0] == "SECTION"
+        self.columns.titles.first().is_some_and(|title| title == "SECTION")
     }
+}
+
+/// Those of the spare columns without which rows would look the same. The last to give way are tried first.
+fn telling_columns(digests: &[Vec<u64>], spare: &[usize]) -> Vec<usize> {
+    let with = |rows: &[u64], at: usize| {
+        rows.iter().zip(&digests[at]).map(|(row, cell)| row.wrapping_add(*cell)).collect_vec()
+    };
+    let distinct = |rows: &[u64]| rows.iter().copied().sorted_unstable().dedup().count();
+    let blank = vec![0; digests.first().map_or(0, Vec::len)];
+    let mut rows = (0..digests.len()).filter(|at| !spare.contains(at)).fold(blank, |rows, at| with(&rows, at));
+    let (mut told, mut telling) = (distinct(&rows), Vec::new());
+    for at in spare.iter().rev() {
+        if told == rows.len() {
+            break;
+        }
+        let wider = with(&rows, *at);
+        if distinct(&wider) > told {
+            (told, rows) = (distinct(&wider), wider);
+            telling.push(*at);
+        }
+    }
+    telling
 }
 
 /// The last to let go of a table is often a key's handler, and freeing a large one takes longer than a frame.

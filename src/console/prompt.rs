@@ -11,7 +11,7 @@ use super::page::Page;
 use super::theme::Theme;
 use super::wizard::{SourceChoice, Start};
 use crate::engine::audit::Verification;
-use crate::engine::{CommandDef, Engine, Form, Link, Result, StyledText, Tone};
+use crate::engine::{CommandDef, Engine, Form, Link, Result, StyledText, Term, Tone, shell_words};
 use crate::misuse;
 
 impl App {
@@ -20,10 +20,14 @@ impl App {
         let registry = self.store.registry();
         let words =
             registry.tables().flat_map(|table| table.words()).chain(registry.commands().map(|command| command.name));
-        let mut candidates: Vec<String> =
-            words.chain(["audit verify", "explain", "theme", "help", "login", "quit"]).map(String::from).collect();
+        let mut candidates: Vec<String> = words
+            .chain(["audit verify", "ctx", "explain", "theme", "help", "login", "quit"])
+            .map(String::from)
+            .collect();
         if text.contains(' ') {
             candidates.extend(registry.rules().map(|rule| format!("explain {}", rule.id)));
+            let contexts = if text.starts_with("ctx ") { self.context_names() } else { Vec::new() };
+            candidates.extend(contexts.iter().map(|name| format!("ctx {}", shell_words([name]))));
             candidates.extend(Theme::built_in().map(|name| format!("theme {name}")));
         }
         completions(text, candidates)
@@ -51,18 +55,23 @@ impl App {
                 return start(command, rest).map(|start| self.perform(MenuAction::Wizard(start)));
             }
         }
-        let (text, filter) = text.split_once(" /").unwrap_or((text, ""));
-        match text.split_whitespace().collect::<Vec<_>>()[..] {
+        // A filter is not split into words, as a pattern has backslashes of its own.
+        let filter_at = text.match_indices(" /").map(|(at, _)| at).find(|at| shlex::split(&text[..*at]).is_some());
+        let (text, filter) = filter_at.map_or((text, ""), |at| (&text[..at], &text[at + 2..]));
+        let Some(words) = shlex::split(text) else { misuse!("A quote is not closed") };
+        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] => {}
             ["q" | "q!" | "quit" | "exit"] => self.act(KeyAction::Quit),
             ["help" | "?"] => self.act(KeyAction::Help),
             ["login"] => self.act(KeyAction::LogIn),
-            ["ctx" | "context" | "contexts" | "sources"] => self.switch_to(Link::to("overview")),
+            ["ctx" | "context" | "contexts"] => self.list_contexts(0)?,
+            ["ctx" | "context", ..] => self.choose_contexts(&words[1..])?,
             ["explain", id] => self.perform(MenuAction::Read(id.into(), engine.registry.rule(id)?.explain())),
             ["theme", name] => self.theme = Theme::named(name, &engine.folders)?,
             ["audit", "verify"] => {
-                self.layer =
-                    Some(Layer::Page(Page::fetching("audit verify".into(), &self.waker, move || verify(&engine))))
+                self.layer = Some(Layer::Page(
+                    Page::fetching("audit verify".into(), &self.waker, move || verify(&engine)).into(),
+                ))
             }
             [word @ ("audit" | "ops"), "list"] => self.interpret(word)?,
             ["ops", "resume" | "undo" | "abandon", ref id @ ..] => {
@@ -77,8 +86,21 @@ impl App {
     fn open_view(&mut self, word: &str, arguments: &[&str], filter: &str) -> Result<()> {
         let registry = self.store.registry();
         let table = registry.table(word).or_else(|| registry.tables().find(|table| table.name.starts_with(word)));
-        let Some(table) = table else { misuse!("No view or command is called {word}; ctrl-a lists the views") };
-        let (mut link, mut filter, mut labels) = (Link::to(table.name), filter.to_owned(), Vec::new());
+        // Any other word may be a kind. Only the servers know, so the view says if it is none.
+        let link = table.map_or_else(|| Link::to("objects").with("kind", word), |table| Link::to(table.name));
+        let Some(table) = registry.table(link.table) else {
+            misuse!("No view is called {word}; ctrl-a lists the views")
+        };
+        let (mut link, mut filter, mut labels) = (link, filter.to_owned(), Vec::new());
+        let is_label = |key: &str| {
+            let mut objects = self
+                .store
+                .sources
+                .iter()
+                .flat_map(|it| table.shows.iter().flat_map(|kind| it.collection(kind).objects.values()));
+            !table.shows.is_empty() && key.contains(['.', '/'])
+                || objects.any(|it| it.meta().labels.get(key.trim_end_matches('!')).is_some())
+        };
         let takes = |term: &str| table.terms.iter().any(|known| known.name == term);
         for argument in arguments {
             match (argument.split_once('='), argument.strip_prefix('@')) {
@@ -86,13 +108,18 @@ impl App {
                     misuse!("A view takes no {argument}; write NAMESPACE, term=value or /FILTER")
                 }
                 (Some((term, value)), _) if takes(term) => link = link.with(term, value),
-                (Some(_), _) => labels.push(*argument),
+                (Some((key, _)), None) if is_label(key) => labels.push(*argument),
+                (Some((key, _)), None) => {
+                    let terms: Vec<_> = table.terms.iter().map(|term| term.name).collect();
+                    let terms = if terms.is_empty() { "none".into() } else { terms.join(", ") };
+                    misuse!("{} has no term {key}, and no row has such a label. Its terms: {terms}", table.title)
+                }
                 (_, Some(context)) => match self.store.source(context) {
                     Some(source) => link = link.in_source(source),
                     None => misuse!("No source called {context} is open"),
                 },
                 _ if takes("name") => link = link.with("name", argument),
-                _ if takes(argument) => link = link.with(argument, "any"),
+                _ if takes(argument) => link = link.with(argument, Term::ANY),
                 _ => link = link.within(argument),
             }
         }

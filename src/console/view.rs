@@ -7,8 +7,9 @@ use super::filter::Filter;
 use super::keys::Motion;
 use super::prepared::{Prepared, RowId};
 use super::sorting::Order;
-use crate::engine::{Link, Result, Row, StoreView, Table};
+use crate::engine::{Link, Result, Row, StoreView, StyledText, Table, TableData, Term};
 use crate::sources::ObjectRef;
+use crate::text::Str;
 
 pub struct View {
     pub table: &'static Table,
@@ -29,6 +30,8 @@ pub struct View {
     chosen: Option<RowId>,
     /// The chosen row or a marked one has gone, so the next key would act on what the user did not pick.
     pub has_lost_target: bool,
+    /// What the pane says of one row, kept until the cursor moves or the table is built again.
+    news: Option<(usize, StyledText)>,
 }
 
 impl View {
@@ -48,6 +51,7 @@ impl View {
             seeking: None,
             chosen: None,
             has_lost_target: false,
+            news: None,
         }
     }
 
@@ -63,7 +67,7 @@ impl View {
             self.marks = prepared.ids.iter().copied().filter(|id| self.marks.contains(id)).collect();
         }
         let was_seeking = self.seeking.is_some();
-        self.content = Some(content);
+        (self.content, self.news) = (Some(content), None);
         self.arrange(store);
         let has_slipped = marked == 0 && !was_seeking && chosen.is_some() && chosen != self.chosen;
         self.has_lost_target |= has_slipped || self.marks.len() < marked;
@@ -115,6 +119,19 @@ impl View {
 
     pub fn current(&self) -> Option<&Row> {
         self.prepared()?.data.rows.get(*self.shown.get(self.cursor)?)
+    }
+
+    pub fn news(&mut self, work_out: impl FnOnce(&TableData, &Row) -> StyledText) -> StyledText {
+        let Some((prepared, at)) = self.prepared().cloned().zip(self.shown.get(self.cursor).copied()) else {
+            return StyledText::default();
+        };
+        self.news.take_if(|(held, _)| *held != at);
+        self.news.get_or_insert_with(|| (at, work_out(&prepared.data, &prepared.data.rows[at]))).1.clone()
+    }
+
+    /// Whether a key would now act on another row than once the sources have answered.
+    pub fn is_loading(&self) -> bool {
+        self.content.is_none() || self.prepared().is_some_and(|it| it.data.gaps.iter().any(|gap| gap.loading))
     }
 
     pub fn toggle_mark(&mut self) {
@@ -169,14 +186,15 @@ impl View {
     /// `Shoots [3/10000]`. A plain count is shown only when it is complete.
     pub fn title(&self) -> String {
         let query = &self.link.query;
-        let scope = query
-            .terms
-            .iter()
-            .filter(|(name, _)| **name != Link::SOURCE.name)
-            .map(|(_, value)| value)
-            .chain(self.table.namespace(query));
+        let term = |(name, value): (&Str, &Str)| match name.as_str() {
+            "name" | "of" | "release" | "kind" | "subscription" => value.to_string(),
+            _ if value == Term::ANY => name.to_string(),
+            _ => format!("{name}={value}"),
+        };
+        let terms = query.terms.iter().filter(|(name, _)| **name != Link::SOURCE.name).map(term);
+        let scope = terms.chain(self.table.namespace(query).map(Str::to_string));
         let name =
-            scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::sanitize(part)));
+            scope.fold(self.table.title.to_owned(), |name, part| format!("{name} {}", crate::text::sanitize(&part)));
         let data = match &self.content {
             None => return format!("{name} [loading]"),
             Some(Err(_)) => return name,

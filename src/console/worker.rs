@@ -1,6 +1,7 @@
 //! Builds the visible table in the background whenever what it reads has changed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -9,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::prepared::Prepared;
+use super::sorting::Order;
 use super::task::Waker;
 use crate::engine::{Engine, Link, OperationList, Query, Result, StoreView, connection_cell, this_minute};
 use crate::sources::{Source, State};
@@ -24,6 +26,37 @@ pub struct Update {
     pub ticket: u64,
     pub table: Option<Result<Arc<Prepared>>>,
     pub operations: Arc<OperationList>,
+}
+
+impl Update {
+    /// The view is likely to want its new rows in the order that it has now.
+    fn order_for(&self, ticket: u64) -> Option<Order> {
+        self.table.as_ref()?.as_ref().ok()?.sorting.order().filter(|_| self.ticket == ticket)
+    }
+}
+
+/// A table that asks the server is built on a thread of its own, so that a slow one holds up no other view.
+struct Refresh {
+    ticket: u64,
+    thread: JoinHandle<()>,
+    stale_from: Arc<OnceLock<Instant>>,
+}
+
+impl Refresh {
+    fn start(ticket: u64, every: Duration, build: impl FnOnce() + Send + 'static) -> Self {
+        let stale_from = Arc::new(OnceLock::new());
+        let (ended, started) = (stale_from.clone(), Instant::now());
+        // The longer the server takes, the less often it is asked.
+        let thread = std::thread::spawn(move || {
+            build();
+            ended.get_or_init(|| Instant::now() + every.max(10 * started.elapsed()));
+        });
+        Self { ticket, thread, stale_from }
+    }
+
+    fn is_stale(&self) -> bool {
+        self.stale_from.get().is_some_and(|time| *time <= Instant::now())
+    }
 }
 
 pub struct Worker {
@@ -60,6 +93,7 @@ fn work(
     let (all_kinds, operation_kinds) = (engine.registry.kinds(), engine.registry.operation_kinds());
     let mut changes = engine.sources.store().changes();
     let (mut built_from, mut listed_from, mut header, mut watched_for) = (None, None, Vec::new(), None);
+    let mut polling = None;
     loop {
         let started = Instant::now();
         let (ticket, link) = requests.borrow_and_update().clone();
@@ -69,7 +103,8 @@ fn work(
             engine.sources.watch(&kinds, |_| true);
         }
         let store = engine.store_view(changes.borrow_and_update().clone());
-        let mut update = Update { store: store.clone(), ..publish.borrow().clone() };
+        let order = publish.borrow().order_for(ticket);
+        publish.send_modify(|update| update.store = store.clone());
 
         // Another process may have written to the audit log or the journal.
         let files =
@@ -78,25 +113,37 @@ fn work(
         let now_shown = store
             .sources
             .iter()
-            .map(|it| (connection_cell(it, Timestamp::UNIX_EPOCH), it.identity.clone()))
+            .map(|it| (it.name.clone(), connection_cell(it, Timestamp::UNIX_EPOCH), it.identity.clone()))
             .collect_vec();
         let table_inputs = Some((ticket, inputs(&kinds), this_minute(), now_shown.clone()));
         let mut changed = std::mem::replace(&mut header, now_shown) != header;
-        if built_from != table_inputs {
+        let is_due = polling.as_ref().is_none_or(|poll: &Refresh| poll.ticket != ticket || poll.thread.is_finished());
+        let is_outdated =
+            built_from != table_inputs || polling.as_ref().is_some_and(|poll| poll.ticket == ticket && poll.is_stale());
+        if is_outdated && is_due {
             built_from = table_inputs;
-            // The view is likely to want the new rows in the order that it has now.
-            let order = update.table.and_then(|held| held.ok()?.sorting.order()).filter(|_| update.ticket == ticket);
-            let prepare = |data| Prepared::new(data, store.sources.len(), order).into();
-            update.table = Some(table.build(&store, &Query { is_for_a_screen: true, ..link.query }).map(prepare));
-            (update.ticket, changed) = (ticket, true);
+            let (store, publish, waker) = (store.clone(), publish.clone(), waker.clone());
+            let build = move || {
+                let built = table.build(&store, &Query { is_for_a_screen: true, ..link.query });
+                let built = Some(built.map(|data| Prepared::new(data, store.sources.len(), order).into()));
+                // A slow server may answer after the user has moved on.
+                publish.send_if_modified(|it| {
+                    (it.ticket <= ticket).then(|| (it.ticket, it.table) = (ticket, built)).is_some()
+                });
+                waker.notify_one();
+            };
+            match table.poll {
+                Some(every) => polling = Some(Refresh::start(ticket, every, build)),
+                None => build(),
+            }
         }
         let operation_inputs = Some(inputs(&operation_kinds));
         if listed_from != operation_inputs {
             listed_from = operation_inputs;
-            let before = std::mem::replace(&mut update.operations, OperationList::of(&store).into());
-            changed |= before.unfinished(&store).count() != update.operations.unfinished(&store).count();
+            let operations = Arc::new(OperationList::of(&store));
+            changed |= publish.borrow().operations.unfinished(&store).count() != operations.unfinished(&store).count();
+            publish.send_modify(|update| update.operations = operations);
         }
-        publish.send_replace(update);
         if changed {
             waker.notify_one();
         }

@@ -9,7 +9,7 @@ use super::{
     SecretFields, Section, StoreView, Table,
 };
 use crate::settings::Settings;
-use crate::sources::{Kind, Meta, Object, ObjectRef, Projection, Source};
+use crate::sources::{Kind, Meta, Object, ObjectRef, Part, Projection, Source};
 use crate::text::Str;
 
 type TenantDeclarations = fn(&StoreView, &Source) -> Vec<TenantDeclaration>;
@@ -46,6 +46,10 @@ pub struct Area {
     pub impact: fn(&LiveReader, &Plan) -> Result<Vec<Section>>,
     /// What made this object? The last area to answer wins.
     pub owner: fn(&Source, &dyn Object) -> Option<ObjectRef>,
+    /// What the objects loaded so far name outside their own namespaces, for a load by parts.
+    pub referred_to: fn(&Source) -> Vec<Part>,
+    /// The view that shows what this object runs.
+    pub contents: fn(&Source, &ObjectRef) -> Option<Link>,
     pub gauges: fn(&StoreView) -> Vec<Gauge>,
     /// What `enforce install` adds beside the policies, where these kinds are served.
     pub installs: Option<StoreQuery<Installs>>,
@@ -77,6 +81,8 @@ impl Area {
             deletion: |_, _, _| Ok(None),
             impact: |_, _| Ok(Vec::new()),
             owner: |_, _| None,
+            referred_to: |_| Vec::new(),
+            contents: |_, _| None,
             gauges: |_| Vec::new(),
             installs: None,
             operator_rights: Vec::new,

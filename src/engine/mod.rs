@@ -27,7 +27,7 @@ pub use area::{Area, Gauge, Registry, StoreQuery, TenantDeclaration, TenantResou
 use change::AnyJob;
 pub use change::{
     Check, Confirmed, Consent, FollowUp, Job, JobOutline, Judged, LaterStage, Operation, Progress, Run, RunObserver,
-    RunOptions, StageOutcome, Verdict, VerdictKind, decisions, review, review_json, says_something,
+    RunOptions, StageOutcome, Verdict, VerdictKind, checklist, decisions, review, review_json, says_something,
 };
 pub use command::{Answer, CommandDef, Form, ReadCommand, shell_words};
 pub use error::{Error, ErrorClass, Result, if_allowed};
@@ -62,7 +62,8 @@ pub use rule::{Finding, Gap, Objection, Rule, RuleEvaluator, RuleResult, Severit
 pub use store_view::{Report, RuleResults, StoreView, connection_cell, this_minute};
 pub use styled_text::{Line, StyledText, Tone};
 pub use table::{
-    Cell, CellValue, Columns, Link, Query, Row, Share, Table, TableData, Term, markdown_text, write_csv, write_markdown,
+    Cell, CellValue, Columns, Link, Query, Row, Share, Table, TableData, Term, markdown_text, usual_width, write_csv,
+    write_markdown,
 };
 
 use crate::settings::Folders;

@@ -234,6 +234,21 @@ impl LiveReader {
         self.ask(String::new(), self.cluster().discover())
     }
 
+    /// The one resource that kubectl would take this word for, among those that are wanted.
+    pub fn resource_spelled(&self, word: &str, is_wanted: impl Fn(&Resource) -> bool) -> Result<Arc<Resource>> {
+        let discovered = self.discovered()?;
+        match &Vec::from_iter(discovered.spelled(word).into_iter().filter(|it| is_wanted(it)))[..] {
+            [resource] => Ok(resource.clone()),
+            [] if discovered.broken.is_empty() => not_found!("{} serves no kind called {word}", self.name()),
+            [] => Err(discovered.broken[0].1.clone().into()),
+            // kubectl would take the first, which may be another system's kind of the same name.
+            several => misuse!(
+                "{word} is ambiguous; say {}",
+                Vec::from_iter(several.iter().map(|it| it.qualified())).join(" or ")
+            ),
+        }
+    }
+
     fn served(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>> {
         if !self.is_cluster() {
             return Ok(None);

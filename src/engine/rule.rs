@@ -68,6 +68,8 @@ pub struct Rule {
     pub explanation: &'static str,
     pub remedy: &'static str,
     pub waivable: bool,
+    /// Its findings say that something is down, so the Overview lists them one by one.
+    pub is_about_health: bool,
     /// CEL, evaluated here and by the API server alike.
     pub policies: Vec<Policy>,
     /// The policy of one of the team's own rules.
@@ -149,8 +151,13 @@ pub struct Gap {
 
 impl Gap {
     pub fn new(source: &Source, kind: &Kind, reason: &str) -> Self {
+        Self { kind: kind.name, ..Self::of_objects(source, reason) }
+    }
+
+    /// For objects that are read on demand, and so have no kind in the store.
+    pub fn of_objects(source: &Source, reason: &str) -> Self {
         let (reason, needs_login) = (sanitize(reason).into(), source.needs_login());
-        Self { source: sanitize(&source.name).into(), kind: kind.name, reason, loading: false, needs_login }
+        Self { source: sanitize(&source.name).into(), kind: "objects", reason, loading: false, needs_login }
     }
 
     /// One gap of each run that shares a source and a reason, and the run's kinds in words.

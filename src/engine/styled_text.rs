@@ -91,6 +91,17 @@ impl StyledText {
         self.line(tone, text)
     }
 
+    /// A heading and its lines, or nothing if there are none.
+    pub fn section(&mut self, heading: &str, lines: impl IntoIterator<Item = (Tone, String)>) -> &mut Self {
+        for (index, (tone, line)) in lines.into_iter().enumerate() {
+            if index == 0 {
+                self.heading(Tone::Heading, heading);
+            }
+            self.line(tone, format!("  {line}"));
+        }
+        self
+    }
+
     /// Breaks long lines at spaces, so that names and paths stay whole.
     pub fn wrapped(&self, width: usize) -> Self {
         let wrap = |line: &Line| {

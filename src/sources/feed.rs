@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::store::Slot;
-use super::{ApiError, Cluster, Collection, Kind, Resource, Scope, State, WatchEvent};
+use super::{ApiError, Cluster, Collection, Key, Kind, Resource, Scope, State, WatchEvent};
 
 /// A quiet watch proves nothing, so the server is probed. Together these bound how long a dead link looks live.
 const PROBE_EVERY: Duration = Duration::from_secs(3);
@@ -21,6 +23,7 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 /// How often a kind that is missing, forbidden or not watchable is tried again.
 const POLL_EVERY: Duration = Duration::from_secs(10);
 const DISCOVER_EVERY: Duration = Duration::from_secs(60);
+const PARALLEL: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 
 pub struct ClusterFeed {
@@ -29,11 +32,68 @@ pub struct ClusterFeed {
     watched: Mutex<HashSet<&'static Kind>>,
     /// Fires when the link dies or recovers: either way, open connections cannot be trusted.
     restart: Notify,
+    tasks: Mutex<Vec<AbortHandle>>,
+}
+
+/// The objects of a kind in one namespace, with one name, or both. An empty field is any.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Part(pub &'static Kind, pub Key);
+
+impl Part {
+    pub fn all(kind: &'static Kind) -> Self {
+        Self(kind, Key::default())
+    }
+
+    /// Of a cluster-scoped kind, that is all.
+    pub fn within(kind: &'static Kind, namespace: &str) -> Self {
+        Self(kind, Key::new(if kind.namespaced { namespace } else { "" }, ""))
+    }
 }
 
 impl ClusterFeed {
     pub fn new(cluster: Cluster, slot: Slot) -> Arc<Self> {
-        Arc::new(Self { cluster: Arc::new(cluster), slot, watched: Mutex::default(), restart: Notify::new() })
+        let (watched, restart, tasks) = Default::default();
+        Arc::new(Self { cluster: Arc::new(cluster), slot, watched, restart, tasks })
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.lock().push(self.cluster.spawn(task));
+    }
+
+    pub fn stop(&self) {
+        self.tasks.lock().drain(..).for_each(|task| task.abort());
+    }
+
+    pub async fn load_parts(&self, parts: impl Iterator<Item = &Part>) {
+        let load = async |Part(kind, key): &Part| {
+            let Some(resource) = self.cluster.locate(kind.group, kind.name).await? else { return Ok(None) };
+            let scope = Scope::within(&key.namespace).named(&key.name).cached();
+            self.cluster.list(&resource, kind, &scope).await.map(|(objects, _)| Some(objects))
+        };
+        let mut lists = stream::iter(parts).map(async |part| (part.0, load(part).await)).buffer_unordered(PARALLEL);
+        while let Some((kind, listed)) = lists.next().await {
+            self.slot.update(|source| {
+                let held = source.edit(kind);
+                let state = match listed {
+                    Ok(None) => State::NotInstalled,
+                    Err(refusal) if ApiError::is_forbidden(&refusal) && kind.optional.is_some() => State::NotInstalled,
+                    Err(error) => failed_state(&error),
+                    Ok(Some(objects)) => {
+                        objects.into_iter().for_each(|object| held.put(object));
+                        State::Live
+                    }
+                };
+                if matches!(held.state, State::Loading | State::Live) {
+                    held.state = state;
+                }
+            });
+        }
+    }
+
+    pub fn leave_out_unloaded(&self, kinds: &[&'static Kind]) {
+        for kind in kinds.iter().filter(|kind| self.state(kind) == State::Loading) {
+            self.slot.update(|source| source.edit(kind).state = State::NotInstalled);
+        }
     }
 
     pub async fn load(&self, kinds: &[&'static Kind]) {
@@ -56,12 +116,12 @@ impl ClusterFeed {
     pub fn watch(self: &Arc<Self>, kinds: &[&'static Kind]) {
         let mut watched = self.watched.lock();
         if watched.is_empty() && !kinds.is_empty() {
-            self.cluster.spawn(self.clone().probe());
+            self.spawn(self.clone().probe());
         }
         for kind in kinds.iter().filter(|kind| watched.insert(kind)) {
             match kind.patterns.is_empty() {
-                true => self.cluster.spawn(self.clone().follow(kind)),
-                false => self.cluster.spawn(self.clone().follow_patterns(kind)),
+                true => self.spawn(self.clone().follow(kind)),
+                false => self.spawn(self.clone().follow_patterns(kind)),
             }
         }
     }

@@ -17,11 +17,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::future::join_all;
+use parking_lot::RwLock;
 
 pub use backend::{Actor, Backend, BackendKind};
 pub use cluster::{
     Access, Action, ApiError, Attribution, Cluster, ContextSelection, DirectWaiver, Discovered, Identity, ListStream,
-    Scope, WatchEvent, Write, contains, error_cause, open_contexts,
+    Printed, Scope, WatchEvent, Write, contains, error_cause, open_contexts,
 };
 pub use files::files_in;
 pub use git::{Checkout, Commit, Upstream};
@@ -34,9 +35,11 @@ pub use model::{
 };
 pub use store::{Collection, Snapshot, Source, State, Store};
 
+use crate::text::Str;
 use apic::feed::Poll;
 use apic::{Apic, Dn, Fabric};
 use feed::ClusterFeed;
+pub use feed::Part;
 use files::Files;
 
 /// The right to write. [`Sources::of_clusters`] makes the only one, and the engine keeps it from the areas.
@@ -44,7 +47,7 @@ pub struct WriteKey(());
 
 pub struct Sources {
     store: Store,
-    feeds: Vec<Arc<ClusterFeed>>,
+    feeds: RwLock<Vec<Arc<ClusterFeed>>>,
     poll: Option<Arc<Poll>>,
     files: Option<Files>,
 }
@@ -52,15 +55,28 @@ pub struct Sources {
 impl Sources {
     /// Sends nothing until [`Self::load`] or [`Self::watch`] is called.
     pub fn of_clusters(clusters: Vec<Cluster>) -> (Self, WriteKey) {
-        let store = Store::new(clusters.iter().map(|cluster| Source::new(&cluster.name, &cluster.server)));
-        let feeds =
-            clusters.into_iter().enumerate().map(|(index, cluster)| ClusterFeed::new(cluster, store.slot(index)));
-        (Self { feeds: feeds.collect(), store, poll: None, files: None }, WriteKey(()))
+        let sources = Self { store: Store::new([]), feeds: RwLock::default(), poll: None, files: None };
+        clusters.into_iter().for_each(|cluster| sources.open(cluster));
+        (sources, WriteKey(()))
+    }
+
+    pub fn open(&self, cluster: Cluster) {
+        let slot = self.store.add(Source::new(&cluster.name, &cluster.server));
+        self.feeds.write().push(ClusterFeed::new(cluster, slot));
+    }
+
+    pub fn close(&self, name: &str) {
+        self.feeds.write().extract_if(.., |feed| feed.cluster.name == name).for_each(|feed| feed.stop());
+        self.store.remove(name);
+    }
+
+    fn feeds(&self) -> Vec<Arc<ClusterFeed>> {
+        self.feeds.read().clone()
     }
 
     pub fn of_files(paths: &[std::path::PathBuf], kinds: &[&'static Kind]) -> Result<Self, BadInput> {
         let (files, source) = Files::read(paths, kinds)?;
-        Ok(Self { store: Store::new([source]), feeds: Vec::new(), poll: None, files: Some(files) })
+        Ok(Self { store: Store::new([source]), feeds: RwLock::default(), poll: None, files: Some(files) })
     }
 
     pub fn with_apic(self, apic: Option<Apic>) -> Self {
@@ -77,7 +93,7 @@ impl Sources {
     }
 
     pub fn backend(&self, name: &str) -> Option<Arc<dyn Backend>> {
-        let clusters = self.clusters().map(|cluster| cluster.clone() as Arc<dyn Backend>);
+        let clusters = self.clusters().map(|cluster| cluster as Arc<dyn Backend>);
         clusters.chain(self.poll.iter().map(|poll| poll.apic.clone() as _)).find(|backend| backend.name() == name)
     }
 
@@ -90,26 +106,44 @@ impl Sources {
         &self.store
     }
 
-    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
-        self.feeds.iter().map(|feed| &feed.cluster)
+    pub fn clusters(&self) -> impl Iterator<Item = Arc<Cluster>> + use<> {
+        self.feeds().into_iter().map(|feed| feed.cluster.clone())
     }
 
-    pub fn cluster(&self, name: &str) -> Option<&Arc<Cluster>> {
-        self.clusters().find(|cluster| cluster.name == name)
+    pub fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {
+        self.feeds.read().iter().find(|feed| feed.cluster.name == name).map(|feed| feed.cluster.clone())
     }
 
     /// Lists the kinds once in every source. The snapshot says what could not be had.
     pub async fn load(&self, kinds: &[&'static Kind]) -> Snapshot {
+        let feeds = self.feeds();
         tokio::join!(
-            join_all(self.feeds.iter().map(|feed| feed.load(kinds))),
+            join_all(feeds.iter().map(|feed| feed.load(kinds))),
             join_all(self.poll.iter().map(|poll| poll.load(kinds)))
         );
         self.store.snapshot()
     }
 
+    /// Adds these parts to the clusters that they are named with. A store that is loaded so can answer only the
+    /// question that they were chosen for.
+    pub async fn load_parts(&self, parts: &[(Str, Part)]) {
+        let of_cluster = |feed: Arc<ClusterFeed>| async move {
+            let own = parts.iter().filter(|(source, _)| *source == feed.cluster.name);
+            feed.load_parts(own.map(|(_, part)| part)).await
+        };
+        join_all(self.feeds().into_iter().map(of_cluster)).await;
+    }
+
+    /// Ends a load by parts: the kinds of which no part was wanted count as absent. Other backends load them all.
+    pub async fn leave_out_unloaded(&self, kinds: &[&'static Kind]) -> Snapshot {
+        self.feeds().iter().for_each(|feed| feed.leave_out_unloaded(kinds));
+        join_all(self.poll.iter().map(|poll| poll.load(kinds))).await;
+        self.store.snapshot()
+    }
+
     /// Keeps the kinds current from now on, in the sources that are chosen by name.
     pub fn watch(&self, kinds: &[&'static Kind], is_chosen: impl Fn(&str) -> bool) {
-        self.feeds.iter().filter(|feed| is_chosen(&feed.cluster.name)).for_each(|feed| feed.watch(kinds));
+        self.feeds().iter().filter(|feed| is_chosen(&feed.cluster.name)).for_each(|feed| feed.watch(kinds));
         self.poll.iter().filter(|poll| is_chosen(&poll.apic.name)).for_each(|poll| poll.watch(kinds));
     }
 

@@ -193,8 +193,16 @@ impl Source {
     }
 
     pub fn within<'a, T: Projection>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a T> {
-        let from_here = self.collection(T::KIND).objects.range(Key::new(namespace, "")..);
-        from_here.take_while(move |(key, _)| key.namespace == namespace).filter_map(|(_, object)| object.downcast())
+        self.objects_within(T::KIND, namespace).filter_map(|object| object.downcast())
+    }
+
+    pub fn objects_within<'a>(
+        &'a self,
+        kind: &Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a dyn Object> + use<'a> {
+        let from_here = self.collection(kind).objects.range(Key::new(namespace, "")..);
+        from_here.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| &**object)
     }
 
     pub fn get<T: Projection>(&self, key: &Key) -> Option<&T> {
@@ -247,32 +255,40 @@ impl Store {
     }
 
     pub(super) fn add(&self, source: Source) -> Slot {
-        self.0.send_modify(|sources| sources.push(source));
-        self.slot(self.0.borrow().len() - 1)
+        let slot = Slot { store: self.clone(), name: source.name.clone() };
+        // Clusters come before other backends.
+        self.0.send_modify(|all| {
+            all.insert(all.iter().take_while(|it| it.backend == BackendKind::CLUSTER).count(), source)
+        });
+        slot
     }
 
-    pub(super) fn slot(&self, index: usize) -> Slot {
-        Slot { store: self.clone(), index }
+    pub(super) fn remove(&self, name: &str) {
+        self.0.send_modify(|sources| sources.retain(|source| source.name != name));
     }
 }
 
 /// One feed's part of the store.
 pub(super) struct Slot {
     store: Store,
-    index: usize,
+    name: Str,
 }
 
 impl Slot {
+    /// A source that has been closed reads as an empty one.
     pub fn read<T>(&self, read: impl FnOnce(&Source) -> T) -> T {
-        read(&self.store.0.borrow()[self.index])
+        match self.store.0.borrow().iter().find(|it| it.name == self.name) {
+            Some(source) => read(source),
+            None => read(&Source::default()),
+        }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Source)) {
-        self.store.0.send_modify(|sources| change(&mut sources[self.index]));
+        self.store.0.send_modify(|sources| _ = sources.iter_mut().find(|it| it.name == self.name).map(change));
     }
 
     pub async fn until(&self, holds: impl Fn(&Source) -> bool) {
         // The channel cannot close: this slot holds a sender.
-        let _ = self.store.changes().wait_for(|sources| holds(&sources[self.index])).await;
+        let _ = self.store.changes().wait_for(|all| all.iter().filter(|it| it.name == self.name).all(&holds)).await;
     }
 }

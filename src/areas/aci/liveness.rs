@@ -25,9 +25,9 @@ pub fn signs_of_life(live: &LiveReader, plan: &Plan) -> Result<Vec<Objection>> {
     let mut signs =
         endpoints.dedup_with_count().map(|(n, epg)| format!("{epg} has {}", count(n, "endpoint"))).collect_vec();
     signs.extend(bgp_sessions(live, &fabric, id)?);
-    for name in live.engine().sources.clusters().map(|cluster| &cluster.name) {
+    for name in live.engine().sources.clusters().map(|cluster| cluster.name.clone()) {
         let look = || {
-            let cluster = LiveReader::new(live.engine(), name)?;
+            let cluster = LiveReader::new(live.engine(), &name)?;
             Result::<_>::Ok((Cni::in_cluster(&cluster)?, cluster.list::<Namespace>(&Scope::default())?))
         };
         let (cni, namespaces) = look().map_err(|error| Error::Incomplete(format!("context {name}: {error}")))?;

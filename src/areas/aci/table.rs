@@ -31,6 +31,7 @@ pub static TABLE: Table = Table {
     reads: |_| KINDS.to_vec(),
     rows,
     empty: "The APIC has no such tenant or cluster.",
+    ..Table::DEFAULT
 };
 
 fn noun(class: &str) -> Option<&'static str> {

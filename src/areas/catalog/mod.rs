@@ -67,7 +67,13 @@ pub fn area(settings: &Settings) -> Area {
                 "status.inProgressProperties.parameters",
             ],
         }],
-        rules: vec![rules::visibility(settings), rules::removed(), rules::secret_missing(), guards::rule()],
+        rules: vec![
+            rules::visibility(settings),
+            rules::removed(),
+            rules::failing(),
+            rules::secret_missing(),
+            guards::rule(),
+        ],
         tables: vec![&tables::PLANS, &tables::INSTANCES],
         matrix: Some(&matrix::MATRIX),
         commands: vec![

@@ -10,7 +10,7 @@ use super::{
 use crate::areas::tenancy::Namespace;
 use crate::engine::{Rule, RuleResult, Severity, StoreQuery, StoreView};
 use crate::settings::Settings;
-use crate::sources::{Key, Object, Projection, Source};
+use crate::sources::{Condition, Key, Object, Projection, Source};
 
 pub fn visibility(settings: &Settings) -> Rule {
     Rule {
@@ -129,6 +129,36 @@ fn missing_secrets(_: &StoreView, source: &Source, result: &mut RuleResult) {
         };
         if if source.knows_all(Secret::KIND) { source.get::<Secret>(&secret).is_none() } else { says_so() } {
             result.report(broker, format!("its Secret {secret} does not exist"));
+        }
+    }
+}
+
+pub const FAILING: &str = "instance-failing";
+
+pub fn failing() -> Rule {
+    Rule {
+        id: FAILING,
+        severity: Severity::Warning,
+        summary: "no service instance has failed",
+        explanation: "The broker could not provision, update or remove it. The message is Service Catalog's own.",
+        remedy: "Fix the cause that the broker names. Service Catalog tries a failed instance again once its spec changes.",
+        is_about_health: true,
+        findings: Some(StoreQuery { kinds: &[ServiceInstance::KIND], answer: failing_instances }),
+        ..Rule::default()
+    }
+}
+
+fn failing_instances(_: &StoreView, source: &Source, result: &mut RuleResult) {
+    // Ready is also False while an operation is merely under way.
+    let is_error = |it: &&Condition| {
+        it.status == "False" && ["Error", "Fail", "Nonexistent"].iter().any(|word| it.reason.contains(word))
+    };
+    for instance in source.all::<ServiceInstance>() {
+        let conditions = &instance.status.conditions;
+        if let Some(failure) =
+            conditions.get("Failed").filter(|it| it.status == "True").or(conditions.get("Ready").filter(is_error))
+        {
+            result.report(instance, failure.describe());
         }
     }
 }

@@ -7,16 +7,18 @@ use itertools::Itertools;
 use super::declaration::Viewer;
 use super::matrix::MATRIX;
 use super::offers::CatalogIndex;
+use super::rules::FAILING;
 use super::{
     ClusterServicePlan, KINDS, Offer, PlanVisibility, ServiceBinding, ServiceInstance, ServicePlan, VISIBILITY,
 };
 use crate::areas::tenancy::Namespace;
 use crate::cells;
 use crate::engine::{
-    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, Table, TenantResource, TenantScope, Tone,
+    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, StyledText, Table, TenantResource, TenantScope,
+    Term, Tone,
 };
 use crate::sources::{Key, Object, ObjectRef, Projection, Source};
-use crate::text::{Str, count};
+use crate::text::{Str, count, truncated_list};
 
 pub static PLANS: Table = Table {
     name: "plans",
@@ -26,11 +28,17 @@ pub static PLANS: Table = Table {
     key: Some('5'),
     columns: &["BROKER", "CLASS", "PLAN", "FREE", "DELIVERY", "VISIBLE IN", "INSTANCES"],
     spare: &["FREE", "INSTANCES", "DELIVERY"],
-    terms: &[],
     shows: &[ClusterServicePlan::KIND, ServicePlan::KIND],
     reads: |_| KINDS.to_vec(),
     rows: plans,
     empty: "No plan is on offer here.",
+    detail: Some(plan_detail),
+    related: |row| {
+        let narrowed = |link: Link, (term, title)| link.with(term, &row.text_under(&PLANS, title).unwrap_or_default());
+        let terms = [("broker", "BROKER"), ("class", "CLASS"), ("plan", "PLAN")];
+        vec![("instances", terms.into_iter().fold(Link::to("instances").beside(row), narrowed))]
+    },
+    ..Table::DEFAULT
 };
 
 pub static INSTANCES: Table = Table {
@@ -38,14 +46,19 @@ pub static INSTANCES: Table = Table {
     aliases: &["instance", "serviceinstances"],
     title: "Instances",
     about: "Service instances and their bindings, over all namespaces and brokers",
-    key: None,
     columns: &["NAMESPACE", "NAME", "TENANT", "BROKER", "CLASS", "PLAN", "STATE", "BINDINGS", "AGE"],
     spare: &["AGE", "BINDINGS", "BROKER", "TENANT"],
-    terms: &[],
+    terms: &[
+        Term { name: "broker", help: "Only this broker's" },
+        Term { name: "class", help: "Only those of this class" },
+        Term { name: "plan", help: "Only those on this plan" },
+        Link::SOURCE,
+    ],
     shows: &[ServiceInstance::KIND],
     reads: |_| KINDS.to_vec(),
     rows: instances,
     empty: "There is no service instance here.",
+    ..Table::DEFAULT
 };
 
 fn plans(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
@@ -130,13 +143,56 @@ fn plans(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
+/// Who sees a plan, and who uses it.
+fn plan_detail(store: &StoreView, row: &Row) -> StyledText {
+    let mut page = StyledText::default();
+    let Some(source) = store.source(&row.source) else { return page };
+    let catalog_index = CatalogIndex::of(store.settings(), source);
+    let [broker, class, plan] =
+        ["BROKER", "CLASS", "PLAN"].map(|title| row.text_under(&PLANS, title).unwrap_or_default());
+    let is_it = |offer: &Offer| offer.class == class && offer.plan == plan;
+    let shared = catalog_index.brokers.get(&broker).filter(|_| ClusterServicePlan::KIND.describes(&row.object));
+    let seen_by = match shared.and_then(|it| Some((it, it.offers.iter().find(|offer| is_it(offer))?))) {
+        Some((it, offer)) if it.declaration.is_none() && !offer.removed => {
+            vec!["every namespace: its broker has no PlanVisibility".into()]
+        }
+        Some((it, offer)) => {
+            let viewers = source.all::<Namespace>().map(|it| catalog_index.viewer(&it.metadata.name));
+            let by_tenant = viewers.filter(|viewer| it.shows(*viewer, offer)).into_group_map_by(|viewer| viewer.tenant);
+            let line = |(tenant, viewers): (&str, Vec<Viewer>)| {
+                format!(
+                    "{}: {}",
+                    if tenant.is_empty() { "no tenant" } else { tenant },
+                    truncated_list(viewers.iter().map(|it| it.namespace))
+                )
+            };
+            by_tenant.into_iter().sorted_by_key(|(tenant, _)| *tenant).map(line).collect()
+        }
+        None => vec![row.object.key.namespace.to_string()],
+    };
+    let uses_it = |it: &&ServiceInstance| {
+        catalog_index.resolve(it).found.is_some_and(|(by, offer)| *by == broker && is_it(offer))
+    };
+    let users = source.all().filter(uses_it).map(|it| it.metadata.key().to_string()).collect_vec();
+    for (heading, lines) in [("Seen by", seen_by), ("Used by", users)] {
+        let rest = lines.len().checked_sub(8).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
+        let lines = if lines.is_empty() { vec!["nobody".into()] } else { lines };
+        page.section(heading, lines.into_iter().take(8).chain(rest).map(|line| (Tone::Plain, line)));
+    }
+    page
+}
+
 fn state(instance: &ServiceInstance, results: &RuleResults) -> Cell {
     let reference = instance.reference();
     match (results.about(&reference).iter().min_by_key(|it| it.severity), instance.status.conditions.get("Ready")) {
         _ if instance.metadata.is_terminating() => Cell::status(Tone::Warn, "deleting"),
         (Some(finding), _) => Cell::status(
             finding.severity.tone(),
-            if finding.rule == VISIBILITY { "plan hidden" } else { "plan removed" },
+            match finding.rule {
+                VISIBILITY => "plan hidden",
+                FAILING => "failed",
+                _ => "plan removed",
+            },
         ),
         _ if results.unevaluated(&reference).is_some() => Cell::unknown(),
         (_, Some(ready)) if ready.status == "True" => Cell::status(Tone::Good, "ready"),
@@ -145,7 +201,7 @@ fn state(instance: &ServiceInstance, results: &RuleResults) -> Cell {
     }
 }
 
-fn instances(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
+fn instances(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for source in &store.sources {
         let (catalog_index, results) = (CatalogIndex::of(store.settings(), source), store.results(source, KINDS));
@@ -156,6 +212,10 @@ fn instances(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
         for instance in source.all::<ServiceInstance>() {
             let (meta, used) = (&instance.metadata, catalog_index.resolve(instance));
             let (class, plan) = used.found.map_or(used.named, |(_, offer)| (&offer.class, &offer.plan));
+            let broker = used.found.map_or("", |(broker, _)| broker);
+            if !(query.admits("broker", broker) && query.admits("class", class) && query.admits("plan", plan)) {
+                continue;
+            }
             let (tenant, bound) = (
                 catalog_index.viewer(&meta.namespace).tenant,
                 Cell::list(bindings.get(&meta.key()).into_iter().flatten()),
@@ -164,7 +224,7 @@ fn instances(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
                 &meta.namespace,
                 &meta.name,
                 tenant,
-                used.found.map(|(broker, _)| broker),
+                broker,
                 class,
                 plan,
                 state(instance, &results),
@@ -195,7 +255,7 @@ pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec
             let detail = offers.map(|offer| &offer.plan).join(", ");
             resources.push(TenantResource {
                 row: Row::named(&source.name, class).leading_to(Link::to(MATRIX.name).in_source(source)),
-                noun: "Service",
+                noun: "Service class",
                 state: name.into(),
                 detail,
             });

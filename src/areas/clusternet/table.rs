@@ -1,18 +1,25 @@
 //! The Intermediates view.
 
+use itertools::Itertools;
+
+use super::reinstall::reinstalls;
 use super::tree::{LEVELS, SubscriptionTree, TreeNode};
 use super::{Description, HelmRelease, KINDS, ManagedCluster, Subscription};
+use crate::areas::tenancy::Namespace;
 use crate::cells;
+use crate::engine::audit::recent_changes;
 use crate::engine::{
-    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, Table, TenantResource, TenantScope, Term, Tone,
+    Cell, Gauge, Link, Query, Result, Row, RuleResults, StoreView, StyledText, Table, TenantResource, TenantScope,
+    Term, Tone,
 };
-use crate::sources::Source;
-use crate::text::count;
+use crate::sources::{Key, Source};
+use crate::text::{ago, count};
 
 pub static TABLE: Table = Table {
     name: "intermediates",
     aliases: &["intermediate", "subscriptions", "sub"],
     title: "Intermediates",
+    short_title: Some("Subs"),
     about: "Clusternet's tree: Subscription, Base, Description, HelmRelease",
     key: Some('4'),
     columns: &["KIND", "NAMESPACE", "NAME", "CLUSTER", "PHASE", "INTEGRITY", "SUBSCRIPTION", "AGE"],
@@ -22,6 +29,8 @@ pub static TABLE: Table = Table {
     reads: |_| KINDS.to_vec(),
     rows,
     empty: "There is no Subscription, and nothing generated.",
+    detail: Some(detail),
+    ..Table::DEFAULT
 };
 
 fn phase(node: TreeNode) -> Cell {
@@ -95,6 +104,34 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         }
     }
     Ok(rows)
+}
+
+/// What an object was generated from and what it generates, and what has happened to it.
+fn detail(store: &StoreView, row: &Row) -> StyledText {
+    let mut page = StyledText::default();
+    let Some((source, object)) = store.source(&row.source).zip(store.object(&row.source, &row.object)) else {
+        return page;
+    };
+    let Some(level) = LEVELS.iter().position(|kind| kind.describes(&row.object)) else { return page };
+    let (tree, node) = (SubscriptionTree::of(source), TreeNode { object, level });
+    let above = std::iter::successors(tree.parent(node), |it| tree.parent(*it)).collect_vec();
+    let link = |it: TreeNode| {
+        let age = it.meta().creation_timestamp.map(|made| format!(", made {}", ago(made))).unwrap_or_default();
+        (
+            if it.level == level { Tone::Heading } else { Tone::Plain },
+            format!("{}{}{age}", " ".repeat(it.level), it.object.reference()),
+        )
+    };
+    page.section("Chain", above.into_iter().rev().chain(tree.family(node).into_iter().take(7)).map(link));
+
+    let home = source.get::<Namespace>(&Key::global(&node.meta().namespace));
+    let on_purpose =
+        home.iter().flat_map(|it| reinstalls(&it.metadata)).filter(|it| Some(it.parent_uid) == node.parent_uid());
+    let on_purpose = on_purpose.map(|it| (it.time, "reinstalled on purpose".to_owned()));
+    let name = row.object.to_string();
+    let changes = on_purpose.chain(recent_changes(source, |target| target == name)).sorted().rev();
+    page.section("History", changes.map(|(time, change)| (Tone::Plain, format!("{}: {change}", ago(time)))));
+    page
 }
 
 pub fn resources(_: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {

@@ -41,6 +41,7 @@ shapes! {
         name_prefix: Str,
         name_suffix: Str,
         source_ref: SourceRef,
+        depends_on: Box<[SourceRef]>,
         kube_config: Option<serde_json::Value>,
     }
     struct SourceRef { kind: Str, name: Str, namespace: Str }
@@ -54,10 +55,30 @@ shapes! {
     struct Inventory { entries: Box<[InventoryEntry]> }
     struct InventoryEntry { id: Str }
 
-    struct GitRepository { metadata: Meta, spec: RepositorySpec }
-    struct OciRepository { metadata: Meta, spec: RepositorySpec }
-    struct RepositorySpec { url: Str }
+    struct FluxRelease { metadata: Meta, spec: ReleaseSpec, status: ReleaseStatus }
+    struct ReleaseSpec {
+        suspend: bool,
+        service_account_name: Str,
+        target_namespace: Str,
+        chart: ChartTemplate,
+        chart_ref: SourceRef,
+        depends_on: Box<[SourceRef]>,
+        #[serde(skip_serializing)] kube_config: Option<serde::de::IgnoredAny>,
+    }
+    struct ChartTemplate { spec: ChartSpec }
+    struct ChartSpec { chart: Str, source_ref: SourceRef }
+    struct ReleaseStatus { conditions: Conditions, observed_generation: i64, last_attempted_revision: Str }
 
+    struct GitRepository { metadata: Meta, spec: RepositorySpec, status: RepositoryStatus }
+    struct OciRepository { metadata: Meta, spec: RepositorySpec, status: RepositoryStatus }
+    struct HelmRepository { metadata: Meta, spec: RepositorySpec, status: RepositoryStatus }
+    struct FluxChart { metadata: Meta, spec: RepositorySpec, status: RepositoryStatus }
+    struct Bucket { metadata: Meta, spec: RepositorySpec, status: RepositoryStatus }
+    struct RepositorySpec { #[serde(alias = "endpoint", alias = "chart")] url: Str, suspend: bool, r#type: Str }
+    struct RepositoryStatus { conditions: Conditions, observed_generation: i64, artifact: FetchedArtifact }
+    struct FetchedArtifact { revision: Str }
+
+    struct ServiceAccount { metadata: Meta }
     struct Deployment { metadata: Meta }
     struct StatefulSet { metadata: Meta }
     struct Service { metadata: Meta }
@@ -72,6 +93,28 @@ kind!(ConfigMap, "", "configmaps", namespaced, labelled(OWNER_NAME));
 kind!(Kustomization, KUSTOMIZE, "kustomizations", namespaced);
 kind!(GitRepository, SOURCE, "gitrepositories", namespaced);
 kind!(OciRepository as "OCIRepository", SOURCE, "ocirepositories", namespaced);
+kind!(HelmRepository, SOURCE, "helmrepositories", namespaced);
+kind!(FluxChart as "HelmChart", SOURCE, "helmcharts", namespaced);
+kind!(Bucket, SOURCE, "buckets", namespaced);
+kind!(FluxRelease as "HelmRelease", HELM, "helmreleases", namespaced);
+// Where accounts cannot be listed, Flux's own condition still tells of a missing one.
+kind!(ServiceAccount, "", "serviceaccounts", namespaced, labelled(""), advisory());
+
+impl SourceRef {
+    /// Its namespace defaults to that of the object that holds it.
+    pub fn resolve(&self, group: &str, kind: &str, holder: &Meta) -> ObjectRef {
+        let namespace = if self.namespace.is_empty() { &holder.namespace } else { &self.namespace };
+        ObjectRef::new(group, kind, Key::new(namespace, &self.name))
+    }
+}
+
+impl FluxRelease {
+    pub fn source(&self) -> ObjectRef {
+        let named =
+            if self.spec.chart_ref.name.is_empty() { &self.spec.chart.spec.source_ref } else { &self.spec.chart_ref };
+        named.resolve(SOURCE, &named.kind, &self.metadata)
+    }
+}
 
 impl Kustomization {
     pub fn objects(&self) -> impl Iterator<Item = ObjectRef> {
@@ -94,12 +137,7 @@ impl Kustomization {
     }
 
     pub fn source(&self) -> ObjectRef {
-        let SourceRef { kind, name, namespace } = &self.spec.source_ref;
-        ObjectRef::new(
-            SOURCE,
-            kind,
-            Key::new(if namespace.is_empty() { &self.metadata.namespace } else { namespace }, name),
-        )
+        self.spec.source_ref.resolve(SOURCE, &self.spec.source_ref.kind, &self.metadata)
     }
 
     /// The source's URL where it is known, or else its name.
@@ -118,6 +156,10 @@ impl Kustomization {
 }
 
 impl Inventory {
+    pub fn of(object: &serde_json::Value) -> Self {
+        from_value(&object["status"]["inventory"]).unwrap_or_default()
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = ObjectRef> {
         self.entries.iter().filter_map(|entry| super::inventory::parse(&entry.id))
     }
@@ -151,7 +193,7 @@ pub fn is_skipped(meta: &Meta) -> bool {
 
 /// Empty for an object that has none.
 pub fn inventory_of(object: &RawObject) -> Inventory {
-    from_value(&object.json["status"]["inventory"]).unwrap_or_default()
+    Inventory::of(&object.json)
 }
 
 /// Whether Git declares a field, as far as field ownership tells. `None` if Flux has recorded no fields at all.

@@ -2,6 +2,7 @@
 
 mod cascade;
 mod findings;
+mod health;
 mod helm;
 pub mod inventory;
 mod kinds;
@@ -29,7 +30,7 @@ use crate::sources::Projection;
 
 pub fn area(_: &Settings) -> Area {
     Area {
-        kinds: APPLIED_KINDS,
+        kinds: [APPLIED_KINDS, health::KINDS].concat().leak(),
         secrets: &[
             SecretFields {
                 group: KUSTOMIZE,
@@ -38,20 +39,34 @@ pub fn area(_: &Settings) -> Area {
             },
             SecretFields { group: HELM, kinds: &["HelmRelease"], paths: &["spec.values", "spec.postRenderers"] },
         ],
-        rules: vec![
+        rules: [
             overlap::rule(),
             findings::orphan(),
             findings::stuck(),
             findings::suspension_left(),
             findings::former_tenant_source(),
-        ],
+        ]
+        .into_iter()
+        .chain(health::rules::all())
+        .collect(),
         commands: vec![
+            CommandDef::of::<health::Reconcile>(),
+            CommandDef::of::<health::Suspend>(),
+            CommandDef::of::<health::Resume>(),
             CommandDef::of::<moves::Move>(),
             CommandDef::of::<moves::HandOver>(),
             CommandDef::read_command::<preview::Preview>(),
         ],
-        tables: vec![&tables::NAMESPACES, &tables::KUSTOMIZATIONS, &tables::INVENTORY],
-        resources: Some(StoreQuery { kinds: tables::KINDS, answer: tables::resources }),
+        tables: vec![
+            &tables::NAMESPACES,
+            &tables::KUSTOMIZATIONS,
+            &health::RELEASES,
+            &health::SOURCES,
+            &health::INVENTORY,
+        ],
+        resources: Some(StoreQuery { kinds: health::KINDS, answer: health::resources }),
+        contents: health::inventory_link,
+        referred_to: tables::referred_to,
         cascade: cascade::losses,
         finalizers: cascade::FINALIZERS,
         impact: cascade::undone_by_git,
@@ -74,6 +89,8 @@ fn operator_rights() -> Vec<rbac::PolicyRule> {
             &["get", "list", "patch"],
         ),
         rbac::rule(SOURCE, &["externalartifacts", "helmcharts"], &["get", "list"]),
+        rbac::rule(SOURCE, &["helmcharts"], &["patch"]),
+        rbac::rule("", &["events"], &["list"]),
         rbac::rule(GENERATORS, &["artifactgenerators"], &["get", "list"]),
         rbac::rule(HELM, &["helmreleases"], &["get", "list", "patch"]),
         rbac::rule("", &["serviceaccounts"], &verbs),

@@ -2,21 +2,20 @@
 
 use itertools::Itertools;
 
+use super::health::{self, Reconciled, inventory_link, state_of};
 use super::{APPLIED_KINDS, GitRepository, Kustomization, OciRepository, applier};
 use crate::areas::tenancy::{Namespace, Owners};
-use crate::engine::{
-    Cell, Gauge, Link, Query, Registry, Result, Row, StoreView, Table, TenantResource, TenantScope, Term, Tone,
-};
-use crate::sources::{Key, Kind, Projection, Source};
-use crate::{cells, misuse};
+use crate::cells;
+use crate::engine::{Cell, Gauge, Link, Query, Registry, Result, Row, StoreView, Table, Term, Tone};
+use crate::sources::{Kind, Object, ObjectRef, Part, Projection, Source};
 
-pub const KINDS: &[&Kind] = &[Kustomization::KIND, GitRepository::KIND, OciRepository::KIND];
-const TENANT: Term = Term { name: "tenant", help: "Only this tenant's" };
+pub const TENANT: Term = Term { name: "tenant", help: "Only this tenant's" };
 
 pub static NAMESPACES: Table = Table {
     name: "namespaces",
     aliases: &["namespace", "ns"],
     title: "Namespaces",
+    short_title: Some("NS"),
     about: "Namespaces with their tenant, and what applies them from where",
     key: Some('3'),
     columns: &["NAME", "TENANT", "STATUS", "APPLIED BY", "READY", "REPOSITORY", "PATH", "AGE"],
@@ -26,6 +25,7 @@ pub static NAMESPACES: Table = Table {
     reads,
     rows: namespaces,
     empty: "There is no such namespace.",
+    ..Table::DEFAULT
 };
 
 pub static KUSTOMIZATIONS: Table = Table {
@@ -33,7 +33,6 @@ pub static KUSTOMIZATIONS: Table = Table {
     aliases: &["kustomization", "ks"],
     title: "Kustomizations",
     about: "Flux Kustomizations with their tenant, source and readiness",
-    key: None,
     columns: &["NAMESPACE", "NAME", "TENANT", "READY", "PRUNE", "OBJECTS", "REPOSITORY", "PATH", "APPLIED BY", "AGE"],
     spare: &["AGE", "APPLIED BY", "REPOSITORY", "PATH", "PRUNE", "OBJECTS"],
     terms: &[TENANT],
@@ -41,46 +40,33 @@ pub static KUSTOMIZATIONS: Table = Table {
     reads,
     rows: kustomizations,
     empty: "There is no Kustomization here.",
+    parts: |store, source, query| {
+        Some([in_one_namespace(store, query, &[Kustomization::KIND])?, referred_to(source)].concat())
+    },
+    ..Table::DEFAULT
 };
 
-pub static INVENTORY: Table = Table {
-    name: "inventory",
-    aliases: &[],
-    title: "Inventory",
-    about: "The objects that one Kustomization applied",
-    key: None,
-    columns: &["KIND", "NAMESPACE", "NAME", "GROUP"],
-    spare: &["GROUP"],
-    terms: &[Term { name: "of", help: "The Kustomization, as NAMESPACE/NAME" }, Link::SOURCE],
-    shows: &[Kustomization::KIND],
-    reads: |_| vec![Kustomization::KIND],
-    rows: inventory,
-    empty: "It has applied nothing yet.",
-};
-
-fn reads(registry: &Registry) -> Vec<&'static Kind> {
-    APPLIED_KINDS.iter().copied().chain(registry.tenant_kinds()).unique().collect()
+pub fn reads(registry: &Registry) -> Vec<&'static Kind> {
+    APPLIED_KINDS.iter().chain(health::KINDS).copied().chain(registry.tenant_kinds()).unique().collect()
 }
 
-fn readiness(kustomization: &Kustomization) -> Cell {
-    match kustomization.status.conditions.get("Ready") {
-        _ if kustomization.metadata.is_terminating() => Cell::status(Tone::Warn, "deleting"),
-        _ if kustomization.spec.suspend => Cell::status(Tone::Warn, "suspended"),
-        Some(ready) if ready.status == "False" => {
-            Cell::status(Tone::Bad, if ready.reason.is_empty() { "failed" } else { &ready.reason })
-        }
-        Some(ready)
-            if ready.status == "True"
-                && kustomization.status.observed_generation >= kustomization.metadata.generation =>
-        {
-            Cell::status(Tone::Good, "ready")
-        }
-        Some(_) => Cell::status(Tone::Busy, "reconciling"),
-        None => Cell::status(Tone::Unknown, "not run"),
-    }
+/// For a table whose rows need only these kinds of one namespace, and whose that namespace is.
+pub fn in_one_namespace(store: &StoreView, query: &Query, kinds: &[&'static Kind]) -> Option<Vec<Part>> {
+    let namespace = query.namespace.as_ref()?;
+    Some(kinds.iter().map(|kind| Part::within(kind, namespace)).chain(Owners::parts_for(store, namespace)).collect())
 }
 
-fn is_of_tenant(query: &Query, owners: &Owners, namespace: &str) -> bool {
+/// The repositories that the loaded Kustomizations name, for their URLs.
+pub fn referred_to(source: &Source) -> Vec<Part> {
+    let part = |named: ObjectRef| {
+        let kind = [GitRepository::KIND, OciRepository::KIND].into_iter().find(|kind| kind.describes(&named))?;
+        Some(Part::within(kind, &named.key.namespace))
+            .filter(|_| !source.collection(kind).objects.contains_key(&named.key))
+    };
+    source.all().map(Kustomization::source).filter_map(part).unique().collect()
+}
+
+pub fn is_of_tenant(query: &Query, owners: &Owners, namespace: &str) -> bool {
     query.term("tenant").is_none_or(|tenant| owners.of_namespace(namespace).iter().any(|owner| owner == tenant))
 }
 
@@ -93,7 +79,7 @@ fn namespaces(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
             let key = applier(meta);
             let parent = key.as_ref().and_then(|key| source.get::<Kustomization>(key));
             let ready = match parent {
-                Some(parent) => readiness(parent),
+                Some(parent) => state_of(parent),
                 None if key.is_none() => Cell::default(),
                 None if source.knows_all(Kustomization::KIND) => Cell::status(Tone::Warn, "gone"),
                 None => Cell::unknown(),
@@ -115,10 +101,6 @@ fn namespaces(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn inventory_link(source: &Source, kustomization: &Kustomization) -> Link {
-    Link::to("inventory").with("of", &kustomization.metadata.key().to_string()).in_source(source)
-}
-
 fn kustomizations(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for source in &store.sources {
@@ -128,7 +110,7 @@ fn kustomizations(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
                 &it.metadata.namespace,
                 &it.metadata.name,
                 owners.cell(&it.metadata.namespace),
-                readiness(it),
+                state_of(it),
                 if it.spec.prune { "on" } else { "off" },
                 it.status.inventory.entries.len(),
                 it.origin(source),
@@ -136,44 +118,17 @@ fn kustomizations(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
                 applier(&it.metadata).map(|key| key.to_string()),
                 it.metadata.creation_timestamp,
             ];
-            let mut row = Row::of(source, it).judged(&results).cells(cells).leading_to(inventory_link(source, it));
-            if let Some(failure) = it.status.conditions.get("Ready").filter(|ready| ready.status == "False") {
-                row.notes.line(Tone::Bad, crate::text::without_url_credentials(&failure.message));
-            }
-            rows.push(row);
+            let link = inventory_link(source, &it.reference()).map(Into::into);
+            rows.push(Row { link, ..Row::of(source, it).judged(&results).cells(cells) });
         }
     }
     Ok(rows)
-}
-
-fn inventory(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
-    let Some(key) = query.term("of").map(|text| Key::parse(text, "flux-system")) else {
-        misuse!("say whose inventory, as NAMESPACE/NAME")
-    };
-    let mut rows = Vec::new();
-    for source in query.sources(store) {
-        let Some(kustomization) = source.get::<Kustomization>(&key) else { continue };
-        for object in kustomization.objects() {
-            let mut row = Row::named(&source.name, &object.key.name);
-            row = row.cells(cells![&object.kind, &object.key.namespace, &object.key.name, &object.group]);
-            // An object of another cluster must not be taken for its namesake here.
-            rows.push(if kustomization.is_remote() { row } else { Row { object, ..row } });
-        }
-    }
-    Ok(rows)
-}
-
-pub fn resources(_: &StoreView, source: &Source, scope: &TenantScope) -> Vec<TenantResource> {
-    let resource = |it: &Kustomization| TenantResource {
-        row: Row::of(source, it).leading_to(inventory_link(source, it)),
-        noun: "Kustomization",
-        state: readiness(it),
-        detail: format!("{} {}", it.origin(source), it.spec.path),
-    };
-    scope.namespaces.iter().flat_map(|namespace| source.within(namespace)).map(resource).collect()
 }
 
 pub fn gauges(store: &StoreView) -> Vec<Gauge> {
-    let share = store.sources.iter().flat_map(Source::all).map(|it| readiness(it).tone).collect();
-    vec![Gauge { label: "Kustomizations ready", share, link: Link::to("kustomizations") }]
+    let gauge = |label, table: &'static Table| {
+        let states = store.sources.iter().flat_map(|source| Reconciled::all(source, table.shows));
+        Gauge { label, share: states.map(|it| it.cell().tone).collect(), link: Link::to(table.name) }
+    };
+    vec![gauge("Kustomizations ready", &KUSTOMIZATIONS), gauge("HelmReleases ready", &health::RELEASES)]
 }

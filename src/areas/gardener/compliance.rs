@@ -64,17 +64,14 @@ impl Compliance {
 
 pub static TABLE: Table = Table {
     name: "compliance",
-    aliases: &[],
     title: "Compliance",
     about: "Restricted shoots by restriction, seed and project, for an auditor",
-    key: None,
     columns: &["SECTION", "NAME", "SHARE", "COMPLIANT", "NOT", "UNKNOWN"],
     spare: &["UNKNOWN"],
-    terms: &[],
-    shows: &[],
     reads: |registry| KINDS.iter().copied().chain(registry.tenant_kinds()).collect(),
     rows: tally,
     empty: "No shoot has an access restriction.",
+    ..Table::DEFAULT
 };
 
 fn tally(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
@@ -104,8 +101,11 @@ fn tally(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
                 faults,
                 share.unknown
             ]);
-            let links =
-                [Link::to("shoots"), Link::to("shoots").with("seed", name), Link::to("tenant").with("name", name)];
+            let links = [
+                Link::to("shoots").with("restriction", name),
+                Link::to("shoots").with("seed", name),
+                Link::to("tenant").with("name", name),
+            ];
             rows.push(row.leading_to(links[section].clone()));
         }
     }

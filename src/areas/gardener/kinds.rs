@@ -25,7 +25,7 @@ shapes! {
     }
     struct ProfileRef { kind: Str, name: Str }
     struct ShootStatus { seed_name: Str, #[serde(skip_serializing)] last_operation: LastOperation }
-    struct LastOperation { r#type: Str, state: Str, progress: i64 }
+    struct LastOperation { r#type: Str, state: Str, progress: i64, description: Box<str>, last_update_time: Option<jiff::Timestamp> }
 
     struct Seed { metadata: Meta, spec: SeedSpec, #[serde(skip_serializing)] status: SeedStatus }
     struct SeedSpec {
@@ -105,7 +105,7 @@ impl<'a> Restrictions<'a> {
             (true, true) => "",
             (false, true) => "native",
             (true, false) => "legacy",
-            (false, false) => "both",
+            (false, false) => "native+legacy",
         }
     }
 }
@@ -136,7 +136,7 @@ impl Shoot {
 
     /// How far a migration has come, in percent of both its phases. `Migrate` succeeding is only half way.
     pub fn migration(&self) -> Option<i64> {
-        let LastOperation { r#type, state, progress } = &self.status.last_operation;
+        let LastOperation { r#type, state, progress, .. } = &self.status.last_operation;
         let progress = progress.clamp(&0, &100);
         match r#type.as_str() {
             "Migrate" | "LiveMigrate" if *r#type == "Migrate" || state != "Succeeded" => Some(progress / 2),

@@ -4,6 +4,7 @@ mod batch;
 mod compliance;
 mod drain;
 mod forms;
+mod health;
 mod hosting;
 mod impact;
 mod kinds;
@@ -49,6 +50,7 @@ pub fn area(settings: &Settings) -> Area {
             restrictions::region(settings),
             restrictions::kept(settings),
             projects::rule(),
+            health::rule(),
         ],
         commands: vec![
             CommandDef::read_command::<targets::Targets>(),

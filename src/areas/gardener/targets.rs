@@ -90,8 +90,8 @@ impl Targets {
             json_patch::merge(&mut shoot, &serde_json::json!({"metadata": {"uid": null}}));
             return Ok(Candidate::of(&shoot).map_err(|cause| BadInput::new(path.display(), cause))?);
         }
-        let default =
-            store.engine.sources.cluster(&source.name).map_or("default", |cluster| &cluster.default_namespace);
+        let cluster = store.engine.sources.cluster(&source.name);
+        let default = cluster.as_ref().map_or("default", |cluster| &cluster.default_namespace);
         let shoot = Shoot::KIND
             .named(Key::parse(self.name.as_deref().unwrap_or_default(), self.namespace.as_deref().unwrap_or(default)));
         match store.engine.sources.raw_object(&source.name, &shoot)? {

@@ -15,7 +15,7 @@ pub struct WhatIf {
     /// The seed that would drop it
     #[arg(long, required_unless_present = "region", conflicts_with = "region")]
     seed: Option<Str>,
-    /// Or the region that would
+    /// The region that would drop it, if not a seed
     #[arg(long)]
     region: Option<Str>,
     /// The restriction; without it, any

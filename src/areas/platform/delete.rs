@@ -5,79 +5,16 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::areas::tenancy::{ClusterRoleBinding, Membership, ObjectsGone, PinnedObject};
+use crate::areas::tenancy::{ClusterRoleBinding, Membership, ObjectsGone, PinnedObject, Selection};
 use crate::engine::{Cascade, Form, Job, JobOutline, LiveReader, Loss, Operation, Plan, Result, Row, Tone};
-use crate::sources::{Action, Key, Projection, RawObject, Write, qualified};
+use crate::sources::{Action, Projection, RawObject, Write};
 use crate::text::truncated_list;
-use crate::{misuse, not_found, refuse};
 
 /// Delete objects, after showing all that goes with them
 #[derive(clap::Args)]
 pub struct Delete {
     #[command(flatten)]
     pub selection: Selection,
-}
-
-#[derive(clap::Args)]
-pub struct Selection {
-    /// As kubectl spells it: shoot, deploy, helmreleases.apps.clusternet.io
-    kind: String,
-    /// NAME or NAMESPACE/NAME
-    #[arg(value_name = "NAME")]
-    names: Vec<String>,
-    /// Their namespace, if it is not the context's
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// The UIDs that were on screen
-    #[arg(long, hide = true)]
-    uid: Vec<String>,
-}
-
-impl Selection {
-    pub fn form(rows: &[&Row]) -> Option<Form> {
-        let (group, kind) = rows.iter().map(|row| (&row.object.group, &row.object.kind)).all_equal_value().ok()?;
-        let form = Form::default().with("kind", qualified(&kind.to_lowercase(), group));
-        let named = rows.iter().fold(form, |form, row| form.with("names", &row.object.key));
-        (!kind.is_empty())
-            .then(|| rows.iter().filter(|row| !row.uid.is_empty()).fold(named, |form, row| form.with("uid", &row.uid)))
-    }
-
-    pub fn resolve(mut self, live: &LiveReader) -> Result<Vec<PinnedObject>> {
-        // As for kubectl, KIND/NAME is followed by more of the same.
-        if let Some((kind, first)) = self.kind.clone().split_once('/') {
-            let bare = |name: &String| match name.split_once('/') {
-                Some((other, _)) if other != kind => misuse!("{name} is not {kind}/NAME; give one kind at a time"),
-                Some((_, name)) => Ok(name.to_owned()),
-                None => Ok(name.clone()),
-            };
-            self.names = std::iter::once(Ok(first.into())).chain(self.names.iter().map(bare)).collect::<Result<_>>()?;
-            self.kind = kind.into();
-        }
-        let discovered = live.discovered()?;
-        let resource = match &discovered.spelled(&self.kind)[..] {
-            [resource] => resource.clone(),
-            [] if discovered.broken.is_empty() => {
-                not_found!("{} serves no kind called {}", live.name(), self.kind)
-            }
-            [] => return Err(discovered.broken[0].1.clone().into()),
-            // kubectl would take the first, and delete Flux's HelmRelease when Clusternet's was meant.
-            several => {
-                misuse!("{} is ambiguous; say {}", self.kind, several.iter().map(|it| it.qualified()).join(" or "))
-            }
-        };
-        if self.names.is_empty() {
-            misuse!("name the {} to delete", resource.kind);
-        }
-        let pin = |name: &String| {
-            let key = if resource.namespaced { live.key(name, self.namespace.as_deref())? } else { Key::global(name) };
-            let raw_object = live.require(&resource.named(key))?;
-            if !self.uid.is_empty() && !self.uid.iter().any(|uid| raw_object.meta.uid == uid) {
-                refuse!("{} was recreated since it was selected", raw_object.reference());
-            }
-            Ok(PinnedObject::of(&raw_object))
-        };
-        Ok(self.names.iter().map(pin).collect::<Result<Vec<_>>>()?.into_iter().unique_by(|it| it.uid.clone()).collect())
-    }
 }
 
 impl Operation for Delete {

@@ -6,6 +6,7 @@ mod doctor;
 pub mod enforce;
 mod findings;
 mod history;
+mod objects;
 mod operations;
 mod overview;
 mod release;
@@ -17,7 +18,7 @@ mod volumes;
 
 use crate::areas::tenancy::rbac;
 use crate::engine::approval::{ApprovalLedger, ApprovalRequest};
-use crate::engine::audit::history_crd;
+use crate::engine::audit::{AuditRecord, history_crd};
 use crate::engine::triage::{AcceptedFinding, FindingLog};
 use crate::engine::{
     Area, CommandDef, OWN_GROUP, OperationObject, SecretFields, StoreQuery, ValidatingAdmissionPolicy,
@@ -35,6 +36,7 @@ pub fn area(others: &[Area]) -> Area {
             ApprovalRequest::KIND,
             AcceptedFinding::KIND,
             FindingLog::KIND,
+            AuditRecord::KIND,
         ],
         secrets: &[SecretFields { group: "", kinds: &["Secret"], paths: &["data.*", "stringData.*"] }],
         rules: vec![release::rule(), enforce::rule(others), history::rule(), approval::rule(others)],
@@ -45,6 +47,7 @@ pub fn area(others: &[Area]) -> Area {
             &history::TABLE,
             &operations::TABLE,
             &search::TABLE,
+            &objects::TABLE,
         ],
         commands: vec![
             CommandDef::read_command::<doctor::Doctor>(),

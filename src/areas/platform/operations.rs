@@ -16,14 +16,12 @@ pub static TABLE: Table = Table {
     aliases: &["ops", "operation"],
     title: "Operations",
     about: "Operations that can be resumed or undone, and plans that wait for approval",
-    key: None,
     columns: &["NAME", "STATE", "STAGE", "OPERATION", "USER", "STARTED", "DETAIL"],
     spare: &["DETAIL", "USER", "STARTED"],
-    terms: &[],
-    shows: &[],
     reads: Registry::operation_kinds,
     rows,
     empty: "No operation has been run from here, and no cluster holds an unfinished one.",
+    ..Table::DEFAULT
 };
 
 fn rows(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
@@ -32,7 +30,7 @@ fn rows(store: &StoreView, _: &Query) -> Result<Vec<Row>> {
     let (open, ended) = records.split_at(records.partition_point(|record| record.phase.can_resume()));
     let own_row = |record: &OperationRecord| row(record, requests.iter().find(|it| *it.request.id() == record.id));
     let colleagues = requests.iter().filter(|it| open.iter().all(|record| record.id != *it.request.id()));
-    let rows = colleagues.map(request_row).chain(open.iter().map(own_row)).chain(annotated.iter().map(annotated_row));
+    let rows = open.iter().map(own_row).chain(colleagues.map(request_row)).chain(annotated.iter().map(annotated_row));
     let unseen = store.sources.iter().filter_map(|source| {
         let state = &source.collection(ApprovalRequest::KIND).state;
         let gap = Gap::new(source, ApprovalRequest::KIND, &state.gap_reason()?);

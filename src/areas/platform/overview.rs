@@ -1,4 +1,4 @@
-//! The first screen: how the sources are, what the rules found, and how much complies.
+//! The first screen. What needs someone comes first: stale sources, what is down, what waits, and what is new.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::approval::{RequestState, requests};
+use super::findings::{contents_of, tenants_of};
 use crate::cells;
 use crate::engine::{
     Area, Cell, Finding, Link, OperationList, Query, Registry, Report, Result, Row, Severity, StoreView, Table, Tone,
@@ -18,26 +19,28 @@ pub static TABLE: Table = Table {
     name: "overview",
     aliases: &["pulses"],
     title: "Overview",
-    about: "Sources and their state, findings by area, and compliance",
+    about: "What is down, what waits for you, what is new, and the state of each source",
     key: Some('1'),
     columns: &["SECTION", "NAME", "STATE", "DETAIL"],
-    spare: &[],
-    terms: &[],
-    shows: &[],
     reads: Registry::surveyed_kinds,
     rows,
-    empty: "",
+    ..Table::DEFAULT
 };
 
 fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let mut report = store.report();
     report.findings.retain(|finding| query.admits(Link::SOURCE.name, &finding.source));
     let areas = &store.registry().areas;
-    let mut rows = store.sources.iter().map(|source| source_row(store, source)).collect_vec();
+    let sources = store.sources.iter().map(|source| source_row(store, source)).collect_vec();
+    // Nothing below can be trusted while a source is not live.
+    let (mut rows, sources) =
+        if sources.iter().any(|it| it.tone() < Tone::Busy) { (sources, Vec::new()) } else { (Vec::new(), sources) };
+    rows.extend(failing_rows(store, &report));
     rows.extend(requests(store).filter_map(approval_row));
     rows.extend(unfinished_rows(store));
     rows.extend(new_findings_row(store, &report));
     rows.extend(areas.iter().filter_map(|area| findings_row(store, area, &report)));
+    rows.extend(sources);
     for gauge in areas.iter().flat_map(|area| (area.gauges)(store)).filter(|gauge| gauge.share.total() > 0) {
         let share = gauge.share;
         let parts = [(share.good, "fine"), (share.bad, "not"), (share.unknown, "unknown")];
@@ -51,6 +54,35 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         rows.push(Row::named("", table.name).cells(cells).leading_to(Link::to(table.name)));
     }
     Ok(rows)
+}
+
+fn failing_rows(store: &StoreView, report: &Report) -> Vec<Row> {
+    const LISTED: usize = 5;
+    let is_about_health = |it: &&Arc<Finding>| store.registry().rule(it.rule).is_ok_and(|rule| rule.is_about_health);
+    let by_object = report.findings.iter().filter(is_about_health).into_group_map_by(|it| (&it.source, &it.object));
+    // What runs workloads leads to them, so it comes before what merely feeds it.
+    let failing = by_object
+        .into_values()
+        .sorted_by_cached_key(|it| (contents_of(store, it[0]).is_none(), &it[0].source, &it[0].object));
+    let (total, all) = (failing.len(), Link::to("findings").with("severity", "warning"));
+    let row = |findings: Vec<&Arc<Finding>>| {
+        let first = findings[0];
+        let owner = tenants_of(store, first).first().map_or(first.source.clone(), |it| format!("tenant {it}").into());
+        let cells = cells!["Failing", first.object.to_string(), Cell::status(Tone::Bad, owner), &*first.message];
+        let link = contents_of(store, first).unwrap_or_else(|| Link::to("findings").with("rule", first.rule));
+        let row = Row {
+            source: first.source.clone(),
+            object: first.object.clone(),
+            uid: first.uid.clone(),
+            ..Row::default()
+        };
+        Row { findings: findings.into_iter().cloned().collect(), ..row.cells(cells).leading_to(link) }
+    };
+    let more = (total > LISTED).then(|| {
+        let cells = cells!["Failing", format!("and {} more", total - LISTED), "", ""];
+        Row::named("", "more").cells(cells).leading_to(all)
+    });
+    failing.take(LISTED).map(row).chain(more).collect()
 }
 
 /// A colleague's request that has no answer, or one of the user's own.

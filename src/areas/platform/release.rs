@@ -4,8 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::delete::Selection;
-use crate::areas::tenancy::PinnedObject;
+use crate::areas::tenancy::{PinnedObject, Selection};
 use crate::engine::{Form, Job, JobOutline, LiveReader, Operation, Plan, Result, Row, Rule};
 use crate::sources::Write;
 use crate::text::Str;

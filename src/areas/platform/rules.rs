@@ -12,17 +12,14 @@ pub static RULES: Table = Table {
     aliases: &["rule"],
     title: "Rules",
     about: "Each rule, its findings, and whether the API server enforces it",
-    key: None,
     columns: &["NAME", "AREA", "SEVERITY", "FINDINGS", "ENFORCEMENT", "BREAK GLASS", "HOLDS THAT"],
     spare: &["HOLDS THAT", "AREA", "BREAK GLASS", "SEVERITY"],
-    terms: &[],
-    shows: &[],
     reads: |registry| {
         let needed = registry.rules().flat_map(|rule| &rule.policies).map(|policy| policy.needs);
         registry.judged_kinds().into_iter().chain(POLICY_KINDS.iter().copied()).chain(needed).unique().collect()
     },
     rows: rules,
-    empty: "",
+    ..Table::DEFAULT
 };
 
 fn rules(store: &StoreView, _: &Query) -> Result<Vec<Row>> {

@@ -1,25 +1,21 @@
 //! One search over every source. Areas do not know each other, so it asks their tables.
 
 use itertools::Itertools;
-use jiff::Timestamp;
 
-use crate::engine::{Cell, CellValue, Link, Query, Registry, Result, Row, StoreView, Table, Term};
-use crate::text::Str;
+use crate::engine::{Cell, Link, Query, Registry, Result, Row, StoreView, Table, Term};
 use crate::{cells, misuse};
 
 pub static TABLE: Table = Table {
     name: "search",
-    aliases: &[],
     title: "Search",
     about: "Find a tenant, namespace, shoot, plan, EPG or other object by name, in every source",
-    key: None,
     columns: &["KIND", "NAMESPACE", "NAME", "DETAIL"],
     spare: &["DETAIL"],
     terms: &[Term { name: "name", help: "Any part of the name, in either case" }],
-    shows: &[],
     reads: |registry| searched(registry).flat_map(|table| (table.reads)(registry)).unique().collect(),
     rows,
     empty: "Nothing has this text in its name.",
+    ..Table::DEFAULT
 };
 
 /// The columns that hold what people call a row. A plan's key is an id, and an APIC object's is its DN.
@@ -37,13 +33,10 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     let Some(text) = query.term("name").map(str::to_lowercase) else {
         misuse!("say what to look for, as in `search pay`")
     };
-    let (mut found, now) = (Vec::new(), Timestamp::now());
+    let mut found = Vec::new();
     for table in searched(store.registry()) {
         for row in (table.rows)(store, &Query::default())? {
-            let under = |title: &&str| -> Option<Str> {
-                let cell = row.cells.get(table.columns.iter().position(|column| column == title)?)?;
-                (cell.value != CellValue::Nothing).then(|| cell.text(now))
-            };
+            let under = |title: &&str| row.text_under(table, title);
             let name = NAMING.iter().find_map(under).unwrap_or_else(|| row.object.key.name.clone());
             let lowered = name.to_lowercase();
             if !lowered.contains(&text) && !row.object.key.name.eq_ignore_ascii_case(&text) {

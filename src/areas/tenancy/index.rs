@@ -9,7 +9,7 @@ use super::TenancySettings;
 use super::members::Membership;
 use super::{CapsuleTenant, ClusterRoleBinding, Namespace};
 use crate::engine::{Cell, StoreView, TenantDeclaration, TenantScope};
-use crate::sources::{Object, Source};
+use crate::sources::{Key, Object, Part, Projection, Source};
 use crate::text::Str;
 
 /// One source's part of a tenant.
@@ -53,6 +53,12 @@ impl Owners {
             }
             owners
         })
+    }
+
+    /// All that [`Self::of_namespace`] needs loaded for this one namespace. Bindings declare members, not namespaces.
+    pub fn parts_for(store: &StoreView, namespace: &str) -> impl Iterator<Item = Part> {
+        let kinds = store.registry().tenant_kinds().into_iter().filter(|kind| *kind != ClusterRoleBinding::KIND);
+        kinds.map(|kind| Part(kind, Key::global(if kind == Namespace::KIND { namespace } else { "" })))
     }
 
     /// Usually one. Two systems may disagree.

@@ -16,6 +16,7 @@ mod ownership;
 mod people;
 pub mod rbac;
 mod revocation;
+mod selection;
 mod settings;
 mod steering;
 mod tables;
@@ -32,6 +33,7 @@ pub use namespace::check_name;
 pub use ownership::is_fenced;
 pub use people::{People, renamed};
 pub use revocation::Revocation;
+pub use selection::Selection;
 pub use settings::TenancySettings;
 pub use tenant::tenant_form;
 

@@ -21,8 +21,9 @@ pub fn fit(prepared: &Prepared, sorted: Option<usize>, room: usize) -> Vec<Optio
         let (extent, title) = (extents[at], titles[at].width() + usize::from(sorted == Some(at)));
         title.max(extent.widest_text).max(extent.widest_status).max(if extent.has_bar { bar } else { 0 })
     };
-    let least =
-        |at: usize| if WHOLE.contains(&titles[at]) { natural(at) } else { extents[at].widest_status.min(COMFORTABLE) };
+    let least = |at: usize| {
+        if WHOLE.contains(&&*titles[at]) { natural(at) } else { extents[at].widest_status.min(COMFORTABLE) }
+    };
     let capped = |widths: &[Option<usize>], cap: usize| {
         widths.iter().enumerate().map(|(at, width)| width.map(|width| width.min(cap.max(least(at))))).collect_vec()
     };
@@ -35,7 +36,7 @@ pub fn fit(prepared: &Prepared, sorted: Option<usize>, room: usize) -> Vec<Optio
     let spare = source
         .into_iter()
         .chain(spare)
-        .filter(|at| sorted != Some(*at))
+        .filter(|at| sorted != Some(*at) && !extents[*at].tells_apart)
         .sorted_by_key(|at| extents[*at].alarming)
         .collect_vec();
 

@@ -73,21 +73,20 @@ fn tabs(app: &App, width: usize) -> Line<'static> {
         .filter_map(|table| Some((table.key?, table)))
         .sorted_by_key(|(key, _)| *key)
         .collect_vec();
-    let line = |&(gap, longest): &(&str, usize)| {
+    let line = |title_of: &fn(&Table) -> &'static str| {
         let tab = |(key, table): &(char, &Table)| {
             let (accent, text) = (app.theme.tone(Tone::Heading), app.theme.base());
             let (accent, text) =
                 if table.name == current { (accent.reversed(), accent.reversed()) } else { (accent, text) };
-            let title = match table.title {
-                title if title.len() <= longest => title.into(),
-                title if longest == 0 => if table.name == current { title } else { "" }.into(),
-                title => format!("{}…", title.chars().take(longest - 2).collect::<String>()),
-            };
-            [Span::raw(" "), Span::styled(format!("{key}{gap}"), accent), Span::styled(title, text)]
+            let title = Some(title_of(table))
+                .filter(|title| !title.is_empty())
+                .or((table.name == current).then_some(table.title));
+            let title = title.map(|title| format!(" {title}")).unwrap_or_default();
+            [Span::raw(" "), Span::styled(key.to_string(), accent), Span::styled(title, text)]
         };
         Line::from_iter(tables.iter().flat_map(tab))
     };
-    // The gap after each digit gives way first, then the long titles' ends, then all titles but the current one.
-    let styles = [(" ", usize::MAX), ("", usize::MAX), ("", 10), ("", 8)];
-    styles.iter().map(line).find(|line| line.width() <= width).unwrap_or_else(|| line(&("", 0)))
+    // Long titles give way first, and then all but the current one.
+    let styles: [fn(&Table) -> &'static str; 3] = [|it| it.title, |it| it.short_title.unwrap_or(it.title), |_| ""];
+    styles.iter().map(line).find_or_last(|line| line.width() <= width).unwrap_or_default()
 }

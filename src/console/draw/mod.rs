@@ -65,7 +65,10 @@ impl App {
             }
             Some(Layer::Page(page)) => {
                 draw_scroll(frame, body, panel(&page.title, Tone::Heading, theme), &mut page.scroll, theme);
-                vec!["↑↓ scroll", "c copy", "esc back"]
+                match &mut page.sought {
+                    Some(input) => return draw_prompt(frame, bottom, "/", input, &[], theme),
+                    None => vec!["↑↓ scroll", "/ search", "n next", "N previous", "c copy", "esc back"],
+                }
             }
             Some(Layer::Filter(input)) => return draw_prompt(frame, bottom, "/", input, &[], theme),
             Some(Layer::Command(input)) => return draw_prompt(frame, bottom, ":", input, &completions, theme),
@@ -77,35 +80,35 @@ impl App {
     }
 
     fn draw_view(&mut self, frame: &mut Frame, area: Rect) {
-        let has_pane = !self.wide && !self.view.shown.is_empty();
-        let side = if has_pane && area.width >= SIDE_BY_SIDE { area.width * 3 / 10 } else { 0 };
+        let mut news = if self.wide {
+            StyledText::default()
+        } else {
+            self.view.news(|data, row| detail::news(&self.store, data, row))
+        };
+        // With nothing to add, the pane gives its room to the table.
+        let is_beside = !news.0.is_empty() && area.width >= SIDE_BY_SIDE;
+        let side = if is_beside { area.width * 3 / 10 } else { 0 };
         let [mut list, mut pane] = Layout::horizontal([Constraint::Fill(1), Constraint::Length(side)]).areas(area);
         let banner = table::banner(&self.view).wrapped(list.width.saturating_sub(4).into());
-        if has_pane && side == 0 {
-            let height = self.pane_height(area.height, table::full_height(&self.view, &banner));
-            [list, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
+        if let Some((prepared, row)) = self.view.prepared().zip(self.view.current()).filter(|_| !news.0.is_empty()) {
+            let widths = table::widths(&self.view, prepared, list.width.saturating_sub(2));
+            detail::add_cells(&mut news, &prepared.data, row, &widths);
+        }
+        let lines = news.wrapped(usize::from(if is_beside { side } else { area.width }).saturating_sub(4)).0;
+        if !is_beside && !lines.is_empty() && area.height >= 18 {
+            // It takes the room that the rows leave, and a third at most from them.
+            let unused = usize::from(area.height).saturating_sub(table::full_height(&self.view, &banner));
+            let height = (lines.len() + 2).min(unused.max(usize::from(area.height) / 3));
+            [list, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height as u16)]).areas(area);
         }
         let trail: String = self.trail.iter().map(|view| format!("{} › ", view.table.title)).collect();
         table::draw(frame, list, &mut self.view, &trail, &banner, &self.theme);
         if let Some(row) = self.view.current().filter(|_| !pane.is_empty()) {
             let mut block = panel(&label(row), Tone::Heading, &self.theme);
-            let (inner, styled) = (block.inner(pane), details(self.view.table, row, None));
-            let lines = styled.wrapped(inner.width.into()).0;
-            if lines.len() > inner.height.into() {
+            if lines.len() > block.inner(pane).height.into() {
                 block = block.title_bottom(corner("d shows all", &self.theme));
             }
             frame.render_widget(paragraph(&lines, &self.theme).block(block), pane);
-        }
-    }
-
-    /// Details take the room that the rows leave. They take it from the rows only when there is something to say.
-    fn pane_height(&self, height: u16, table: usize) -> u16 {
-        let Some(prepared) = self.view.prepared().filter(|_| height >= 18) else { return 0 };
-        let unused = height.saturating_sub(table.try_into().unwrap_or(u16::MAX));
-        match () {
-            () if unused >= height / 3 => unused.min(height * 2 / 3),
-            () if prepared.has_alarms || (prepared.has_notes && !prepared.is_sectioned()) => height / 3,
-            () => 0,
         }
     }
 }
@@ -125,8 +128,22 @@ fn paragraph<'a>(lines: &'a [engine::Line], theme: &Theme) -> Paragraph<'a> {
 
 fn draw_scroll(frame: &mut Frame, area: Rect, block: Block, scroll: &mut Scroll, theme: &Theme) {
     let inner = block.inner(area);
+    let (sought, verdict) = (scroll.sought().cloned(), scroll.search_summary());
     let (lines, below) = scroll.window(inner.width.into(), inner.height.into());
-    frame.render_widget(paragraph(lines, theme).block(block.title_bottom(more_below(below, theme))), area);
+    let highlighted = |line: &engine::Line| {
+        let (text, style, mut spans, mut end) = (line.text(), theme.tone(line.tone), Vec::new(), 0);
+        for found in sought.iter().flat_map(|pattern| pattern.find_iter(text)) {
+            spans.push(Span::styled(text[end..found.start()].to_owned(), style));
+            spans.push(Span::styled(found.as_str().to_owned(), style.reversed()));
+            end = found.end();
+        }
+        Line::from_iter(spans.into_iter().chain([Span::styled(text[end..].to_owned(), style)]))
+    };
+    let block = verdict
+        .into_iter()
+        .fold(block, |block, it| block.title(Span::styled(format!(" {it} "), theme.tone(Tone::Warn))));
+    let page = Paragraph::new(lines.iter().map(highlighted).collect::<Vec<_>>());
+    frame.render_widget(page.block(block.title_bottom(more_below(below, theme))), area);
 }
 
 /// A remark on a panel's lower edge.

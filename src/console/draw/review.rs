@@ -99,12 +99,9 @@ fn draw_question(frame: &mut Frame, area: Rect, page: &mut Confirmation, name_la
         true => Span::styled(format!("▌[ {word} ]"), theme.tone(Tone::Heading).reversed()),
         false => Span::raw(format!(" [ {word} ]")),
     };
-    let mut buttons = Line::from(match (page.judged.is_refused(), page.judged.waived()) {
-        (true, _) => vec![button("Close", Focus::Cancel)],
-        (_, waived) => {
-            let word = if waived.is_some() { "Break glass" } else { "Confirm" };
-            vec![button("Cancel", Focus::Cancel), " ".into(), button(word, Focus::Confirm)]
-        }
+    let mut buttons = Line::from(match page.judged.is_refused() {
+        true => vec![button("Close", Focus::Cancel)],
+        false => vec![button("Cancel", Focus::Cancel), " ".into(), button(page.button(), Focus::Confirm)],
     });
     let remark = page.lack.clone().or(page.next_step()).unwrap_or_default();
     buttons.push_span(Span::styled(format!("  {}", sanitize(&remark)), theme.tone(Tone::Warn)));

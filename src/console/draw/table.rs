@@ -24,6 +24,11 @@ pub fn full_height(view: &View, banner: &StyledText) -> usize {
     view.shown.len() + banner.0.len() + FRAME
 }
 
+/// Each column's width between the borders, or nothing for one that has to give way.
+pub fn widths(view: &View, prepared: &Prepared, width: u16) -> Vec<Option<usize>> {
+    fit(prepared, view.order.and_then(|order| order.column), usize::from(width).saturating_sub(2))
+}
+
 pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner: &StyledText, theme: &Theme) {
     let mut block = panel(&format!("{trail}{}", view.title()), Tone::Heading, theme).padding(Padding::ZERO);
     let only_source = view.prepared().and_then(|prepared| prepared.only_source.as_deref());
@@ -53,7 +58,7 @@ pub fn draw(frame: &mut Frame, area: Rect, view: &mut View, trail: &str, banner:
     }
     let below = match view.below() {
         (rows, 0) => more_below(rows, theme),
-        (rows, faulty) => corner(&format!("↓ {rows} more, {faulty} to look at"), theme),
+        (rows, faulty) => corner(&format!("↓ {rows} more, {faulty} with a fault"), theme),
     };
     frame.render_widget(block.title_bottom(below), area);
 }
@@ -86,8 +91,7 @@ pub fn banner(view: &View) -> StyledText {
 }
 
 fn draw_rows(frame: &mut Frame, area: Rect, view: &mut View, prepared: &Prepared, theme: &Theme) {
-    let sorted = view.order.and_then(|order| order.column);
-    let widths = fit(prepared, sorted, usize::from(area.width).saturating_sub(2));
+    let widths = widths(view, prepared, area.width);
     let visible = || widths.iter().enumerate().filter_map(|(at, width)| Some((at, (*width)?)));
     let mut lines = area.rows();
     let Some(heading) = lines.next() else { return };

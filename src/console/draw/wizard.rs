@@ -12,6 +12,7 @@ use crate::engine::Tone;
 
 pub fn draw(frame: &mut Frame, area: Rect, wizard: &mut Wizard, theme: &Theme) -> Hints {
     let command = wizard.command_line().unwrap_or_default();
+    let has_rows = !wizard.answered_rows().is_empty();
     let block = |step: &str| panel(&format!("{} › {step}", wizard.title), Tone::Heading, theme);
     match (&mut wizard.step, &mut wizard.form) {
         (WizardPage::Form, Some(page)) => form::draw(frame, area, block("form"), page, &command, theme),
@@ -33,7 +34,11 @@ pub fn draw(frame: &mut Frame, area: Rect, wizard: &mut Wizard, theme: &Theme) -
         }
         (WizardPage::End(scroll), form) => {
             draw_scroll(frame, area, block("result"), scroll, theme);
-            ["enter close", "↑↓ scroll", "c copy"].into_iter().chain(form.as_ref().map(|_| "esc back")).collect()
+            ["enter close", "↑↓ scroll", "c copy"]
+                .into_iter()
+                .chain(has_rows.then_some("m go to a row"))
+                .chain(form.as_ref().map(|_| "esc back"))
+                .collect()
         }
     }
 }

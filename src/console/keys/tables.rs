@@ -32,12 +32,28 @@ pub enum KeyAction {
     Tenant,
     Previous,
     LogIn,
+    HandOver,
+}
+
+impl KeyAction {
+    pub fn needs_a_row(self) -> bool {
+        use KeyAction::*;
+        matches!(
+            self,
+            Move(_) | Open | Menu | Describe | Yaml | Copy | Delete | Accept | Mark | Owner | Tenant | HandOver
+        )
+    }
 }
 
 pub const TABLES: Keymap<KeyAction> = Keymap(&[
     bind(&["m"], KeyAction::Menu, "m actions", "List what can be done with the row, or the marked rows"),
     bind(&["enter"], KeyAction::Open, "enter open", "Drill down, or describe the row"),
-    bind(&["/"], KeyAction::Filter, "/ filter", "Filter: patterns that must all match, !not, -f fuzzy, -l labels"),
+    bind(
+        &["/"],
+        KeyAction::Filter,
+        "/ filter",
+        "Filter: patterns or 'phrases' that must all match, !not, -f fuzzy, -l labels",
+    ),
     bind(&[":"], KeyAction::Command, ": command", "Open a view or run a command; tab completes"),
     bind(&["?"], KeyAction::Help, "? help", "Show the keys"),
     bind(&["esc", "q"], KeyAction::Back, "esc back", "Clear the filter, or go back"),
@@ -58,6 +74,7 @@ pub const TABLES: Keymap<KeyAction> = Keymap(&[
     bind(&["a"], KeyAction::Accept, "", "Accept the row's finding until a date, or reopen it"),
     bind(&["J"], KeyAction::Owner, "J owner", "Jump to the owner"),
     bind(&["T"], KeyAction::Tenant, "T tenant", "Jump to the tenant"),
+    bind(&["K"], KeyAction::HandOver, "K k9s", "Open k9s, or else kubectl, on the row's context and namespace"),
     bind(&["c"], KeyAction::Copy, "", "Copy the name, or the page"),
     bind(&["ctrl-s"], KeyAction::Export, "", "Save the table as CSV"),
     bind(&["N"], KeyAction::SortBy(&["NAME"]), "", "Sort by name; again to reverse"),

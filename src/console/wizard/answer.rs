@@ -5,10 +5,16 @@ use jiff::Timestamp;
 
 use crate::console::gaps;
 use crate::console::page::Scroll;
-use crate::engine::{Answer, Columns, CommandDef, Form, Result, StoreView, StyledText, Tone};
+use crate::engine::{Answer, Columns, CommandDef, Form, Result, Row, StoreView, StyledText, Tone};
 use crate::misuse;
 
-pub fn ask(command: &CommandDef, form: &Form, store: &StoreView, source: &str, command_line: &str) -> Result<Scroll> {
+pub fn ask(
+    command: &CommandDef,
+    form: &Form,
+    store: &StoreView,
+    source: &str,
+    command_line: &str,
+) -> Result<(Scroll, Vec<Row>)> {
     let Some(source) = store.source(source) else { misuse!("there is no source named {source}") };
     let answer = command.answer(form, store, source)?;
     let page = |rows: &StyledText| {
@@ -21,7 +27,8 @@ pub fn ask(command: &CommandDef, form: &Form, store: &StoreView, source: &str, c
         styled.append(&answer.remarks).clone()
     };
     let table = Columns::new(answer.columns, &answer.rows, 1).align(&answer.rows);
-    Ok(Scroll::new(page(&table)).or_below(table.narrowest(), page(&records(&answer))))
+    let scroll = Scroll::new(page(&table)).or_below(table.narrowest(), page(&records(&answer)));
+    Ok((scroll, answer.rows.into_iter().filter(|row| store.registry().home_of(&row.object).is_some()).collect()))
 }
 
 /// The rows for a screen too narrow for their columns: under each first cell, the others by name.

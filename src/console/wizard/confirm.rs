@@ -85,6 +85,10 @@ impl Confirmation {
         self.drawn = Some(self.focus);
     }
 
+    pub fn button(&self) -> &'static str {
+        if self.judged.waived().is_some() { "Break glass" } else { "Confirm" }
+    }
+
     fn stops(&self) -> Vec<Focus> {
         let stops = [
             (Focus::Cancel, true),
@@ -117,7 +121,7 @@ impl Confirmation {
                 return if self.lack.is_none() { ReviewChoice::Confirm } else { ReviewChoice::Stay };
             }
             (Some(ReviewKey::Press), Focus::Name) => {
-                self.lack = Some("tab to the Confirm button, then press enter".into())
+                self.lack = Some(format!("tab to {}, then press enter", self.button()))
             }
             (Some(ReviewKey::Next), _) | (Some(ReviewKey::Press), Focus::Reason) => {
                 self.focus = stops[(at + 1) % stops.len()]

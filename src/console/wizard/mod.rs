@@ -20,7 +20,7 @@ use super::keys::{FORM, FormKey, KeyAction, RUNNING};
 use super::page::Scroll;
 use super::task::{Task, Waker};
 use crate::engine::{
-    CommandDef, Engine, Error, FollowUp, Form, Judged, OperationRecord, Result, Run, RunOptions, StageOutcome,
+    CommandDef, Engine, Error, FollowUp, Form, Judged, OperationRecord, Result, Row, Run, RunOptions, StageOutcome,
     StoreView, StyledText, Tone, replace_file,
 };
 use confirm::ReviewChoice;
@@ -45,7 +45,7 @@ pub enum Start {
 
 enum Planned {
     Plan(Box<(Run, Judged)>),
-    Answer(Scroll),
+    Answer(Box<(Scroll, Vec<Row>)>),
 }
 
 pub enum WizardPage {
@@ -65,6 +65,8 @@ pub struct Wizard {
     pub form: Option<FormPage>,
     /// What the stages so far have done. Once there is any, there is no way back to the form.
     history: StyledText,
+    /// The objects that a command's answer lists.
+    answered: Vec<Row>,
     is_resumed: bool,
     copied: Option<String>,
     flags: SourceFlags,
@@ -80,6 +82,7 @@ impl Wizard {
             step: WizardPage::Form,
             form: None,
             history,
+            answered: Vec::new(),
             is_resumed: matches!(start, Start::FollowUp(FollowUp::Resume, _)),
             copied: None,
             flags: flags.clone(),
@@ -154,7 +157,7 @@ impl Wizard {
             });
         }
         let line = self.command_line().unwrap_or_default();
-        self.prepare(move || answer::ask(&command, &form, &store, &source, &line).map(Planned::Answer));
+        self.prepare(move || answer::ask(&command, &form, &store, &source, &line).map(|it| Planned::Answer(it.into())));
     }
 
     fn end(&mut self, tone: Tone, text: &str) {
@@ -166,7 +169,7 @@ impl Wizard {
     pub fn catch_up(&mut self) {
         match &mut self.step {
             WizardPage::Planning(Planning(task)) => match task.next() {
-                Some(Ok(Planned::Answer(scroll))) => self.step = WizardPage::End(scroll),
+                Some(Ok(Planned::Answer(answer))) => (self.step, self.answered) = (WizardPage::End(answer.0), answer.1),
                 Some(Ok(Planned::Plan(planned))) => self.review(planned.0, planned.1),
                 Some(Err(error)) => match &mut self.form {
                     Some(page) => (page.error, self.step) = (Some(error.to_string()), WizardPage::Form),
@@ -209,6 +212,10 @@ impl Wizard {
     /// A stage that is writing is told to stop at its next wait before the console may quit.
     pub fn should_finish_first(&self) -> bool {
         matches!(&self.step, WizardPage::Running(running) if !running.detach())
+    }
+
+    pub fn answered_rows(&self) -> &[Row] {
+        if matches!(self.step, WizardPage::End(_)) { &self.answered } else { &[] }
     }
 
     pub fn has_run(&self) -> bool {

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::console::task::{Task, Waker};
-use crate::engine::{Consent, Judged, Progress, Recovery, Result, Run, RunObserver, StageOutcome, StyledText, Tone};
+use crate::engine::{
+    Consent, Judged, Progress, Recovery, Result, Run, RunObserver, StageOutcome, StyledText, Tone, checklist,
+};
 
 enum Message {
     Progress(Progress),
@@ -16,8 +18,7 @@ enum Message {
 pub struct Running {
     heading: StyledText,
     closing: StyledText,
-    /// Every stage, and the one that this is.
-    stages: (Vec<String>, usize),
+    stages: StyledText,
     steps: Vec<String>,
     finished: usize,
     pending: String,
@@ -35,7 +36,7 @@ impl Running {
             String::new()
         };
         heading.line(Tone::Heading, format!("{number}{} on {}", outline.stages[record.stage], record.source));
-        let stages = (outline.stages, record.stage);
+        let stages = if record.stages > 1 { checklist(&run, &judged) } else { StyledText::default() };
         // A stage that needed no consent has had no review page, so what it has to say is shown here.
         for section in judged.plan.sections.iter().filter(|section| consent.is_none() && !section.lines.is_empty()) {
             closing.line(section.tone, format!("  {}", section.heading));
@@ -84,14 +85,7 @@ impl Running {
     /// The steps from a few before the current one on, then where the stage stands among the others.
     pub fn window(&self, height: usize) -> StyledText {
         let mut styled = self.lines(self.finished.saturating_sub(height / 4), height);
-        let (stages, current) = &self.stages;
-        if stages.len() > 1 {
-            styled.heading(Tone::Heading, "Stages");
-            for (index, stage) in stages.iter().enumerate() {
-                let tone = tone_at(index, *current);
-                styled.line(tone, format!("  {:<2}{stage}", tone.sign()));
-            }
-        }
+        styled.append(&self.stages);
         styled
     }
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Head, Record};
 use crate::engine::{Error, LiveReader, OWN_GROUP, Result, managed_scope, own_crd, own_object, short_digest};
-use crate::sources::{Meta, Object, ObjectRef, Projection, Scope};
+use crate::sources::{Meta, Object, ObjectRef, Projection, Scope, Source};
 use crate::text::Str;
 use crate::{kind, shapes};
 
@@ -136,4 +137,13 @@ pub fn overdue_records(live: &LiveReader) -> Result<Vec<ObjectRef>> {
     let listed = live.list_metadata(OWN_GROUP, AuditRecord::KIND.name, &scope)?;
     let overdue = listed.iter().filter(|it| it.creation_timestamp.is_some_and(|received| received < horizon));
     Ok(overdue.map(|it| AuditRecord::KIND.named(it.key())).collect())
+}
+
+/// A line for each of the last few changes in a cluster's history whose target is meant.
+pub fn recent_changes(source: &Source, is_meant: impl Fn(&str) -> bool) -> Vec<(Timestamp, String)> {
+    let is_wanted = |it: &&AuditRecord| {
+        it.spec.record["outcome"] == "done" && it.spec.record["target"].as_str().is_some_and(&is_meant)
+    };
+    let changes = source.all().filter(is_wanted).unique_by(|it| &it.spec.record["id"]).take(5);
+    changes.map(|it| (it.received(), format!("{} ran {}", it.spec.author, it.record().command))).collect()
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use compare::Verification;
-pub use history::{AuditRecord, NEWEST, RecordCopy, history_crd, overdue_records, read_history};
+pub use history::{AuditRecord, NEWEST, RecordCopy, history_crd, overdue_records, read_history, recent_changes};
 pub(super) use keepers::{Keepers, history_verdict};
 pub use log::{AuditLog, Head, read_records};
 pub use verify::{Break, Intact};

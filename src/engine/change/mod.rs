@@ -22,6 +22,6 @@ pub use judge::decisions;
 pub(super) use judge::{Cascades, judge_by_rules};
 pub(super) use operation::AnyJob;
 pub use operation::{Job, JobOutline, Operation};
-pub use review::{review, review_json};
+pub use review::{checklist, review, review_json};
 pub use run::{Run, StageOutcome};
 pub use verdict::{Check, Verdict, VerdictKind};

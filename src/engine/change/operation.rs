@@ -60,6 +60,11 @@ pub trait Job: Serialize + DeserializeOwned + Send + Sync + 'static {
     fn undo(&self) -> Result<Self> {
         refuse!("{} cannot be undone", self.outline().title)
     }
+
+    /// Where there is no undo: another command that leads back, and its arguments.
+    fn way_back(&self) -> Option<(&'static str, Form)> {
+        None
+    }
 }
 
 pub struct JobOutline {
@@ -83,6 +88,7 @@ pub(in crate::engine) trait AnyJob: Send + Sync {
     fn take_reason(&mut self, reason: &str) -> Result<()>;
     fn waiver(&self) -> Option<&'static str>;
     fn locks(&self) -> Locks;
+    fn way_back(&self) -> Option<(&'static str, Form)>;
     fn to_json(&self) -> Value;
 }
 
@@ -109,6 +115,10 @@ impl<J: Job> AnyJob for J {
 
     fn locks(&self) -> Locks {
         Job::locks(self)
+    }
+
+    fn way_back(&self) -> Option<(&'static str, Form)> {
+        Job::way_back(self)
     }
 
     fn to_json(&self) -> Value {

@@ -1,5 +1,7 @@
 //! A judged plan as the user reads it before confirming, in either front end.
 
+use std::cmp::Ordering;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -23,13 +25,11 @@ pub fn review(run: &Run, judged: &Judged) -> StyledText {
             format!("stage {} of {}: {}", record.stage + 1, record.stages, outline.stages[record.stage]),
         );
     }
-    // A refusal is the news. Otherwise what is lost is, and a small screen shows only the top.
-    if judged.is_refused() {
-        add_verdicts(&mut page, judged, registry);
-        add_losses(&mut page, judged, &record.source);
-    } else {
-        add_losses(&mut page, judged, &record.source);
-        add_verdicts(&mut page, judged, registry);
+    // A small screen shows only the top.
+    add_verdicts(&mut page, judged, registry);
+    add_losses(&mut page, judged, &record.source);
+    if record.stages > 1 {
+        page.append(&checklist(run, judged));
     }
     let mut shown = Vec::new();
     for section in new_sections(&judged.plan, &mut shown) {
@@ -60,6 +60,30 @@ pub fn review(run: &Run, judged: &Judged) -> StyledText {
             }
             Err(error) => _ = page.line(Tone::Unknown, format!("  {}Not known yet: {error}", Tone::Unknown.sign())),
         }
+    }
+    page
+}
+
+/// Every stage, done or to come, with the clusters that it changes if there are several.
+pub fn checklist(run: &Run, judged: &Judged) -> StyledText {
+    let (record, mut page) = (run.record(), StyledText::default());
+    let plans = [Some(&judged.plan)].into_iter().chain(judged.later.iter().map(|it| it.plan.as_ref().ok()));
+    let sources_of = |plan: &Plan| plan.steps.iter().filter_map(Step::source).unique().cloned().collect_vec();
+    let places = plans.map(|plan| plan.map(sources_of).unwrap_or_default()).collect_vec();
+    let spans_clusters = places.iter().flatten().any(|source| *source != record.source);
+    page.heading(Tone::Heading, "Stages");
+    for (index, title) in run.outline().stages.iter().enumerate() {
+        let (tone, sign) = match index.cmp(&record.stage) {
+            Ordering::Less => (Tone::Good, Tone::Good.sign()),
+            Ordering::Equal => (Tone::Busy, Tone::Busy.sign()),
+            Ordering::Greater => (Tone::Plain, "○ "),
+        };
+        let place =
+            index.checked_sub(record.stage).and_then(|at| places.get(at)).filter(|it| spans_clusters && !it.is_empty());
+        page.line(
+            tone,
+            format!("  {sign}{title}{}", place.map(|it| format!(" ({})", it.join(", "))).unwrap_or_default()),
+        );
     }
     page
 }

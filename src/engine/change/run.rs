@@ -189,6 +189,11 @@ impl Run {
         job_of(registry, record).and_then(|job| job.undo()).err()
     }
 
+    pub fn way_back(registry: &Registry, record: &OperationRecord) -> Option<(CommandDef, Form)> {
+        let (command, form) = job_of(registry, record).ok()?.way_back()?;
+        Some((*registry.command(command)?, form))
+    }
+
     fn restore(
         engine: &Arc<Engine>,
         mut record: OperationRecord,

@@ -1,6 +1,6 @@
 //! A policy's expressions, compiled, and evaluated in the API server's order.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use cel::{Context, ExecutionError, Program, Value};
 use itertools::Itertools;
@@ -58,6 +58,8 @@ pub struct Programs {
     conditions: Vec<Program>,
     variables: Vec<(String, Program)>,
     validations: Vec<Validation>,
+    /// Some expression asks `has(variables.x)`, which takes them all as one map.
+    tests_variables: bool,
 }
 
 fn holds(program: &Program, scope: &Context) -> Result<bool, ExecutionError> {
@@ -99,6 +101,7 @@ impl Programs {
         let condition =
             |(index, it): (usize, &CelExpression)| at("matchConditions", index, "expression", &it.expression);
         Ok(Self {
+            tests_variables: spec.validations.iter().any(|it| it.expression.contains("has(variables")),
             conditions: spec.match_conditions.iter().enumerate().map(condition).try_collect()?,
             variables: spec.variables.iter().enumerate().map(variable).try_collect()?,
             validations: spec.validations.iter().enumerate().map(validation).try_collect()?,
@@ -143,11 +146,18 @@ impl Programs {
 
         // The server's variables are lazy. Leaving a failed one undefined has the same effect: only its use fails.
         let mut scope = outer.new_inner_scope();
+        let mut all = HashMap::new();
         for (name, program) in &self.variables {
             match program.execute(&scope) {
-                Ok(value) => scope.add_variable_from_value(name, value),
+                Ok(value) => {
+                    all.insert(name.trim_start_matches("variables."), value.clone());
+                    scope.add_variable_from_value(name, value);
+                }
                 Err(error) => failure = failure.or(Some(error)),
             }
+        }
+        if self.tests_variables && failure.is_none() {
+            scope.add_variable_from_value("variables", all);
         }
         let validate = |(index, it): (usize, &Validation)| match holds(&it.check, &scope) {
             Ok(true) => Decision::Allow,

@@ -36,7 +36,7 @@ pub fn write_records(
     csv.flush()
 }
 
-pub fn write_markdown(out: &mut dyn std::io::Write, columns: &[&'static str], rows: &[Row]) -> std::io::Result<()> {
+pub fn write_markdown(out: &mut dyn std::io::Write, columns: &[&str], rows: &[Row]) -> std::io::Result<()> {
     writeln!(out, "| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()))?;
     let now = jiff::Timestamp::now();
     rows.iter().try_for_each(|row| {

@@ -6,25 +6,29 @@ mod layout;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 pub use cell::{Cell, CellValue, Share};
 pub use export::{markdown_text, write_csv, write_markdown};
-pub use layout::Columns;
+pub use layout::{Columns, usual_width};
 
 use super::{Finding, Gap, Registry, Result, RuleResults, StoreView, StyledText, Tone};
-use crate::sources::{BackendKind, Key, Kind, Object, ObjectRef, Source, State};
+use crate::sources::{BackendKind, Key, Kind, Object, ObjectRef, Part, Source, State};
 use crate::text::{Str, sanitize};
 
 pub struct Table {
     pub name: &'static str,
     pub aliases: &'static [&'static str],
     pub title: &'static str,
+    /// For its tab on a narrow screen, if the title is long.
+    pub short_title: Option<&'static str>,
     pub about: &'static str,
     /// The digit that opens it in the console.
     pub key: Option<char>,
+    /// If there are none, its first row has their titles.
     pub columns: &'static [&'static str],
     /// The columns that give way on a narrow screen, first to last.
     pub spare: &'static [&'static str],
@@ -37,11 +41,25 @@ pub struct Table {
     pub rows: fn(&StoreView, &Query) -> Result<Vec<Row>>,
     /// What to say when it is complete and has no rows.
     pub empty: &'static str,
+    /// If its rows ask the server themselves, how often the console builds it again.
+    pub poll: Option<Duration>,
+    /// What the pane says of one row. It is worked out only for the row under the cursor, from the store alone.
+    pub detail: Option<fn(&StoreView, &Row) -> StyledText>,
+    /// The views behind a row's counts, each with what it shows.
+    pub related: fn(&Row) -> Vec<(&'static str, Link)>,
+    /// For `get`: the parts of its kinds that this query needs, given those loaded so far. It is asked until it wants
+    /// nothing new. `None` is all of everything.
+    pub parts: fn(&StoreView, &Source, &Query) -> Option<Vec<Part>>,
 }
 
 pub struct Term {
     pub name: &'static str,
     pub help: &'static str,
+}
+
+impl Term {
+    /// The value of a term that is given without one.
+    pub const ANY: &str = "any";
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,6 +100,10 @@ impl Link {
         self.with(Self::SOURCE.name, &source.name)
     }
 
+    pub fn beside(self, row: &Row) -> Self {
+        self.with(Self::SOURCE.name, &row.source)
+    }
+
     pub fn within(mut self, namespace: &str) -> Self {
         self.query.namespace = Some(namespace.into());
         self
@@ -100,6 +122,7 @@ impl Link {
 /// A table's rows, and what they may be missing.
 pub struct TableData {
     pub table: &'static Table,
+    pub columns: Vec<Str>,
     pub rows: Vec<Row>,
     pub gaps: Vec<Gap>,
     /// How many sources were looked at.
@@ -111,6 +134,10 @@ pub struct TableData {
 }
 
 impl TableData {
+    pub fn titles(&self) -> Vec<&str> {
+        self.columns.iter().map(Str::as_str).collect()
+    }
+
     /// What to say when it has no rows and no gaps.
     pub fn emptiness(&self) -> String {
         match self.not_installed {
@@ -123,13 +150,35 @@ impl TableData {
 }
 
 impl Table {
+    pub const DEFAULT: Self = Self {
+        name: "",
+        aliases: &[],
+        title: "",
+        short_title: None,
+        about: "",
+        key: None,
+        columns: &[],
+        spare: &[],
+        terms: &[],
+        shows: &[],
+        reads: |_| Vec::new(),
+        rows: |_, _| Ok(Vec::new()),
+        empty: "",
+        poll: None,
+        detail: None,
+        related: |_| Vec::new(),
+        parts: |_, _, _| None,
+    };
+
     pub fn words(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 
     /// The namespace that a query narrows it to. As in kubectl, a table of the whole cluster ignores one.
     pub fn namespace<'a>(&self, query: &'a Query) -> Option<&'a Str> {
-        let is_namespaced = self.columns.contains(&"NAMESPACE") || self.shows.iter().any(|kind| kind.namespaced);
+        let is_namespaced = self.columns.is_empty()
+            || self.columns.contains(&"NAMESPACE")
+            || self.shows.iter().any(|kind| kind.namespaced);
         query.namespace.as_ref().filter(|_| is_namespaced)
     }
 
@@ -138,6 +187,14 @@ impl Table {
         let only = query.term(Link::SOURCE.name);
         let store = &only.map_or_else(|| Ok(store.clone()), |name| store.narrowed_to(name))?;
         let mut rows = (self.rows)(store, query)?;
+        let columns = match self.columns {
+            [] => rows
+                .drain(..rows.len().min(1))
+                .flat_map(|row| row.cells)
+                .map(|it| it.text(jiff::Timestamp::now()))
+                .collect(),
+            fixed => fixed.iter().copied().map(Str::from).collect(),
+        };
         if let Some(source) = only {
             // A row can be of no source, or of several.
             rows.retain(|row| {
@@ -147,7 +204,7 @@ impl Table {
         let mut gaps = store.gaps(&kinds);
         if let Some(namespace) = self.namespace(query) {
             if self.columns.contains(&"NAMESPACE") {
-                rows.retain(|row| row.object.key.namespace == namespace);
+                rows.retain(|row| row.gap.is_some() || row.object.key.namespace == namespace);
             }
             // Rights in the one namespace asked for are enough, unless rows hang on objects elsewhere.
             for (source, kind) in store.sources.iter().cartesian_product(&kinds) {
@@ -165,6 +222,7 @@ impl Table {
         };
         Ok(TableData {
             table: self,
+            columns,
             rows,
             gaps,
             sources: store.sources.len(),
@@ -224,6 +282,12 @@ impl Row {
 
     pub fn leading_to(self, link: Link) -> Self {
         Self { link: Some(link.into()), ..self }
+    }
+
+    /// The text of the cell in this column of its table.
+    pub fn text_under(&self, table: &Table, title: &str) -> Option<Str> {
+        let cell = self.cells.get(table.columns.iter().position(|column| *column == title)?)?;
+        (cell.value != CellValue::Nothing).then(|| cell.text(jiff::Timestamp::now()))
     }
 
     pub fn is_object(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::sources::{Key, ObjectRef, Resource, group_of};
 
 const HISTORY: usize = 4096;
 const BUILT_IN: &[&str] = &[
-    "v1 *Namespace ConfigMap Secret Service ServiceAccount PersistentVolumeClaim ResourceQuota Event",
+    "v1 *Namespace ConfigMap Secret Service ServiceAccount PersistentVolumeClaim ResourceQuota Event Pod",
     "apps/v1 Deployment StatefulSet",
     "networking.k8s.io/v1 NetworkPolicy",
     "coordination.k8s.io/v1 Lease",
@@ -37,6 +37,9 @@ fn resource(api_version: &str, kind: &str, namespaced: bool) -> Arc<Resource> {
         ("Kustomization", "ks"),
         ("Description", "desc"),
         ("Subscription", "sub"),
+        ("PersistentVolumeClaim", "pvc"),
+        ("Pod", "po"),
+        ("StatefulSet", "sts"),
     ];
     Arc::new(Resource {
         cluster: Default::default(),

@@ -212,9 +212,21 @@ fn list(objects: &Objects, call: &ApiRequest) -> Value {
         let holds = |term: &&str| {
             term.split_once('=').map_or(!meta["labels"][term].is_null(), |(key, value)| meta["labels"][key] == value)
         };
-        (call.key.namespace.is_empty() || meta["namespace"] == *call.key.namespace) && wanted.iter().all(holds)
+        let name = call.query.get("fieldSelector").and_then(|it| it.strip_prefix("metadata.name="));
+        (call.key.namespace.is_empty() || meta["namespace"] == *call.key.namespace)
+            && name.is_none_or(|it| meta["name"] == it)
+            && wanted.iter().all(holds)
     };
     let items = objects.all(&call.resource.group, &call.resource.kind).filter(is_selected).collect_vec();
+    if call
+        .parts
+        .headers
+        .get("accept")
+        .is_some_and(|format| format.as_bytes().starts_with(b"application/json;as=Table"))
+    {
+        let row = |it: &&Value| json!({"cells": [it["metadata"]["name"], ""], "object": {"metadata": it["metadata"]}});
+        return json!({"columnDefinitions": [{"name": "Name"}, {"name": "Age"}], "rows": items.iter().map(row).collect_vec()});
+    }
     json!({
         "apiVersion": call.resource.api_version(),
         "kind": "List",

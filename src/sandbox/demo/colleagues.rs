@@ -25,8 +25,8 @@ pub fn plant_history(api: &Api) {
         (
             30,
             ON_CALL,
-            "delete description web-helm -n clusternet-5l82l",
-            "Description clusternet-5l82l/web-helm",
+            "delete description checkout-helm -n clusternet-5l82l",
+            "Description clusternet-5l82l/checkout-helm",
             "INC-2041",
         ),
         (75, "platform@example.com", "namespace create search --tenant shop", "Namespace search", ""),
@@ -37,6 +37,7 @@ pub fn plant_history(api: &Api) {
             id: uuid::Uuid::new_v4().to_string().into(),
             outcome: Outcome::Done,
             user: user.into(),
+            server: "in memory".into(),
             command: format!("tenure {command}"),
             target: target.into(),
             reason: reason.into(),

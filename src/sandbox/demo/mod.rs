@@ -4,6 +4,7 @@ mod colleagues;
 mod fleet;
 mod garden;
 mod network;
+mod outage;
 mod services;
 mod teams;
 mod tour;
@@ -17,7 +18,7 @@ use tokio::runtime::Handle;
 use super::apic::Simulator;
 use super::stand_ins::clusternet::Clusternet;
 use super::stand_ins::flux::Flux;
-use super::stand_ins::{Kube, gardener};
+use super::stand_ins::{Kube, gardener, helm};
 use super::{Api, System, crds};
 use crate::areas::SettingsFile;
 use crate::areas::clusternet::CONTROLLER;
@@ -78,8 +79,10 @@ impl Demo {
             let flux =
                 Flux { kube: Kube(api.client(USER)), mirrors: vec![(teams::URL.into(), checkout.path().into())] };
             runtime.spawn(flux.keep_running());
+            runtime.spawn(Kube(api.client(USER)).keep_running(helm::KINDS.into(), helm::pass));
         }
         teams::plant_capsule(&us);
+        outage::plant(&us);
         fleet::plant(&eu);
         services::plant(&eu, registry)?;
         garden::plant(&garden);
@@ -113,6 +116,10 @@ impl Demo {
         let mut apic = self.simulator.client(&self.runtime)?;
         (apic.name, apic.address) = ("demo-apic".into(), "in memory".into());
         Ok(apic)
+    }
+
+    pub fn contexts(&self) -> Vec<String> {
+        self.apis.iter().map(|(name, _)| (*name).into()).collect()
     }
 
     /// The named clusters, or all of them.

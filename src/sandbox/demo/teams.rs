@@ -78,15 +78,24 @@ pub fn plant(api: &Api, root: &Path, cluster: &str, revision: &str) -> Result<()
         "source.toolkit.fluxcd.io/v1 GitRepository",
         "flux-system/platform",
         400,
-        json!({"spec": {"url": URL}}),
+        json!({"spec": {"url": URL}, "status": fetched(revision)}),
     ));
     let top = serde_saphyr::from_str(&sync("flux-system", &format!("clusters/{cluster}")))
         .map_err(|error| Error::Incomplete(error.to_string()))?;
     grow(api, root, top, revision).map_err(Error::Incomplete)
 }
 
+fn fetched(revision: &str) -> Value {
+    json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}], "artifact": {"revision": revision}})
+}
+
 fn grow(api: &Api, root: &Path, mut object: Value, revision: &str) -> Result<(), String> {
     object["metadata"]["creationTimestamp"] = days_ago(120);
+    match text(&object, "/kind") {
+        "GitRepository" => object["status"] = fetched(revision),
+        "Deployment" => object["status"] = json!({"readyReplicas": 1}),
+        _ => {}
+    }
     if object["kind"] == "Kustomization" {
         let rendered = manifests_in(&root.join(text(&object, "/spec/path")))?;
         object["status"] = json!({

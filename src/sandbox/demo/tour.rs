@@ -1,21 +1,16 @@
-//! A tour of the five problems, each leading to the view in which the demo shows it.
+//! A tour of the problems, each leading to the view in which the demo shows it.
 
 use crate::cells;
 use crate::engine::{Area, Link, Query, Result, Row, StoreView, Table, Tone};
 
 static TABLE: Table = Table {
     name: "tour",
-    aliases: &[],
     title: "Tour",
-    about: "New here? Five problems that tenure solves",
-    key: None,
+    about: "New here? The problems that tenure solves",
     columns: &["NAME", "JOB", "VIEW"],
     spare: &["VIEW"],
-    terms: &[],
-    shows: &[],
-    reads: |_| Vec::new(),
     rows,
-    empty: "",
+    ..Table::DEFAULT
 };
 
 struct Stop {
@@ -26,7 +21,14 @@ struct Stop {
     view: &'static str,
 }
 
-const STOPS: [Stop; 5] = [
+const STOPS: [Stop; 6] = [
+    Stop {
+        name: "On call",
+        job: "Find out why a tenant's application is down",
+        problem: "A HelmRelease fails, and the cause is three objects further down.",
+        trial: "press enter on the failing HelmRelease, then m to reconcile it.",
+        view: "overview",
+    },
     Stop {
         name: "Flux tenants",
         job: "Give a running system to another team",

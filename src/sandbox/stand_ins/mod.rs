@@ -6,6 +6,7 @@ pub mod catalog;
 pub mod clusternet;
 pub mod flux;
 pub mod gardener;
+pub mod helm;
 
 use std::time::Duration;
 

@@ -1,10 +1,16 @@
 //! What a cluster serves. Groups are asked one by one, so that a broken aggregated API hides only itself.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::error::{NOT_KUBERNETES, found};
 use super::{ApiError, Call, Cluster};
@@ -38,14 +44,42 @@ impl Discovered {
     }
 }
 
+/// Discovery documents by their path. All who ask for one at about the same time share one request.
+#[derive(Default)]
+pub struct DiscoveryCache(Mutex<HashMap<String, (Instant, Document)>>);
+
+/// `None` if the server has no such path.
+type Document = Arc<OnceCell<Option<Arc<Value>>>>;
+
+/// Short enough for a wait to notice a new CRD.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+impl DiscoveryCache {
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
+    fn entry(&self, path: &str) -> Document {
+        let mut entries = self.0.lock();
+        entries.retain(|_, (asked, _)| asked.elapsed() < FRESH_FOR);
+        entries.entry(path.into()).or_insert_with(|| (Instant::now(), Document::default())).1.clone()
+    }
+}
+
 impl Cluster {
+    async fn describe<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        let document = self.discovery.entry(path);
+        let fetch = async || found(self.fetch::<Value>(&Call::get(path)).await).map(|it| it.map(Arc::new));
+        Ok(document.get_or_try_init(fetch).await?.as_deref().map(T::deserialize).transpose()?)
+    }
+
     /// The resource that serves a kind, or `None` if the kind is not installed.
     pub async fn locate(&self, group: &str, kind: &str) -> Result<Option<Arc<Resource>>, ApiError> {
         let versions = if group.is_empty() {
             vec!["v1".into()]
         } else {
             let path = format!("/apis/{}", path_segment(group));
-            match found(self.fetch::<APIGroup>(&Call::get(path)).await)? {
+            match self.describe::<APIGroup>(&path).await? {
                 Some(served) if served.name != group => return Err(odd(group)),
                 Some(served) => versions(&served),
                 // A wrong path in the server's URL has no groups either.
@@ -80,7 +114,7 @@ impl Cluster {
 
     async fn resources(&self, group: &str, version: &str) -> Result<Vec<Arc<Resource>>, ApiError> {
         let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
-        let list = match found(self.fetch::<APIResourceList>(&Call::get(&path)).await)? {
+        let list = match self.describe::<APIResourceList>(&path).await? {
             Some(list) if list.group_version.ends_with(version) => list,
             // Every server has the core group.
             None if !group.is_empty() => APIResourceList::default(),

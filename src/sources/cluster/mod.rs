@@ -24,7 +24,7 @@ pub use discovery::Discovered;
 pub use error::{ApiError, error_cause};
 pub use kubeconfig::{ContextSelection, open_contexts};
 pub use list_stream::{ListMeta, ListStream};
-pub use read::{Scope, WatchEvent};
+pub use read::{Printed, Scope, WatchEvent};
 pub use review::{Access, Identity};
 pub use write::{Action, Attribution, DirectWaiver, Write, contains};
 
@@ -54,6 +54,7 @@ pub struct Cluster {
     login: Login,
     /// Set once the server has shown that it is Kubernetes.
     minor_version: OnceCell<u32>,
+    discovery: discovery::DiscoveryCache,
     runtime: Handle,
 }
 
@@ -138,6 +139,7 @@ impl Cluster {
             impersonated: None,
             login,
             minor_version: OnceCell::new(),
+            discovery: Default::default(),
             runtime: runtime.clone(),
         }
     }
@@ -147,8 +149,8 @@ impl Cluster {
         self.runtime.block_on(requests)
     }
 
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.runtime.spawn(task);
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> tokio::task::AbortHandle {
+        self.runtime.spawn(task).abort_handle()
     }
 
     /// The logged-in client, for kube-runtime. It does not carry `--as`.

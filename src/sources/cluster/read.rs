@@ -27,6 +27,7 @@ const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     namespace: Str,
+    name: Str,
     labels: Selector,
     /// A label that holds a number, and what that must be less than.
     ceiling: Option<(&'static str, i64)>,
@@ -38,6 +39,11 @@ pub struct Scope {
 impl Scope {
     pub fn within(namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..Self::default() }
+    }
+
+    /// An empty name is any.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     pub fn labelled(mut self, key: &str, value: &str) -> Self {
@@ -62,6 +68,7 @@ impl Scope {
 
     pub fn includes(&self, object: &Meta) -> bool {
         (self.namespace.is_empty() || self.namespace == object.namespace)
+            && (self.name.is_empty() || self.name == object.name)
             && self.labels.matches(&object.labels.to_map())
     }
 
@@ -78,6 +85,10 @@ impl Scope {
             None if self.cached => _ = query.append_pair("resourceVersion", "0"),
             None => {}
         }
+        if !self.name.is_empty() {
+            let escaped = self.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            query.append_pair("fieldSelector", &format!("metadata.name={escaped}"));
+        }
         let labels = (!self.labels.selects_all()).then(|| self.labels.to_string());
         let selector =
             labels.into_iter().chain(self.ceiling.map(|(key, ceiling)| format!("{key}<{ceiling}"))).join(",");
@@ -86,6 +97,15 @@ impl Scope {
         }
         format!("{}?{}", resource.path(&Key::new(&self.namespace, "")), query.finish())
     }
+}
+
+crate::shapes! {
+    /// A list as the server prints it for kubectl.
+    struct Printed { metadata: PrintedMeta, column_definitions: Vec<PrintedColumn>, rows: Option<Vec<PrintedRow>> }
+    struct PrintedMeta { r#continue: String }
+    struct PrintedColumn { name: String, priority: i64 }
+    struct PrintedRow { cells: Vec<Value>, object: PrintedObject }
+    struct PrintedObject { metadata: Meta }
 }
 
 pub enum WatchEvent {
@@ -122,6 +142,11 @@ impl Cluster {
     pub async fn list_raw(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<RawObject>, ApiError> {
         let (items, _) = self.stream_list(scope.url(resource), "application/json", prefix::<Value>).await?;
         items.into_iter().map(|json| RawObject::new(resource, json)).collect()
+    }
+
+    pub async fn list_printed(&self, resource: &Resource, scope: &Scope) -> Result<Printed, ApiError> {
+        let headers = vec![("accept", "application/json;as=Table;g=meta.k8s.io;v=v1")];
+        self.fetch(&Call { headers, deadline: LONG_DEADLINE, ..Call::get(scope.url(resource)) }).await
     }
 
     /// The reply is paged only if the URL has a `limit`.

@@ -262,6 +262,9 @@ impl Cluster {
         let mut version = write.object.meta.resource_version.clone();
         for _ in 0..ATTEMPTS {
             let sent = self.send(write, Some(&version), attribution, false).await;
+            if resource.kind == "CustomResourceDefinition" {
+                self.discovery.clear();
+            }
             if sent.as_ref().is_err_and(|error| error.is_rejection() && !matches!(error.code(), Some(404 | 409))) {
                 return sent;
             }

@@ -9,7 +9,7 @@ use kube::core::SelectorExt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::text::Str;
+use crate::text::{Str, excerpt, for_how_long};
 
 /// kubectl's copy of a whole object: large, and for a Secret as secret as its data.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -86,6 +86,19 @@ pub struct Meta {
     pub annotations: Labels,
     pub owner_references: Box<[Owner]>,
     pub finalizers: Box<[Str]>,
+    /// When whoever set `spec.suspend` last wrote. Only `managedFields` tell how long something has been suspended.
+    #[serde(rename = "managedFields", deserialize_with = "suspension_time", skip_serializing)]
+    pub suspension_time: Option<Timestamp>,
+}
+
+fn suspension_time<'de, D: Deserializer<'de>>(managed_fields: D) -> Result<Option<Timestamp>, D::Error> {
+    crate::shapes! {
+        struct Manager { time: Option<Str>, fields_v1: ManagedFields }
+        struct ManagedFields { #[serde(rename = "f:spec")] spec: ManagedSpec }
+        struct ManagedSpec { #[serde(rename = "f:suspend", skip_serializing)] suspend: Option<IgnoredAny> }
+    }
+    let managers = Vec::<Manager>::deserialize(managed_fields)?.into_iter();
+    Ok(managers.filter(|it| it.fields_v1.spec.suspend.is_some()).filter_map(|it| it.time?.parse().ok()).min())
 }
 
 impl Meta {
@@ -193,6 +206,17 @@ pub struct Condition {
     pub status: Str,
     pub reason: Str,
     pub message: Str,
+    #[serde(rename = "lastTransitionTime", skip_serializing)]
+    pub since: Option<Timestamp>,
+}
+
+impl Condition {
+    /// The controller's own words, and for how long they have held.
+    pub fn describe(&self) -> String {
+        let reason = if self.reason.is_empty() { "failed" } else { &self.reason };
+        let message = if self.message.is_empty() { String::new() } else { format!(": {}", excerpt(&self.message)) };
+        format!("{reason}{}{message}", for_how_long(self.since))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -119,8 +119,9 @@ fn the_list_filters_and_merges_colleagues_logs() {
     home.run(target).exits(3);
     home.run(&format!("{target} --break-glass intermediate-protected --reason '=wedged' --confirm internal-helm"))
         .exits(0);
-    let rows =
-        |flags: &str| home.run(&format!("--demo audit list -o json {flags}")).exits(0).json().as_array().unwrap().len();
+    let rows = |flags: &str| {
+        home.run(&format!("--demo audit list --local -o json {flags}")).exits(0).json().as_array().unwrap().len()
+    };
     let merge = format!("--merge {0},{0}", colleague.path(LOG).display());
     let counts = [
         "",
@@ -133,7 +134,7 @@ fn the_list_filters_and_merges_colleagues_logs() {
         "--until 1h",
         &merge,
     ];
-    assert_eq!(counts.map(rows), [3, 2, 3, 0, 3, 0, 3, 0, 5]);
+    assert_eq!(counts.map(rows), [2, 1, 2, 0, 2, 0, 2, 0, 4]);
     home.run("--demo audit list -o csv --break-glass").says(",'=wedged,");
     home.run("audit list --since yesterday-ish").exits(2).says("is not a time");
 }
@@ -201,7 +202,7 @@ fn a_record_holds_the_digest_of_the_plan_that_was_shown_and_what_was_lost() {
         assert_eq!(record["lost"], json!(["Namespace shop", "ConfigMap shop/settings"]));
     }
     assert_eq!(lab.home.last_operation().approval.unwrap().plan.digest(), digest);
-    assert_eq!(lab.home.run("audit list --target shop/settings -o json").json().as_array().unwrap().len(), 2);
+    assert_eq!(lab.home.run("audit list --target shop/settings -o json").json().as_array().unwrap().len(), 1);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn slips_held_keys_and_pastes_never_confirm() {
         .shows("Type shop:")
         .types("shop")
         .press("enter enter enter enter")
-        .shows("tab to the Confirm button")
+        .shows("tab to Confirm, then")
         .press("esc");
     console.press("ctrl-d").shows("Type shop:").paste("shop\t\n\n").shows("Type shop: shop").press("esc");
     console.press("ctrl-d").shows("Type shop:").queue("s h o p tab enter enter").shows("▌[ Confirm ]").press("esc");
@@ -210,9 +210,9 @@ fn the_console_verifies_the_audit_log() {
         home.write(&format!("state/tenure/{file}"), home.read(format!("cache/tenure/demo/{file}")));
     }
     let mut console = Console::demo(&home, "audit");
-    console.command("audit verify").shows("✓ intact, 2 records");
+    console.command("audit verify").shows("intact, 2 records");
     home.write("state/tenure/audit.jsonl", home.read("state/tenure/audit.jsonl").replace("trial", "other"));
-    console.command("audit verify").shows("✗ broken: ");
+    console.command("audit verify").shows("the chain is broken: ");
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn no_finding_hides_behind_healthy_cells_the_fold_or_a_mistyped_namespace() {
     let home = Home::new();
     let mut console = Console::demo(&home, "kustomizations");
     console.resize(80, 24).shows("Kustomizations [10]").shows("│✗flux-system  infrastructure");
-    console.command("tenant blue").shows("more, 1 to look at").press("G").hides("to look at");
+    console.resize(80, 23).command("tenant blue").shows("more, 1 with a fault").press("G").hides("with a fault");
     console.command("findings garden-pya").shows("Only namespace garden-pya was looked at");
-    console.press("0").shows("Findings [10]");
+    console.press("0").shows("Findings [11]");
 }

@@ -108,6 +108,7 @@ fn terms(table: &str) -> &'static str {
     match table {
         "tenant" => "blue",
         "search" => "e",
+        "objects" => "--kind namespaces",
         "inventory" => "--of shop/apps",
         _ => "",
     }
@@ -145,7 +146,7 @@ fn on_no_screen() {
     let mut console = lab.console(&lab.home, "overview");
     console.resize(200, 90);
     for table in tenure::areas::registry(Default::default()).tables() {
-        let line = format!("{} {}", table.name, terms(table.name).replace("--of ", "of="));
+        let line = format!("{} {}", table.name, terms(table.name).replace("--of ", "of=").replace("--kind ", "kind="));
         sweep.text(&line, &console.command(line.trim()).hides("loading").press("ctrl-s").screen());
     }
     let rows = [

@@ -69,9 +69,9 @@ fn an_unreachable_cluster_is_named_with_a_next_step() {
 fn the_demo_offers_a_tour() {
     let home = Home::new();
     let mut console = Console::demo(&home, "overview");
-    console.shows("New here?").filter("New here").press("enter").shows("Tour [5]");
-    for title in ["Namespaces [", "Intermediates [", "Plans [", "Shoots [", "APIC ["] {
-        console.shows("Enter opens the view").press("enter").shows(title).press("esc").shows("Tour [5]").press("j");
+    console.shows("New here?").filter("New here").press("enter").shows("Tour [6]");
+    for title in ["Tour › Overview", "Namespaces [", "Intermediates [", "Plans [", "Shoots [", "APIC ["] {
+        console.shows("Enter opens the view").press("enter").shows(title).press("esc").shows("Tour [6]").press("j");
     }
     home.run_on(&[], "get overview").omits("New here?");
 }
@@ -108,7 +108,7 @@ fn an_epg_leads_to_its_cluster_and_to_its_tenant() {
 fn a_finding_leads_to_its_object() {
     let home = Home::new();
     let mut console = Console::demo(&home, "findings");
-    console.shows("Findings [10]").filter("ledger").choose("go to").shows("Findings › Shoots [9]");
+    console.shows("Findings [11]").filter("ledger").choose("go to").shows("Findings › Shoots [9]");
     assert!(console.current().contains("ledger"));
 }
 

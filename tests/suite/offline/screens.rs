@@ -17,9 +17,13 @@ fn every_view_at_80_by_24() {
         "findings",
         "rules",
         "audit",
+        "helmreleases",
+        "sources",
+        "inventory release=analytics/warehouse",
+        "plans",
     ];
     for view in views {
-        console.command(view).hides("so far").snapshot(&view.replace(' ', "-"));
+        console.command(view).hides("so far").snapshot(&view.split(" release").next().unwrap().replace(' ', "-"));
     }
     console.press("?").snapshot("help");
 }

@@ -57,7 +57,9 @@ fn a_move_that_has_begun_is_resumed_and_undone_and_not_begun_again() {
     let mut console = Console::demo(&home, "namespaces");
     console.shows("Namespaces [23]").command("namespace move search --to green @demo-eu").press("enter");
     console.confirm("search").press("esc").shows("it from :ops").shows("Stage 1 of 6");
-    console.press("enter").command("ops").shows("1 unfinished").shows("Move namespace search");
+    // An undo that is planned before Flux has made the account would rightly ask again once it exists.
+    console.press("enter").command("serviceaccounts search").shows("green");
+    console.command("ops").shows("1 unfinished").shows("Move namespace search");
     assert!(console.choose("ops resume").shows("[ Confirm ]").copied_by("ctrl-y").starts_with("tenure ops resume "));
     console.press("esc").choose("ops undo").finish("search").shows("unchanged").press("enter").shows("undone");
 }
@@ -89,12 +91,17 @@ fn an_apic_can_be_asked_but_takes_no_operation_that_is_for_a_cluster() {
 }
 
 #[test]
-fn an_operation_with_no_undo_names_its_way_back_instead() {
+fn an_unprovisioning_offers_its_restore_in_place_of_an_undo() {
     let home = Home::new();
     let mut console = Console::demo_with_apic(&home, "apic");
     console.shows("context demo-eu").command("apic unprovision lab").press("enter").finish("lab").press("enter");
-    console.command("ops").shows("✓ done").press("m").shows("no undo").hides("ops undo");
-    console.press("enter").shows("the way back is `tenure apic restore");
+    console
+        .command("ops")
+        .shows("✓ done")
+        .filter("unprovision")
+        .choose("apic restore")
+        .shows("Restore")
+        .shows("[ Confirm ]");
 }
 
 #[test]
@@ -110,6 +117,6 @@ fn a_paste_that_arrives_in_pieces_does_not_confirm() {
 fn a_context_narrows_a_view_to_its_rows() {
     let home = Home::new();
     let mut console = Console::demo(&home, "findings");
-    console.shows("Findings [10]").command("findings @demo-us").shows("Findings [2]").shows("in demo-us");
+    console.shows("Findings [11]").command("findings @demo-us").shows("Findings [3]").shows("in demo-us");
     console.command("findings @demo").shows("No source called demo is open");
 }

@@ -20,6 +20,7 @@ mod kubeconfigs;
 mod layouts;
 mod managed_clusters;
 mod moves;
+mod on_call;
 mod operations;
 mod ownership;
 mod preview;

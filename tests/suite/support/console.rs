@@ -32,7 +32,7 @@ impl Console {
 
     fn launched(engine: Arc<Engine>, view: &'static str, flags: SourceFlags) -> Self {
         let theme = Theme::for_engine(&engine).unwrap();
-        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags };
+        let launch = Launch { start: Link::to(view), warnings: Vec::new(), flags, contexts: None };
         let app = App::new(engine, RUNTIME.handle(), theme, launch);
         Self { app, terminal: Terminal::new(TestBackend::new(120, 40)).unwrap(), _demo: None }
     }

@@ -77,7 +77,7 @@ impl Seen {
     fn signature(&self) -> String {
         let unguarded = merged(self.body.clone(), json!({"metadata": {"uid": null, "resourceVersion": null}}));
         let patch = if self.method == "PATCH" { unguarded } else { Value::Null }.to_string();
-        let timeless = regex::Regex::new(r"\d{4}-\d\d-\d\dT[\d:]{8}Z").unwrap().replace_all(&patch, "TIME");
+        let timeless = regex::Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").unwrap().replace_all(&patch, "TIME");
         format!("{} {} {timeless}", self.method, self.object())
     }
 }

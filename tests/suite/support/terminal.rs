@@ -20,6 +20,12 @@ impl<'a> Terminal<'a> {
         Self::running(home, arguments, "trap '' HUP; sh console.sh; true")
     }
 
+    /// As a job of an interactive shell, which finds programs in the home's `bin` first.
+    pub fn in_shell(home: &'a Home, arguments: &str) -> Self {
+        home.write("rc", "set -m; PATH=$PWD/bin:$PATH; PROMPT_COMMAND='unset PROMPT_COMMAND; sh console.sh'");
+        Self::running(home, arguments, "exec bash --rcfile rc -i")
+    }
+
     fn running(home: &'a Home, arguments: &str, script: &str) -> Self {
         let binary = shlex::try_quote(env!("CARGO_BIN_EXE_tenure")).unwrap();
         home.write("console.sh", format!("echo $$ >pid; exec {binary} {arguments}"));
@@ -43,6 +49,16 @@ impl<'a> Terminal<'a> {
     /// Keys as tmux names them, separated by spaces. Any other word is typed.
     pub fn press(&self, keys: &str) -> &Self {
         keys.split(' ').for_each(|key| drop(self.tmux(&["send-keys", key]).exits(0)));
+        self
+    }
+
+    pub fn command(&self, text: &str) -> &Self {
+        self.tmux(&["send-keys", "-l", &format!(":{text}")]).exits(0);
+        self.press("Enter")
+    }
+
+    pub fn signal(&self, name: &str) -> &Self {
+        Home::output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.home.read("pid"))]));
         self
     }
 
@@ -83,7 +99,7 @@ impl<'a> Terminal<'a> {
 impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         if self.is_running() {
-            Home::output(Command::new("sh").args(["-c", &format!("kill -9 {}", self.home.read("pid"))]));
+            self.signal("KILL");
         }
         self.tmux(&["kill-server"]);
     }

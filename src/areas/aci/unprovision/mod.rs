@@ -146,6 +146,10 @@ impl Job for Unprovisioning {
     fn undo(&self) -> Result<Self> {
         refuse!("the way back is `tenure apic restore {}`", self.snapshot.display())
     }
+
+    fn way_back(&self) -> Option<(&'static str, Form)> {
+        Some((super::restore::Restore::NAME, Form::default().with("snapshot", self.snapshot.display())))
+    }
 }
 
 #[derive(Serialize)]

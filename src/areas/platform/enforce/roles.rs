@@ -40,7 +40,7 @@ fn role(name: &str, rules: Vec<PolicyRule>) -> Value {
 }
 
 pub fn people_roles(registry: &Registry) -> [Value; 2] {
-    let viewer = reading(registry.kinds().into_iter().chain([AuditRecord::KIND]));
+    let viewer = reading(registry.kinds());
     let mut operator = viewer.clone();
     operator.push(rbac::rule("", &["events"], &["create", "get"]));
     operator.extend(registry.areas.iter().flat_map(|area| (area.operator_rights)()));

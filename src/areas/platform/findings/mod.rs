@@ -4,4 +4,4 @@ mod accept;
 mod table;
 
 pub use accept::{Accept, Reopen};
-pub use table::TABLE;
+pub use table::{TABLE, contents_of, tenants_of};

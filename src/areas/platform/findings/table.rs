@@ -6,9 +6,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::areas::platform::time::moment_before;
+use crate::areas::tenancy::{Namespace, Owners};
 use crate::engine::triage::{Accepted, FindingLog};
-use crate::engine::{Cell, Finding, Gap, Query, Registry, Result, Row, StoreView, Table, Term, Tone};
+use crate::engine::{Cell, Finding, Gap, Link, Query, Registry, Result, Row, StoreView, Table, Term, Tone};
 use crate::sources::{BackendKind, Projection, Source};
+use crate::text::Str;
 use crate::{cells, misuse};
 
 const ACCEPTED: &str = "accepted";
@@ -24,13 +26,14 @@ pub static TABLE: Table = Table {
     terms: &[
         Term { name: "area", help: "Only this area's" },
         Term { name: "rule", help: "Only this rule's" },
+        Term { name: "tenant", help: "Only those in this tenant's namespaces" },
         Term { name: "severity", help: "Only error, warning or accepted" },
         Term { name: "since", help: "Only those that the controller first saw after this: 24h, 7d or a date" },
     ],
-    shows: &[],
     reads: Registry::judged_kinds,
     rows,
     empty: "No rule has a finding.",
+    ..Table::DEFAULT
 };
 
 fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
@@ -48,6 +51,7 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
     // One that the controller has yet to see may be the newest of all.
     let is_wanted = |it: &Finding, severity: &str| {
         rules.contains(&it.rule)
+            && query.term("tenant").is_none_or(|tenant| tenants_of(store, it).iter().any(|it| it == tenant))
             && query.admits("severity", severity)
             && since.is_none_or(|since| store.first_seen(it).is_none_or(|seen| seen >= since))
     };
@@ -68,7 +72,20 @@ fn row(store: &StoreView, finding: &Arc<Finding>, severity: Cell) -> Row {
         cells![severity, finding.rule, &object.kind, &object.key.namespace, &object.key.name, seen, &*finding.message];
     let row =
         Row { source: finding.source.clone(), object: object.clone(), uid: finding.uid.clone(), ..Row::default() };
-    Row { terminating: finding.terminating, findings: vec![finding.clone()], ..row.cells(cells) }
+    let link = contents_of(store, finding).map(Into::into);
+    Row { link, terminating: finding.terminating, findings: vec![finding.clone()], ..row.cells(cells) }
+}
+
+pub fn tenants_of(store: &StoreView, finding: &Finding) -> Vec<Str> {
+    let key = &finding.object.key;
+    let namespace = if Namespace::KIND.describes(&finding.object) { &key.name } else { &key.namespace };
+    store.source(&finding.source).map(|it| Owners::of(store, it).of_namespace(namespace).into()).unwrap_or_default()
+}
+
+/// The view that shows what the finding's object runs.
+pub fn contents_of(store: &StoreView, finding: &Finding) -> Option<Link> {
+    let source = store.source(&finding.source)?;
+    store.registry().areas.iter().find_map(|area| (area.contents)(source, &finding.object))
 }
 
 fn open_row(store: &StoreView, finding: &Arc<Finding>) -> Row {

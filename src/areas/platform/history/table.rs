@@ -16,12 +16,11 @@ use crate::text::{acting_as, truncated_list};
 
 pub static TABLE: Table = Table {
     name: "audit",
-    aliases: &[],
     title: "Audit",
     about: "Who did what, where and why, newest first",
     key: Some('9'),
     columns: &["TIME", "OUTCOME", "USER", "TARGET", "BREAK GLASS", "REASON", "COMMAND", "DETAIL", "ID"],
-    spare: &["ID", "DETAIL", "COMMAND", "REASON", "BREAK GLASS"],
+    spare: &["ID", "DETAIL", "COMMAND", "BREAK GLASS", "REASON"],
     terms: &[
         Term { name: "break-glass", help: "Only break-glass records: of this rule, or of any" },
         Term { name: "user", help: "Only this person's" },
@@ -30,10 +29,11 @@ pub static TABLE: Table = Table {
         Term { name: "until", help: "Up to this time" },
         Term { name: "merge", help: "Colleagues' log files to merge in, separated by commas" },
     ],
-    shows: &[],
     reads: |_| vec![AuditRecord::KIND],
     rows,
     empty: "No record matches. Every change and refusal is recorded here.",
+    poll: Some(std::time::Duration::from_secs(600)),
+    ..Table::DEFAULT
 };
 
 /// The records that a query may want, from all places.
@@ -51,7 +51,7 @@ struct Gathering<'a> {
 impl Gathering<'_> {
     fn wants(&self, entry: &HistoryEntry) -> bool {
         let waives =
-            |rule: &str| entry.record.break_glass.as_ref().is_some_and(|waived| rule == "any" || waived == rule);
+            |rule: &str| entry.record.break_glass.as_ref().is_some_and(|waived| rule == Term::ANY || waived == rule);
         entry.times().any(|time| time >= self.since)
             && entry.people().any(|user| self.query.admits("user", user))
             && self.query.term("break-glass").is_none_or(waives)

@@ -114,7 +114,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::text::repeatable())]
 
         #[test]
         fn a_larger_unit_is_a_multiple_of_the_smaller(n in 0..1_000_000_i64, noise in "[-+0-9.eEKMi]{0,50}") {

@@ -30,6 +30,10 @@ pub struct ContextSelection {
 }
 
 impl ContextSelection {
+    pub fn known_contexts(&self) -> Result<Vec<String>, BadInput> {
+        Ok(Merged::read(&paths(self))?.contexts())
+    }
+
     /// Whether a cluster was asked for, or a kubeconfig has a current one.
     pub fn has_any(&self) -> bool {
         let is_asked = self.kubeconfig.is_some() || self.all_contexts || !self.contexts.is_empty();
@@ -49,8 +53,7 @@ pub fn open_contexts(choice: &ContextSelection, runtime: &Handle) -> Result<(Vec
     if paths.is_empty() {
         return Err(BadInput::new("kubeconfig", "none found; give --kubeconfig FILE or --from PATH, or try --demo"));
     }
-    let contexts = merged.entries.iter().filter(|it| it.noun == "context" && !it.name.is_empty());
-    let (known, mut warnings) = (contexts.map(|it| it.name.clone()).collect_vec(), merged.collisions.clone());
+    let (known, mut warnings) = (merged.contexts(), merged.collisions.clone());
     let names = match choice {
         ContextSelection { all_contexts: true, .. } => known.clone(),
         ContextSelection { contexts, .. } if !contexts.is_empty() => contexts.clone(),
@@ -120,6 +123,10 @@ struct ContextEntries {
 }
 
 impl Merged {
+    fn contexts(&self) -> Vec<String> {
+        self.entries.iter().filter(|it| it.noun == "context" && !it.name.is_empty()).map(|it| it.name.clone()).collect()
+    }
+
     fn read(paths: &[PathBuf]) -> Result<Self, BadInput> {
         let mut merged = Self::default();
         for path in paths {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tenure::engine::approval::{ApprovalLedger, ApprovalMode, ApprovalRequest, RequestSpec};
 use tenure::engine::triage::AcceptedFinding;
-use tenure::sandbox::stand_ins::gardener as gardenlet;
+use tenure::sandbox::stand_ins::{gardener as gardenlet, helm};
 
 use super::{EITHER, RESUMED};
 use crate::support::catalog::*;
@@ -51,6 +51,20 @@ impl Sandbox {
             kinds: &[("tenure.dev/v1alpha1", "AcceptedFinding"), ("tenure.dev/v1alpha1", "ApprovalRequest")],
             ..scene
         }
+    }
+
+    fn flux() -> Self {
+        let release = |name, suspend| {
+            let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            object(
+                "helm.toolkit.fluxcd.io/v2 HelmRelease",
+                name,
+                json!({"spec": {"suspend": suspend}, "status": ready}),
+            )
+        };
+        let scene = Self::new(vec![release("default/db", false), release("default/old", true)], &[]);
+        RUNTIME.spawn(scene.lab.user.0.clone().keep_running(helm::KINDS.into(), helm::pass));
+        scene
     }
 
     fn catalog(lines: &[&str]) -> Self {
@@ -110,6 +124,9 @@ cases! {
     finding_reopen: "finding reopen shoot-seed-restriction shoot astray --yes", RESUMED, Sandbox::team();
     ops_approve: "ops approve 7c1e --yes", EITHER, Sandbox::team();
     ops_reject: "ops reject 7c1e --yes", EITHER, Sandbox::team();
+    suspend: "suspend helmrelease db --yes", EITHER, Sandbox::flux();
+    resume: "resume helmrelease old --yes", EITHER, Sandbox::flux();
+    reconcile: "reconcile helmrelease db --yes", RESUMED, Sandbox::flux();
     seed_drain: "seed drain plain --batch 1 --yes", RESUMED, Sandbox::garden();
     shoot_remediate: "shoot remediate --batch 1 --yes", RESUMED, Sandbox::garden();
     visibility_by_admission: ADMISSION, RESUMED, Sandbox::catalog(&[]);
