@@ -5,7 +5,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::Result;
@@ -27,7 +26,7 @@ impl Binary {
         self.home.path()
     }
 
-    pub fn write(&self, name: &str, content: Value) -> Result {
+    pub fn write(&self, name: &str, content: impl ToString) -> Result {
         Ok(std::fs::write(self.home().join(name), content.to_string())?)
     }
 

@@ -70,9 +70,13 @@ fn main() -> Result {
 
 fn files(scale: usize, _: &Runtime) -> Result {
     let tenure = Binary::new("--from dump.json")?;
-    tenure.write("dump.json", json!({"apiVersion": "v1", "kind": "List", "items": landscape::objects(scale)}))?;
+    let dump = json!({"apiVersion": "v1", "kind": "List", "items": landscape::objects(scale)});
+    tenure.write("dump.json", &dump)?;
     tenure.time("check")?;
-    TABLES.iter().try_for_each(|table| tenure.time(&format!("get {table}")))
+    TABLES.iter().try_for_each(|table| tenure.time(&format!("get {table}")))?;
+    let tenure = Binary::new("")?;
+    tenure.write("dump.yaml", tenure::engine::to_yaml(&dump))?;
+    tenure.time("check --from dump.yaml")
 }
 
 /// The in-memory API answers over loopback, so its time is part of each figure.
@@ -98,6 +102,7 @@ fn changes(scale: usize, runtime: &Runtime) -> Result {
         "namespace move team-0002-1 --to big",
         "kustomization handover all -n big-0 --to big-0/next",
         "delete kustomization all -n big-0",
+        "suspend kustomization all -n big-0",
         "delete namespace big-0",
         "delete subscription app-0001 -n fleet",
         "visibility grant shared --plan service-1/tier-1 --tenant team-0001",
@@ -112,7 +117,8 @@ fn changes(scale: usize, runtime: &Runtime) -> Result {
     ];
     plans.iter().try_for_each(|plan| tenure.time(&format!("{plan} --dry-run")))?;
     let others = ["shoot targets s0 -n garden-p0", "shoot whatif --seed seed-1", "doctor", "controller --once"];
-    others.iter().try_for_each(|command| tenure.time(command))
+    let narrow = ["get shoots -n garden-p0", "get kustomizations -n big-1", "get tenant team-0001", "get tenants"];
+    others.iter().chain(&narrow).try_for_each(|command| tenure.time(command))
 }
 
 /// Two contexts, then twenty, each with 10,000 shoots.

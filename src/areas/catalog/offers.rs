@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::declaration::{Declaration, Delivery, Viewer};
@@ -119,7 +120,13 @@ pub struct CatalogIndex {
     tenants: HashMap<Str, Str>,
     /// Each cluster broker's name and its plan's position, under every name of the plan's class.
     by_class: HashMap<Str, Vec<(Str, usize)>>,
+    /// By broker and audiences. Many tenants share one audience, so each plan is tried once for them all.
+    classes_seen: Mutex<HashMap<(Str, Audiences), ClassesSeen>>,
 }
+
+type Audiences = Vec<Vec<bool>>;
+/// Each class, with the names of its plans.
+type ClassesSeen = Arc<[(Str, String)]>;
 
 /// The admission policy reads these two labels, so aliases and Gardener projects do not count here.
 pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
@@ -133,6 +140,22 @@ pub fn tenant_of<'a>(settings: &Settings, namespace: &'a Meta) -> &'a str {
 impl CatalogIndex {
     pub fn of(settings: &Settings, source: &Source) -> Arc<Self> {
         source.derive("market", source.revisions(MARKET_KINDS), |_| Self::build(settings, source))
+    }
+
+    /// What any of the viewers sees of a broker.
+    pub fn classes_seen(&self, name: &Str, viewers: &[Viewer]) -> ClassesSeen {
+        let broker = &self.brokers[name];
+        let distinct: BTreeMap<_, _> = viewers.iter().map(|it| (broker.audience(*it), *it)).collect();
+        let key = (name.clone(), distinct.keys().cloned().collect());
+        if let Some(known) = self.classes_seen.lock().get(&key) {
+            return known.clone();
+        }
+        let seen = broker.offers.iter().filter(|offer| distinct.values().any(|it| broker.shows(*it, offer)));
+        let by_class = seen.chunk_by(|offer| &offer.class);
+        let classes: ClassesSeen =
+            by_class.into_iter().map(|(class, offers)| (class.clone(), offers.map(|it| &it.plan).join(", "))).collect();
+        self.classes_seen.lock().insert(key, classes.clone());
+        classes
     }
 
     fn build(settings: &Settings, source: &Source) -> Self {

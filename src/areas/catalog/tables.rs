@@ -242,22 +242,14 @@ pub fn resources(store: &StoreView, source: &Source, scope: &TenantScope) -> Vec
         (CatalogIndex::of(store.settings(), source), std::cell::LazyCell::new(|| store.results(source, KINDS)));
     let viewers = scope.namespaces.iter().map(|name| catalog_index.viewer(name)).collect_vec();
     let mut resources = Vec::new();
-    for (name, broker) in &catalog_index.brokers {
-        let is_served = |it: &&Viewer| broker.declaration.iter().flatten().all(|declaration| declaration.serves(**it));
-        let served = viewers.iter().filter(is_served).unique_by(|it| broker.audience(**it)).collect_vec();
+    for name in catalog_index.brokers.keys() {
         // One line per class, or a large catalog would bury the page.
-        for (class, offers) in &broker
-            .offers
-            .iter()
-            .filter(|offer| served.iter().any(|it| broker.shows(**it, offer)))
-            .chunk_by(|offer| &offer.class)
-        {
-            let detail = offers.map(|offer| &offer.plan).join(", ");
+        for (class, plans) in catalog_index.classes_seen(name, &viewers).iter() {
             resources.push(TenantResource {
                 row: Row::named(&source.name, class).leading_to(Link::to(MATRIX.name).in_source(source)),
                 noun: "Service class",
                 state: name.into(),
-                detail,
+                detail: plans.clone(),
             });
         }
     }

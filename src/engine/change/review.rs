@@ -29,6 +29,7 @@ pub fn review(run: &Run, judged: &Judged) -> StyledText {
     add_verdicts(&mut page, judged, registry);
     add_losses(&mut page, judged, &record.source);
     if record.stages > 1 {
+        page.line(Tone::Plain, "");
         page.append(&checklist(run, judged));
     }
     let mut shown = Vec::new();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::sources::input::{display_name, parse_yaml};
+use crate::sources::input::display_name;
 use crate::sources::{BadInput, Kind, Object, group_of, likely_plurals, read_text};
 use crate::text::{Str, is_typo_of};
 
@@ -33,18 +33,6 @@ struct Envelope<'a> {
     metadata: Option<&'a RawValue>,
 }
 
-/// A YAML document as JSON text, so that both formats share one decoder.
-struct AsJson(Bytes);
-
-impl<'de> Deserialize<'de> for AsJson {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut json = Vec::new();
-        serde_transcode::transcode(deserializer, &mut serde_json::Serializer::new(&mut json))
-            .map_err(serde::de::Error::custom)?;
-        Ok(Self(json.into()))
-    }
-}
-
 /// An object of a kind that nothing reads is `None`.
 pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Vec<Option<FileEntry>>, BadInput> {
     let bad = |cause: String| BadInput::new(display_name(path), cause);
@@ -61,8 +49,7 @@ pub fn read_file(path: &Path, named: bool, kinds: &[&'static Kind]) -> Result<Ve
     let streams = if looks_like_json {
         vec![Bytes::from(text)]
     } else {
-        let documents: Vec<AsJson> = parse_yaml(&text).map_err(|error| bad(error.to_string()))?;
-        documents.into_iter().map(|document| document.0).collect()
+        super::yaml::documents(&text).map_err(|error| bad(error.to_string()))?
     };
     if named && streams.is_empty() {
         return Err(bad("is empty".into()));

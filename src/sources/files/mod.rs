@@ -1,6 +1,7 @@
 //! The read-only source behind `--from`: dumps, manifests and folders of them.
 
 mod documents;
+mod yaml;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

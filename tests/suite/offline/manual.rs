@@ -60,3 +60,28 @@ fn every_link_leads_to_a_file_and_every_command_parses() {
     }
     assert!(commands > 20);
 }
+
+/// An example is one command on the demo, and then some lines that it prints. `…` stands for what is left out.
+#[test]
+fn every_example_prints_what_the_manual_shows() {
+    let example = Regex::new(r"```sh\ntenure (--demo [^\n]*)\n```\n\n```text\n([^`]*)```").unwrap();
+    let volatile = Regex::new(r"\b[0-9a-f]{8}\b|\d{4}-\d\d-\d\dT[\d:]+Z").unwrap();
+    let plain = |text: &str| volatile.replace_all(text, "#").split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut examples = 0;
+    for (path, text) in pages() {
+        for found in example.captures_iter(&text.replace("\\\n", " ")) {
+            let output = crate::support::Home::new().run(&found[1]);
+            let printed = plain(&(output.out + &output.err));
+            for line in found[2].lines().map(|line| plain(line.trim_end_matches('…'))) {
+                assert!(
+                    printed.contains(&line),
+                    "{}: {} does not print {line:?} in {printed}",
+                    path.display(),
+                    &found[1]
+                );
+            }
+            examples += 1;
+        }
+    }
+    assert!(examples > 15);
+}

@@ -31,8 +31,16 @@ fn an_accepted_finding_stops_counting_for_everyone_until_its_date_or_a_change() 
     admin.patch(&astray, json!({"spec": {"seedName": "other"}}));
     colleague.run("check").exits(1);
     let mut console = Console::open(&colleague, "findings");
-    console.shows("astray").press("d").shows("but it has changed since").press("esc a").shows("finding accept");
-    console.types("30d").press("tab").types("by keys").press("enter").finish("").press("enter").shows("accepted");
+    console.shows("but it has changed since").press("a").shows("finding accept");
+    console
+        .types("30d")
+        .press("tab")
+        .types("by keys")
+        .press("enter")
+        .finish("")
+        .press("enter")
+        .hides("✗ error")
+        .shows("accepted");
     me.run("check").exits(0);
     console.press("a enter").finish("");
     me.run("check").exits(1);

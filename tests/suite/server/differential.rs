@@ -278,7 +278,9 @@ fn the_engines_verdict_equals_the_servers() {
     eventually("the server knows", || !admin.admits(&instance("d-blue/new", &two_plans()[0])));
     let unsynced = LiveReader::new(&engine, "admin").unwrap();
     (0..40).for_each(|_| compare(&unsynced, &families[3]));
-    for policy in engine.registry.rules().flat_map(|rule| &rule.policies) {
+    // The tests of the history and of approvals put each validation of those two rules to the server.
+    let generated = engine.registry.rules().filter(|rule| !["history-kept", "second-person"].contains(&rule.id));
+    for policy in generated.flat_map(|rule| &rule.policies) {
         let every = (0..policy.validation_count()).map(Some).chain([None]).collect();
         assert_eq!(
             outcomes.get(policy.name()),

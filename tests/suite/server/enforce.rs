@@ -82,7 +82,7 @@ fn check_finds_a_policy_that_was_removed_or_altered_since_it_was_installed() {
     home.run("get overview").says("4 enforcement-intact");
 
     [bindings, POLICIES].map(String::from).into_iter().for_each(delete);
-    eventually("all ten are missed", || home.run("check").out.matches("is missing").count() == 10);
+    eventually("all are missed", || home.run("check").out.matches("is missing").count() == 13);
     home.run("enforce uninstall --confirm admin").exits(0);
     eventually("none is expected", || home.run("check").code == 0);
 }

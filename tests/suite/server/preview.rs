@@ -302,3 +302,28 @@ fn a_changed_resource_set_is_rendered_or_unknown() {
     fleet.preview("", &[("clusters/more.yaml", provider(json!({"type": "GitHubBranch"})).to_string())]).exits(4);
     fleet.preview("", &[set(&["blue"], "<< inputs.team | sha256sum >>")]).exits(4).says("sha256sum");
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn only_what_a_change_can_touch_is_built() {
+    let fleet = GitOps::stepped(&[
+        ("clusters/apps.yaml", ["a", "b", "c"].map(|name| sync(name, name, "")).concat()),
+        ("a/kustomization.yaml", list(&["../base"])),
+        ("base/kustomization.yaml", list(&["../deep/one.yaml"])),
+        ("deep/one.yaml", map("one") + &map("spare")),
+        ("b/two.yaml", map("two") + &map("three")),
+        ("c/four.yaml", map("four")),
+    ]);
+    let preview = |path: &str, text: String| fleet.preview("", &[(path, text)]);
+    fleet.preview("-o csv", &[]).exits(0).says(": 1 rendered").says("four,kept");
+    preview("deep/one.yaml", map("one")).exits(1).says("spare").says(": 2 rendered");
+    preview("b/kustomization.yaml", list(&["../c/four.yaml"])).exits(1).says("three").says(": 3 rendered");
+    preview(".sourceignore", "deep/\nb/two.yaml".into()).says("a cannot be rendered");
+    preview("clusters/apps.yaml", [sync("a", "a", ""), sync("b", "c", ""), sync("c", "c", "")].concat()).says("three");
+
+    // A run that fails its health checks leaves its inventory, beside the revision before it.
+    let failed = json!({"lastAttemptedRevision": "main@sha1:0123", "inventory": {"entries": [{"id": fleet.fill("@flux_late__ConfigMap")}]}});
+    fleet.has_applied("c", &["late"]);
+    fleet.admin.set_status(&fleet.kustomization("c").unwrap(), failed);
+    fleet.preview("", &[]).exits(1).says("late");
+}

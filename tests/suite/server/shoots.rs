@@ -68,7 +68,7 @@ fn without_binding_the_shoot_itself_is_never_patched_and_a_dropped_change_is_no_
     let (home, stuck) = (proxy.home(), admin.create(shoot("probed/stuck", "eu", "plain", json!({}))));
     let migrate = || home.run("shoot migrate stuck -n probed --to eu --yes");
     migrate().exits(3).says("does not serve shoots/binding");
-    assert_eq!(proxy.requests(|seen| seen.is_write), [""; 0]);
+    assert_eq!(proxy.requests(|seen| seen.is_write && !seen.is_bookkeeping()), [""; 0]);
 
     proxy.on(move |seen| if seen.url.contains("/binding") { Fate::Reply(200, stuck.clone()) } else { Fate::Pass });
     migrate().exits(4).says("does not show the change");

@@ -61,7 +61,11 @@ impl Seen {
 
     /// Whether it writes an operation's own object, or a copy of its audit record.
     pub fn is_bookkeeping(&self) -> bool {
-        ["operations", "auditrecords"].iter().any(|kind| self.url.contains(&format!("/tenure.dev/v1alpha1/{kind}")))
+        self.url.contains("/tenure.dev/v1alpha1/operations") || self.is_history()
+    }
+
+    fn is_history(&self) -> bool {
+        self.url.contains("/tenure.dev/v1alpha1/auditrecords")
     }
 
     fn is_change(&self) -> bool {
@@ -185,7 +189,13 @@ impl EndState {
             content.sort_all_objects();
             (plain(reference_of(&object).to_string()), plain(format!("original: {is_original}, {content}")))
         };
-        let writes = scene.proxy().applied().into_iter().skip(earlier).filter(|it| !it.is_event()).collect_vec();
+        let writes = scene
+            .proxy()
+            .applied()
+            .into_iter()
+            .skip(earlier)
+            .filter(|it| !it.is_event() && !it.is_history())
+            .collect_vec();
         let changes = writes.iter().filter(|it| it.is_change()).map(|it| plain(it.signature())).sorted().collect();
         scene.home().run("audit verify").exits(0);
         let stored = |method| writes.iter().filter(|it| it.is_bookkeeping() && it.method == method).count();
@@ -222,8 +232,15 @@ impl Case {
         let (mut line, mut moment) = (self.line.to_owned(), Moment::Before);
         for kills in 0..200 {
             // Every rerun ends with an Event of its own, so it would never get past one.
-            let choose = move |seen: &Seen| (recovery == Recovery::Resume || !seen.is_event()).then_some(moment);
-            match run_until(scene, &line, choose) {
+            // Every run also starts with a copy of its intent, so only the first two die there.
+            let is_spared =
+                move |seen: &Seen| seen.is_event() && recovery != Recovery::Resume || seen.is_history() && kills >= 2;
+            match run_until(scene, &line, move |seen| (!is_spared(seen)).then_some(moment)) {
+                // Nothing has begun yet, so there is nothing to resume.
+                Ending::Killed(write) if write.is_history() && line == self.line => {
+                    moment = if moment == Moment::After { Moment::Before } else { Moment::After };
+                    continue;
+                }
                 Ending::Killed(write) => {
                     let is_next = moment == Moment::After || write.is_event();
                     moment = if is_next { Moment::Before } else { Moment::After };
@@ -233,7 +250,8 @@ impl Case {
                         output.exits(2).says("is already finished");
                     }
                     assert_eq!(scene.home().last_operation().phase, Phase::Done);
-                    assert_eq!(scene.home().outcomes().pop().unwrap(), "done");
+                    let outcomes = scene.home().outcomes();
+                    assert_eq!(outcomes.last().unwrap(), "done", "{outcomes:?}");
                     return kills;
                 }
                 // With nothing left to do, a rerun may say that it has no object.

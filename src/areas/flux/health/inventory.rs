@@ -74,6 +74,13 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
         (None, Some(key)) => (FluxRelease::KIND, Key::parse(key, "flux-system")),
         _ => misuse!("say whose inventory: of=NAMESPACE/NAME, or release=NAMESPACE/NAME"),
     };
+    let lacks_it = |source: &Source| {
+        let held = source.collection(kind);
+        held.state.gap_reason().is_none() && held.objects.get(&key).is_none()
+    };
+    if query.sources(store).all(lacks_it) {
+        crate::not_found!("{} does not exist", kind.named(key));
+    }
     let mut rows = Vec::new();
     for source in query.sources(store) {
         let Some(applier) = source.collection(kind).objects.get(&key) else { continue };

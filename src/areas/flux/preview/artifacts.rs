@@ -25,6 +25,8 @@ pub enum Artifact {
     Known {
         files: WorkTree,
         lacking: Vec<PathBuf>,
+        /// It is one Git checkout, cut as it was for the commits before.
+        is_checkout: bool,
     },
     /// Its files were not given, and the change does not touch them.
     Untouched,
@@ -82,9 +84,13 @@ impl Artifacts<'_> {
             return Ok(if is_touched { Artifact::Unknown(why()) } else { Artifact::Untouched });
         };
         let (mut files, mut lacking) = (checkout.shipped_by(&next["spec"]), Vec::new());
+        let is_checkout = source.kind == "GitRepository"
+            && checkout.root.join(".git").exists()
+            && included.is_empty()
+            && changes(&SELECTING).is_empty();
         for (other, from, to) in included {
             match other {
-                Artifact::Known { files: other, lacking: none } if none.is_empty() => {
+                Artifact::Known { files: other, lacking: none, .. } if none.is_empty() => {
                     let copy = |file: &PathBuf| {
                         files.copy_from(&other, file, &to.join(file.strip_prefix(&from).unwrap_or(file)))
                     };
@@ -95,7 +101,7 @@ impl Artifacts<'_> {
                 _ => lacking.push(to),
             }
         }
-        Ok(Artifact::Known { files, lacking })
+        Ok(Artifact::Known { files, lacking, is_checkout })
     }
 
     /// What source-watcher makes of an ArtifactGenerator.
@@ -129,7 +135,7 @@ impl Artifacts<'_> {
         }
         let mut files = WorkTree::empty();
         Ok(match items(&recipe["copy"]).try_for_each(|copy| run_copy(&mut files, &inputs, copy)) {
-            Ok(()) => Artifact::Known { files, lacking: Vec::new() },
+            Ok(()) => Artifact::Known { files, lacking: Vec::new(), is_checkout: false },
             Err(why) => Artifact::Unknown(format!("{name}: {why}")),
         })
     }
@@ -145,7 +151,7 @@ fn run_copy(artifact: &mut WorkTree, inputs: &BTreeMap<String, Artifact>, copy: 
     let fail = |why: &str| RepoError::Unsafe(format!("the copy from {} {why}", text(&copy["from"])));
     let input = inputs.iter().find_map(|(alias, input)| Some((text(&copy["from"]).strip_prefix(alias)?, input)));
     let (from, files) = match input {
-        Some((from, Artifact::Known { files, lacking })) if lacking.is_empty() => (from, files),
+        Some((from, Artifact::Known { files, lacking, .. })) if lacking.is_empty() => (from, files),
         Some((_, Artifact::Unknown(why))) => return Err(fail(&format!("is not known: {why}"))),
         _ => return Err(fail("needs files that were not given")),
     };

@@ -94,6 +94,9 @@ impl Merge<'_> {
             }
             predictions.extend(own);
         }
+        for key in &self.resting {
+            predictions.extend(inventories[key].iter().map(|it| Prediction::new(Fate::Kept, key, it, "")));
+        }
         for run in &self.set_runs {
             predictions.extend(self.set_predictions(run, &mut unknown)?);
         }

@@ -57,7 +57,10 @@ pub struct Merge<'a> {
     pub runs: Vec<Reconciliation>,
     pub set_runs: Vec<SetReconciliation>,
     pub unknown: Vec<String>,
+    /// Those whose files were not given, and that the merge does not reach.
     pub untouched: BTreeSet<Key>,
+    /// Those whose files were given, and are as Flux applied them.
+    pub resting: BTreeSet<Key>,
 }
 
 fn steering_changes(now: &Value, next: &Value) -> Vec<String> {
@@ -75,12 +78,12 @@ impl<'a> Merge<'a> {
     /// What one Kustomization renders can steer another, so all are looked at again until nothing changes.
     pub fn of(live: &'a LiveReader, builder: &mut Builder, all: Vec<RawObject>) -> Result<Self> {
         let now = all.into_iter().filter(|it| !it.meta.is_terminating()).map(|it| (it.meta.key(), it)).collect();
-        let (runs, set_runs, unknown, untouched) = Default::default();
+        let (runs, set_runs, unknown, untouched, resting) = Default::default();
         let state = MergedState::before_the_merge(live);
-        let mut merge = Self { live, now, state, runs, set_runs, unknown, untouched };
+        let mut merge = Self { live, now, state, runs, set_runs, unknown, untouched, resting };
         merge.state.read_ahead(merge.now.values().map(|it| &it.json));
         for _ in 0..GENERATIONS {
-            (merge.runs, merge.set_runs, merge.unknown, merge.untouched) = Default::default();
+            (merge.runs, merge.set_runs, merge.unknown, merge.untouched, merge.resting) = Default::default();
             merge.render(builder)?;
             merge.render_resource_sets()?;
             let next = merge.state_after_the_runs();
@@ -136,7 +139,7 @@ impl<'a> Merge<'a> {
         let read: Vec<(Kustomization, &Value)> =
             manifests.iter().map(|it| from_value(it).map(|read| (read, it))).try_collect()?;
         let by_source = read.into_iter().into_group_map_by(|(it, _)| it.source());
-        for (source, users) in by_source.into_iter().sorted_by_key(|(source, _)| source.clone()) {
+        for (source, mut users) in by_source.into_iter().sorted_by_key(|(source, _)| source.clone()) {
             match (Artifacts { given: &builder.given, state: &self.state }).of(&source)? {
                 Artifact::Untouched => users.iter().try_for_each(|(it, manifest)| self.note_elsewhere(it, manifest))?,
                 Artifact::Unknown(why) => {
@@ -144,7 +147,11 @@ impl<'a> Merge<'a> {
                     self.unknown
                         .extend(active.map(|(it, _)| format!("{} cannot be rendered: {why}", it.metadata.key())))
                 }
-                Artifact::Known { files, lacking } => {
+                Artifact::Known { files, lacking, is_checkout } => {
+                    let keys = users.iter().map(|(it, _)| it.metadata.key());
+                    let resting = self.at_rest(&files, keys.filter(|key| is_checkout && !steered.contains_key(key)));
+                    users.retain(|(it, _)| !resting.contains(&it.metadata.key()));
+                    self.resting.extend(resting);
                     let built = builder.build(&files, &users.iter().map(|(_, it)| *it).collect_vec());
                     for ((kustomization, manifest), built) in users.into_iter().zip(built) {
                         let (key, path) = (kustomization.metadata.key(), clean(&*kustomization.spec.path));

@@ -2,6 +2,7 @@
 
 mod appliers;
 mod artifacts;
+mod at_rest;
 mod builder;
 mod encrypted;
 mod fates;
@@ -122,7 +123,8 @@ fn add_remarks(answer: &mut Answer, merge: &Merge, builder: &Builder, prediction
         .untouched
         .iter()
         .filter(|key| merge.runs.iter().all(|run| run.kustomization.metadata.key() != **key))
-        .count();
+        .count()
+        + merge.resting.len();
     let (all, others) = (count(merge.now.len(), "Kustomization"), merge.now.len() - rendered - untouched);
     let tone = if answer.failed { Tone::Bad } else { Tone::Plain };
     answer.remarks.line(tone, format!("{all}: {rendered} rendered, {untouched} untouched, {others} not rendered"));

@@ -39,13 +39,19 @@ pub enum RemoteBases {
 pub(super) struct Confinement<'a> {
     tree: &'a WorkTree,
     remote_bases: RemoteBases,
-    seen: HashSet<PathBuf>,
+    named: HashSet<PathBuf>,
 }
 
 impl<'a> Confinement<'a> {
-    /// Fails if the kustomization, or any that it includes, names a file outside the tree.
-    pub fn check(tree: &'a WorkTree, remote_bases: RemoteBases, folder: &Path, list: &Value) -> RepoResult<()> {
-        Self { tree, remote_bases, seen: HashSet::new() }.visit(folder, "", list)
+    /// The paths that the kustomization names, itself or through those that it includes. Fails if one is outside.
+    pub fn check(
+        tree: &'a WorkTree,
+        remote_bases: RemoteBases,
+        folder: &Path,
+        list: &Value,
+    ) -> RepoResult<HashSet<PathBuf>> {
+        let mut confinement = Self { tree, remote_bases, named: HashSet::new() };
+        confinement.visit(folder, "", list).map(|()| confinement.named)
     }
 
     fn visit(&mut self, folder: &Path, key: &str, value: &Value) -> RepoResult<()> {
@@ -76,7 +82,9 @@ impl<'a> Confinement<'a> {
         }
         let path =
             inside(&folder.join(entry)).ok_or_else(|| in_file(&place, format!("{entry} is outside the checkout")))?;
-        if let Some(list) = self.tree.list_in(&path).filter(|_| self.seen.insert(path.clone())) {
+        if self.named.insert(path.clone())
+            && let Some(list) = self.tree.list_in(&path)
+        {
             self.visit(&path, "", &self.tree.list(&list)?)?;
         }
         Ok(Some(path))

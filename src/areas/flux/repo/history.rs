@@ -30,6 +30,13 @@ impl WorkTree {
         Ok(tree)
     }
 
+    /// The paths that have changed since a commit, whether or not the change is committed.
+    pub fn changed_since(&self, commit: &str) -> RepoResult<Vec<PathBuf>> {
+        let differing =
+            self.git(&["diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", commit, "--"])?;
+        Ok(differing.split_terminator('\0').map(PathBuf::from).chain(self.checkout().untracked()?).collect())
+    }
+
     /// The files that are not the same in another tree of the checkout.
     pub fn differing_files(&self, other: &Self) -> Vec<PathBuf> {
         let content = |tree: &Self, file: &Path| tree.is_file(file).then(|| tree.bytes(file).ok());

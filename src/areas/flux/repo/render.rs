@@ -66,6 +66,54 @@ impl WorkTree {
         Ok(filled.map(|it| (reference_of(&it), it)).collect())
     }
 
+    /// The kustomization that Flux builds: the folder's own or else a list of its files, with the spec's additions.
+    fn list_for(&self, path: &Path, spec: &Value) -> RepoResult<Value> {
+        let own_list = self.list_in(path);
+        let mut list = match &own_list {
+            Some(list) => self.list(list)?,
+            None => {
+                let found = self.discover(path);
+                json!({"resources": found.iter().filter_map(|it| it.strip_prefix(path).ok()).collect::<Vec<_>>()})
+            }
+        };
+        if !list.is_object() && !list.is_null() {
+            return Err(in_file(
+                &own_list.unwrap_or(path.into()),
+                "it must be a mapping, with keys such as `resources`",
+            ));
+        }
+        let renaming = json!({
+            "namespace": spec["targetNamespace"], "namePrefix": spec["namePrefix"], "nameSuffix": spec["nameSuffix"],
+        });
+        for (field, value) in renaming
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.as_str().is_some_and(|it| !it.is_empty()))
+        {
+            list[field] = value.clone();
+        }
+        for field in ["resources", "patches", "images", "components"] {
+            if !list[field].is_array() && !list[field].is_null() {
+                return Err(in_file(&own_list.unwrap_or(path.into()), format!("{field} must be a list")));
+            }
+            let is_wanted = |it: &&Value| {
+                let is_optional = field == "components" && spec["ignoreMissingComponents"] == true;
+                !is_optional || self.exists(&clean(path.join(it.as_str().unwrap_or_default())))
+            };
+            let added = spec[field].as_array().into_iter().flatten().filter(is_wanted);
+            list[field] = list[field].as_array().into_iter().flatten().chain(added).cloned().collect();
+        }
+        Ok(list)
+    }
+
+    /// The files and folders that a Kustomization's build may read. It fails if one is remote.
+    pub fn inputs_of(&self, spec: &Value) -> RepoResult<Vec<PathBuf>> {
+        let path = clean(spec["path"].as_str().unwrap_or_default());
+        let named = Confinement::check(self, RemoteBases::Refuse, &path, &self.list_for(&path, spec)?)?;
+        Ok(named.into_iter().chain([path]).collect())
+    }
+
     /// The objects as they are written, with no patch or generator applied.
     pub fn as_written(&self, kustomization: &Kustomization) -> RepoResult<Rendered> {
         let named = |mut it: super::FileObject| {
@@ -119,39 +167,7 @@ impl BuildFolder {
         if !self.tree.exists(&path) {
             return Ok(None);
         }
-        let own_list = self.tree.list_in(&path);
-        let mut list = match &own_list {
-            Some(list) => self.tree.list(list)?,
-            None => {
-                let found = self.tree.discover(&path);
-                json!({"resources": found.iter().filter_map(|it| it.strip_prefix(&path).ok()).collect::<Vec<_>>()})
-            }
-        };
-        if !list.is_object() && !list.is_null() {
-            return Err(in_file(&own_list.unwrap_or(path), "it must be a mapping, with keys such as `resources`"));
-        }
-        let renaming = json!({
-            "namespace": spec["targetNamespace"], "namePrefix": spec["namePrefix"], "nameSuffix": spec["nameSuffix"],
-        });
-        for (field, value) in renaming
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| value.as_str().is_some_and(|it| !it.is_empty()))
-        {
-            list[field] = value.clone();
-        }
-        for field in ["resources", "patches", "images", "components"] {
-            if !list[field].is_array() && !list[field].is_null() {
-                return Err(in_file(&own_list.unwrap_or(path), format!("{field} must be a list")));
-            }
-            let is_wanted = |it: &&Value| {
-                let is_optional = field == "components" && spec["ignoreMissingComponents"] == true;
-                !is_optional || self.tree.exists(&clean(path.join(it.as_str().unwrap_or_default())))
-            };
-            let added = spec[field].as_array().into_iter().flatten().filter(is_wanted);
-            list[field] = list[field].as_array().into_iter().flatten().chain(added).cloned().collect();
-        }
+        let (own_list, list) = (self.tree.list_in(&path), self.tree.list_for(&path, spec)?);
         Confinement::check(&self.tree, remote_bases, &path, &list)?;
 
         let list_path = self.folder.path().join(own_list.clone().unwrap_or(path.join("kustomization.yaml")));

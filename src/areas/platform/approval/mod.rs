@@ -23,10 +23,11 @@ pub fn rule(others: &[Area]) -> Rule {
         second["metadata"]["name"] = "tenure-probe".into();
         creation_probe(live, ApprovalLedger::KIND, second)
     });
-    let requests = own("-requests", include_str!("requests.yaml"), |live| {
+    let mut requests = own("-requests", include_str!("requests.yaml"), |live| {
         let request = RequestSpec { requester: SOMEONE_ELSE.into(), ..RequestSpec::default() };
         creation_probe(live, ApprovalRequest::KIND, ApprovalRequest::manifest("tenure-probe", &request))
     });
+    requests.needs = ApprovalRequest::KIND;
     let waivable = others.iter().flat_map(|area| &area.rules).filter(|rule| rule.waivable);
     let on_waivers = waivable.flat_map(|rule| {
         let built_in = rule.policies.iter().filter(|policy| policy.is_waivable()).map(|base| {

@@ -72,8 +72,10 @@ impl Setup {
 
 /// The policies for the systems that a cluster has. One whose param kind is not served would block every write.
 fn applicable_where<'a>(registry: &'a Registry, serves: Serves, setup: Setup) -> Result<Vec<&'a Policy>> {
+    // Switching approval on brings the CRD of its requests along.
+    let serves = |kind: &Kind| Ok(kind == ApprovalRequest::KIND && setup.has_approval() || serves(kind)?);
     let served = |policy: &'a Policy| {
-        Ok(all_served([policy.needs].into_iter().chain(policy.foreign_params()), serves)?.then_some(policy))
+        Ok(all_served([policy.needs].into_iter().chain(policy.foreign_params()), &serves)?.then_some(policy))
     };
     let wanted = policies(registry).filter(|policy| policy.on_waiver_of.is_none() || setup.has_approval());
     wanted.map(served).filter_map(Result::transpose).collect()

@@ -35,7 +35,7 @@ fn fabric_with_neighbour() -> Fabric {
     fabric
 }
 
-/// Without the differences that docs/apic.md lists.
+/// Without the differences that docs/apic-in-detail.md lists.
 fn comparable(tree: &FabricTree) -> Vec<ManagedObject> {
     let is_compared = |mo: &&ManagedObject| !["vmmInjectedClusterDetails", "tagAnnotation"].contains(&&*mo.class);
     let is_marked_differently = |mo: &ManagedObject| mo.class == "fvTenant" || mo.dn.as_str().contains("[myvmware]");
