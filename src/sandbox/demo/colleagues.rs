@@ -29,7 +29,7 @@ pub fn plant_history(api: &Api) {
             "Description clusternet-5l82l/checkout-helm",
             "INC-2041",
         ),
-        (75, "platform@example.com", "namespace create search --tenant shop", "Namespace search", ""),
+        (75, "platform@example.com", "namespace create search --tenant blue", "Namespace search", ""),
     ];
     for (hours, user, command, target, reason) in actions {
         let record = Record {

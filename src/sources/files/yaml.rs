@@ -31,7 +31,8 @@ pub fn documents(text: &str) -> Result<Vec<Bytes>, BadYaml> {
     // An alias can reach across pieces, and the limit on aliases is the whole file's.
     let has_anchors =
         || regex::Regex::new(r"(?m)(^|[-:?\[{,]\s|![^\s]*\s)\s*&\w|[\[{,]&").is_ok_and(|it| it.is_match(text));
-    let in_pieces = (text.len() > PIECE_BYTES && !has_anchors()).then(|| of_list(text).or_else(|| of_stream(text)));
+    let in_pieces = (text.len() > PIECE_BYTES && !(text.contains('&') && has_anchors()))
+        .then(|| of_list(text).or_else(|| of_stream(text)));
     Ok(in_pieces.flatten().map_or_else(|| whole(text), Ok)?.into_iter().map(Bytes::from).collect())
 }
 

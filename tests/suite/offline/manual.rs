@@ -70,7 +70,8 @@ fn every_example_prints_what_the_manual_shows() {
     let mut examples = 0;
     for (path, text) in pages() {
         for found in example.captures_iter(&text.replace("\\\n", " ")) {
-            let output = crate::support::Home::new().run(&found[1]);
+            let output = crate::support::Home::new()
+                .run(&found[1].replace("docs/", concat!(env!("CARGO_MANIFEST_DIR"), "/docs/")));
             let printed = plain(&(output.out + &output.err));
             for line in found[2].lines().map(|line| plain(line.trim_end_matches('…'))) {
                 assert!(

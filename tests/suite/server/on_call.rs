@@ -53,6 +53,7 @@ fn one_key_leads_from_the_overview_to_the_failing_workload_and_a_reconcile_follo
     let (admin, home) = (plane.admin(), plane.home());
     let release = plant_outage(&admin);
     assert_eq!(home.run("get tenants -o json").json()[0]["findings"], 1);
+    home.run("get inventory --of shop/db").exits(2).says("Kustomization shop/db does not exist");
     home.run("get search db").says("HelmRelease").says("OCIRepository");
 
     let mut console = Console::open(&home, "overview");
@@ -156,6 +157,7 @@ fn keys_typed_ahead_are_kept_and_a_mistyped_term_is_an_error() {
     console.command("findings severty=error").shows("Findings has no term severty");
     console.command("findings severity=warning").shows("Findings severity=warning [1]");
     console.press("8").filter("'does not offer' !region").shows("Findings [2/");
+    console.press("9").resize(120, 30).shows("oncall@example.com").shows("REASON");
     console.press("4").resize(80, 24).shows("Intermediates [30]").shows("CLUSTER").shows("3 NS 4 Subs");
     console.command("shoot whatif --seed aws-eu1 @demo-garden").press("enter").shows("would fall out");
     assert!(console.press("m enter").shows("Shoots [9]").current().contains("aws-eu1"));

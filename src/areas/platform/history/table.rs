@@ -136,7 +136,10 @@ fn rows(store: &StoreView, query: &Query) -> Result<Vec<Row>> {
             && times().any(|time| horizon.is_none_or(|horizon| time > horizon))
             && query.term("target").is_none_or(|text| action.iter().any(|it| mentions(&it.record, text)))
     };
-    Ok(warnings.into_iter().chain(actions(entries).into_iter().filter(is_wanted).filter_map(|it| row(&it))).collect())
+    Ok(warnings
+        .into_iter()
+        .chain(actions(entries).into_iter().filter(is_wanted).filter_map(|it| row(&it, query)))
+        .collect())
 }
 
 fn damaged(log: &Path, state: Cell, place: &str) -> Row {
@@ -145,7 +148,7 @@ fn damaged(log: &Path, state: Cell, place: &str) -> Row {
     Row::named("", &target).cells(cells)
 }
 
-fn row(action: &[HistoryEntry]) -> Option<Row> {
+fn row(action: &[HistoryEntry], query: &Query) -> Option<Row> {
     let (first, last) = (&action.first()?.record, &action.last()?.record);
     let tone = match last.outcome {
         Outcome::Done => Tone::Good,
@@ -157,7 +160,8 @@ fn row(action: &[HistoryEntry]) -> Option<Row> {
     let author = acting_as(first.caller.as_deref(), &first.user);
     let waiver = first.break_glass.as_ref().map(|rule| Cell::from(rule).toned(Tone::Bad));
     let mut row = Row::named(&first.source, &first.target).cells(cells![
-        format!("{:.0}", first.time),
+        // An age leaves a screen room for the reason, and the pane has the time.
+        if query.is_for_a_screen { Cell::from(first.time) } else { format!("{:.0}", first.time).into() },
         Cell::status(tone, last.outcome.word()),
         &*author,
         &*first.target,
@@ -168,7 +172,7 @@ fn row(action: &[HistoryEntry]) -> Option<Row> {
         &first.id,
     ]);
     row.uid = format!("{} {}", first.id, first.time).into();
-    row.notes.line(Tone::Plain, format!("{author} ran {}", first.command));
+    row.notes.line(Tone::Plain, format!("At {:.0}, {author} ran {}", first.time, first.command));
     for approver in action.iter().flat_map(|it| &it.record.approved_by).unique() {
         row.notes.line(Tone::Good, format!("Approved by {approver}"));
     }

@@ -31,6 +31,13 @@ impl Cluster {
         Self::after(UNINSTALL)
     }
 
+    /// CRDs outlast an uninstall, so every scene must start with them.
+    fn once_enforced() -> Self {
+        let scene = Self::enforced();
+        run_through(&scene, UNINSTALL).exits(0);
+        scene
+    }
+
     fn enforced() -> Self {
         Self::after(INSTALL)
     }
@@ -116,7 +123,7 @@ cases! {
     #[ignore = "needs a control plane"]
     release: RELEASE, RESUMED, Cluster::with_stuck_deletions();
     #[ignore = "needs a control plane"]
-    enforce_install: INSTALL, EITHER, Cluster::unenforced();
+    enforce_install: INSTALL, EITHER, Cluster::once_enforced();
     #[ignore = "needs a control plane"]
     enforce_uninstall: UNINSTALL, EITHER, Cluster::enforced();
     #[ignore = "needs a control plane"]
