@@ -11,6 +11,8 @@ use super::sorting::{Order, Sorting};
 use crate::engine::{CellValue, Columns, TableData, Tone, usual_width};
 use crate::text::Str;
 
+const READABLE: usize = 48;
+
 /// Names a row across rebuilds: its source, object and UID.
 pub type RowId = u64;
 
@@ -69,7 +71,9 @@ impl Prepared {
         for (at, (extent, widths)) in extents.iter_mut().zip(widths).enumerate() {
             // The last column pads nothing, whatever its width.
             let is_last = at + 1 == columns.titles.len();
-            extent.widest_text = if is_last { widths.into_iter().max().unwrap_or(0) } else { usual_width(widths) };
+            let widest = widths.iter().copied().max().unwrap_or(0);
+            // A screen cuts a huge cell, where the command line lets it overflow, so enough of it must show.
+            extent.widest_text = if is_last { widest } else { usual_width(widths).max(widest.min(READABLE)) };
         }
         let spare = data.table.spare.iter().filter_map(|spare| columns.titles.iter().position(|title| title == spare));
         telling_columns(&digests, &spare.collect_vec()).into_iter().for_each(|at| extents[at].tells_apart = true);

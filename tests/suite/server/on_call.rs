@@ -157,6 +157,7 @@ fn keys_typed_ahead_are_kept_and_a_mistyped_term_is_an_error() {
     console.command("findings severty=error").shows("Findings has no term severty");
     console.command("findings severity=warning").shows("Findings severity=warning [1]");
     console.press("8").filter("'does not offer' !region").shows("Findings [2/");
+    console.command("search pay").shows("1 GitRepository, 1 Instance");
     console.press("9").resize(120, 30).shows("oncall@example.com").shows("REASON");
     console.press("4").resize(80, 24).shows("Intermediates [30]").shows("CLUSTER").shows("3 NS 4 Subs");
     console.command("shoot whatif --seed aws-eu1 @demo-garden").press("enter").shows("would fall out");
