@@ -36,16 +36,25 @@ fn is_touched(files: &WorkTree, spec: &Value, changed: &[PathBuf]) -> bool {
     // A changed submodule is one path, above the files that are read from it.
     let reaches = |input: &PathBuf| changed.iter().any(|it| it.starts_with(input) || input.starts_with(it));
     let is_shaping = |file: &PathBuf| SHAPING_FILES.iter().any(|name| file.ends_with(Path::new(name)));
-    changed.iter().any(is_shaping) || !files.inputs_of(spec).is_ok_and(|inputs| !inputs.iter().any(reaches))
+    changed.iter().any(is_shaping) || files.inputs_of(spec).ok().is_none_or(|inputs| inputs.iter().any(reaches))
 }
 
 impl Merge<'_> {
-    /// Of the Kustomizations that read these files of a GitRepository.
-    pub fn at_rest(&self, files: &WorkTree, users: impl Iterator<Item = Key>) -> HashSet<Key> {
+    /// The objects that two Kustomizations list, or that one takes variables from.
+    pub fn entangled(&self) -> HashSet<ObjectRef> {
         let listed = self.now.values().flat_map(|it| inventory_of(it).objects().collect_vec());
         let manifests = self.now.values().map(|it| &it.json).chain(self.state.rendered.values());
         let variables = manifests.flat_map(variable_inputs).map(|(input, _)| input);
-        let entangled: HashSet<_> = listed.duplicates().chain(variables).collect();
+        listed.duplicates().chain(variables).collect()
+    }
+
+    /// Of the Kustomizations that read these files of a GitRepository.
+    pub fn at_rest(
+        &self,
+        files: &WorkTree,
+        users: impl Iterator<Item = Key>,
+        entangled: &HashSet<ObjectRef>,
+    ) -> HashSet<Key> {
         // Flux's own objects steer other runs, and a hand edit of one is undone by the next.
         let is_concerned = |object: ObjectRef| {
             object.group.contains("fluxcd.")

@@ -134,7 +134,7 @@ impl<'a> Merge<'a> {
     }
 
     fn render(&mut self, builder: &mut Builder) -> Result<()> {
-        let (steered, mut pathless) = (self.steered(), Vec::new());
+        let (steered, entangled, mut pathless) = (self.steered(), self.entangled(), Vec::new());
         let manifests = self.now.values().map(|it| &it.json).chain(steered.values()).cloned().collect_vec();
         let read: Vec<(Kustomization, &Value)> =
             manifests.iter().map(|it| from_value(it).map(|read| (read, it))).try_collect()?;
@@ -149,7 +149,8 @@ impl<'a> Merge<'a> {
                 }
                 Artifact::Known { files, lacking, is_checkout } => {
                     let keys = users.iter().map(|(it, _)| it.metadata.key());
-                    let resting = self.at_rest(&files, keys.filter(|key| is_checkout && !steered.contains_key(key)));
+                    let unsteered = keys.filter(|key| is_checkout && !steered.contains_key(key));
+                    let resting = self.at_rest(&files, unsteered, &entangled);
                     users.retain(|(it, _)| !resting.contains(&it.metadata.key()));
                     self.resting.extend(resting);
                     let built = builder.build(&files, &users.iter().map(|(_, it)| *it).collect_vec());
